@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(thaw VERSION 0.1.0 LANGUAGES C ASM DESCRIPTION "A hybrid AOT and JIT toolchain that evicts cold code")
+
+option(THAW_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(THAW_WERROR "Treat warnings as errors" OFF)
+option(THAW_SANITIZE "Use AddressSanitizer and UBSan on all code that can take them" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_definitions(_GNU_SOURCE THAW_VERSION_STRING="${PROJECT_VERSION}")
+# Assertions guard against our own bugs, and stay on in every build type.
+add_compile_options(-Wall -Wextra -UNDEBUG -ffunction-sections -fdata-sections $<$<BOOL:${THAW_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,noexecstack)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+if(THAW_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/Dependencies.cmake)
+
+foreach(folder format pagein aotc jit loader cli)
+    add_subdirectory(${folder})
+endforeach()
+
+if(THAW_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

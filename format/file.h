@@ -1,0 +1,31 @@
+/* Whole files in and out. An output appears complete or not at all, and never damages the file that it replaces. */
+#ifndef THAW_FORMAT_FILE_H
+#define THAW_FORMAT_FILE_H
+
+#include "format/buffer.h"
+
+#include <sys/types.h>
+
+#define FILE_SIZE_LIMIT ((size_t)4 << 30)
+
+/* Appends the file to `out`. Pipes work too. */
+int file_read(const char *path, struct buffer *out);
+
+struct output {
+    int descriptor; /* of the temporary file, open for reading and writing */
+    const char *path;
+    char *resolved, *temporary;
+};
+
+/* `mode` is before the umask. `path` must outlive the output, which ends in output_commit() or output_abandon(). */
+int output_open(const char *path, mode_t mode, struct output *out);
+int output_write(struct output *output, const void *bytes, size_t size);
+int output_commit(struct output *output);
+void output_abandon(struct output *output);
+
+/* Reports `error`, an errno value, for the output's path. */
+int output_failure(const struct output *output, int error);
+
+int file_write(const char *path, mode_t mode, const void *bytes, size_t size);
+
+#endif

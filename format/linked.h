@@ -1,0 +1,79 @@
+/* What the runtime reads of a linked executable or shared library. Freestanding. docs/format.md has the rest. */
+#ifndef THAW_FORMAT_LINKED_H
+#define THAW_FORMAT_LINKED_H
+
+#include "format/table.h"
+
+#define LINKED_MAGIC UINT64_C(0x4b4e494c57414854) /* "THAWLINK" */
+
+enum { LINKED_VERSION = 1 };
+
+/* `offset` counts from the header. */
+struct extent {
+    int32_t offset;
+    uint32_t size;
+};
+
+/* Lies in writable memory. Later versions only add fields. */
+struct linked_header {
+    uint64_t magic;
+    uint32_t version;
+    uint32_t checksum; /* linked_header_checksum() */
+    uint64_t runtime;  /* zero in the file; the runtime's own */
+
+    struct extent table;   /* the entries; its start is the anchor of every record */
+    struct extent stubs;   /* the stubs and the thunk */
+    struct extent bodies;  /* mapped bodies; whole pages that hold nothing else */
+    struct extent store;   /* the dictionary, then the records; read-only whole pages, which it shares with facts */
+    struct extent facts;   /* names, units and original places, for tools and for later changes */
+    struct extent unwind;  /* what PT_GNU_EH_FRAME points to, in writable memory: see below */
+    struct extent reserve; /* whole pages of address space, above every FDE and CIE: see below */
+    uint32_t zone_size;    /* the zone is the end of the reserve; the rest is for code and data that join later */
+    uint32_t dictionary_size;
+    uint32_t token_limit; /* the most tokens that a packed record expands to */
+    uint32_t pinned_count;
+};
+_Static_assert(sizeof(struct linked_header) == 96, "the header's layout is part of the format");
+
+/*
+ * `unwind` is an .eh_frame_hdr with the usual encodings (0x1b, 0x03, 0x3b) and the entries of all code that is mapped.
+ * Its extent leaves room after them, zero-filled, for UNWIND_SPARE_SLOTS entries and one for each granule of the zone.
+ */
+enum { UNWIND_HEADER_SIZE = 12, UNWIND_SLOT_SIZE = 8, UNWIND_SPARE_SLOTS = 1, ZONE_GRANULE = 64 };
+
+/* A body in the zone takes this much at most beyond its code, labels and FDE, before rounding up to a granule. */
+enum { ZONE_BLOCK_OVERHEAD = 20 };
+
+/*
+ * Every stub calls the module's thunk: `jmp *__thaw_trampoline@GOTPCREL(%rip)`, then at this offset a 32-bit
+ * `header - .`, through which the first page-in attaches a module whose constructor has not run.
+ * That constructor, the module's first, calls __thaw_attach(header). Its last destructor calls __thaw_detach(header).
+ */
+enum { THUNK_HEADER_OFFSET = 8 };
+
+/* An entry's arg in the file. Its target is the body if that is mapped, and armed if it is packed. */
+static inline uint64_t linked_arg(int32_t stub_from_anchor, uint32_t record_in_store, bool packed) {
+    return (uint64_t)(uint32_t)stub_from_anchor << 32 | record_in_store << 2 | (uint32_t)packed << 1 | 1;
+}
+
+static inline int32_t linked_arg_stub(uint64_t arg) {
+    return (int32_t)(arg >> 32);
+}
+
+static inline uint32_t linked_arg_record(uint64_t arg) {
+    return (uint32_t)arg >> 2;
+}
+
+static inline bool linked_arg_is_packed(uint64_t arg) {
+    return arg & 2;
+}
+
+/* FNV-1a over everything after `runtime`. */
+static inline uint32_t linked_header_checksum(const struct linked_header *header) {
+    uint32_t hash = 2166136261u;
+    for (size_t i = offsetof(struct linked_header, table); i < sizeof *header; i++)
+        hash = (hash ^ ((const uint8_t *)header)[i]) * 16777619u;
+    return hash;
+}
+
+#endif

@@ -1,0 +1,98 @@
+/*
+ * A unit is one compilation's description of its methods and variables: the contents of an object's UNIT_SECTION.
+ * It has no relocations, so every linker keeps it and simply concatenates the units of its inputs. An entry names its
+ * method by unit_key(), which survives comdat folding and --gc-sections. docs/format.md has the encoding.
+ */
+#ifndef THAW_FORMAT_UNIT_H
+#define THAW_FORMAT_UNIT_H
+
+#include "format/buffer.h"
+
+#define UNIT_SECTION ".thaw.unit"
+/* One of each per movable method, in the method's comdat group if it has one. `ld -r` may merge them. */
+#define STUB_SECTION ".text.thaw.stub"
+#define ENTRY_SECTION ".data.thaw.entry"
+#define BODY_SECTION ".text.thaw.body"
+/* A method's computed-goto tables: 8-byte words, each null or an address in its body. */
+#define LABELS_SECTION ".data.rel.ro.thaw.labels"
+/* Per unit: its id (8 bytes), a count (8), then each variable's relocated address or TLS offset (8 each). Linkers
+ * only tolerate references to discarded data from sections with a debug name. */
+#define PLACES_SECTION ".debug_thaw_places"
+
+enum { UNIT_VERSION = 1, UNIT_INDEX_BITS = 24 };
+
+/* Unit ids have 40 bits. */
+static inline uint64_t unit_key(uint64_t unit_id, uint32_t method_index) {
+    return unit_id << UNIT_INDEX_BITS | method_index;
+}
+
+/* A pinned method is an ordinary function, with no stub and no entry. */
+enum pin_reason {
+    PIN_NONE,
+    PIN_LABELS_ESCAPE,
+    PIN_PREFIX_DATA,
+    PIN_ASSEMBLY,
+    PIN_IFUNC_RESOLVER,
+    PIN_OWN_SECTION,
+    PIN_TOO_LARGE,
+    PIN_REASON_COUNT
+};
+
+/* A relocation in a body that the linker may leave as a displacement. */
+struct unit_site {
+    uint32_t offset;
+    uint8_t type; /* R_X86_64_*, before any relaxation */
+    bool to_labels;
+};
+
+enum { UNIT_LOCAL = 1, UNIT_REPLACEABLE = 2, UNIT_THREAD_LOCAL = 4, UNIT_CONSTANT = 8 };
+
+struct unit_method {
+    const char *name;
+    const char *signature; /* calling convention and type after optimisation */
+    uint64_t content_hash; /* of the code and the anonymous constants that it uses; ignores line numbers */
+    uint64_t assumed_hash; /* of what the optimiser let its callers assume: attributes, dead or constant arguments */
+    uint32_t flags;
+    enum pin_reason pin;
+    uint32_t size; /* code and switch tables; with labels, the last 4 bytes are `.long labels - .` */
+    uint8_t align_log2;
+    uint32_t label_count;
+    uint32_t site_count;
+    const struct unit_site *sites; /* by offset */
+    uint32_t inlined_count;
+    const char *const *inlined; /* functions that were inlined or folded into it, at any depth */
+};
+
+struct unit_variable {
+    const char *name;
+    uint64_t size;
+    uint32_t flags;
+};
+
+struct unit {
+    uint64_t id;
+    const char *source;
+    uint8_t opt_level; /* 0 to 3 */
+    uint32_t method_count, variable_count;
+    const struct unit_method *methods;
+    const struct unit_variable *variables; /* in the order of PLACES_SECTION */
+};
+
+/* Strings are borrowed from the parsed bytes. */
+struct unit_list {
+    size_t count;
+    struct unit *units; /* by id */
+};
+
+void unit_write(const struct unit *unit, struct buffer *out);
+
+/* `file` is for messages. */
+int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out);
+void unit_list_free(struct unit_list *list);
+
+/* NULL if the key names no method. `unit` may be NULL. */
+const struct unit_method *unit_list_find(const struct unit_list *list, uint64_t key, const struct unit **unit);
+
+const char *pin_reason_text(enum pin_reason reason);
+
+#endif

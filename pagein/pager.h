@@ -1,0 +1,196 @@
+/*
+ * What libthaw-rt offers to libthaw. Private: the two are always built together, and the names are exported with a
+ * __thaw_ prefix so that they cannot clash with a host's.
+ *
+ * Every function may be called from any thread. Those that return int give 0 or a THAW_E* code and set no message.
+ * None calls a hook while it holds the pager's lock, unless the hook's comment says so.
+ */
+#ifndef THAW_PAGEIN_PAGER_H
+#define THAW_PAGEIN_PAGER_H
+
+#include "format/record.h"
+#include "format/table.h"
+#include "pagein/stats.h"
+
+#define PAGER_API(name) __asm__("__thaw_" #name) __attribute__((visibility("default")))
+
+struct space;  /* address space whose parts all reach each other: a zone, its unwind table, stubs and data */
+struct module; /* what has one table */
+struct method; /* a method's state, or that of a block of pinned code */
+
+/* ---- Spaces and modules ---- */
+
+/* Both ranges lie in one ELF module, whose PT_GNU_EH_FRAME points to `unwind`. See struct linked_header. */
+struct space_plan {
+    uint8_t *unwind, *reserve;
+    size_t reserve_size, zone_size;
+};
+
+/* A space lasts for the life of the process. */
+int pager_create_space(const struct space_plan *plan, struct space **out) PAGER_API(create_space);
+
+/* The address that the call in each of the space's stubs must reach, and one in its zone to relocate bodies for. */
+uintptr_t pager_space_thunk(const struct space *space) PAGER_API(space_thunk);
+uintptr_t pager_space_zone(const struct space *space) PAGER_API(space_zone);
+
+enum module_part { PART_STUBS, PART_CONSTANTS, PART_DATA, PART_COUNT };
+
+struct module_hooks {
+    /* record_compress(), which libthaw-rt leaves out to stay small. Runs under the lock, wherever page-in can. */
+    __typeof__(record_compress) *compress;
+    /* A method with no body was called. Runs on the caller's stack, with its arguments saved and no lock held.
+     * Returns where the call continues: a stub or native code. */
+    void *(*miss)(void *user, struct method *method);
+};
+
+struct module_plan {
+    uint32_t method_count; /* PART_DATA begins with their entries, and its size includes them */
+    struct {
+        size_t size, alignment;
+    } parts[PART_COUNT];
+    const struct module_hooks *hooks;
+    void *user;
+};
+
+/* Reserves the parts. PART_DATA is zero and writable; fill the others with pager_write(). */
+int pager_create_module(struct space *space, const struct module_plan *plan, struct module **out)
+    PAGER_API(create_module);
+uint8_t *pager_module_part(const struct module *module, enum module_part part) PAGER_API(module_part);
+
+/* Writes to the module's stubs, constants or pinned code, none of which may be running yet. */
+int pager_write(struct module *module, uintptr_t to, const void *bytes, size_t size) PAGER_API(write);
+
+struct method_plan {
+    uintptr_t stub;
+    struct body_view body; /* a code_size of 0 declares a method with no body: see module_hooks.miss */
+};
+
+/* Gives every entry its method, copying the bodies: into the zone, or into the store if methods start evicted. */
+int pager_define_methods(struct module *module, const struct method_plan *plans) PAGER_API(define_methods);
+
+/* Whether pager_define_methods() would compress `code_size` bytes of bodies at once, so that a dictionary pays. */
+bool pager_starts_evicted(size_t code_size) PAGER_API(starts_evicted);
+/* Before pager_define_methods(). Copies it. */
+int pager_set_dictionary(struct module *module, struct dictionary dictionary) PAGER_API(set_dictionary);
+
+/* Reserves a block of the zone for pinned code with `fde_count` unwind records. `index` is what
+ * pager_describe_method() reports for it. */
+int pager_place_pinned(struct module *module, uint32_t index, size_t size, size_t alignment, size_t fde_count,
+                       uintptr_t *address) PAGER_API(place_pinned);
+
+struct unwind_range {
+    uintptr_t start, fde; /* the FDE and its CIE lie in PART_CONSTANTS */
+};
+
+/* `ranges` are sorted, and as many as pager_place_pinned() was told. */
+void pager_describe_pinned(struct module *module, uintptr_t address, const struct unwind_range *ranges, size_t count)
+    PAGER_API(describe_pinned);
+
+/* Promises that no new call will enter the module from outside, and that nothing follows its methods any more. Calls
+ * under way go on. Retiring it again, after running its destructors, starts a new proof. */
+void pager_retire_module(struct module *module) PAGER_API(retire_module);
+
+/* The `user` of a retired module that is proved idle, once per retirement; NULL if there is none. */
+void *pager_next_idle_module(void) PAGER_API(next_idle_module);
+
+/* Frees a module that is idle or never ran. Its entries stop following other methods, and cells in its data are
+ * unlinked. */
+void pager_destroy_module(struct module *module) PAGER_API(destroy_module);
+
+/* ---- Reclaiming ---- */
+
+enum collect_scope {
+    COLLECT_RETIRED, /* retired modules and superseded bodies; never waits for another thread */
+    COLLECT_DUE,     /* the same, and whatever the budget asks for; may wait a few milliseconds for busy threads */
+    COLLECT_ALL,     /* every body that can go; may wait as well */
+};
+
+/* The caller's stack is live from `frame` upwards. Pass __builtin_frame_address(0) of the outermost function of Thaw's:
+ * the frames below it hold stale return addresses, which would keep idle code. */
+void pager_collect(enum collect_scope scope, const void *frame) PAGER_API(collect);
+
+/* Sets what THAW_<NAME> sets: "budget", "idle", "stress", "stats", "profile" or "stacks". Returns NULL, or a static
+ * text that says what is wrong. */
+const char *pager_set_option(const char *name, const char *value) PAGER_API(set_option);
+/* 0 removes the budget. */
+int pager_set_budget(size_t bytes) PAGER_API(set_budget);
+
+/* Tells the pager of a symbol that loaded code imports, which may be a sign of stack switching. */
+void pager_note_import(const char *name) PAGER_API(note_import);
+
+/* Registers a fiber's stack; a size of 0 removes the one at `base`. */
+int pager_set_stack(const void *base, size_t size) PAGER_API(set_stack);
+
+void pager_read_stats(struct pager_stats *out) PAGER_API(read_stats);
+void pager_count_jit_compile(uint64_t nanoseconds) PAGER_API(count_jit_compile);
+
+/* Zeroed memory that can be had and given back wherever page-in can run. `alignment` is at most a page. */
+void *pager_allocate(size_t size, size_t alignment) PAGER_API(allocate);
+void pager_release(void *memory, size_t size) PAGER_API(release);
+
+/* Differs from its value in every ancestor of this process, however the process was forked. */
+uint32_t pager_fork_generation(void) PAGER_API(fork_generation);
+
+/* ---- Methods, of loaded and of linked modules ---- */
+
+/* NULL if `stub` is not a method's stub. Any address is safe. */
+struct method *pager_method_of(const void *stub) PAGER_API(method_of);
+
+/* The method or pinned block whose code in a zone holds `pc`, or NULL. Takes no lock and is signal-safe. */
+struct method *pager_method_at(uintptr_t pc, uintptr_t *code_start) PAGER_API(method_at);
+
+enum method_state { METHOD_RESIDENT, METHOD_ARMED, METHOD_EVICTED, METHOD_MAPPED, METHOD_DECLARED };
+
+struct method_info {
+    void *stub; /* NULL for pinned code */
+    struct module *module;
+    void *user;     /* the module's; NULL in a linked one */
+    uint32_t index; /* in the module's table */
+    void *tag;
+    void *replacement; /* where pager_redirect() sends it, or NULL */
+    enum method_state state;
+    bool held;
+    uintptr_t code; /* of its own body; 0 unless that is in the zone or mapped */
+    uint32_t size;
+    uint32_t page_ins, evictions;
+};
+
+/* Takes no lock and is signal-safe, so the fields may come from slightly different moments. */
+void pager_describe_method(const struct method *method, struct method_info *out) PAGER_API(describe_method);
+
+/* One pointer for the loader to keep with the method. */
+void pager_tag_method(struct method *method, void *tag) PAGER_API(tag_method);
+
+struct module_info {
+    struct space *space;
+    void *user;
+    const struct linked_header *header; /* NULL in a loaded one */
+    struct entry *table;
+    uint32_t method_count;
+};
+
+/* Walks the linked modules: pass NULL first. The caller keeps them from being closed meanwhile. */
+struct module *pager_next_linked_module(const struct module *previous) PAGER_API(next_linked_module);
+void pager_describe_module(struct module *module, struct module_info *out) PAGER_API(describe_module);
+/* NULL if memory ran out. */
+struct method *pager_method_in(struct module *module, uint32_t index) PAGER_API(method_in);
+
+/* With one store, sends the method's callers to `target`: another method's stub, which it then follows with no extra
+ * jump, or native code. NULL sends them back to its own body. THAW_EINVAL if that would close a circle. */
+int pager_redirect(struct method *method, void *target) PAGER_API(redirect);
+
+/* Gives `heir`, a method with no body, a copy of `method`'s own body to run, wherever `method` is redirected. Both are
+ * in one space, and `method`'s module must outlive `heir`'s. */
+int pager_copy_body(struct method *heir, struct method *method) PAGER_API(copy_body);
+
+/* Keeps `*cell` at the method's target. NULL unlinks the cell, and leaves the method's stub in it. */
+int pager_link_cell(void **cell, struct method *method) PAGER_API(link_cell);
+
+/* Pages the body in, so that the next call does not have to. */
+int pager_prefetch(struct method *method) PAGER_API(prefetch);
+/* While held, a method is resident and never armed, and its body does not move. Holds nest. */
+int pager_hold(struct method *method, bool hold) PAGER_API(hold);
+/* Arms the method; the next collection that proves its body idle frees it. */
+int pager_evict(struct method *method) PAGER_API(evict);
+
+#endif

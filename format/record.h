@@ -56,6 +56,10 @@ bool record_shape(const uint8_t *tokens, size_t size, struct body_shape *out);
 /* Writes the body, as record_shape() sized it. False if the tokens are malformed. */
 bool record_decode(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place);
 
+/* Every record begins with one. It covers the index too, so that a damaged entry cannot run another method's body. */
+enum { RECORD_CHECKSUM_SIZE = 4 };
+uint32_t record_checksum(uint32_t method_index, const uint8_t *bytes, size_t size);
+
 /* A mapped record describes a body that lies relocated in a linked module: a view, as offsets from the anchor. */
 size_t record_mapped_bound(const struct body_view *view);
 size_t record_write_mapped(const struct body_view *view, uint64_t anchor, uint32_t method_index, uint8_t *out);
@@ -64,7 +68,7 @@ size_t record_write_mapped(const struct body_view *view, uint64_t anchor, uint32
 bool record_read_mapped(const uint8_t *record, size_t size, uint64_t anchor, uint32_t method_index,
                         struct body_view *out);
 
-/* A packed record is a checksum of the method's index and tokens, then the tokens as a raw deflate stream. */
+/* A packed record is the checksum of its tokens, then the tokens as a raw deflate stream. */
 struct dictionary {
     const uint8_t *bytes;
     size_t size;
@@ -75,7 +79,11 @@ enum { COMPRESS_WORKSPACE_SIZE = 400 << 10, EXPAND_WORKSPACE_SIZE = 42 << 10 };
 
 enum compress_effort { COMPRESS_QUICKLY, COMPRESS_BEST };
 
-size_t record_packed_bound(size_t token_size);
+static inline size_t record_packed_bound(size_t token_size) {
+    return RECORD_CHECKSUM_SIZE + token_size + token_size / 8 + token_size / 64 + 16;
+}
+
+/* Returns the size of the record, or 0 if zlib wants more than the workspace. */
 size_t record_compress(const uint8_t *tokens, size_t size, uint32_t method_index, struct dictionary dictionary,
                        enum compress_effort effort, void *workspace, uint8_t *out);
 

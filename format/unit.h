@@ -19,9 +19,8 @@
  * only tolerate references to discarded data from sections with a debug name. */
 #define PLACES_SECTION ".debug_thaw_places"
 
-enum { UNIT_VERSION = 1, UNIT_INDEX_BITS = 24 };
+enum { UNIT_VERSION = 1, UNIT_ID_BITS = 40, UNIT_INDEX_BITS = 24 };
 
-/* Unit ids have 40 bits. */
 static inline uint64_t unit_key(uint64_t unit_id, uint32_t method_index) {
     return unit_id << UNIT_INDEX_BITS | method_index;
 }
@@ -60,7 +59,8 @@ struct unit_method {
     uint32_t site_count;
     const struct unit_site *sites; /* by offset */
     uint32_t inlined_count;
-    const char *const *inlined; /* functions that were inlined or folded into it, at any depth */
+    /* Functions that were inlined or folded into it. Those that are methods of this unit add their own lists. */
+    const char *const *inlined;
 };
 
 struct unit_variable {
@@ -81,7 +81,7 @@ struct unit {
 /* Strings are borrowed from the parsed bytes. */
 struct unit_list {
     size_t count;
-    struct unit *units; /* by id */
+    struct unit *units; /* by id; an object that was linked twice appears twice */
 };
 
 void unit_write(const struct unit *unit, struct buffer *out);

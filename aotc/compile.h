@@ -1,0 +1,61 @@
+/* The one pipeline: source or IR in, a Thaw object out. Failures are reported through format/error.h. */
+#ifndef THAW_AOTC_COMPILE_H
+#define THAW_AOTC_COMPILE_H
+
+#include "format/buffer.h"
+
+enum optimisation {
+    OPTIMISE_NOTHING, /* runs no passes, as for IR that is optimised already; code generation is that of O2 */
+    OPTIMISE_O0,
+    OPTIMISE_O1,
+    OPTIMISE_O2,
+    OPTIMISE_O3,
+    OPTIMISE_OS,
+    OPTIMISE_OZ,
+};
+
+enum binding {
+    BIND_LOCALLY,    /* a whole module for the loader: nothing overrides its strong definitions */
+    BIND_SEPARATELY, /* one file for a linker: symbols bind as the IR says */
+};
+
+/* Bitcode or IR text. The name is for messages, and the first one is the unit's source. */
+struct compile_input {
+    const char *name;
+    const void *bytes;
+    size_t size;
+};
+
+struct compile_options {
+    enum optimisation optimisation;
+    enum binding binding;
+    const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
+    struct buffer *warnings; /* if not NULL, receives LLVM's warnings as lines of text */
+};
+
+/* Keeps target machines between compiles. One thread at a time. */
+struct compiler;
+
+int compiler_create(struct compiler **out);
+void compiler_destroy(struct compiler *compiler);
+
+/* Merges the inputs and appends one object to `object`. Bad IR and bad assembly are failures like any other, but IR
+ * that LLVM cannot lower ends the process: see compiler_on_fatal_error(). */
+int compiler_run(struct compiler *compiler, const struct compile_input *inputs, size_t count,
+                 const struct compile_options *options, struct buffer *object);
+
+/* `handler` finds the cause in last_failure(), and must not return. For the whole process. */
+void compiler_on_fatal_error(void (*handler)(void));
+
+/* Whether the name is that of a C or C++ file, which needs compile_source() first. */
+bool is_source_name(const char *name);
+
+/*
+ * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.
+ * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL. clang's diagnostics are
+ * appended to `diagnostics`, or go to standard error if that is NULL.
+ */
+int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
+                   struct buffer *diagnostics, struct buffer *bitcode);
+
+#endif

@@ -1,0 +1,21 @@
+/* Trains the preset dictionary that lets bodies compress well one at a time. */
+#ifndef THAW_FORMAT_DICTIONARY_H
+#define THAW_FORMAT_DICTIONARY_H
+
+#include "format/bytes.h"
+
+/* Token streams, one per body, laid end to end. */
+struct samples {
+    const uint8_t *bytes;
+    const uint32_t *sizes;
+    size_t count;
+};
+
+/* The size at which a dictionary for this many token bytes saves the most, itself counted. 0 if none would pay. */
+size_t dictionary_size_for(size_t token_size);
+
+/* Returns the size of the dictionary, which the same samples always make the same. It is 0 if they have nothing in
+ * common or memory ran out: records do without. */
+size_t dictionary_train(struct samples samples, uint8_t *out, size_t capacity);
+
+#endif

@@ -1,0 +1,259 @@
+#include "format/profile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HEADER "# thaw profile "
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum { PROFILE_SIZE_LIMIT = 1 << 30 };
+
+static const char no_memory[] = "out of memory";
+static const char foreign[] = "not a profile: its first line is not \"" HEADER "1\"; record one with THAW_PROFILE";
+static const char too_large[] = "larger than 1 GiB, the most that a profile can be; record a new one";
+
+/* ---- Names ---- */
+
+static void append_escaped(struct buffer *text, const char *string) {
+    static const char digits[] = "0123456789abcdef";
+    for (const uint8_t *at = (const uint8_t *)string; *at; at++) {
+        if (*at <= ' ' || *at == 0x7f || *at == '\\' || *at == '#')
+            buffer_append(text, (char[]){'\\', 'x', digits[*at >> 4], digits[*at & 15]}, 4);
+        else
+            buffer_append(text, at, 1);
+    }
+}
+
+/* Without the source's folder, so that a profile still applies to a build made elsewhere. */
+static void append_line(struct buffer *text, struct method_name method) {
+    const char *slash = strrchr(method.source, '/'), *file = slash ? slash + 1 : method.source;
+    append_escaped(text, method.name);
+    if (*file)
+        buffer_append(text, "\t", 1);
+    append_escaped(text, file);
+    buffer_append(text, "", 1);
+}
+
+void profile_add(struct profile *profile, struct method_name method) {
+    buffer_append32(&profile->lines, (uint32_t)profile->text.size);
+    append_line(&profile->text, method);
+}
+
+size_t profile_count(const struct profile *profile) {
+    return BUFFER_COUNT(&profile->lines, uint32_t);
+}
+
+static const char *line_at(const struct profile *profile, size_t index) {
+    return (const char *)profile->text.bytes + BUFFER_ITEMS(&profile->lines, uint32_t)[index];
+}
+
+static int by_text(const void *left, const void *right, void *text) {
+    return strcmp((const char *)text + load32(left), (const char *)text + load32(right));
+}
+
+const char *profile_sort(struct profile *profile) {
+    if (profile->text.failed || profile->lines.failed)
+        return no_memory;
+    if (profile->text.size > PROFILE_SIZE_LIMIT)
+        return too_large;
+    uint32_t *lines = BUFFER_ITEMS(&profile->lines, uint32_t);
+    size_t count = profile_count(profile), kept = 0;
+    if (count)
+        qsort_r(lines, count, sizeof *lines, by_text, profile->text.bytes);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || by_text(&lines[kept - 1], &lines[i], profile->text.bytes))
+            lines[kept++] = lines[i];
+    profile->lines.size = kept * sizeof *lines;
+    return NULL;
+}
+
+/* The first line that does not sort before `text`; "" if there is none. */
+static const char *line_from(const struct profile *profile, const char *text) {
+    size_t low = 0, high = profile_count(profile);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (strcmp(line_at(profile, middle), text) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < profile_count(profile) ? line_at(profile, low) : "";
+}
+
+bool profile_has(const struct profile *profile, struct method_name method) {
+    struct buffer wanted = {0};
+    append_line(&wanted, method);
+    char *line = (char *)wanted.bytes;
+    bool found = !wanted.failed && *line && !strcmp(line_from(profile, line), line);
+    if (!wanted.failed && *line && !found) {
+        size_t name_size = strcspn(line, "\t");
+        bool local = line[name_size];
+        line[name_size] = 0;
+        const char *nearest = line_from(profile, line);
+        found = !strncmp(nearest, line, name_size) && nearest[name_size] == (local ? 0 : '\t');
+    }
+    buffer_free(&wanted);
+    return found;
+}
+
+void profile_free(struct profile *profile) {
+    buffer_free(&profile->text);
+    buffer_free(&profile->lines);
+}
+
+/* ---- Reading ---- */
+
+static bool skip(struct reader *reader, const char *prefix) {
+    size_t size = strlen(prefix);
+    return reader_left(reader) >= size && !memcmp(reader->at, prefix, size) && read_bytes(reader, size);
+}
+
+/* Empty at the end of the line. */
+static struct reader next_word(struct reader *line) {
+    while (line->at < line->end && *line->at <= ' ')
+        line->at++;
+    const uint8_t *start = line->at;
+    while (line->at < line->end && *line->at > ' ')
+        line->at++;
+    return reader_over(start, (size_t)(line->at - start));
+}
+
+static const char *check_version(struct reader word) {
+    if (!reader_left(&word) || *word.at < '1' || *word.at > '9')
+        return foreign;
+    if (reader_left(&word) > 1 || *word.at != '0' + PROFILE_VERSION)
+        return "a profile from a newer Thaw; upgrade Thaw, or record the profile again";
+    return NULL;
+}
+
+static void add_words(struct profile *profile, struct reader name, struct reader source) {
+    buffer_append32(&profile->lines, (uint32_t)profile->text.size);
+    buffer_append(&profile->text, name.at, reader_left(&name));
+    if (reader_left(&source) && *source.at != '#') {
+        buffer_append(&profile->text, "\t", 1);
+        buffer_append(&profile->text, source.at, reader_left(&source));
+    }
+    buffer_append(&profile->text, "", 1);
+}
+
+const char *profile_parse(struct profile *profile, const void *text, size_t size) {
+    if (size > PROFILE_SIZE_LIMIT)
+        return too_large;
+    struct reader rest = reader_over(text, size);
+    if (skip(&rest, "\xff\xfe") || skip(&rest, "\xfe\xff"))
+        return "saved as UTF-16; save it as UTF-8";
+    /* Headers and byte-order marks may come again, so that cat merges profiles. */
+    for (bool headed = false; reader_left(&rest);) {
+        const uint8_t *newline = memchr(rest.at, '\n', reader_left(&rest));
+        struct reader line = {rest.at, newline ? newline + 1 : rest.end, false};
+        rest.at = line.end;
+        skip(&line, BYTE_ORDER_MARK);
+        bool header = skip(&line, HEADER);
+        struct reader word = next_word(&line);
+        const char *problem = header ? check_version(word) : reader_left(&word) && !headed ? foreign : NULL;
+        if (problem)
+            return problem;
+        headed |= header;
+        if (!header && reader_left(&word) && *word.at != '#')
+            add_words(profile, word, next_word(&line));
+    }
+    return profile->text.failed || profile->lines.failed ? no_memory : NULL;
+}
+
+/* ---- Merging into a file ---- */
+
+static const char *system_problem(void) {
+    return strerror(errno);
+}
+
+/* The lock belongs to the file, which its holder replaces: whoever waited for it must then start again. */
+static int open_locked(const char *path, struct stat *held) {
+    for (;;) {
+        int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666), locked;
+        if (descriptor < 0)
+            return -1;
+        do
+            locked = flock(descriptor, LOCK_EX);
+        while (locked && errno == EINTR);
+        struct stat named;
+        bool failed = fstat(descriptor, held);
+        if (!failed && !stat(path, &named) && named.st_dev == held->st_dev && named.st_ino == held->st_ino)
+            return descriptor;
+        close(descriptor);
+        if (failed)
+            return -1;
+    }
+}
+
+static const char *read_names(struct profile *profile, int descriptor, size_t size) {
+    if (size > PROFILE_SIZE_LIMIT)
+        return too_large;
+    char *text = malloc(size + 1);
+    if (!text)
+        return no_memory;
+    ssize_t count = pread(descriptor, text, size, 0);
+    const char *problem = count < 0               ? system_problem()
+                          : (size_t)count != size ? "it changed while it was being read; try again"
+                                                  : profile_parse(profile, text, size);
+    free(text);
+    return problem;
+}
+
+/* Closes the descriptor. */
+static const char *write_names(const struct profile *profile, int descriptor) {
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    if (!file) {
+        const char *problem = system_problem();
+        if (descriptor >= 0)
+            close(descriptor);
+        return problem;
+    }
+    bool written = fprintf(file, HEADER "%d\n", PROFILE_VERSION) > 0;
+    for (size_t i = 0; written && i < profile_count(profile); i++)
+        written = fprintf(file, "%s\n", line_at(profile, i)) > 0;
+    return fclose(file) || !written ? system_problem() : NULL;
+}
+
+static const char *replace_file(const struct profile *profile, const char *path, mode_t mode) {
+    /* Renaming onto a symbolic link would replace the link. */
+    char *resolved = realpath(path, NULL), *temporary = NULL;
+    if (!resolved || asprintf(&temporary, "%s.XXXXXX", resolved) < 0) {
+        free(resolved);
+        return system_problem();
+    }
+    int descriptor = mkostemp(temporary, O_CLOEXEC);
+    const char *problem = write_names(profile, descriptor);
+    if (!problem && (chmod(temporary, mode) || rename(temporary, resolved)))
+        problem = system_problem();
+    if (problem && descriptor >= 0)
+        unlink(temporary);
+    free(temporary);
+    free(resolved);
+    return problem;
+}
+
+const char *profile_merge_into(struct profile *profile, const char *path) {
+    struct stat status;
+    if (!stat(path, &status) && !S_ISREG(status.st_mode)) {
+        const char *problem = profile_sort(profile);
+        return problem ? problem : write_names(profile, open(path, O_WRONLY | O_CLOEXEC));
+    }
+    int descriptor = open_locked(path, &status);
+    if (descriptor < 0)
+        return system_problem();
+    const char *problem = read_names(profile, descriptor, (size_t)status.st_size);
+    if (!problem)
+        problem = profile_sort(profile);
+    if (!problem)
+        problem = replace_file(profile, path, status.st_mode & 0777);
+    /* Closing is not enough: a child forked meanwhile shares the lock. */
+    flock(descriptor, LOCK_UN);
+    close(descriptor);
+    return problem;
+}

@@ -1,0 +1,3 @@
+thaw_unit_test(test_dictionary.c thaw-format)
+thaw_unit_test(test_profile.c thaw-format)
+thaw_script_tests()

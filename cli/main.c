@@ -1,0 +1,73 @@
+/* The `thaw` command. Verbs that need LLVM are programs of their own, so that this one runs where LLVM is missing. */
+#include "cli/commands.h"
+#include "format/bytes.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static int run_sibling(int argc, char **argv);
+static int command_help(int argc, char **argv);
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"compile", run_sibling, "Compile C, C++ or LLVM IR to an object"},
+    {"pack", run_sibling, "Compress the cold code of an executable or shared library"},
+    {"help", command_help, "Describe a command"},
+};
+
+/* `thaw VERB` becomes thaw-VERB, from the folder that holds this program. */
+static int run_sibling(int argc, char **argv) {
+    (void)argc;
+    char self[PATH_MAX] = "", path[PATH_MAX + NAME_MAX];
+    const char *verb = argv[0];
+    /* Without /proc, the name by which the shell found this program must do. */
+    const char *from = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? self : program_invocation_name;
+    const char *slash = strrchr(from, '/');
+    snprintf(path, sizeof path, "%.*sthaw-%s", slash ? (int)(slash + 1 - from) : 0, from, verb);
+    argv[0] = path;
+    execvp(path, argv);
+    return report_failure("%s: cannot run it: %s; 'thaw %s' needs Thaw's toolchain installed beside 'thaw'", path,
+                          strerror(errno), verb);
+}
+
+static int dispatch(int argc, char **argv) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(argv[0], commands[i].name))
+            return commands[i].run(argc, argv);
+    return report_unknown(NULL, "command", argv[0], &commands[0].name, COUNT_OF(commands), sizeof *commands);
+}
+
+static int list_commands(void) {
+    puts("Usage: thaw COMMAND [ARGUMENT...]\n\n"
+         "Thaw runs compiled code that can be evicted when cold, paged back in and replaced.\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-9s %s\n", commands[i].name, commands[i].summary);
+    puts("\n'thaw help COMMAND' describes a command, and 'thaw --version' prints the version.\n"
+         "thaw-cc and thaw-c++ stand in for cc and c++ in an existing build.");
+    return finish_output();
+}
+
+static int command_help(int argc, char **argv) {
+    if (argc < 2 || asks_for_help(argv[1]) || !strcmp(argv[1], "help"))
+        return list_commands();
+    return dispatch(2, (char *[]){argv[1], "--help", NULL});
+}
+
+int main(int argc, char **argv) {
+    static const char *const options[] = {"--help", "--version"};
+    if (argc < 2 || asks_for_help(argv[1]))
+        return list_commands();
+    if (!strcmp(argv[1], "--version")) {
+        printf("thaw %s (LLVM %d)\n", THAW_VERSION_STRING, THAW_LLVM_MAJOR);
+        return finish_output();
+    }
+    if (argv[1][0] == '-')
+        return report_unknown(NULL, "option", argv[1], options, COUNT_OF(options), sizeof *options);
+    return dispatch(argc - 1, argv + 1);
+}

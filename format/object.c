@@ -1,0 +1,320 @@
+#include "format/object.h"
+
+#include "format/error.h"
+
+#include <gelf.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What is needed only while an object is being opened. */
+struct opening {
+    struct object *object;
+    const uint8_t *bytes;
+    size_t size;
+    Elf *elf;
+    Elf64_Shdr *headers;
+    uint32_t symbol_table;
+};
+
+void object_set_damage(const struct object *object, const char *what) {
+    set_failure("%s: the object is damaged: %s; compile it again", object->file, what);
+}
+
+static int cut_short(const struct object *object) {
+    return fail(THAW_EFORMAT, "%s: the object is cut short; copy or compile it again", object->file);
+}
+
+bool object_has_magic(const void *bytes, size_t size) {
+    return size >= SELFMAG && !memcmp(bytes, ELFMAG, SELFMAG);
+}
+
+static void start_libelf(void) {
+    elf_version(EV_CURRENT);
+}
+
+static int check_header(const struct opening *opening) {
+    const char *file = opening->object->file;
+    Elf64_Ehdr header;
+    if (!object_has_magic(opening->bytes, opening->size))
+        return fail(THAW_EFORMAT, "%s: not an object file; make one with 'thaw compile'", file);
+    if (opening->size < sizeof header)
+        return cut_short(opening->object);
+    memcpy(&header, opening->bytes, sizeof header);
+    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+        header.e_machine != EM_X86_64)
+        return fail(THAW_EFORMAT, "%s: made for another machine than x86-64; compile it again for this one", file);
+    if (header.e_type != ET_REL)
+        return fail(THAW_EFORMAT, "%s: a linked program or library, not an object; make one with 'thaw compile'", file);
+    if (header.e_shentsize != sizeof(Elf64_Shdr) || !header.e_shoff)
+        return object_damaged(opening->object, "it has no section table");
+    return 0;
+}
+
+/* Strings are looked up by the thousand, so a table is checked once: it must end in a NUL. */
+static const char *string_at(const struct object *object, size_t table, uint64_t offset) {
+    if (table >= object->section_count)
+        return NULL;
+    const struct object_section *strings = &object->sections[table];
+    if (strings->type != SHT_STRTAB || offset >= strings->size || strings->bytes[strings->size - 1])
+        return NULL;
+    return (const char *)strings->bytes + offset;
+}
+
+static int read_section(struct opening *opening, uint32_t index) {
+    struct object *object = opening->object;
+    Elf64_Shdr *header = &opening->headers[index];
+    if (!gelf_getshdr(elf_getscn(opening->elf, index), header))
+        return object_damaged(object, elf_errmsg(-1));
+    bool in_file = header->sh_type != SHT_NOBITS && header->sh_type != SHT_NULL;
+    if (in_file && (header->sh_offset > opening->size || header->sh_size > opening->size - header->sh_offset))
+        return cut_short(object);
+    if (header->sh_addralign & (header->sh_addralign - 1))
+        return object_damaged(object, "a section's alignment is no power of two");
+    if (header->sh_flags & SHF_ALLOC && (header->sh_size | header->sh_addralign) >= OBJECT_SECTION_LIMIT)
+        return fail(THAW_ELIMIT, "%s: a section takes 2 GiB or more, which code cannot reach; allocate it at run time",
+                    object->file);
+    object->sections[index] = (struct object_section){
+        .bytes = in_file ? opening->bytes + header->sh_offset : NULL,
+        .size = header->sh_size,
+        .flags = header->sh_flags,
+        .alignment = header->sh_addralign ? header->sh_addralign : 1,
+        .type = header->sh_type,
+    };
+    if (header->sh_type == SHT_SYMTAB)
+        opening->symbol_table = index;
+    return 0;
+}
+
+static int read_sections(struct opening *opening) {
+    struct object *object = opening->object;
+    size_t count, names;
+    /* libelf reports no sections where their table lies beyond the end. */
+    if (elf_getshdrnum(opening->elf, &count) || !count || count > opening->size / sizeof(Elf64_Shdr))
+        return cut_short(object);
+    if (elf_getshdrstrndx(opening->elf, &names))
+        return object_damaged(object, elf_errmsg(-1));
+    object->sections = calloc(count, sizeof *object->sections);
+    opening->headers = calloc(count, sizeof *opening->headers);
+    if (!object->sections || !opening->headers)
+        return fail_out_of_memory();
+    object->section_count = (uint32_t)count;
+    object->sections[0] = (struct object_section){.name = "", .alignment = 1};
+    for (uint32_t i = 1; i < count; i++) {
+        int status = read_section(opening, i);
+        if (status)
+            return status;
+    }
+    for (uint32_t i = 1; i < count; i++)
+        if (!(object->sections[i].name = string_at(object, names, opening->headers[i].sh_name)))
+            return object_damaged(object, "a section's name lies outside the string table");
+    return 0;
+}
+
+static int read_units(struct object *object) {
+    const struct object_section *found = NULL;
+    for (uint32_t i = 1; i < object->section_count; i++) {
+        const struct object_section *section = &object->sections[i];
+        if (section->type != SHT_PROGBITS || strcmp(section->name, UNIT_SECTION) != 0)
+            continue;
+        if (found)
+            return object_damaged(object, "it has two " UNIT_SECTION " sections");
+        found = section;
+    }
+    if (!found)
+        return fail(THAW_EFORMAT,
+                    "%s: a foreign object, which Thaw did not compile; compile its source with 'thaw compile', or "
+                    "link it into a shared library and name that",
+                    object->file);
+    return unit_list_parse(object->file, found->bytes, found->size, &object->units);
+}
+
+/* `indices` is the table of section numbers that do not fit a symbol, or NULL. */
+static int read_symbol(const struct opening *opening, const struct object_section *indices, uint32_t index) {
+    struct object *object = opening->object;
+    Elf64_Sym raw;
+    memcpy(&raw, object->sections[opening->symbol_table].bytes + (size_t)index * sizeof raw, sizeof raw);
+    struct object_symbol *symbol = &object->symbols[index];
+    *symbol = (struct object_symbol){
+        .name = string_at(object, opening->headers[opening->symbol_table].sh_link, raw.st_name),
+        .value = raw.st_value,
+        .size = raw.st_size,
+        .section = raw.st_shndx,
+        .binding = ELF64_ST_BIND(raw.st_info),
+        .type = ELF64_ST_TYPE(raw.st_info),
+        .visibility = ELF64_ST_VISIBILITY(raw.st_other),
+    };
+    if (!symbol->name)
+        return object_damaged(object, "a symbol's name lies outside the string table");
+    if (raw.st_shndx == SHN_ABS) {
+        symbol->section = OBJECT_ABSOLUTE;
+        return 0;
+    }
+    if (raw.st_shndx == SHN_COMMON) {
+        symbol->section = OBJECT_COMMON;
+        bool sound = !(raw.st_value & (raw.st_value - 1)) && (raw.st_value | raw.st_size) < OBJECT_SECTION_LIMIT;
+        return sound && symbol->binding != STB_LOCAL ? 0 : object_damaged(object, "a common symbol is malformed");
+    }
+    if (raw.st_shndx == SHN_XINDEX && indices && index < indices->size / 4)
+        symbol->section = load32(indices->bytes + (size_t)index * 4);
+    else if (raw.st_shndx >= SHN_LORESERVE)
+        return object_damaged(object, "a symbol lies in a reserved section");
+    if (symbol->section >= object->section_count)
+        return object_damaged(object, "a symbol's section does not exist");
+    if (symbol->section && symbol->value > object->sections[symbol->section].size)
+        return object_damaged(object, "a symbol lies outside its section");
+    if (symbol->type == STT_SECTION)
+        symbol->name = object->sections[symbol->section].name;
+    return 0;
+}
+
+static int read_symbols(const struct opening *opening) {
+    struct object *object = opening->object;
+    const struct object_section *indices = NULL;
+    for (uint32_t i = 1; i < object->section_count; i++)
+        if (object->sections[i].type == SHT_SYMTAB_SHNDX)
+            indices = &object->sections[i];
+    size_t count = object->sections[opening->symbol_table].size / sizeof(Elf64_Sym);
+    if (!(object->symbols = calloc(count + 1, sizeof *object->symbols)))
+        return fail_out_of_memory();
+    object->symbol_count = (uint32_t)count;
+    int status = 0;
+    for (uint32_t i = 0; !status && i < count; i++)
+        status = read_symbol(opening, indices, i);
+    return status;
+}
+
+static int attach_relocations(const struct opening *opening, uint32_t index) {
+    struct object *object = opening->object;
+    const Elf64_Shdr *header = &opening->headers[index];
+    if (!header->sh_info || header->sh_info >= object->section_count || header->sh_size % sizeof(Elf64_Rela))
+        return object_damaged(object, "a table of relocations is malformed");
+    struct object_section *target = &object->sections[header->sh_info];
+    if (target->relocations || !target->bytes)
+        return object_damaged(object, "a table of relocations is for the wrong section");
+    target->relocations = object->sections[index].bytes;
+    target->relocation_count = header->sh_size / sizeof(Elf64_Rela);
+    return 0;
+}
+
+static int attach_group(const struct opening *opening, uint32_t index) {
+    struct object *object = opening->object;
+    struct reader members = reader_over(object->sections[index].bytes, object->sections[index].size);
+    uint32_t signature = opening->headers[index].sh_info;
+    if (signature >= object->symbol_count)
+        return object_damaged(object, "a group has no signature");
+    if (!(read32(&members) & GRP_COMDAT))
+        return 0;
+    while (reader_left(&members)) {
+        uint32_t member = read32(&members);
+        if (!member || member >= object->section_count)
+            return object_damaged(object, "a group's member does not exist");
+        object->sections[member].comdat = object->symbols[signature].name;
+        object->sections[member].group = index;
+    }
+    return 0;
+}
+
+static int connect_sections(const struct opening *opening) {
+    int status = 0;
+    for (uint32_t i = 1; !status && i < opening->object->section_count; i++) {
+        if (opening->headers[i].sh_type == SHT_RELA)
+            status = attach_relocations(opening, i);
+        else if (opening->headers[i].sh_type == SHT_GROUP)
+            status = attach_group(opening, i);
+        else if (opening->headers[i].sh_type == SHT_REL)
+            status = object_damaged(opening->object, "it has relocations without addends");
+    }
+    return status;
+}
+
+int object_open(const char *file, const void *bytes, size_t size, struct object *out) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_libelf);
+    struct object object = {.file = file};
+    struct opening opening = {.object = &object, .bytes = bytes, .size = size};
+    int status = check_header(&opening);
+    if (!status && !(opening.elf = elf_memory((char *)bytes, size)))
+        status = object_damaged(&object, elf_errmsg(-1));
+    if (!status)
+        status = read_sections(&opening);
+    if (!status)
+        status = read_units(&object);
+    if (!status)
+        status = read_symbols(&opening);
+    if (!status)
+        status = connect_sections(&opening);
+    /* libelf keeps some 300 bytes for each section, and all that is needed has been copied. */
+    elf_end(opening.elf);
+    free(opening.headers);
+    if (status)
+        object_close(&object);
+    else
+        *out = object;
+    return status;
+}
+
+void object_close(struct object *object) {
+    unit_list_free(&object->units);
+    free(object->symbols);
+    free(object->sections);
+    *object = (struct object){0};
+}
+
+/* -1 for a type that belongs in linked files, or that is unknown. */
+static int field_size(uint32_t type) {
+    switch (type) {
+    case R_X86_64_NONE:
+    case R_X86_64_TLSDESC_CALL:
+        return 0;
+    case R_X86_64_8:
+    case R_X86_64_PC8:
+        return 1;
+    case R_X86_64_16:
+    case R_X86_64_PC16:
+        return 2;
+    case R_X86_64_PC32:
+    case R_X86_64_PLT32:
+    case R_X86_64_32:
+    case R_X86_64_32S:
+    case R_X86_64_GOT32:
+    case R_X86_64_GOTPC32:
+    case R_X86_64_GOTPCREL:
+    case R_X86_64_GOTPCRELX:
+    case R_X86_64_REX_GOTPCRELX:
+    case R_X86_64_SIZE32:
+    case R_X86_64_TLSGD:
+    case R_X86_64_TLSLD:
+    case R_X86_64_DTPOFF32:
+    case R_X86_64_GOTTPOFF:
+    case R_X86_64_TPOFF32:
+    case R_X86_64_GOTPC32_TLSDESC:
+        return 4;
+    case R_X86_64_64:
+    case R_X86_64_PC64:
+    case R_X86_64_GOT64:
+    case R_X86_64_GOTOFF64:
+    case R_X86_64_GOTPC64:
+    case R_X86_64_GOTPCREL64:
+    case R_X86_64_PLTOFF64:
+    case R_X86_64_SIZE64:
+    case R_X86_64_DTPOFF64:
+    case R_X86_64_TPOFF64:
+        return 8;
+    default:
+        return -1;
+    }
+}
+
+int object_read_relocation(const struct object *object, const struct object_section *section, size_t index,
+                           struct object_relocation *out) {
+    Elf64_Rela raw;
+    memcpy(&raw, section->relocations + index * sizeof raw, sizeof raw);
+    *out = (struct object_relocation){raw.r_offset, raw.r_addend, ELF64_R_TYPE(raw.r_info), ELF64_R_SYM(raw.r_info)};
+    int size = field_size(out->type);
+    if (size < 0)
+        return object_damaged(object, "a relocation has an unknown type");
+    if (out->offset > section->size || (uint64_t)size > section->size - out->offset)
+        return object_damaged(object, "a relocation lies outside its section");
+    return out->symbol < object->symbol_count ? 0 : object_damaged(object, "a relocation's symbol does not exist");
+}

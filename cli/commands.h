@@ -2,26 +2,10 @@
 #ifndef THAW_CLI_COMMANDS_H
 #define THAW_CLI_COMMANDS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-enum { EXIT_MISUSE = 2 };
+#include "format/report.h"
 
 /* Each verb gets its own name in argv[0], answers --help, and returns the exit status. */
 int command_run(int argc, char **argv);
-
-bool asks_for_help(const char *word);
-
-/* These print "thaw: error: ..." and return the status to exit with. `verb` is NULL before one is known. */
-int report_failure(const char *format, ...) __attribute__((format(printf, 1, 2)));
-int report_misuse(const char *verb, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* Refuses `word`, an unknown `kind` of thing, and suggests the closest known one. `names` points to the name in the
- * first of `count` rows that lie `stride` bytes apart. */
-int report_unknown(const char *verb, const char *kind, const char *word, const char *const *names, size_t count,
-                   size_t stride);
-
-/* Returns the status to exit with: a failed write to standard output fails the command. */
-int finish_output(void);
+int command_inspect(int argc, char **argv);
 
 #endif

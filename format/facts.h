@@ -1,6 +1,6 @@
 /*
  * What a linked module remembers for tools and for later changes: the contents of its `facts` extent. Running the
- * module reads none of it. This header is freestanding; format/module.h reads the compressed part.
+ * module reads none of it. The inline functions are freestanding.
  */
 #ifndef THAW_FORMAT_FACTS_H
 #define THAW_FORMAT_FACTS_H
@@ -57,5 +57,23 @@ static inline bool facts_method_name(const uint8_t *facts, size_t size, uint32_t
     struct method_fact fact;
     return facts_find(facts, size, index, &fact, out);
 }
+
+struct buffer;
+struct unit_list;
+
+/* What the linker made of the objects' UNIT_SECTION and PLACES_SECTION. */
+struct facts_sections {
+    const uint8_t *units, *places;
+    size_t units_size, places_size;
+};
+
+/* Appends facts to `out`. `units` is `sections.units`, parsed. The methods' names and sources are taken from it. */
+int facts_write(const struct method_fact *methods, uint32_t count, const struct unit_list *units,
+                struct facts_sections sections, struct buffer *out);
+
+/* Checks the facts whole, and inflates their sections into `storage`, which starts empty and which `sections` and
+ * `units` then borrow from. `sections` may be NULL. `file` is for messages. */
+int facts_read(const char *file, const uint8_t *facts, size_t size, struct buffer *storage,
+               struct facts_sections *sections, struct unit_list *units);
 
 #endif

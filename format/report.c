@@ -1,5 +1,4 @@
-/* How every verb reports failure and misuse. */
-#include "cli/commands.h"
+#include "format/report.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -63,7 +62,7 @@ int report_unknown(const char *verb, const char *kind, const char *word, const c
     const char *closest = NULL;
     size_t best = strlen(word) > 4 ? 3 : 2;
     for (size_t i = 0; i < count; i++) {
-        const char *name = *(const char *const *)(const void *)((const char *)names + i * stride);
+        const char *name = *(const char *const *)((const char *)names + i * stride);
         size_t distance = edit_distance(word, name);
         if (distance < best) {
             best = distance;

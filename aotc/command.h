@@ -1,0 +1,40 @@
+/* Command lines, as a driver builds and runs them. Uses no LLVM. */
+#ifndef THAW_AOTC_COMMAND_H
+#define THAW_AOTC_COMMAND_H
+
+#include "format/buffer.h"
+
+#include <sys/types.h>
+
+/* Starts as {0}, and owns its words. Running out of memory is reported by the next function that can fail. */
+struct command {
+    struct buffer words; /* char *, followed by NULL once it is started */
+};
+
+static inline size_t command_count(const struct command *command) {
+    return BUFFER_COUNT(&command->words, char *);
+}
+
+static inline const char *command_word(const struct command *command, size_t index) {
+    return BUFFER_ITEMS(&command->words, char *)[index];
+}
+
+void command_add(struct command *command, const char *word);
+void command_addf(struct command *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Adds the word or, if it is @FILE and that file exists, the words in the file, quoted as for GNU tools. */
+int command_add_expanded(struct command *command, const char *word);
+
+/* Starts the program that the first word names. `output` and `errors` replace its standard streams unless they are -1.
+ * A command too long for the kernel is handed over in a response file. */
+int command_start(struct command *command, int output, int errors, pid_t *out);
+
+/* The exit status as a shell reports it: 128 and its number for a signal. */
+int command_wait(pid_t process);
+
+void command_free(struct command *command);
+
+/* The absolute path of `name`, relative to the folder above this program's; NULL after a failure. Free it. */
+char *installed_path(const char *name);
+
+#endif

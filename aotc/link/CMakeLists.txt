@@ -1,0 +1,18 @@
+# Neither program links LLVM, so a module can be packed where it runs.
+add_library(thaw-link STATIC layout.c pack.c pointers.c sites.c step.c unwind.c)
+target_link_libraries(thaw-link PUBLIC thaw-format)
+
+add_executable(thaw-ld ld.c arguments.c bitcode.c)
+target_link_libraries(thaw-ld PRIVATE thaw-link thaw-command)
+
+add_executable(thaw-pack pack_main.c)
+target_link_libraries(thaw-pack PRIVATE thaw-link)
+
+# What thaw-ld adds to a link. start.o goes into users' programs, so it takes none of this build's flags.
+set(support ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)
+configure_file(module.ld ${support}/module.ld COPYONLY)
+file(CREATE_LINK ../libthaw-rt.so.1 ${support}/libthaw-rt.so.1 SYMBOLIC)
+add_custom_command(OUTPUT ${support}/start.o DEPENDS start.S
+    COMMAND ${THAW_LLVM_BINDIR}/clang -c ${CMAKE_CURRENT_SOURCE_DIR}/start.S -o ${support}/start.o)
+add_custom_target(thaw-link-support DEPENDS ${support}/start.o)
+add_dependencies(thaw-ld thaw-link-support)

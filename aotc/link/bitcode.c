@@ -1,0 +1,216 @@
+#include "aotc/link/bitcode.h"
+
+#include "format/error.h"
+#include "format/file.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <libelf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+enum { JOB_LIMIT = 64 };
+
+struct converter {
+    char *folder, *compiler;
+    const char *level; /* as -plugin-opt gave it */
+    unsigned next_file;
+    struct buffer archivers; /* struct command, to be run once all is compiled */
+    struct job {
+        pid_t process;
+        const char *input;
+    } jobs[JOB_LIMIT];
+    unsigned job_count, next_job;
+};
+
+static bool is_bitcode(const void *bytes, size_t size) {
+    return size >= 4 && !memcmp(bytes, "BC\xc0\xde", 4);
+}
+
+static int finish_job(struct job *job) {
+    pid_t process = job->process;
+    job->process = 0;
+    if (process && command_wait(process))
+        return fail(THAW_ECOMPILE, "%s: its bitcode could not be made into objects; see the message above", job->input);
+    return 0;
+}
+
+static int finish_jobs(struct converter *converter, int status) {
+    for (struct job *job = converter->jobs; job < converter->jobs + converter->job_count; job++) {
+        if (status && job->process)
+            command_wait(job->process);
+        else if (!status)
+            status = finish_job(job);
+        job->process = 0;
+    }
+    return status;
+}
+
+static int start_job(struct converter *converter, struct command *command, const char *input) {
+    struct job *job = &converter->jobs[converter->next_job++ % converter->job_count];
+    int status = finish_job(job);
+    job->input = input;
+    return status ? status : command_start(command, -1, -1, &job->process);
+}
+
+/* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. It is named for messages' sake. */
+static const char *add_new_path(struct converter *converter, struct command *paths, const char *name,
+                                const char *suffix) {
+    command_addf(paths, "%s/%u-%.100s%s", converter->folder, converter->next_file++, basename(name), suffix);
+    return paths->words.failed ? NULL : command_word(paths, command_count(paths) - 1);
+}
+
+/* Adds the path of an object with these contents to `objects`. */
+static int add_object(struct converter *converter, const char *input, const void *bytes, size_t size,
+                      struct command *objects) {
+    const char *object = add_new_path(converter, objects, input, ".o");
+    if (!object)
+        return fail_out_of_memory();
+    if (!is_bitcode(bytes, size))
+        return file_write(object, 0600, bytes, size);
+    struct command compile = {0};
+    command_add(&compile, converter->compiler);
+    command_add(&compile, "-c");
+    command_addf(&compile, "-%s", converter->level);
+    command_add(&compile, "-o");
+    command_add(&compile, object);
+    const char *source = add_new_path(converter, &compile, input, ".bc");
+    int status = source ? file_write(source, 0600, bytes, size) : fail_out_of_memory();
+    if (!status)
+        status = start_job(converter, &compile, input);
+    command_free(&compile);
+    return status;
+}
+
+/* Fills `members` with a reader over each object or bitcode file in the archive. Returns whether any is bitcode. */
+static bool list_members(const struct buffer *archive, struct buffer *members) {
+    bool has_bitcode = false;
+    elf_version(EV_CURRENT);
+    Elf *whole = elf_memory((char *)archive->bytes, archive->size), *member;
+    Elf_Cmd next = elf_kind(whole) == ELF_K_AR ? ELF_C_READ_MMAP : ELF_C_NULL;
+    while ((member = elf_begin(-1, next, whole))) {
+        size_t size = 0;
+        const char *bytes = elf_rawfile(member, &size);
+        struct reader contents = reader_over(bytes, size);
+        has_bitcode |= is_bitcode(bytes, size);
+        if (is_bitcode(bytes, size) || elf_kind(member) == ELF_K_ELF)
+            buffer_append(members, &contents, sizeof contents);
+        next = elf_next(member);
+        elf_end(member);
+    }
+    elf_end(whole);
+    return has_bitcode;
+}
+
+/* An archive stays one, so that the linker still takes only the members that it needs. */
+static int add_archive(struct converter *converter, const char *input, const struct buffer *members,
+                       struct command *words) {
+    struct command *archiver = BUFFER_PUSH(&converter->archivers, struct command);
+    const char *archive = add_new_path(converter, words, input, ".a");
+    if (!archiver || !archive || members->failed)
+        return fail_out_of_memory();
+    command_add(archiver, "ar");
+    command_add(archiver, "qcs");
+    command_add(archiver, archive);
+    int status = 0;
+    for (size_t i = 0; !status && i < BUFFER_COUNT(members, struct reader); i++) {
+        const struct reader *member = &BUFFER_ITEMS(members, struct reader)[i];
+        status = add_object(converter, input, member->at, reader_left(member), archiver);
+    }
+    return status;
+}
+
+/* Whatever cannot be read is left for the linker to report. */
+static int add_input(struct converter *converter, const char *input, struct command *words) {
+    struct buffer file = {0}, members = {0};
+    struct stat kind;
+    bool readable = !stat(input, &kind) && S_ISREG(kind.st_mode) && !file_read(input, &file);
+    int status = 0;
+    if (readable && is_bitcode(file.bytes, file.size))
+        status = add_object(converter, input, file.bytes, file.size, words);
+    else if (readable && list_members(&file, &members))
+        status = add_archive(converter, input, &members, words);
+    else
+        command_add(words, input);
+    buffer_free(&members);
+    buffer_free(&file);
+    return status;
+}
+
+static int prepare(struct converter *converter, const struct link_arguments *arguments) {
+    for (size_t i = 0; i < command_count(&arguments->words); i++) {
+        const char *word = command_word(&arguments->words, i), *equals = strchr(word, '=');
+        const char *value = equals ? equals + 1 : word;
+        if (arguments->roles[i] == ROLE_PLUGIN_OPTION && value[0] == 'O' && strlen(value) == 2)
+            converter->level = value;
+    }
+    int processors = get_nprocs();
+    converter->job_count = processors < JOB_LIMIT ? (unsigned)processors : JOB_LIMIT;
+    if (!(converter->compiler = installed_path("bin/thaw-compile")))
+        return THAW_EIO;
+    const char *parent = getenv("TMPDIR");
+    char *folder;
+    if (asprintf(&folder, "%s/thaw-ld-XXXXXX", parent && *parent ? parent : "/tmp") < 0)
+        return fail_out_of_memory();
+    if ((converter->folder = mkdtemp(folder)))
+        return 0;
+    set_failure("%s: cannot create it: %s; set TMPDIR to a writable folder", folder, strerror(errno));
+    free(folder);
+    return THAW_EIO;
+}
+
+static int run_archivers(struct converter *converter, int status) {
+    for (size_t i = 0; i < BUFFER_COUNT(&converter->archivers, struct command); i++) {
+        struct command *archiver = &BUFFER_ITEMS(&converter->archivers, struct command)[i];
+        pid_t process;
+        if (!status && !(status = command_start(archiver, -1, -1, &process)) && command_wait(process))
+            status = fail(THAW_EIO, "%s: ar could not write it; see the message above", command_word(archiver, 2));
+        command_free(archiver);
+    }
+    buffer_free(&converter->archivers);
+    return status;
+}
+
+int compile_bitcode_inputs(struct link_arguments *arguments, char **folder) {
+    struct converter converter = {.level = "O2"};
+    struct command words = {0};
+    int status = prepare(&converter, arguments);
+    for (size_t i = 0; !status && i < command_count(&arguments->words); i++) {
+        const char *word = command_word(&arguments->words, i);
+        if (arguments->roles[i] == ROLE_INPUT)
+            status = add_input(&converter, word, &words);
+        else
+            command_add(&words, word);
+    }
+    status = run_archivers(&converter, finish_jobs(&converter, status));
+    if (!status && words.words.failed)
+        status = fail_out_of_memory();
+    /* Only inputs are exchanged: the arguments point into other words. */
+    for (size_t i = 0; !status && i < command_count(&words); i++) {
+        char **old = &BUFFER_ITEMS(&arguments->words.words, char *)[i], **new = &BUFFER_ITEMS(&words.words, char *)[i];
+        char *replaced = *old;
+        if (arguments->roles[i] == ROLE_INPUT) {
+            *old = *new;
+            *new = replaced;
+        }
+    }
+    command_free(&words);
+    free(converter.compiler);
+    *folder = converter.folder;
+    return status;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where) {
+    (void)status, (void)kind, (void)where;
+    return remove(path);
+}
+
+void remove_folder(char *folder) {
+    if (folder)
+        nftw(folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+    free(folder);
+}

@@ -1,0 +1,224 @@
+/*
+ * thaw-ld --thaw-linker=LINKER ARGUMENT...: runs the system linker with start.S, module.ld and the runtime, and then
+ * the link step. thaw-cc runs it in the linker's place.
+ *
+ * The linker writes to the output's own name, which it also puts in version definitions, map files and dependency
+ * files. What it writes is a correct, unmanaged program, and the link step replaces that with one rename.
+ *
+ * Whenever that route does not lead to a module, the linker is run again with the arguments as they came. So a link
+ * fails only if it would without Thaw, with the same messages, and a file with no methods does not need the runtime.
+ */
+#include "aotc/link/bitcode.h"
+#include "aotc/link/step.h"
+#include "format/error.h"
+#include "format/file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Holds the runtime and nothing else that a program could ask for, so that searching it first changes nothing. */
+#define SUPPORT_FOLDER "lib/thaw"
+#define RUNTIME_NAME "libthaw-rt.so.1"
+
+enum { KILLED = 128, NOT_MANAGED = -1 };
+
+static int report(void) {
+    fprintf(stderr, "thaw-ld: error: %s\n", last_failure());
+    return EXIT_FAILURE;
+}
+
+static void add_arguments(struct command *command, const struct link_arguments *arguments, bool may_strip) {
+    for (size_t i = 0; i < command_count(&arguments->words); i++) {
+        enum role role = arguments->roles[i];
+        if ((role != ROLE_STRIP || may_strip) && (role != ROLE_PLUGIN_OPTION || arguments->has_plugin))
+            command_add(command, command_word(&arguments->words, i));
+    }
+}
+
+/* ---- Without Thaw ---- */
+
+static bool has_methods(const char *path) {
+    struct buffer file = {0};
+    struct image image;
+    bool found = !file_read(path, &file) && !image_open(path, file.bytes, file.size, &image) &&
+                 image_section(&image, UNIT_SECTION);
+    buffer_free(&file);
+    return found;
+}
+
+/* `cause` is NULL if there is nothing to warn of. */
+static int link_plainly(const struct link_arguments *arguments, const char *cause) {
+    struct command command = {0};
+    command_add(&command, arguments->linker);
+    add_arguments(&command, arguments, true);
+    pid_t process;
+    int status = command_start(&command, -1, -1, &process) ? report() : command_wait(process);
+    command_free(&command);
+    if (!status && cause && has_methods(arguments->output))
+        fprintf(stderr, "thaw-ld: warning: %s. It works, but its code is not managed by Thaw\n", cause);
+    return status;
+}
+
+/* ---- With Thaw ---- */
+
+static bool is_lld(const char *linker) {
+    char *resolved = realpath(linker, NULL);
+    bool found = strstr(basename(resolved ? resolved : linker), "lld");
+    free(resolved);
+    return found;
+}
+
+/* The runtime's folder comes first in the run path. When CMake removes its own folders at install, it tidies the colon
+ * before them but not the one after, and an empty element would mean the current directory. */
+static void build_command(struct command *command, const struct link_arguments *arguments, const char *support) {
+    command_add(command, arguments->linker);
+    command_addf(command, "--script=%s/module.ld", support);
+    command_add(command, "--eh-frame-hdr");
+    command_add(command, "-zpack-relative-relocs");
+    command_addf(command, "-rpath=%s", support);
+    const char *run_path = getenv("LD_RUN_PATH");
+    if (run_path && *run_path && !arguments->has_run_path && !is_lld(arguments->linker))
+        command_addf(command, "-rpath=%s", run_path);
+    command_addf(command, "%s/start.o", support);
+    add_arguments(command, arguments, false);
+    command_add(command, "-Bdynamic");
+    command_addf(command, "%s/" RUNTIME_NAME, support);
+}
+
+/* A library with DT_RUNPATH stops inheriting its loader's DT_RPATH, so one that asked for neither gets the latter. */
+static void keep_inheriting_run_path(const struct image *image, const char *support) {
+    const Elf64_Shdr *dynamic = image_section(image, ".dynamic");
+    if (!dynamic || dynamic->sh_type != SHT_DYNAMIC)
+        return;
+    for (size_t i = 0; i < SECTION_COUNT(dynamic, Elf64_Dyn); i++) {
+        Elf64_Dyn *tag = &SECTION_ITEMS(image, dynamic, Elf64_Dyn)[i];
+        size_t size = strlen(support) + 1;
+        const uint8_t *path = image_at(image, image->sections[dynamic->sh_link].sh_addr + tag->d_un.d_val, size);
+        if (tag->d_tag == DT_RUNPATH && path && !memcmp(path, support, size))
+            tag->d_tag = DT_RPATH;
+    }
+}
+
+static int replace_output(const char *path, const struct buffer *module) {
+    struct stat status;
+    if (!file_write(path, stat(path, &status) ? 0777 : status.st_mode & 0777, module->bytes, module->size))
+        return EXIT_SUCCESS;
+    /* A build that failed must not look up to date. */
+    unlink(path);
+    return report();
+}
+
+static int finish_module(const struct link_arguments *arguments, const char *support, struct buffer *cause) {
+    struct buffer file = {0}, module = {0};
+    struct image image;
+    int status = file_read(arguments->output, &file);
+    if (!status)
+        status = image_open(arguments->output, file.bytes, file.size, &image);
+    const Elf64_Shdr *table = status ? NULL : image_section(&image, MODULE_TABLE);
+    if (table && table->sh_size) {
+        if (arguments->shared)
+            keep_inheriting_run_path(&image, support);
+        status = link_step(&image, arguments->strip, &module);
+    }
+    if (status)
+        buffer_printf(cause, "%s", last_failure());
+    int result = !status && module.size ? replace_output(arguments->output, &module) : NOT_MANAGED;
+    buffer_free(&file);
+    buffer_free(&module);
+    return result;
+}
+
+static void replay(int recording, FILE *stream) {
+    char bytes[4096];
+    ssize_t count;
+    for (off_t at = 0; (count = pread(recording, bytes, sizeof bytes, at)) > 0; at += count)
+        fwrite(bytes, 1, (size_t)count, stream);
+}
+
+static void describe_refusal(const struct link_arguments *arguments, int errors, struct buffer *cause) {
+    char said[400] = "";
+    if (pread(errors, said, sizeof said - 1, 0) > 0)
+        said[strcspn(said, "\n")] = 0;
+    buffer_printf(cause, "%s: %s cannot lay out a Thaw module (%s); link with GNU ld or lld", arguments->output,
+                  arguments->linker, said);
+}
+
+/* What the linker says is held back until it is known that it will not be run again. */
+static int link_managed(const struct link_arguments *arguments, const char *support, struct buffer *cause) {
+    int output = memfd_create("output", MFD_CLOEXEC), errors = memfd_create("errors", MFD_CLOEXEC);
+    struct command command = {0};
+    build_command(&command, arguments, support);
+    pid_t process;
+    int status;
+    if (command_start(&command, output, errors, &process)) {
+        status = report();
+    } else if (!(status = command_wait(process))) {
+        status = finish_module(arguments, support, cause);
+    } else if (status < KILLED) {
+        describe_refusal(arguments, errors, cause);
+        status = NOT_MANAGED;
+    }
+    if (status != NOT_MANAGED) {
+        replay(output, stdout);
+        replay(errors, stderr);
+    }
+    command_free(&command);
+    close(output);
+    close(errors);
+    return status;
+}
+
+static char *find_support(void) {
+    static const char *const names[] = {"module.ld", "start.o", RUNTIME_NAME};
+    char *support = installed_path(SUPPORT_FOLDER);
+    for (size_t i = 0; support && i < COUNT_OF(names); i++) {
+        struct buffer path = {0};
+        buffer_printf(&path, "%s/%s", support, names[i]);
+        if (path.failed || access((const char *)path.bytes, R_OK)) {
+            set_failure("%s/%s: cannot read it: %s; install Thaw again", support, names[i], strerror(errno));
+            free(support);
+            support = NULL;
+        }
+        buffer_free(&path);
+    }
+    return support;
+}
+
+static int link_module(const struct link_arguments *arguments) {
+    struct stat output;
+    if (arguments->makes_no_module || (!stat(arguments->output, &output) && !S_ISREG(output.st_mode)))
+        return link_plainly(arguments, NULL);
+    struct buffer cause = {0};
+    int status = NOT_MANAGED;
+    if (!arguments->dynamic) {
+        buffer_printf(&cause, "%s: linked statically, and Thaw's runtime is a shared library; drop -static",
+                      arguments->output);
+    } else if (arguments->has_script) {
+        buffer_printf(&cause, "%s: laid out by a linker script of its own; drop -T", arguments->output);
+    } else {
+        char *support = find_support();
+        status = support ? link_managed(arguments, support, &cause) : report();
+        free(support);
+    }
+    if (status == NOT_MANAGED)
+        status = link_plainly(arguments, (const char *)cause.bytes);
+    buffer_free(&cause);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    struct link_arguments arguments;
+    char *folder = NULL;
+    int failure = read_link_arguments(argc, argv, &arguments);
+    if (!failure && arguments.has_plugin_options)
+        failure = compile_bitcode_inputs(&arguments, &folder);
+    int status = failure ? report() : link_module(&arguments);
+    remove_folder(folder);
+    free_link_arguments(&arguments);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* Added to the linker's own script. docs/format.md describes the sections. */
+SECTIONS { .thaw.stubs : { *(.text.thaw.thunk) *(.text.thaw.stub) } } INSERT AFTER .text;
+
+SECTIONS {
+    .thaw.header : { *(.data.thaw.header) }
+    .thaw.table : { *(.data.thaw.entry) }
+} INSERT AFTER .data;
+
+SECTIONS { .thaw.vacant : { *(.bss.thaw.vacant) } } INSERT AFTER .bss;
+
+/*
+ * Only the bodies are final here: the link step gives the others their sizes, addresses and permissions. The gaps and
+ * the placeholders' permissions are whatever makes each linker start three segments, under any option.
+ */
+SECTIONS {
+    .thaw.bodies ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.text.thaw.body) *(.text.thaw.end) }
+    .thaw.store ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.data.thaw.store) }
+    .thaw.facts : { *(.data.thaw.facts) }
+    .thaw.unwind ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.rodata.thaw.unwind) }
+    .thaw.reserve : { *(.rodata.thaw.reserve) }
+    /* Under another name, so that --compress-debug-sections leaves it alone. */
+    .thaw.places 0 : { *(.debug_thaw_places) }
+} INSERT BEFORE .comment;

@@ -1,0 +1,334 @@
+/*
+ * Every body is first brought to tokens, from whichever form it has. Kept bodies are decoded above the original ones,
+ * whose addresses stay vacant: debug information still speaks of those, and must never describe the wrong code.
+ */
+#include "aotc/link/pack.h"
+
+#include "aotc/link/layout.h"
+#include "aotc/link/pointers.h"
+#include "aotc/link/sites.h"
+#include "format/dictionary.h"
+#include "format/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { INT3 = 0xcc };
+
+struct body {
+    const struct linked_method *method;
+    size_t tokens, token_size;
+    struct body_shape shape;
+    /* Where its symbol is and will be: a cold body's stays at the original address. */
+    uint64_t original, old_address, new_address;
+    bool kept;
+};
+
+struct packer {
+    struct linked_module *module;
+    const struct image *image;
+    struct module_parts parts;
+    struct pointers pointers;
+    struct unwind_table unwind;
+    struct body *bodies;  /* by method */
+    struct body **sorted; /* by one of their addresses */
+    uint64_t kept_address;
+    struct buffer tokens, kept, store;
+    struct buffer code, labels, sites; /* of the body in hand */
+    uint32_t dictionary_size, token_limit;
+    void *workspace;
+};
+
+static int damaged_body(const struct packer *packer) {
+    return image_damaged(packer->image, "a body does not match its description");
+}
+
+static uint8_t *scratch(struct buffer *buffer, size_t size) {
+    buffer->size = 0;
+    return buffer_extend(buffer, size);
+}
+
+static uint64_t at_anchor(const struct packer *packer, int32_t offset) {
+    return packer->module->anchor + (uint64_t)offset;
+}
+
+/* ---- Reading ---- */
+
+static int encode_mapped(struct packer *packer, uint32_t index) {
+    struct body_view view;
+    int status = module_read_mapped(packer->module, index, &view);
+    if (status)
+        return status;
+    packer->bodies[index].old_address = view.place.code.address;
+    size_t bound = record_token_bound(&view.shape);
+    uint8_t *tokens = buffer_extend(&packer->tokens, bound);
+    view.place.labels.bytes = scratch(&packer->labels, 8 * view.shape.label_count);
+    if (!tokens || !view.place.labels.bytes)
+        return fail_out_of_memory();
+    if (!pointers_read(&packer->pointers, view.place.labels.address, view.shape.label_count, view.place.labels.bytes))
+        return damaged_body(packer);
+    size_t size = record_encode(&view, packer->module->anchor, tokens);
+    packer->tokens.size -= bound - size;
+    return size ? 0 : damaged_body(packer);
+}
+
+static int read_body(struct packer *packer, uint32_t index) {
+    const struct linked_method *method = &packer->module->methods[index];
+    struct body *body = packer->sorted[index] = &packer->bodies[index];
+    uint64_t original = at_anchor(packer, method->fact.code);
+    *body = (struct body){method, packer->tokens.size, .original = original, .old_address = original};
+    if (original < packer->parts.vacant->sh_addr || original + method->fact.code_size > packer->parts.store->sh_addr)
+        return damaged_body(packer);
+    int status =
+        method->packed ? module_read_packed(packer->module, index, &packer->tokens) : encode_mapped(packer, index);
+    if (status)
+        return status;
+    body->token_size = packer->tokens.size - body->tokens;
+    return record_shape(packer->tokens.bytes + body->tokens, body->token_size, &body->shape) ? 0 : damaged_body(packer);
+}
+
+static int read_module(struct packer *packer) {
+    uint32_t count = packer->module->method_count;
+    packer->bodies = calloc(count, sizeof *packer->bodies);
+    packer->sorted = calloc(count, sizeof(struct body *));
+    packer->workspace = malloc(COMPRESS_WORKSPACE_SIZE);
+    if (!packer->bodies || !packer->sorted || !packer->workspace)
+        return fail_out_of_memory();
+    int status = find_parts(packer->image, &packer->parts);
+    if (!status)
+        status = pointers_open(packer->image, &packer->pointers);
+    if (!status)
+        status = unwind_read(packer->image, &packer->unwind);
+    for (uint32_t i = 0; !status && i < count; i++)
+        status = read_body(packer, i);
+    return status;
+}
+
+/* ---- Placing ---- */
+
+static int compare_bodies(uint64_t a, uint64_t b, const struct body *left, const struct body *right) {
+    if (a != b)
+        return a < b ? -1 : 1;
+    return (left->shape.code_size > right->shape.code_size) - (left->shape.code_size < right->shape.code_size);
+}
+
+static int by_original(const void *left, const void *right) {
+    const struct body *a = *(struct body *const *)left, *b = *(struct body *const *)right;
+    return compare_bodies(a->original, b->original, a, b);
+}
+
+static int by_old_address(const void *left, const void *right) {
+    const struct body *a = *(struct body *const *)left, *b = *(struct body *const *)right;
+    return compare_bodies(a->old_address, b->old_address, a, b);
+}
+
+/* Methods that the linker folded share a body and its FDE, so they are kept together or not at all. */
+static void place_shared_body(struct packer *packer, struct body **sharers, size_t count, const struct profile *keep) {
+    bool kept = false;
+    uint64_t alignment = 1;
+    for (size_t i = 0; i < count; i++) {
+        kept |= profile_has(keep, sharers[i]->method->name);
+        if ((uint64_t)1 << sharers[i]->shape.align_log2 > alignment)
+            alignment = (uint64_t)1 << sharers[i]->shape.align_log2;
+    }
+    const struct body *body = sharers[0];
+    uint64_t offset = align_up(packer->kept.size, alignment);
+    for (size_t i = 0; i < count; i++) {
+        sharers[i]->kept = kept;
+        sharers[i]->new_address = kept ? packer->kept_address + offset : body->original;
+    }
+    if (!kept)
+        return;
+    size_t added = offset + body->shape.code_size - packer->kept.size;
+    uint8_t *room = buffer_extend(&packer->kept, added);
+    if (room)
+        memset(room, INT3, added);
+    struct unwind_row row = {body->new_address, at_anchor(packer, body->method->fact.fde)};
+    if (body->shape.fde_size)
+        buffer_append(&packer->unwind.rows, &row, sizeof row);
+}
+
+/* Kept bodies stay in the linker's order, in which callers and callees tend to be neighbours. */
+static int place_bodies(struct packer *packer, const struct profile *keep) {
+    size_t count = packer->module->method_count;
+    struct body **sorted = packer->sorted;
+    qsort(sorted, count, sizeof(struct body *), by_original);
+    packer->kept_address =
+        align_up(sorted[count - 1]->original + sorted[count - 1]->shape.code_size + 1, IMAGE_PAGE_SIZE);
+
+    const struct unwind_row *first_body = unwind_row_from(&packer->unwind, packer->parts.vacant->sh_addr);
+    if (first_body)
+        packer->unwind.rows.size = (size_t)((const uint8_t *)first_body - packer->unwind.rows.bytes);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && !by_original(&sorted[first], &sorted[end]))
+            end++;
+        place_shared_body(packer, &sorted[first], end - first, keep);
+    }
+    return packer->kept.failed || packer->unwind.rows.failed ? fail_out_of_memory() : 0;
+}
+
+/* The last body that starts at or before the address. They are sorted by their old addresses. */
+static const struct body *body_at(const struct packer *packer, uint64_t address) {
+    size_t low = 0, high = packer->module->method_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (packer->sorted[middle]->old_address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? packer->sorted[low - 1] : NULL;
+}
+
+static void move_symbols(const struct packer *packer) {
+    const struct image *image = packer->image;
+    const Elf64_Shdr *table = image_section(image, ".symtab");
+    if (!table || table->sh_type != SHT_SYMTAB)
+        return;
+    qsort(packer->sorted, packer->module->method_count, sizeof(struct body *), by_old_address);
+    uint16_t mapped = (uint16_t)(packer->parts.bodies - image->sections);
+    uint16_t vacant = (uint16_t)(packer->parts.vacant - image->sections);
+    for (size_t i = 0; i < SECTION_COUNT(table, Elf64_Sym); i++) {
+        Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
+        if (symbol->st_shndx != mapped && symbol->st_shndx != vacant)
+            continue;
+        const struct body *body = body_at(packer, symbol->st_value);
+        if (!body || symbol->st_value - body->old_address > body->shape.code_size ||
+            ELF64_ST_TYPE(symbol->st_info) == STT_SECTION)
+            continue;
+        symbol->st_value += body->new_address - body->old_address;
+        symbol->st_shndx = body->kept ? mapped : vacant;
+    }
+}
+
+/* ---- Writing ---- */
+
+static int train_dictionary(struct packer *packer) {
+    struct buffer cold = {0}, sizes = {0};
+    for (uint32_t i = 0; i < packer->module->method_count; i++) {
+        const struct body *body = &packer->bodies[i];
+        if (body->kept)
+            continue;
+        buffer_append(&cold, packer->tokens.bytes + body->tokens, body->token_size);
+        buffer_append32(&sizes, (uint32_t)body->token_size);
+    }
+    size_t capacity = dictionary_size_for(cold.size);
+    uint8_t *room = buffer_extend(&packer->store, capacity);
+    bool failed = !room || cold.failed || sizes.failed;
+    struct samples samples = {cold.bytes, BUFFER_ITEMS(&sizes, uint32_t), BUFFER_COUNT(&sizes, uint32_t)};
+    packer->store.size = packer->dictionary_size = failed ? 0 : (uint32_t)dictionary_train(samples, room, capacity);
+    buffer_free(&cold);
+    buffer_free(&sizes);
+    return failed ? fail_out_of_memory() : 0;
+}
+
+/* Writes the FDE and the labels where they always were. A cold body's return to what the linker wrote. */
+static int decode_body(struct packer *packer, const struct body *body, struct body_view *view) {
+    const struct method_fact *fact = &body->method->fact;
+    uint64_t fde = at_anchor(packer, fact->fde);
+    uint8_t *code = body->kept ? packer->kept.bytes + (body->new_address - packer->kept_address)
+                               : scratch(&packer->code, body->shape.code_size);
+    uint8_t *labels = scratch(&packer->labels, 8 * body->shape.label_count);
+    if (!code || !labels)
+        return fail_out_of_memory();
+    *view = (struct body_view){body->shape, .place = {{code, body->new_address},
+                                                      {labels, at_anchor(packer, fact->labels)},
+                                                      {image_at(packer->image, fde, body->shape.fde_size), fde}}};
+    if (!view->place.fde.bytes ||
+        !record_decode(packer->tokens.bytes + body->tokens, body->token_size, packer->module->anchor, &view->place) ||
+        !pointers_write(&packer->pointers, view->place.labels.address, body->shape.label_count, labels))
+        return damaged_body(packer);
+    return 0;
+}
+
+static int store_mapped(struct packer *packer, uint32_t index, struct body_view *view) {
+    if (!find_sites(packer->bodies[index].method->described, view->place.code, NULL, &packer->sites))
+        return damaged_body(packer);
+    view->sites = packer->sites.bytes;
+    view->sites_size = packer->sites.size;
+    append_mapped_record(&packer->store, view, packer->module->anchor, index);
+    return packer->sites.failed || packer->store.failed ? fail_out_of_memory() : 0;
+}
+
+static int store_packed(struct packer *packer, uint32_t index) {
+    const struct body *body = &packer->bodies[index];
+    size_t bound = record_packed_bound(body->token_size);
+    uint8_t *room = buffer_extend(&packer->store, bound);
+    struct dictionary dictionary = {packer->store.bytes, packer->dictionary_size};
+    size_t size = room ? record_compress(packer->tokens.bytes + body->tokens, body->token_size, index, dictionary,
+                                         COMPRESS_BEST, packer->workspace, room)
+                       : 0;
+    if (!size)
+        return fail_out_of_memory();
+    packer->store.size -= bound - size;
+    if (body->token_size > packer->token_limit)
+        packer->token_limit = (uint32_t)body->token_size;
+    return 0;
+}
+
+static int write_method(struct packer *packer, uint32_t index) {
+    const struct body *body = &packer->bodies[index];
+    const struct linked_module *module = packer->module;
+    uint64_t entry = index * sizeof(struct entry), stub = body->method->stub;
+    uint64_t target = body->kept ? body->new_address : stub - STUB_CALL_SIZE;
+    store64(module->table + entry,
+            linked_arg((int32_t)(stub - module->anchor), (uint32_t)packer->store.size, !body->kept));
+    pointers_write(&packer->pointers, module->anchor + entry + offsetof(struct entry, target), 1, &target);
+
+    struct body_view view;
+    int status = decode_body(packer, body, &view);
+    return status ? status : body->kept ? store_mapped(packer, index, &view) : store_packed(packer, index);
+}
+
+static int write_packed(const struct packer *packer, struct pack_result *out) {
+    const struct linked_module *module = packer->module;
+    for (uint32_t i = 0; i < module->method_count; i++) {
+        const struct body *body = &packer->bodies[i];
+        out->kept_count += body->kept;
+        *(body->kept ? &out->kept_size : &out->cold_size) += body->shape.code_size;
+    }
+    out->store_size = packer->store.size;
+    struct layout layout = {
+        .bodies_address = packer->kept_address,
+        .bodies = {packer->kept.bytes, packer->kept.size},
+        .store = {packer->store.bytes, packer->store.size},
+        .facts = {module->facts, module->header.facts.size},
+        .unwind = &packer->unwind,
+        .zone_size = module->header.zone_size,
+        .dictionary_size = packer->dictionary_size,
+        .token_limit = packer->token_limit,
+        .pinned_count = module->header.pinned_count,
+    };
+    return write_module(packer->image, &layout, &out->file);
+}
+
+static void free_packer(struct packer *packer) {
+    pointers_close(&packer->pointers);
+    free(packer->bodies);
+    free(packer->sorted);
+    free(packer->workspace);
+    struct buffer *buffers[] = {&packer->unwind.rows, &packer->tokens, &packer->kept, &packer->store,
+                                &packer->code,        &packer->labels, &packer->sites};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+}
+
+int pack_module(struct linked_module *module, const struct pack_options *options, struct pack_result *out) {
+    *out = (struct pack_result){0};
+    struct packer packer = {.module = module, .image = &module->image};
+    int status = read_module(&packer);
+    if (!status)
+        status = place_bodies(&packer, options->keep);
+    if (!status)
+        status = train_dictionary(&packer);
+    for (uint32_t i = 0; !status && i < module->method_count; i++) {
+        status = write_method(&packer, i);
+        options->progress(i + 1, module->method_count);
+    }
+    if (!status) {
+        move_symbols(&packer);
+        status = write_packed(&packer, out);
+    }
+    free_packer(&packer);
+    return status;
+}

@@ -1,0 +1,149 @@
+/* `thaw pack`: its command line, its progress and its files. */
+#include "aotc/link/pack.h"
+#include "format/error.h"
+#include "format/file.h"
+#include "format/report.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: thaw pack [--keep PROFILE]... MODULE [-o OUT]\n\n"
+    "Compresses the bodies of an executable or shared library that thaw-cc linked, one at a time.\n"
+    "Each is inflated when it is first called. A packed module can be packed again.\n\n"
+    "  -k, --keep PROFILE  leave the methods that the profile names mapped, side by side; may be repeated\n"
+    "  -o, --output OUT    write to OUT instead of replacing MODULE\n\n"
+    "Example:\n"
+    "  THAW_PROFILE=hot.txt ./server --self-test\n"
+    "  thaw pack --keep hot.txt server\n";
+
+static const struct option options[] = {
+    {"keep", required_argument, NULL, 'k'},
+    {"output", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+struct request {
+    const char *module, *output;
+    struct profile keep;
+    bool has_profile;
+};
+
+static void show_nothing(uint32_t done, uint32_t count) {
+    (void)done;
+    (void)count;
+}
+
+static void show_progress(uint32_t done, uint32_t count) {
+    if (done == count)
+        fputs("\r\033[K", stderr);
+    else if (done % 128 == 0)
+        fprintf(stderr, "\rPacking: %u of %u methods", done, count);
+}
+
+static int read_profile(const char *path, struct profile *profile) {
+    struct buffer text = {0};
+    int status = file_read(path, &text);
+    const char *problem = status ? NULL : profile_parse(profile, text.bytes, text.size);
+    if (!status && !problem)
+        problem = profile_sort(profile);
+    buffer_free(&text);
+    return problem ? fail(THAW_EFORMAT, "%s: %s", path, problem) : status;
+}
+
+static bool is_same_file(const char *path, const struct stat *other) {
+    struct stat status;
+    return !stat(path, &status) && status.st_dev == other->st_dev && status.st_ino == other->st_ino;
+}
+
+/* In place, the file keeps its mode and, where that is allowed, its owner. A set-id bit goes only with the owner. */
+static int copy_permissions(const struct output *output, const struct stat *original) {
+    bool same_owner =
+        is_same_file(output->path, original) && !fchown(output->descriptor, original->st_uid, original->st_gid);
+    /* Synced, because the original is about to go. */
+    if (fchmod(output->descriptor, original->st_mode & (same_owner ? 07777 : 0777)) || fsync(output->descriptor))
+        return output_failure(output, errno);
+    return 0;
+}
+
+static int write_output(const struct request *request, const struct buffer *file) {
+    struct stat original;
+    if (stat(request->module, &original) || !S_ISREG(original.st_mode))
+        return file_write(request->output, 0777, file->bytes, file->size);
+    struct output output;
+    int status = output_open(request->output, 0600, &output);
+    if (status)
+        return status;
+    if (!(status = output_write(&output, file->bytes, file->size)) && !(status = copy_permissions(&output, &original)))
+        return output_commit(&output);
+    output_abandon(&output);
+    return status;
+}
+
+static void summarise(const struct request *request, uint32_t method_count, const struct pack_result *result) {
+    if (request->has_profile && !result->kept_count)
+        fprintf(stderr, "thaw: warning: %s: the profile names none of its methods; record one by running it\n",
+                request->module);
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "%s: packed %u methods from %.1f KiB to a store of %.1f KiB, and kept %u in %.1f KiB\n",
+                request->output, method_count - result->kept_count, (double)result->cold_size / 1024,
+                (double)result->store_size / 1024, result->kept_count, (double)result->kept_size / 1024);
+}
+
+static int pack(const struct request *request) {
+    struct buffer file = {0};
+    struct linked_module module = {0};
+    struct pack_result result = {0};
+    struct pack_options how = {&request->keep, isatty(STDERR_FILENO) ? show_progress : show_nothing};
+    int status = file_read(request->module, &file);
+    if (!status)
+        status = module_open(request->module, file.bytes, file.size, &module);
+    if (!status)
+        status = pack_module(&module, &how, &result);
+    if (!status)
+        status = write_output(request, &result.file);
+    if (!status)
+        summarise(request, module.method_count, &result);
+    buffer_free(&result.file);
+    module_close(&module);
+    buffer_free(&file);
+    return status ? report_failure("%s", last_failure()) : EXIT_SUCCESS;
+}
+
+static int run(int argc, char **argv, struct request *request) {
+    static const char *const names[] = {"--keep", "--output", "--help"};
+    for (int option; (option = getopt_long(argc, argv, ":k:o:h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return finish_output();
+        }
+        if (option == ':')
+            return report_misuse("pack", "'%s' needs a file name", argv[optind - 1]);
+        if (option == '?')
+            return report_unknown("pack", "option", optopt ? (char[]){'-', (char)optopt, 0} : argv[optind - 1], names,
+                                  COUNT_OF(names), sizeof *names);
+        if (option == 'o')
+            request->output = optarg;
+        else if (read_profile(optarg, &request->keep))
+            return report_failure("%s", last_failure());
+        request->has_profile |= option == 'k';
+    }
+    if (argc - optind != 1)
+        return report_misuse("pack", "name one executable or shared library");
+    request->module = argv[optind];
+    request->output = request->output ? request->output : request->module;
+    return pack(request);
+}
+
+int main(int argc, char **argv) {
+    struct request request = {0};
+    int status = run(argc, argv, &request);
+    profile_free(&request.keep);
+    return status;
+}

@@ -1,0 +1,23 @@
+/*
+ * The pointers in an image's data. Each is either the addend of a RELA relocation or, with RELR or with no relocation,
+ * the word itself.
+ */
+#ifndef THAW_AOTC_LINK_POINTERS_H
+#define THAW_AOTC_LINK_POINTERS_H
+
+#include "format/buffer.h"
+#include "format/image.h"
+
+struct pointers {
+    const struct image *image;
+    struct buffer relocations; /* the relative ones, as Elf64_Rela *, by address */
+};
+
+int pointers_open(const struct image *image, struct pointers *out);
+void pointers_close(struct pointers *pointers);
+
+/* Copy `count` pointers, as 8-byte words. False if the file does not hold them. */
+bool pointers_read(const struct pointers *pointers, uint64_t address, size_t count, void *words);
+bool pointers_write(const struct pointers *pointers, uint64_t address, size_t count, const void *words);
+
+#endif

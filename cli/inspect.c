@@ -1,0 +1,244 @@
+/* `thaw inspect`: a census as tables or as JSON. */
+#include "cli/census.h"
+#include "cli/commands.h"
+#include "format/error.h"
+#include "format/quantity.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { JSON_VERSION = 1, DEFAULT_ROWS = 20 };
+
+static const char help[] = "Usage: thaw inspect [--json] [-n ROWS] FILE\n\n"
+                           "Describes an object, or an executable or shared library that thaw-cc linked: its methods\n"
+                           "by size, which are pinned and why, and where its bytes go. It also checks the store.\n\n"
+                           "  -n ROWS  list this many methods, 20 unless told; 0 lists all\n"
+                           "  --json   print everything as JSON\n\n"
+                           "Example:\n"
+                           "  thaw inspect -n 50 libengine.so | c++filt\n";
+
+static const struct {
+    const char *key, *text;
+} part_names[] = {
+#define X(name, text) {#name, text},
+    CENSUS_PARTS(X)
+#undef X
+};
+
+/* ---- Names ---- */
+
+/* Characters that steer a terminal or reorder the text around them. */
+static bool is_control(uint32_t code) {
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x061c || (code >= 0x200b && code <= 0x200f) ||
+           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+/* The size of the harmless, well-formed UTF-8 character at `text`, or 0. */
+static size_t printable_size(const uint8_t *text) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t size = *text < 0x80 ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf8 ? 4 : 0;
+    uint32_t code = size == 1 ? *text : *text & (0x7fu >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    bool valid = code >= smallest[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+    return valid && !is_control(code) ? size : 0;
+}
+
+/* Any other byte is spelled \xNN, in JSON too. */
+static void print_name(const char *name, bool json) {
+    for (const uint8_t *at = (const uint8_t *)name; *at;) {
+        size_t size = printable_size(at);
+        if (json && (!size || *at == '"' || *at == '\\'))
+            putchar('\\');
+        if (size)
+            fwrite(at, 1, size, stdout);
+        else
+            printf("\\x%02x", *at);
+        at += size ? size : 1;
+    }
+}
+
+/* ---- JSON ---- */
+
+static void print_json_string(const char *key, const char *value) {
+    printf("\"%s\": \"", key);
+    print_name(value, true);
+    fputs("\", ", stdout);
+}
+
+static void print_json(const char *path, const struct census *census) {
+    printf("{\"version\": %d, ", JSON_VERSION);
+    print_json_string("file", path);
+    print_json_string("kind", census->kind);
+    printf("\"file_bytes\": %" PRIu64 ", \"packed_raw_bytes\": %" PRIu64 ",\n \"parts\": {", census->file_size,
+           census->packed_raw_size);
+    for (size_t i = 0; i < CENSUS_PART_COUNT; i++)
+        printf("%s\n  \"%s\": {\"file_bytes\": %" PRIu64 ", \"memory_bytes\": %" PRIu64 "}", i ? "," : "",
+               part_names[i].key, census->parts[i].file_size, census->parts[i].memory_size);
+    fputs("},\n \"methods\": [", stdout);
+    for (size_t i = 0; i < BUFFER_COUNT(&census->methods, struct census_method); i++) {
+        const struct census_method *method = &BUFFER_ITEMS(&census->methods, struct census_method)[i];
+        printf("%s\n  {", i ? "," : "");
+        print_json_string("name", method->name);
+        print_json_string("source", method->source);
+        print_json_string("state", method->state);
+        if (method->pin)
+            print_json_string("pin_reason", pin_reason_text(method->pin));
+        printf("\"pinned\": %s, \"size\": %" PRIu32 ", \"stored_bytes\": %" PRIu32 "}", method->pin ? "true" : "false",
+               method->size, method->stored_size);
+    }
+    puts("]}");
+}
+
+/* ---- Tables ---- */
+
+static void print_size(uint64_t size) {
+    if (!size)
+        printf("%11s", "-");
+    else if (size < 1024)
+        printf("%7" PRIu64 " B  ", size);
+    else if (size < 1 << 20)
+        printf("%7.1f KiB", (double)size / 1024);
+    else
+        printf("%7.2f MiB", (double)size / (1 << 20));
+}
+
+static void print_method(const struct census_method *method) {
+    print_name(method->name, false);
+    fputs(" (", stdout);
+    print_name(basename(method->source), false);
+    putchar(')');
+}
+
+static void print_sizes(uint64_t size, uint64_t stored_size, bool packed) {
+    print_size(size);
+    if (packed)
+        print_size(stored_size);
+}
+
+static void print_methods(const struct census_method *methods, size_t count, size_t rows, bool packed) {
+    printf("\n%11s%s  %-7s  METHOD\n", "SIZE", packed ? "     STORED" : "", "STATE");
+    uint64_t size = 0, stored = 0, shown_size = 0, shown_stored = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += methods[i].size;
+        stored += methods[i].stored_size;
+        if (i >= rows)
+            continue;
+        shown_size = size;
+        shown_stored = stored;
+        print_sizes(methods[i].size, methods[i].stored_size, packed);
+        printf("  %-7s  ", methods[i].state);
+        print_method(&methods[i]);
+        putchar('\n');
+    }
+    if (count > rows) {
+        print_sizes(size - shown_size, stored - shown_stored, packed);
+        printf("%11s%zu more; -n 0 lists all\n", "", count - rows);
+    }
+    print_sizes(size, stored, packed);
+    printf("%11stotal\n", "");
+}
+
+static void print_pins(const struct census_method *methods, size_t count) {
+    printf("\n%11s  PINNED METHOD\n", "SIZE");
+    for (size_t i = 0; i < count; i++) {
+        if (!methods[i].pin)
+            continue;
+        print_size(methods[i].size);
+        fputs("  ", stdout);
+        print_method(&methods[i]);
+        printf(": %s\n", pin_reason_text(methods[i].pin));
+    }
+}
+
+static void print_share(struct census_share share, uint64_t file_size, const char *text) {
+    print_size(share.file_size);
+    printf(" %5.1f%%", 100.0 * (double)share.file_size / (double)file_size);
+    print_size(share.memory_size);
+    printf("  %s\n", text);
+}
+
+static int by_file_size(const void *left, const void *right, void *context) {
+    const struct census_share *parts = context;
+    size_t i = *(const size_t *)left, j = *(const size_t *)right;
+    if (parts[i].file_size != parts[j].file_size)
+        return parts[i].file_size > parts[j].file_size ? -1 : 1;
+    return (i > j) - (i < j);
+}
+
+static void print_parts(const struct census *census) {
+    size_t order[CENSUS_PART_COUNT];
+    for (size_t i = 0; i < CENSUS_PART_COUNT; i++)
+        order[i] = i;
+    qsort_r(order, CENSUS_PART_COUNT, sizeof *order, by_file_size, (void *)census->parts);
+    printf("\n%11s %6s%11s  PART\n", "FILE", "", "MAPPED");
+    struct census_share total = {census->file_size, 0};
+    for (size_t i = 0; i < CENSUS_PART_COUNT; i++) {
+        struct census_share share = census->parts[order[i]];
+        total.memory_size += share.memory_size;
+        if (share.file_size || share.memory_size)
+            print_share(share, census->file_size, part_names[order[i]].text);
+    }
+    print_share(total, census->file_size, "total");
+}
+
+static void print_tables(const char *path, const struct census *census, size_t rows) {
+    const struct census_method *methods = BUFFER_ITEMS(&census->methods, struct census_method);
+    size_t count = BUFFER_COUNT(&census->methods, struct census_method), pinned = 0;
+    for (size_t i = 0; i < count; i++)
+        pinned += methods[i].pin != PIN_NONE;
+    print_name(path, false);
+    printf(": %s%s with %zu method%s, %zu pinned\n", census->kind, census->module.method_count ? " module" : "", count,
+           count == 1 ? "" : "s", pinned);
+    print_methods(methods, count, rows ? rows : count, census->packed_raw_size);
+    if (pinned)
+        print_pins(methods, count);
+    print_parts(census);
+}
+
+/* ---- The command ---- */
+
+static int inspect(const char *path, bool json, size_t rows) {
+    struct census census;
+    int status = census_take(path, &census);
+    if (!status && json)
+        print_json(path, &census);
+    else if (!status)
+        print_tables(path, &census, rows);
+    census_free(&census);
+    return status ? report_failure("%s", last_failure()) : finish_output();
+}
+
+int command_inspect(int argc, char **argv) {
+    static const char *const options[] = {"--json", "--help", "-n"};
+    const char *path = NULL;
+    bool json = false, only_files = false;
+    uint64_t rows = DEFAULT_ROWS;
+    for (int i = 1; i < argc; i++) {
+        const char *word = argv[i];
+        if (only_files || word[0] != '-') {
+            if (path)
+                return report_misuse("inspect", "name one file, not both '%s' and '%s'", path, word);
+            path = word;
+        } else if (asks_for_help(word)) {
+            fputs(help, stdout);
+            return finish_output();
+        } else if (!strcmp(word, "--")) {
+            only_files = true;
+        } else if (!strcmp(word, "--json")) {
+            json = true;
+        } else if (word[1] == 'n') {
+            const char *problem = parse_count(word[2] || i + 1 == argc ? word + 2 : argv[++i], &rows);
+            if (problem)
+                return report_misuse("inspect", "-n: %s", problem);
+        } else {
+            return report_unknown("inspect", "option", word, options, COUNT_OF(options), sizeof *options);
+        }
+    }
+    return path ? inspect(path, json, rows) : report_misuse("inspect", "name an object, executable or shared library");
+}

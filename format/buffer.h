@@ -25,7 +25,7 @@ void buffer_free(struct buffer *buffer);
 
 /* A buffer as an array of one type. */
 #define BUFFER_PUSH(buffer, type) ((type *)buffer_extend(buffer, sizeof(type)))
-#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->bytes)
+#define BUFFER_ITEMS(buffer, type) ((type *)(buffer)->bytes)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
 
 #endif

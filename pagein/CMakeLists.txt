@@ -1,0 +1,23 @@
+# All that a page-in can run. tests/pagein checks that it calls nothing outside this list and zlib.
+set(THAW_PAGE_IN_SOURCES
+    area.c armed_call.c bitmap.c body.c cells.c collect.c heap.c linked.c lock.c method.c page_in.c policy.c proc.c
+    reclaim.c scan.c signs.c space.c stacks.c store.c text.c threads.c trampoline.S unwind.c writer.c
+    ../format/expand.c ../format/record.c)
+set(THAW_RUNTIME_SOURCES
+    idle.c lifetime.c method_control.c module.c options.c process.c report.c
+    ../format/buffer.c ../format/error.c ../format/file.c ../format/profile.c ../format/quantity.c)
+
+add_library(thaw-freestanding OBJECT freestanding.c)
+target_compile_options(thaw-freestanding PRIVATE ${THAW_FREESTANDING} -mgeneral-regs-only)
+
+# A program that knows nothing of sanitizers loads this library, so none of it can take them.
+add_library(thaw-page-in OBJECT ${THAW_PAGE_IN_SOURCES})
+target_compile_options(thaw-page-in PRIVATE ${THAW_FREESTANDING} -mgeneral-regs-only)
+
+add_library(thaw-rt SHARED ${THAW_RUNTIME_SOURCES})
+target_compile_options(thaw-rt PRIVATE -fno-sanitize=all -Os)
+target_link_libraries(thaw-rt PRIVATE thaw-page-in thaw-freestanding thaw-private-zlib)
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/libthaw-rt.map)
+target_link_options(thaw-rt PRIVATE -fno-sanitize=all LINKER:--version-script=${version_script}
+    LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic)
+set_target_properties(thaw-rt PROPERTIES SOVERSION 1 LINK_DEPENDS ${version_script})

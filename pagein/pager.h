@@ -86,15 +86,15 @@ struct unwind_range {
 void pager_describe_pinned(struct module *module, uintptr_t address, const struct unwind_range *ranges, size_t count)
     PAGER_API(describe_pinned);
 
-/* Promises that no new call will enter the module from outside, and that nothing follows its methods any more. Calls
- * under way go on. Retiring it again, after running its destructors, starts a new proof. */
-void pager_retire_module(struct module *module) PAGER_API(retire_module);
+/* Promises that no new call will enter the group from outside it; calls under way go on, and it stays callable. One
+ * proof covers the whole group, since a thread may pass from member to member. Cancels any earlier retirement that a
+ * member is part of. */
+void pager_retire_modules(struct module *const *modules, size_t count) PAGER_API(retire_modules);
 
-/* The `user` of a retired module that is proved idle, once per retirement; NULL if there is none. */
+/* The `user` of the first module of a group that is proved idle, once per retirement; NULL if there is none. */
 void *pager_next_idle_module(void) PAGER_API(next_idle_module);
 
-/* Frees a module that is idle or never ran. Its entries stop following other methods, and cells in its data are
- * unlinked. */
+/* Frees a module that is idle or never ran. No cell in its data may still be linked. */
 void pager_destroy_module(struct module *module) PAGER_API(destroy_module);
 
 /* ---- Reclaiming ---- */
@@ -114,6 +114,9 @@ void pager_collect(enum collect_scope scope, const void *frame) PAGER_API(collec
 const char *pager_set_option(const char *name, const char *value) PAGER_API(set_option);
 /* 0 removes the budget. */
 int pager_set_budget(size_t bytes) PAGER_API(set_budget);
+
+/* Where to merge the names of the loaded methods that ran, to be freed by the caller; NULL if nowhere. */
+char *pager_profile_path(void) PAGER_API(profile_path);
 
 /* Tells the pager of a symbol that loaded code imports, which may be a sign of stack switching. */
 void pager_note_import(const char *name) PAGER_API(note_import);
@@ -150,6 +153,7 @@ struct method_info {
     void *replacement; /* where pager_redirect() sends it, or NULL */
     enum method_state state;
     bool held;
+    bool ran;       /* not known of a mapped body, unless a profile is being recorded */
     uintptr_t code; /* of its own body; 0 unless that is in the zone or mapped */
     uint32_t size;
     uint32_t page_ins, evictions;

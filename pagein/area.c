@@ -1,0 +1,109 @@
+#include "pagein/area.h"
+
+enum { WRITABLE_STEP = 256 << 10 };
+
+static size_t granule_of(const struct area *area, uintptr_t address) {
+    return (address - area->span.start) >> area->granule_log2;
+}
+
+static uintptr_t address_of(const struct area *area, size_t granule) {
+    return area->span.start + (granule << area->granule_log2);
+}
+
+static size_t granules_in(const struct area *area, size_t size) {
+    return ((size - 1) >> area->granule_log2) + 1;
+}
+
+void area_init(struct area *area, struct span span, unsigned granule_log2, uint64_t *used) {
+    *area =
+        (struct area){.span = span, .used = used, .granule_log2 = (uint8_t)granule_log2, .writable_end = span.start};
+}
+
+/* Where the free run at `start` ends, looking no further than `end`. Leaves the bitmap above the top untouched. */
+static size_t end_of_run(const struct area *area, size_t start, size_t end) {
+    size_t searched = smaller(end, area->top), next = bitmap_next(area->used, start, searched, true);
+    return next < searched ? next : end;
+}
+
+uintptr_t area_find(struct area *area, size_t size, size_t alignment) {
+    size_t total = granule_of(area, area->span.end), count = granules_in(area, size);
+    size_t class_size = smaller(count, AREA_SIZE_CLASSES);
+    uint32_t *lowest = &area->lowest[class_size - 1];
+    bool passed_a_run = false;
+    for (size_t start = *lowest, end; count <= total; start = end) {
+        if (start < area->top)
+            start = bitmap_next(area->used, start, area->top, false);
+        if (!passed_a_run)
+            *lowest = (uint32_t)start;
+        size_t aligned = granule_of(area, align_up(address_of(area, start), alignment));
+        if (aligned > total - count)
+            break;
+        end = end_of_run(area, start, aligned + count);
+        if (end == aligned + count)
+            return address_of(area, aligned);
+        passed_a_run |= end - start >= class_size;
+    }
+    return 0;
+}
+
+void area_take(struct area *area, uintptr_t address, size_t size) {
+    size_t start = granule_of(area, address), end = start + granules_in(area, size);
+    area->top = (uint32_t)larger(area->top, end);
+    keep_store_order();
+    bitmap_fill(area->used, start, end, true);
+}
+
+static bool page_is_free(const struct area *area, uintptr_t page) {
+    size_t end = granule_of(area, page + PAGE);
+    return end_of_run(area, granule_of(area, page), end) == end;
+}
+
+struct span area_give_back(struct area *area, uintptr_t address, size_t size) {
+    size_t start = granule_of(area, address), end = start + granules_in(area, size);
+    bitmap_fill(area->used, start, end, false);
+    keep_store_order();
+    if (end == area->top)
+        area->top = (uint32_t)bitmap_after_last(area->used, 0, start);
+
+    /* A neighbouring run that is longer than any class is known to every class already. */
+    size_t run = bitmap_after_last(area->used, start - smaller(start, AREA_SIZE_CLASSES), start);
+    size_t length = end_of_run(area, run, run + AREA_SIZE_CLASSES) - run;
+    for (size_t i = 0; i < length; i++)
+        area->lowest[i] = (uint32_t)smaller(area->lowest[i], run);
+
+    struct span pages = {align_down(address, PAGE), align_up(address + size, PAGE)};
+    if (!page_is_free(area, pages.start))
+        pages.start += PAGE;
+    if (pages.start < pages.end && !page_is_free(area, pages.end - PAGE))
+        pages.end -= PAGE;
+    return pages;
+}
+
+bool area_is_used(const struct area *area, uintptr_t address) {
+    return span_holds(area->span, address) && bitmap_test(area->used, granule_of(area, address));
+}
+
+uintptr_t area_allocate_data(struct area *area, size_t size, size_t alignment) {
+    uintptr_t address = area_find(area, size, alignment);
+    if (!address)
+        return 0;
+    if (address + size > area->writable_end) {
+        uintptr_t end = smaller(align_up(address + size, WRITABLE_STEP), area->span.end);
+        if (kernel(mprotect, area->writable_end, end - area->writable_end, PROT_READ | PROT_WRITE))
+            return 0;
+        area->writable_end = end;
+    }
+    area_take(area, address, size);
+    return address;
+}
+
+void area_release_data(struct area *area, uintptr_t address, size_t size) {
+    uintptr_t end = address + size;
+    struct span whole = {align_up(address, PAGE), align_down(end, PAGE)};
+    if (whole.start >= whole.end || !drop_pages(whole))
+        whole = (struct span){end, end};
+    __builtin_memset((void *)address, 0, whole.start - address);
+    __builtin_memset((void *)whole.end, 0, end - whole.end);
+    keep_store_order();
+    drop_pages(area_give_back(area, address, size));
+}

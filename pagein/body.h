@@ -1,0 +1,35 @@
+/*
+ * Bodies into and out of the zone. A block holds, in order: the code with its switch tables, the computed-goto tables,
+ * the FDE, and the owner. Something always follows the code, so a return address after a final call is in the block.
+ * Needs the lock.
+ */
+#ifndef THAW_PAGEIN_BODY_H
+#define THAW_PAGEIN_BODY_H
+
+#include "pagein/store.h"
+
+size_t body_block_size(const struct body_shape *shape);
+
+/* Where the parts lie in a block at `address`, whose bytes are put together at `bytes`. */
+struct body_place body_place_at(const struct body_shape *shape, uintptr_t address, uint8_t *bytes);
+
+/* Writes the body to the lowest room in the zone, and leaves the entry alone. THAW_ELIMIT means that the zone is full,
+ * and THAW_EUNSUPPORTED that code cannot be written. */
+int body_install(struct method *method, const struct tokens *tokens);
+
+/* A block of int3 for pinned code. Fails in the same ways. */
+int body_reserve(struct method *method, size_t size, size_t alignment);
+
+/* Both are for a body that is proved idle, and may decline. */
+bool body_evict(struct method *method);
+void body_move_down(struct method *method);
+
+/* Frees the block of a method that will not be called again. */
+void body_release(struct method *method);
+
+/* Counts the block as gone, without touching the zone. */
+void body_forget(struct method *method);
+
+void body_set_unwanted(struct method *method, bool unwanted);
+
+#endif

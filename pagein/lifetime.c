@@ -1,0 +1,46 @@
+/* Constructors and destructors: the runtime's own, and its part in each linked module's. Page-in needs none of them. */
+#include "pagein/linked.h"
+#include "pagein/lock.h"
+#include "pagein/options.h"
+#include "pagein/report.h"
+#include "pagein/stacks.h"
+
+#include <sys/auxv.h>
+
+/* glibc hands constructors the environment, so a program that defines getenv() is not called before its time. */
+__attribute__((constructor)) static void start_runtime(int argc, char **argv, char **environment) {
+    (void)argc;
+    (void)argv;
+    int saved_errno = errno;
+    stacks_note_first_thread();
+    if (!getauxval(AT_SECURE))
+        options_read_environment(environment);
+    errno = saved_errno;
+}
+
+/* The library is never unloaded, so this runs at exit, after the destructors of all that use it. */
+__attribute__((destructor)) static void end_runtime(void) {
+    report_stats();
+}
+
+static int64_t attach_step(void *header) {
+    linked_apply_options(linked_attach(header));
+    return 0;
+}
+
+void attach_module(struct linked_header *header) {
+    run_locked(attach_step, header);
+}
+
+static int64_t detach_step(void *module) {
+    linked_detach(module);
+    return 0;
+}
+
+void detach_module(struct linked_header *header) {
+    struct module *module = heap_at((heap_ref)header->runtime);
+    if (!module)
+        return;
+    report_profile(module);
+    run_locked(detach_step, module);
+}

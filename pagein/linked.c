@@ -1,0 +1,157 @@
+#include "pagein/linked.h"
+
+#include "pagein/cells.h"
+#include "pagein/method.h"
+#include "pagein/proc.h"
+#include "pagein/text.h"
+
+enum { WINDOW_LOG2 = 16, RESIDENT_BYTES_PER_WINDOW = 512 << 10 };
+
+static const char *file_name(const struct linked_header *header) {
+    const char *path = proc_mapping_name((uintptr_t)header);
+    return path ? path : "a linked module";
+}
+
+void linked_die_of_damage(const struct linked_header *header) {
+    if (!header)
+        die("a compressed method has been overwritten; look for a stray write in the program");
+    die(file_name(header), ": its store of methods is damaged; reinstall it, or build and pack it again");
+}
+
+static void set_mapped_bytes(struct module *module, size_t bytes) {
+    pager.stats.mapped_bytes += bytes - module->mapped_bytes;
+    module->mapped_bytes = bytes;
+}
+
+struct module *linked_attach(struct linked_header *header) {
+    if (header->magic == LINKED_MAGIC && header->version > LINKED_VERSION)
+        die(file_name(header), ": made by a newer Thaw than this libthaw-rt; upgrade the runtime");
+    if (header->runtime)
+        return heap_at((heap_ref)header->runtime);
+    if (header->magic != LINKED_MAGIC || header->checksum != linked_header_checksum(header))
+        die(file_name(header), ": its Thaw header is damaged, or it missed the link step; build it again with thaw-cc");
+
+    linked_forget_unmapped();
+    struct module *module = heap_allocate(sizeof *module);
+    if (!module)
+        die(file_name(header), ": out of memory");
+    *module = (struct module){.table = (struct entry *)linked_span(header, header->table).start,
+                              .method_count = header->table.size / sizeof(struct entry),
+                              .next = pager.linked,
+                              .header = header,
+                              .stored_bytes = header->store.size};
+    keep_store_order();
+    header->runtime = pager.linked = heap_ref_of(module);
+    pager.has_had_modules = true;
+    pager.stats.methods += module->method_count;
+    pager.stats.stored_bytes += module->stored_bytes;
+    set_mapped_bytes(module, header->bodies.size);
+    return module;
+}
+
+void linked_detach(struct module *module) {
+    for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+        method_stop_following(method);
+    if (module->space)
+        module->space->state = SPACE_CLOSING;
+    if (!unlist_module(&pager.linked, module))
+        return;
+    module->next = pager.detached;
+    keep_store_order();
+    pager.detached = heap_ref_of(module);
+}
+
+static bool is_unmapped(const struct module *module) {
+    struct linked_header now;
+    long count = proc_read_memory(&now, (uintptr_t)module->header, sizeof now);
+    if (count != sizeof now)
+        return count >= 0 || count == -EFAULT;
+    return now.magic != LINKED_MAGIC || now.runtime != heap_ref_of(module);
+}
+
+void linked_forget_unmapped(void) {
+    for (struct module *module = heap_at(pager.detached), *next; module; module = next) {
+        next = heap_at(module->next);
+        if (!is_unmapped(module))
+            continue;
+        unlist_module(&pager.detached, module);
+        methods_forget(module);
+        if (module->space)
+            space_forget(module->space);
+        pager.stats.methods -= module->method_count;
+        pager.stats.stored_bytes -= module->stored_bytes;
+        set_mapped_bytes(module, 0);
+        heap_release(module, sizeof *module);
+    }
+}
+
+uintptr_t linked_stub(const struct module *module, const struct entry *entry) {
+    const struct method *method = method_of_entry(entry);
+    return method ? method->stub : (uintptr_t)module->table + (uintptr_t)(intptr_t)linked_arg_stub(entry->arg);
+}
+
+void linked_apply_options(struct module *module) {
+    if (!is_evicting() && !pager.options.profile)
+        return;
+    for (struct entry *entry = module->table; entry < module->table + module->method_count; entry++) {
+        struct method *method = method_of_entry(entry);
+        if (!method)
+            __atomic_store_n(&entry->target, armed_target(linked_stub(module, entry)), __ATOMIC_RELAXED);
+        else if (!method->block)
+            method_arm(method);
+    }
+    if (is_evicting()) {
+        set_mapped_bytes(module, 0);
+        linked_drop_file_pages(module, false);
+    }
+}
+
+struct module *linked_module_with_stub(uintptr_t stub) {
+    for (struct module *module = heap_at(pager.linked); module; module = heap_at(module->next)) {
+        struct span stubs = linked_span(module->header, module->header->stubs);
+        if (span_holds(stubs, stub) && stubs.end - stub >= STUB_JUMP_SIZE)
+            return module;
+    }
+    return NULL;
+}
+
+struct method *linked_method(struct module *module, struct entry *entry) {
+    struct method *method = method_of_entry(entry);
+    if (method)
+        return method;
+    struct record_ref record = {.place = linked_arg_record(entry->arg),
+                                .kind = linked_arg_is_packed(entry->arg) ? RECORD_PACKED : RECORD_MAPPED};
+    return method_create(module, (uint32_t)(entry - module->table), linked_stub(module, entry), record);
+}
+
+int linked_open_space(struct module *module) {
+    const struct linked_header *header = module->header;
+    struct space_plan plan = {.unwind = (uint8_t *)linked_span(header, header->unwind).start,
+                              .reserve = (uint8_t *)linked_span(header, header->reserve).start,
+                              .reserve_size = header->reserve.size,
+                              .zone_size = header->zone_size};
+    int status = space_open(&plan, &module->space);
+    if (!status && linked_module_with_stub(linked_span(header, header->stubs).start) != module)
+        module->space->state = SPACE_CLOSING; /* first needed after its last destructor */
+    return status;
+}
+
+void linked_note_read(struct module *module, uintptr_t address) {
+    uint64_t window = UINT64_C(1) << (address >> WINDOW_LOG2) % 64;
+    module->window_count += !(module->touched_windows & window);
+    module->touched_windows |= window;
+}
+
+void linked_drop_file_pages(struct module *module, bool only_if_many) {
+    size_t allowed = 1 + (module->space ? module->space->used_bytes / RESIDENT_BYTES_PER_WINDOW : 0);
+    if (only_if_many && module->window_count <= smaller(allowed, 32))
+        return;
+    const struct linked_header *header = module->header;
+    struct span store = linked_span(header, header->store), facts = linked_span(header, header->facts);
+    /* The next page-in needs the dictionary again. */
+    drop_pages((struct span){store.start + (only_if_many ? header->dictionary_size : 0), align_up(facts.end, PAGE)});
+    if (!only_if_many || is_evicting())
+        drop_pages(linked_span(header, header->bodies));
+    module->touched_windows = 0;
+    module->window_count = 0;
+}

@@ -1,0 +1,27 @@
+/*
+ * The way into the pager. All of its work is done with every signal blocked (a handler may need a page-in), under one
+ * lock, on a private stack (the caller's may be tiny, and must not be littered with bodies' addresses), and with the
+ * vector registers saved.
+ *
+ * fork() does not wait for the lock, and _Fork() runs no handlers. So the lock lies in a page that a child finds
+ * zeroed, and the pager orders its stores so that any prefix of them leaks at worst.
+ */
+#ifndef THAW_PAGEIN_LOCK_H
+#define THAW_PAGEIN_LOCK_H
+
+#include "pagein/kernel.h"
+
+/* One piece of work under the lock. Returns 0 when the job is done, or else the nanoseconds to wait, with the lock
+ * released and signals still blocked, before it is called again. */
+typedef int64_t job_step(void *job);
+
+/* Touches no vector register outside `step`, and leaves errno alone. */
+void run_locked(job_step *step, void *job);
+
+/* Ends the waits of all jobs early. Needs the lock. */
+void wake_waiting_jobs(void);
+
+/* The private stack, which no scan should take for the program's. */
+struct span private_stack_span(void);
+
+#endif

@@ -1,0 +1,291 @@
+/* The life of a loaded module, as pager.h offers it: create, define, retire, destroy. */
+#include "pagein/body.h"
+#include "pagein/lock.h"
+#include "pagein/method.h"
+#include "pagein/writer.h"
+
+#include <thaw/thaw.h>
+
+/* The arguments and the result of each function here, on their way to the locked step. */
+struct job {
+    struct module *module;
+    const void *input;
+    size_t size, alignment, count;
+    uintptr_t address;
+    uint32_t index;
+    void *result;
+    int status;
+};
+
+static int run(job_step *step, struct job *job) {
+    run_locked(step, job);
+    return job->status;
+}
+
+static int64_t create_space(void *argument) {
+    struct job *job = argument;
+    job->status = space_open(job->input, (struct space **)&job->result);
+    return 0;
+}
+
+int pager_create_space(const struct space_plan *plan, struct space **out) {
+    struct job job = {.input = plan};
+    if (!run(create_space, &job))
+        *out = job.result;
+    return job.status;
+}
+
+/* ---- Retiring ---- */
+
+static void dissolve_group(const struct module *member) {
+    struct module *leader = heap_at(member->leader);
+    if (leader && !unlist_module(&pager.idle, leader))
+        unlist_module(&pager.retired, leader);
+    for (struct module *module = leader; module; module = heap_at(module->next_in_group)) {
+        module->leader = 0;
+        pager.stats.retired_modules--;
+    }
+}
+
+static int64_t retire_modules(void *argument) {
+    const struct job *job = argument;
+    struct module *const *modules = job->input, *leader = modules[0];
+    for (size_t i = 0; i < job->count; i++)
+        dissolve_group(modules[i]);
+    for (size_t i = 0; i < job->count; i++) {
+        modules[i]->leader = heap_ref_of(leader);
+        modules[i]->next_in_group = i + 1 < job->count ? heap_ref_of(modules[i + 1]) : 0;
+    }
+    leader->proof_epoch = pager.epoch + 1;
+    leader->next = pager.retired;
+    keep_store_order();
+    pager.retired = heap_ref_of(leader);
+    pager.stats.retired_modules += job->count;
+    return 0;
+}
+
+void pager_retire_modules(struct module *const *modules, size_t count) {
+    if (count)
+        run(retire_modules, &(struct job){.input = modules, .count = count});
+}
+
+static int64_t next_idle_module(void *argument) {
+    struct job *job = argument;
+    const struct module *leader = heap_at(pager.idle);
+    if (leader) {
+        job->result = leader->user;
+        dissolve_group(leader);
+    }
+    return 0;
+}
+
+void *pager_next_idle_module(void) {
+    struct job job = {0};
+    if (__atomic_load_n(&pager.idle, __ATOMIC_RELAXED))
+        run(next_idle_module, &job);
+    return job.result;
+}
+
+/* ---- Creating and destroying ---- */
+
+uint8_t *pager_module_part(const struct module *module, enum module_part part) {
+    return (uint8_t *)module->space->parts[part].span.start + module->parts[part].offset;
+}
+
+static void release_part(struct module *module, enum module_part part) {
+    struct area *area = &module->space->parts[part];
+    uintptr_t address = (uintptr_t)pager_module_part(module, part);
+    size_t size = module->parts[part].size;
+    if (size && part == PART_DATA)
+        area_release_data(area, address, size);
+    else if (size)
+        drop_pages(area_give_back(area, address, size));
+}
+
+static int64_t destroy_module(void *argument) {
+    struct module *module = ((struct job *)argument)->module;
+    dissolve_group(module);
+    for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+        body_release(method);
+    methods_forget(module);
+    module->space->has_freed_code = true;
+    zone_tidy(module->space);
+    for (enum module_part part = 0; part < PART_COUNT; part++)
+        release_part(module, part);
+    pager.stats.methods -= module->method_count;
+    pager.stats.stored_bytes -= module->dictionary_size;
+    heap_release(heap_at(module->dictionary), module->dictionary_size);
+    heap_release(module, sizeof *module);
+    return 0;
+}
+
+void pager_destroy_module(struct module *module) {
+    run(destroy_module, &(struct job){.module = module});
+}
+
+static bool reserve_part(struct module *module, enum module_part part, size_t size, size_t alignment) {
+    struct area *area = &module->space->parts[part];
+    if (!size)
+        return true;
+    if (size > area->span.end - area->span.start || alignment > area->span.end - area->span.start)
+        return false;
+    alignment = larger(alignment, 1);
+    uintptr_t address =
+        part == PART_DATA ? area_allocate_data(area, size, alignment) : area_find(area, size, alignment);
+    if (!address)
+        return false;
+    area_take(area, address, size);
+    module->parts[part].offset = (uint32_t)(address - area->span.start);
+    module->parts[part].size = (uint32_t)size;
+    return true;
+}
+
+static int64_t create_module(void *argument) {
+    struct job *job = argument;
+    const struct module_plan *plan = job->input;
+    struct module *module = job->module = heap_allocate(sizeof *module);
+    job->status = THAW_ENOMEM;
+    if (!module)
+        return 0;
+    *module = (struct module){
+        .space = job->result, .method_count = plan->method_count, .hooks = plan->hooks, .user = plan->user};
+    pager.has_had_modules = true;
+    pager.stats.methods += module->method_count;
+    for (enum module_part part = 0; part < PART_COUNT; part++)
+        if (!reserve_part(module, part, plan->parts[part].size, plan->parts[part].alignment))
+            return destroy_module(job);
+    module->table = (struct entry *)pager_module_part(module, PART_DATA);
+    job->status = 0;
+    return 0;
+}
+
+int pager_create_module(struct space *space, const struct module_plan *plan, struct module **out) {
+    struct job job = {.input = plan, .result = space};
+    if (!run(create_module, &job))
+        *out = job.module;
+    return job.status;
+}
+
+/* ---- Filling ---- */
+
+static int64_t write_bytes(void *argument) {
+    struct job *job = argument;
+    const struct space *space = job->module->space;
+    bool written = span_holds(space->parts[PART_CONSTANTS].span, job->address)
+                       ? writer_write(job->address, job->input, job->size, PROT_READ)
+                       : space_write_code(space, job->address, job->input, job->size);
+    job->status = written ? 0 : THAW_EUNSUPPORTED;
+    return 0;
+}
+
+int pager_write(struct module *module, uintptr_t to, const void *bytes, size_t size) {
+    return size ? run(write_bytes, &(struct job){.module = module, .address = to, .input = bytes, .size = size}) : 0;
+}
+
+static int64_t set_dictionary(void *argument) {
+    struct job *job = argument;
+    void *copy = heap_allocate(job->size);
+    job->status = copy ? 0 : THAW_ENOMEM;
+    if (copy) {
+        job->module->dictionary = heap_ref_of(__builtin_memcpy(copy, job->input, job->size));
+        job->module->dictionary_size = (uint32_t)job->size;
+        pager.stats.stored_bytes += job->size;
+    }
+    return 0;
+}
+
+int pager_set_dictionary(struct module *module, struct dictionary dictionary) {
+    return run(set_dictionary, &(struct job){.module = module, .input = dictionary.bytes, .size = dictionary.size});
+}
+
+bool pager_starts_evicted(size_t code_size) {
+    size_t budget = pager.stats.budget_bytes;
+    return pager.options.stress || (budget && pager.stats.resident_bytes + code_size > budget);
+}
+
+static int keep_body(struct method *method, const struct body_view *body, bool evicted) {
+    struct tokens tokens;
+    int status = store_encode(body, (uintptr_t)module_of(method)->table, &tokens);
+    if (status)
+        return status;
+    method->code_size = body->shape.code_size;
+    method->block_size = (uint32_t)body_block_size(&body->shape);
+    if (evicted || (status = body_install(method, &tokens)) == THAW_ELIMIT)
+        return store_keep_tokens(method, &tokens) ? 0 : THAW_ENOMEM;
+    if (status)
+        return status;
+    struct body_view resident = *body;
+    resident.place = body_place_at(&body->shape, block_of(method).start, (uint8_t *)block_of(method).start);
+    return store_keep_sites(method, &resident) ? 0 : THAW_ENOMEM;
+}
+
+/* Does some methods in each step, so that a large module does not stall other threads' page-ins or the signals. */
+static int64_t define_methods(void *argument) {
+    enum { BATCH = 256 };
+    struct job *job = argument;
+    struct module *module = job->module;
+    for (size_t end = smaller(job->index + BATCH, module->method_count); !job->status && job->index < end;
+         job->index++) {
+        const struct method_plan *plan = (const struct method_plan *)job->input + job->index;
+        /* Armed even if resident, so that the pager learns which methods run. */
+        module->table[job->index].target = armed_target(plan->stub);
+        struct method *method = method_create(module, job->index, plan->stub, (struct record_ref){0});
+        if (!method)
+            job->status = THAW_ENOMEM;
+        else if (plan->body.shape.code_size)
+            job->status = keep_body(method, &plan->body, pager_starts_evicted(job->size));
+        if (method && method->block)
+            job->size -= method->block_size;
+    }
+    if (job->index == module->method_count && job->count > 4 * PAGE)
+        for (enum scratch_use use = 0; use < SCRATCH_USE_COUNT; use++)
+            scratch_drop(use, 0);
+    return 0;
+}
+
+int pager_define_methods(struct module *module, const struct method_plan *plans) {
+    struct job job = {.module = module, .input = plans};
+    for (size_t i = 0; i < module->method_count; i++)
+        job.size += plans[i].body.shape.code_size ? body_block_size(&plans[i].body.shape) : 0;
+    job.count = job.size;
+    while (!job.status && job.index < module->method_count)
+        run(define_methods, &job);
+    return job.status;
+}
+
+static int64_t place_pinned(void *argument) {
+    struct job *job = argument;
+    struct method *method = method_create(job->module, job->index, 0, (struct record_ref){0});
+    /* The unwind table has one slot for each granule. */
+    job->status =
+        method
+            ? body_reserve(method, larger(job->size, job->count * ZONE_GRANULE - smaller(job->count, 1) * OWNER_SIZE),
+                           job->alignment)
+            : THAW_ENOMEM;
+    if (!job->status) {
+        method->code_size = (uint32_t)job->size;
+        job->address = block_of(method).start;
+    }
+    return 0;
+}
+
+int pager_place_pinned(struct module *module, uint32_t index, size_t size, size_t alignment, size_t fde_count,
+                       uintptr_t *address) {
+    struct job job = {.module = module, .index = index, .size = size, .alignment = alignment, .count = fde_count};
+    if (size > INT32_MAX || alignment > INT32_MAX)
+        return THAW_ELIMIT;
+    if (!run(place_pinned, &job))
+        *address = job.address;
+    return job.status;
+}
+
+static int64_t describe_pinned(void *argument) {
+    const struct job *job = argument;
+    struct space *space = job->module->space;
+    unwind_describe(&space->unwind, block_of(method_in_zone(space, job->address)), job->input, job->count);
+    return 0;
+}
+
+void pager_describe_pinned(struct module *module, uintptr_t address, const struct unwind_range *ranges, size_t count) {
+    run(describe_pinned, &(struct job){.module = module, .address = address, .input = ranges, .count = count});
+}

@@ -1,0 +1,180 @@
+#include "pagein/policy.h"
+
+#include "pagein/cells.h"
+#include "pagein/method.h"
+
+/*
+ * Thrashing is spending too much of the time on bringing back what was evicted. That time runs up a debt, which wall
+ * time pays off at 1/REPAYMENT of its rate. A body that was away for long is cheap here: its program is moving between
+ * phases, and no modest growth would have kept it.
+ */
+enum {
+    TICKS_PER_BUDGET = 8,
+    REPAYMENT = 5,
+    DEBT_LIMIT = 20 * MILLISECOND,
+    TURNOVERS = 4, /* times that the budget must have been brought back, so that one slow moment is no thrashing */
+    LONG_AWAY = 3, /* budgets' worth of page-ins */
+    LONG_AWAY_DISCOUNT = 3,
+};
+
+static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
+
+static struct {
+    int64_t debt, settled;
+    uint64_t returned_bytes; /* since there was last no debt */
+    bool is_backing_off;
+} thrashing;
+
+static size_t limit(void) {
+    return pager.stats.budget_bytes + pager.stats.excess_bytes;
+}
+
+static size_t low_water_of(size_t bytes) {
+    return larger(bytes - bytes / TICKS_PER_BUDGET, 1);
+}
+
+size_t policy_low_water(void) {
+    return low_water_of(pager.stats.budget_bytes);
+}
+
+void policy_set_budget(size_t bytes) {
+    pager.stats.budget_bytes = bytes;
+    pager.stats.excess_bytes = next_attempt = 0;
+    thrashing.debt = 0;
+    thrashing.returned_bytes = 0;
+}
+
+/* ---- Ticks ---- */
+
+void policy_arm_all(void) {
+    struct method *method;
+    FOR_EACH_OPEN_SPACE (space)
+        FOR_EACH_RESIDENT_METHOD (method, space)
+            method_arm(method);
+}
+
+static void tick(void) {
+    struct method *method;
+    FOR_EACH_OPEN_SPACE (space)
+        FOR_EACH_RESIDENT_METHOD (method, space) {
+            method->history = (uint8_t)(method->history >> 1 | method->was_called << 7);
+            method->was_called = false;
+            method_arm(method);
+        }
+    last_tick = paged_in_bytes;
+}
+
+bool policy_on_idle_tick(struct goal *goal) {
+    bool any_idle = false;
+    struct method *method;
+    FOR_EACH_OPEN_SPACE (space)
+        FOR_EACH_RESIDENT_METHOD (method, space) {
+            method->idle_ticks += method->idle_ticks <= IDLE_TICKS;
+            method_arm(method);
+            any_idle |= method->idle_ticks > IDLE_TICKS && is_unreachable(method);
+        }
+    *goal = (struct goal){.target_bytes = SIZE_MAX, .idle_bodies = true, .unwanted_bodies = true};
+    return any_idle || pager.unwanted_bytes || pager.retired;
+}
+
+/* ---- Backing off ---- */
+
+static void settle_debt(void) {
+    int64_t now = read_clock(CLOCK_MONOTONIC);
+    thrashing.debt -= (int64_t)smaller((uint64_t)thrashing.debt, (uint64_t)(now - thrashing.settled) / REPAYMENT);
+    thrashing.settled = now;
+    if (!thrashing.debt)
+        thrashing.returned_bytes = 0;
+}
+
+/* Once begun it lasts until the debt is paid, which takes a working set that fits. */
+static bool backs_off(size_t size) {
+    settle_debt();
+    bool begins = thrashing.debt > DEBT_LIMIT && thrashing.returned_bytes > TURNOVERS * limit();
+    pager.stats.back_offs += begins && !thrashing.is_backing_off;
+    thrashing.is_backing_off = begins || (thrashing.is_backing_off && thrashing.debt);
+    if (thrashing.is_backing_off)
+        pager.stats.excess_bytes = pager.stats.resident_bytes + size - pager.stats.budget_bytes;
+    return thrashing.is_backing_off;
+}
+
+bool policy_times_page_in(const struct method *method) {
+    return pager.stats.budget_bytes && method->evictions && !pager.options.stress;
+}
+
+void policy_note_page_in(const struct method *method, int64_t cost) {
+    paged_in_bytes += method->block_size;
+    if (!policy_times_page_in(method))
+        return;
+    uint64_t away = (uint64_t)((uint32_t)(paged_in_bytes / ZONE_GRANULE) - method->evicted_at) * ZONE_GRANULE;
+    settle_debt();
+    thrashing.debt += away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost;
+    thrashing.debt = (int64_t)smaller((uint64_t)thrashing.debt, 2 * DEBT_LIMIT);
+    thrashing.returned_bytes += method->block_size;
+}
+
+void policy_note_eviction(struct method *method) {
+    method->evicted_at = (uint32_t)(paged_in_bytes / ZONE_GRANULE);
+}
+
+/* ---- Goals ---- */
+
+static struct goal aim_at_everything(void) {
+    policy_arm_all();
+    return (struct goal){.unwanted_bodies = true};
+}
+
+static struct goal aim_at_budget(size_t size) {
+    tick();
+    size_t target = low_water_of(limit());
+    return (struct goal){
+        .for_budget = true, .target_bytes = larger(target - smaller(target, size), 1), .unwanted_bodies = true};
+}
+
+bool policy_before_page_in(const struct method *method, size_t size, struct goal *goal) {
+    if (pager.options.stress && ++page_ins_since_stress >= pager.options.stress) {
+        page_ins_since_stress = 0;
+        *goal = aim_at_everything();
+        return true;
+    }
+    if (!pager.stats.budget_bytes)
+        return false;
+    if (pager.stats.resident_bytes + size <= limit() || paged_in_bytes + size < next_attempt) {
+        /* So that the first collection can already tell hot from cold. */
+        if (paged_in_bytes - last_tick > 2 * limit() / TICKS_PER_BUDGET && pager.stats.resident_bytes > limit() / 2 &&
+            !pager.stats.evictions)
+            tick();
+        return false;
+    }
+    if (method->evictions && backs_off(size))
+        return false;
+    *goal = aim_at_budget(size);
+    return true;
+}
+
+bool policy_on_request(enum collect_scope scope, struct goal *goal) {
+    if (scope == COLLECT_ALL) {
+        *goal = aim_at_everything();
+        return true;
+    }
+    if (scope == COLLECT_DUE && pager.stats.budget_bytes && pager.stats.resident_bytes > limit()) {
+        *goal = aim_at_budget(0);
+        return true;
+    }
+    /* Finding unwanted bodies takes a walk of the zones, which a stream of replacements should not pay for each. */
+    bool unwanted = pager.unwanted_bytes > (scope == COLLECT_DUE ? 0 : pager.stats.resident_bytes / 16);
+    *goal = (struct goal){.target_bytes = SIZE_MAX, .unwanted_bodies = unwanted};
+    return unwanted || pager.retired;
+}
+
+void policy_note_collection(struct goal goal) {
+    size_t resident = pager.stats.resident_bytes, budget = pager.stats.budget_bytes;
+    if (!goal.for_budget && goal.target_bytes)
+        return;
+    /* If what is active or kept fills the budget, trying again at once would only fail again. */
+    next_attempt = paged_in_bytes + limit() / (2 * TICKS_PER_BUDGET);
+    if (resident < low_water_of(limit()))
+        next_attempt = 0;
+    size_t needed = resident + resident / (TICKS_PER_BUDGET - 1);
+    pager.stats.excess_bytes = smaller(pager.stats.excess_bytes, needed - smaller(needed, budget + ZONE_GRANULE));
+}

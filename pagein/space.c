@@ -1,0 +1,236 @@
+#include "pagein/space.h"
+
+#include "pagein/trampoline.h"
+#include "pagein/writer.h"
+
+#include <thaw/thaw.h>
+
+enum { PART_GRANULE_LOG2 = 4, ZONE_GRANULE_LOG2 = 6 };
+_Static_assert(1 << ZONE_GRANULE_LOG2 == ZONE_GRANULE, "one granule");
+
+struct space *spaces;
+
+/* A scan asks space_of() about every word that it reads. This filter of address ranges turns most of them away. */
+enum { FILTER_BITS = 4096, FILTER_RANGE_LOG2 = 22 };
+static uint64_t filter[FILTER_BITS / 64];
+
+static size_t filter_bit(uintptr_t address) {
+    return (address >> FILTER_RANGE_LOG2) % FILTER_BITS;
+}
+
+static struct span code_span(const struct space *space) {
+    return (struct span){space->parts[PART_STUBS].span.start, space->zone.span.end};
+}
+
+static void add_to_filter(struct span span) {
+    for (uintptr_t at = align_down(span.start, 1 << FILTER_RANGE_LOG2); at < span.end; at += 1 << FILTER_RANGE_LOG2)
+        bitmap_fill(filter, filter_bit(at), filter_bit(at) + 1, true);
+}
+
+struct fde {
+    uint32_t length, cie;
+    int32_t start;
+    uint32_t range;
+    uint8_t instructions[4];
+};
+
+/* The zone's first block. The stubs lie just below it, so one FDE covers them and the thunk. */
+struct preamble {
+    uint8_t jump[8];
+    void (*trampoline)(void);
+    uint8_t cie[24];
+    struct fde stubs_fde, empty_fde;
+    uint8_t padding[44];
+    heap_ref no_owner;
+};
+_Static_assert(sizeof(struct preamble) == 2 * ZONE_GRANULE, "whole granules");
+
+static struct fde fde_at(size_t offset, intptr_t start, size_t range) {
+    return (struct fde){.length = sizeof(struct fde) - 4,
+                        .cie = (uint32_t)(offset + offsetof(struct fde, cie) - offsetof(struct preamble, cie)),
+                        .start = (int32_t)(start - (intptr_t)(offset + offsetof(struct fde, start))),
+                        .range = (uint32_t)range};
+}
+
+static bool install_preamble(struct space *space) {
+    uintptr_t stubs = space->parts[PART_STUBS].span.start, zone = space->zone.span.start;
+    struct preamble preamble = {
+        .jump = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc},
+        .trampoline = trampoline,
+        /* "zR" with PC-relative pointers: the frame of a function that has pushed nothing. */
+        .cie = {20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1},
+        .stubs_fde =
+            fde_at(offsetof(struct preamble, stubs_fde), (intptr_t)(stubs - zone), zone - stubs + sizeof preamble.jump),
+        .empty_fde = fde_at(offsetof(struct preamble, empty_fde), 0, 0)};
+    struct unwind_range range = {stubs, zone + offsetof(struct preamble, stubs_fde)};
+    return zone_install(space, (struct span){zone, zone + sizeof preamble}, &preamble, &range, 1);
+}
+
+static bool map_span(struct span span, int protection) {
+    return span.start == span.end || map_pages(span.start, span.end - span.start, protection);
+}
+
+static bool map_areas(struct space *space, const struct space_plan *plan) {
+    uintptr_t start = (uintptr_t)plan->reserve, end = start + plan->reserve_size;
+    size_t shared = plan->reserve_size - plan->zone_size;
+    struct span zone = {end - plan->zone_size, end}, parts[PART_COUNT];
+    parts[PART_STUBS] = (struct span){zone.start - align_down(shared / 16, PAGE), zone.start};
+    parts[PART_CONSTANTS] = (struct span){zone.start - align_down(shared / 4, PAGE), parts[PART_STUBS].start};
+    parts[PART_DATA] = (struct span){start, parts[PART_CONSTANTS].start};
+    if (!map_span(parts[PART_DATA], PROT_NONE) || !map_span(parts[PART_CONSTANTS], PROT_READ) ||
+        !map_span((struct span){parts[PART_STUBS].start, end}, CODE_PROTECTION))
+        return false;
+    kernel(madvise, start, plan->reserve_size, MADV_NOHUGEPAGE);
+
+    size_t zone_bitmap = area_bitmap_size(plan->zone_size, ZONE_GRANULE_LOG2);
+    size_t size = 2 * zone_bitmap + area_bitmap_size(shared, PART_GRANULE_LOG2);
+    uintptr_t bitmap = map_pages(0, size, PROT_READ | PROT_WRITE);
+    if (!bitmap)
+        return false;
+    kernel(madvise, bitmap, size, MADV_NOHUGEPAGE);
+    space->bitmaps = (struct span){bitmap, bitmap + size};
+    area_init(&space->zone, zone, ZONE_GRANULE_LOG2, (uint64_t *)bitmap);
+    space->block_ends = (uint64_t *)(bitmap + zone_bitmap);
+    bitmap += 2 * zone_bitmap;
+    for (size_t i = 0; i < PART_COUNT; i++) {
+        area_init(&space->parts[i], parts[i], PART_GRANULE_LOG2, (uint64_t *)bitmap);
+        bitmap += area_bitmap_size(parts[i].end - parts[i].start, PART_GRANULE_LOG2);
+    }
+    return true;
+}
+
+static struct space *unused_space(void) {
+    for (struct space *space = spaces; space; space = space->next)
+        if (space->state == SPACE_UNUSED)
+            return space;
+    struct space *space = heap_allocate(sizeof *space);
+    if (space) {
+        space->next = spaces;
+        __atomic_store_n(&spaces, space, __ATOMIC_RELEASE); /* pairs with space_of() */
+    }
+    return space;
+}
+
+int space_open(const struct space_plan *plan, struct space **out) {
+    struct space *space = unused_space();
+    if (!space || !map_areas(space, plan))
+        return THAW_ENOMEM;
+    uintptr_t zone = space->zone.span.start;
+    space->has_freed_code = false;
+    space->used_bytes = 0;
+    space->to_drop = (struct span){0};
+    int status = 0;
+    if (!unwind_init(&space->unwind, plan->unwind, zone, zone + offsetof(struct preamble, empty_fde)))
+        status = THAW_EFORMAT;
+    else if (!install_preamble(space))
+        status = THAW_EUNSUPPORTED;
+    if (status) {
+        space_forget(space);
+        return status;
+    }
+    add_to_filter(code_span(space));
+    __atomic_store_n(&space->state, SPACE_OPEN, __ATOMIC_RELEASE); /* pairs with space_of() */
+    *out = space;
+    return 0;
+}
+
+void space_forget(struct space *space) {
+    space->state = SPACE_UNUSED;
+    kernel(munmap, space->bitmaps.start, space->bitmaps.end - space->bitmaps.start);
+}
+
+struct space *space_of(uintptr_t address) {
+    if (!bitmap_test(filter, filter_bit(address)))
+        return NULL;
+    for (struct space *space = __atomic_load_n(&spaces, __ATOMIC_ACQUIRE); space; space = space->next)
+        if (__atomic_load_n(&space->state, __ATOMIC_ACQUIRE) == SPACE_OPEN && span_holds(code_span(space), address))
+            return space;
+    return NULL;
+}
+
+uintptr_t pager_space_thunk(const struct space *space) {
+    return space->zone.span.start + offsetof(struct preamble, jump);
+}
+
+uintptr_t pager_space_zone(const struct space *space) {
+    return space->zone.span.start + sizeof(struct preamble);
+}
+
+bool space_write_code(const struct space *space, uintptr_t to, const void *bytes, size_t size) {
+    if (!writer_write(to, bytes, size, CODE_PROTECTION))
+        return false;
+    if (space->has_freed_code)
+        writer_sync_cores();
+    return true;
+}
+
+/* ---- Blocks of the zone ---- */
+
+static size_t granule_of(const struct space *space, uintptr_t address) {
+    return (address - space->zone.span.start) / ZONE_GRANULE;
+}
+
+static void mark_end(struct space *space, struct span block, bool value) {
+    size_t end = granule_of(space, block.end);
+    bitmap_fill(space->block_ends, end - 1, end, value);
+}
+
+static void drop_pending_pages(struct space *space) {
+    struct span pages = space->to_drop;
+    space->to_drop.end = 0;
+    drop_pages(pages);
+}
+
+bool zone_install(struct space *space, struct span block, const void *bytes, const struct unwind_range *ranges,
+                  size_t count) {
+    drop_pending_pages(space);
+    if (!space_write_code(space, block.start, bytes, block.end - block.start))
+        return false;
+    area_take(&space->zone, block.start, block.end - block.start);
+    space->used_bytes += block.end - block.start;
+    unwind_describe(&space->unwind, block, ranges, count);
+    mark_end(space, block, true);
+    return true;
+}
+
+static void fill_with_int3(struct span block) {
+    size_t size = block.end - block.start;
+    void *bytes = scratch_get(SCRATCH_BYTES, size);
+    if (bytes)
+        writer_write(block.start, __builtin_memset(bytes, 0xcc, size), size, CODE_PROTECTION);
+}
+
+void zone_free(struct space *space, struct span block, bool poison) {
+    space->has_freed_code = true;
+    mark_end(space, block, false);
+    unwind_describe(&space->unwind, block, NULL, 0);
+    space->used_bytes -= block.end - block.start;
+    struct span pages = area_give_back(&space->zone, block.start, block.end - block.start);
+    if (poison) {
+        fill_with_int3(block);
+    } else if (pages.start < pages.end && pages.end == space->to_drop.start && space->to_drop.end) {
+        space->to_drop.start = pages.start; /* a collection frees downwards, so one system call serves a whole run */
+    } else if (pages.start < pages.end) {
+        drop_pending_pages(space);
+        space->to_drop.start = pages.start;
+        keep_store_order();
+        space->to_drop.end = pages.end;
+    }
+}
+
+void zone_tidy(struct space *space) {
+    drop_pending_pages(space);
+    unwind_shrink(&space->unwind, zone_top(space));
+}
+
+heap_ref zone_owner(const struct space *space, uintptr_t address) {
+    if (!area_is_used(&space->zone, address))
+        return 0;
+    size_t top = space->zone.top, last = bitmap_next(space->block_ends, granule_of(space, address), top, true);
+    return last < top ? load32((const void *)(space->zone.span.start + (last + 1) * ZONE_GRANULE - OWNER_SIZE)) : 0;
+}
+
+uintptr_t zone_previous_end(const struct space *space, uintptr_t limit) {
+    size_t end = bitmap_after_last(space->block_ends, 0, granule_of(space, limit));
+    return end ? space->zone.span.start + end * ZONE_GRANULE : 0;
+}

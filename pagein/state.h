@@ -1,0 +1,152 @@
+/*
+ * What the pager knows of methods and modules. All of it is guarded by the lock of lock.h.
+ *
+ *   evicted ──call──▶ resident ──tick──▶ armed ──proof──▶ evicted
+ *                         ▲────call────────┘
+ *
+ * A body is *unreachable* while its method is armed or redirected: no new activation can begin without the lock.
+ * Time is counted in epochs. An unreachable body is idle once every thread has been checked in its `proof_epoch` or
+ * later; becoming unreachable, and being seen by a check, both set that to the next epoch.
+ */
+#ifndef THAW_PAGEIN_STATE_H
+#define THAW_PAGEIN_STATE_H
+
+#include "pagein/space.h"
+
+enum record_kind {
+    RECORD_NONE,     /* pinned code, or a method that is only declared */
+    RECORD_MAPPED,   /* `place` is in the linked module's store */
+    RECORD_PACKED,   /* likewise */
+    RECORD_RESIDENT, /* `place` is in the heap, and describes the body in the zone, which is the only copy */
+    RECORD_STASHED,  /* `place` is in the heap, and holds a packed record */
+    RECORD_BORROWED, /* `place` is the method whose record this one shares */
+};
+
+/* One word, so that it changes with one store. */
+struct record_ref {
+    _Alignas(8) uint32_t place;
+    uint32_t size : 29, kind : 3;
+};
+
+struct method {
+    uintptr_t stub; /* 0 for pinned code */
+    uint64_t proof_epoch;
+    struct record_ref record;
+    void *tag;
+    heap_ref module, next;
+    heap_ref cells;    /* those that follow its entry */
+    heap_ref redirect; /* its own entry as a cell, while it is redirected */
+    uint32_t index;
+    uint32_t block, block_size; /* its body in the zone; an offset, so that no scan takes it for an activation */
+    uint32_t code_size;
+    uint32_t page_ins, evictions;
+    uint32_t evicted_at; /* on the policy's clock */
+    uint16_t holds;
+    uint8_t history;        /* a bit for each recent tick, the latest highest: whether it was called before that tick */
+    uint8_t idle_ticks : 4; /* of the idle timer, since it was called */
+    bool was_called : 1;    /* since the last tick */
+    bool body_ran : 1;      /* since it came into the zone */
+    bool ever_ran : 1;
+    bool is_unwanted : 1; /* its body goes as soon as it is idle */
+};
+_Static_assert(sizeof(struct method) == 80, "a method's cost in memory");
+
+struct module {
+    struct space *space; /* a linked module opens it when it first needs it */
+    struct entry *table;
+    uint32_t method_count;
+    heap_ref methods; /* those that have a state: all of a loaded module's, and those of a linked one that were used */
+    heap_ref next;    /* in one of the pager's lists */
+    heap_ref leader;  /* of the group with which it is retired, or 0 */
+    struct linked_header *header; /* NULL in a loaded module */
+    union {
+        struct {
+            const struct module_hooks *hooks;
+            void *user;
+            uint64_t proof_epoch; /* of the whole group, in its leader */
+            struct {
+                uint32_t offset, size;
+            } parts[PART_COUNT];
+            heap_ref dictionary;
+            uint32_t dictionary_size;
+            heap_ref next_in_group;
+        };
+        struct {
+            uint64_t touched_windows; /* of file pages, since they were last given back */
+            uint32_t window_count;
+            size_t stored_bytes, mapped_bytes;
+        };
+    };
+};
+
+/* What a collection is to free, beyond retired modules. */
+struct goal {
+    bool for_budget;
+    size_t target_bytes; /* the coldest bodies go until no more than this is resident; SIZE_MAX for none */
+    bool idle_bodies;    /* those that the idle timer has found */
+    bool unwanted_bodies;
+};
+
+/* A collection that is waiting for running threads to check in. */
+struct roll_call {
+    bool is_open;
+    struct goal goal;
+    int64_t started, deadline; /* a deadline of 0 means that nobody waits for it */
+};
+
+enum stacks_option { STACKS_BY_SIGNS, STACKS_THREADS, STACKS_MEMORY };
+
+extern struct pager {
+    uint64_t epoch;
+    uint32_t fork_generation;
+    struct pager_stats stats;
+    struct roll_call roll_call;
+    heap_ref linked, detached; /* linked modules, before and after their last destructor */
+    heap_ref retired, idle;    /* leaders of groups, before and after their proof */
+    bool has_had_modules;
+    size_t unwanted_bytes;
+    struct {
+        uint64_t stress, idle_nanoseconds;
+        enum stacks_option stacks;
+        bool profile;
+    } options;
+} pager;
+
+static inline struct module *module_of(const struct method *method) {
+    return heap_at(method->module);
+}
+
+/* False if the module is not on the list. */
+static inline bool unlist_module(heap_ref *link, const struct module *module) {
+    while (*link && *link != heap_ref_of(module))
+        link = &((struct module *)heap_at(*link))->next;
+    if (!*link)
+        return false;
+    *link = module->next;
+    keep_store_order();
+    return true;
+}
+
+static inline struct entry *entry_of(const struct method *method) {
+    return &module_of(method)->table[method->index];
+}
+
+static inline uintptr_t armed_target(uintptr_t stub) {
+    return stub - STUB_CALL_SIZE;
+}
+
+static inline struct span block_of(const struct method *method) {
+    uintptr_t start = module_of(method)->space->zone.span.start + method->block;
+    return (struct span){start, start + method->block_size};
+}
+
+static inline bool is_unreachable(const struct method *method) {
+    return method->stub && (method->redirect || entry_of(method)->target == armed_target(method->stub));
+}
+
+/* Whether bodies leave memory at all, in which case a mapped module's run from the zone too. */
+static inline bool is_evicting(void) {
+    return pager.stats.budget_bytes || pager.options.stress || pager.options.idle_nanoseconds;
+}
+
+#endif

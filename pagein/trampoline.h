@@ -1,0 +1,20 @@
+/* What trampoline.S shares with C. */
+#ifndef THAW_PAGEIN_TRAMPOLINE_H
+#define THAW_PAGEIN_TRAMPOLINE_H
+
+/* Lies on the stack of a thread that is in the trampoline, this far below the stub that it came from. A scan needs it
+ * to tell that return address from a mere function pointer, which has the same value. */
+#define TRANSIT_MARK (-0x54484157)
+#define TRANSIT_MARK_DISTANCE 16
+
+#ifndef __ASSEMBLER__
+#include "pagein/pager.h"
+
+void trampoline(void) PAGER_API(trampoline);
+
+/* `return_slot` holds the stub. Returns the method if it has no body, so that handle_miss() must follow. */
+struct method *handle_armed_call(uintptr_t *return_slot);
+void handle_miss(struct method *method, uintptr_t *return_slot);
+#endif
+
+#endif

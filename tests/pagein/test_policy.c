@@ -1,0 +1,91 @@
+/* Which bodies go under a budget, and where the rest end up. */
+#include "pagein/method.h"
+#include "tests/pagein/synthetic.h"
+
+enum { BODY = 1020, BLOCK = 1024, BUDGET = 64 * BLOCK };
+
+static struct module *module;
+
+static int tear_down(void **state) {
+    (void)state;
+    pager_destroy_module(module);
+    return pager_set_budget(0);
+}
+
+static void test_hot_methods_outlast_a_stream_of_cold_ones(void **state) {
+    (void)state;
+    enum { HOT = 24, METHODS = 1000 };
+    pager_set_budget(BUDGET);
+    module = make_module(METHODS, BODY, 0);
+    for (uint32_t cold = HOT; cold < METHODS; cold++) {
+        for (uint32_t hot = 0; hot < HOT; hot++)
+            assert_int_equal(call_method(module, hot), hot);
+        assert_int_equal(call_method(module, cold), cold);
+    }
+    for (uint32_t hot = 0; hot < HOT; hot++)
+        assert_int_equal(info_at(module, hot).evictions, 0);
+    struct pager_stats stats = current_stats();
+    assert_in_range(stats.peak_resident_bytes, BUDGET / 2, BUDGET);
+    assert_int_equal(stats.freed_bytes, stats.evictions * BLOCK);
+    assert_int_equal(stats.resident_bytes + stats.freed_bytes, METHODS * BLOCK);
+    assert_int_equal(stats.back_offs, 0);
+    /* Once per tick, not once per call. */
+    assert_true(stats.touches <= 2 * HOT * stats.collections);
+}
+
+static void test_a_working_set_over_the_budget_stops_thrashing(void **state) {
+    (void)state;
+    enum { WORKING_SET = 2 * BUDGET / BLOCK, METHODS = 2000 };
+    pager_set_budget(BUDGET);
+    module = make_module(METHODS, BODY, 0);
+    uint64_t page_ins = 0;
+    for (int lap = 0; lap < 5000 && page_ins != current_stats().page_ins; lap++) {
+        page_ins = current_stats().page_ins;
+        for (uint32_t i = 0; i < WORKING_SET; i++)
+            call_method(module, i);
+    }
+    assert_int_equal(current_stats().page_ins, page_ins);
+    assert_true(current_stats().back_offs > 0);
+    assert_true(current_stats().excess_bytes >= BUDGET);
+
+    /* When the program moves on, the budget holds again. */
+    for (uint32_t i = WORKING_SET; i < METHODS; i++)
+        call_method(module, i);
+    assert_int_equal(current_stats().excess_bytes, 0);
+    assert_true(current_stats().resident_bytes <= BUDGET);
+}
+
+static void test_a_method_larger_than_the_budget_runs(void **state) {
+    (void)state;
+    pager_set_budget(BUDGET);
+    module = make_module(3, 3 * BUDGET, 0);
+    for (uint32_t i = 0; i < 9; i++)
+        assert_int_equal(call_method(module, i % 3), i % 3);
+    assert_true(info_at(module, 0).evictions > 0);
+}
+
+static void test_survivors_close_ranks(void **state) {
+    (void)state;
+    enum { METHODS = 400, STRIDE = 8 };
+    module = make_module(METHODS, BODY, 0);
+    for (uint32_t i = 0; i < METHODS; i++)
+        if (i % STRIDE)
+            pager_evict(pager_method_in(module, i));
+    uint64_t evictions = current_stats().evictions;
+    collect_now(COLLECT_DUE);
+    assert_int_equal(current_stats().evictions, evictions); /* none of them ran */
+    assert_true(current_stats().moves > 0);
+    assert_true(zone_top(spaces) - pager_space_zone(spaces) <= METHODS / STRIDE * BLOCK + BLOCK);
+    uint64_t page_ins = current_stats().page_ins;
+    for (uint32_t i = 0; i < METHODS; i += STRIDE)
+        assert_int_equal(call_method(module, i), i);
+    assert_int_equal(current_stats().page_ins, page_ins);
+}
+
+int main(void) {
+#define TEST(name) cmocka_unit_test_teardown(name, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(test_hot_methods_outlast_a_stream_of_cold_ones), TEST(test_a_working_set_over_the_budget_stops_thrashing),
+        TEST(test_a_method_larger_than_the_budget_runs), TEST(test_survivors_close_ranks)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

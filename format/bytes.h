@@ -73,8 +73,10 @@ static inline const uint8_t *read_bytes(struct reader *reader, uint64_t size) {
 }
 
 static inline uint8_t read8(struct reader *reader) {
-    const uint8_t *bytes = read_bytes(reader, 1);
-    return bytes ? *bytes : 0;
+    if (reader->at < reader->end)
+        return *reader->at++;
+    reader->failed = true;
+    return 0;
 }
 
 static inline uint32_t read32(struct reader *reader) {

@@ -271,9 +271,10 @@ size_t record_write_mapped(const struct body_view *view, uint64_t anchor, uint32
 
 bool record_read_mapped(const uint8_t *record, size_t size, uint64_t anchor, uint32_t method_index,
                         struct body_view *out) {
-    struct reader reader = reader_over(record, size);
-    uint32_t checksum = read32(&reader);
-    const uint8_t *checked = reader.at;
+    if (size < RECORD_CHECKSUM_SIZE)
+        return false;
+    const uint8_t *checked = record + RECORD_CHECKSUM_SIZE;
+    struct reader reader = reader_over(checked, size - RECORD_CHECKSUM_SIZE);
     if (!read_shape(&reader, &out->shape))
         return false;
     out->place.code = read_part(&reader, anchor, true);
@@ -281,5 +282,5 @@ bool record_read_mapped(const uint8_t *record, size_t size, uint64_t anchor, uin
     out->place.fde = read_part(&reader, anchor, out->shape.fde_size);
     out->sites_size = read_varint(&reader);
     out->sites = read_bytes(&reader, out->sites_size);
-    return !reader.failed && checksum == record_checksum(method_index, checked, (size_t)(reader.at - checked));
+    return !reader.failed && load32(record) == record_checksum(method_index, checked, (size_t)(reader.at - checked));
 }

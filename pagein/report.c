@@ -7,7 +7,7 @@
 #include "pagein/text.h"
 
 #include <inttypes.h>
-#include <limits.h>
+#include <linux/limits.h>
 #include <stdlib.h>
 
 /* Absolute, since the program may change its directory; never freed, since another thread may be reading one. */

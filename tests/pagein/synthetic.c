@@ -29,7 +29,7 @@ static void *miss(void *user, struct method *method) {
 static struct space *the_space(void) {
     static struct space *space;
     if (!space) {
-        uint8_t *reserve = (uint8_t *)map_pages(0, RESERVE + ZONE / 4, PROT_READ | PROT_WRITE);
+        uint8_t *reserve = mmap(NULL, RESERVE + ZONE / 4, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         store32(reserve + RESERVE, 0x3b031b01);
         assert_int_equal(pager_create_space(&(struct space_plan){reserve + RESERVE, reserve, RESERVE, ZONE}, &space),
                          0);

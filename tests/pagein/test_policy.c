@@ -14,11 +14,12 @@ static int tear_down(void **state) {
 
 static void test_hot_methods_outlast_a_stream_of_cold_ones(void **state) {
     (void)state;
-    enum { HOT = 24, METHODS = 1000 };
+    enum { HOT = 16, METHODS = 1000 };
     pager_set_budget(BUDGET);
     module = make_module(METHODS, BODY, 0);
     for (uint32_t cold = HOT; cold < METHODS; cold++) {
-        for (uint32_t hot = 0; hot < HOT; hot++)
+        /* They start late, so that they lie high in the zone, where ties are broken against them. */
+        for (uint32_t hot = 0; cold > HOT + 20 && hot < HOT; hot++)
             assert_int_equal(call_method(module, hot), hot);
         assert_int_equal(call_method(module, cold), cold);
     }

@@ -117,7 +117,7 @@ static bool signal_during_page_in(enum race_point point, int tid) {
 
 static void test_a_signal_waits_for_the_page_in(void **state) {
     (void)state;
-    signal(SIGUSR1, call_from_handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = call_from_handler}, NULL);
     on_race = signal_during_page_in;
     assert_int_equal(call_method(module, 0), 10);
     assert_int_equal(answer_under_the_lock, 0);
@@ -158,24 +158,26 @@ static void test_a_child_forked_during_a_page_in_has_its_own_pager(void **state)
     pthread_t thread;
     void *answer;
     uint32_t generation = pager_fork_generation();
+    call_method(module, 3);
     on_race = hold_the_lock_over_a_fork;
     assert_int_equal(pthread_create(&thread, NULL, call_first_method, NULL), 0);
     while (fork_stage != 1)
         sched_yield();
     pid_t child = _Fork();
     if (child == 0) {
-        bool right = call_method(module, 2) == 12 && call_method(module, 0) == 10;
         collect_everything();
-        _exit(!(right && was_freed(2) && call_method(module, 3) == 13 && pager_fork_generation() != generation));
+        bool right = was_freed(3) && call_method(module, 2) == 12 && call_method(module, 0) == 10;
+        _exit(!right || pager_fork_generation() == generation);
     }
     fork_stage = 2;
     pthread_join(thread, &answer);
     assert_int_equal(call_method(module, 1), 11);
     assert_int_equal(wait_or_kill(child), 0);
-    /* The child wrote other bodies to the same addresses, and had the parent's descriptor to do it with. */
+    /* The child wrote int3 and other bodies to the same addresses, and had the parent's descriptor to do it with. */
     assert_int_equal((long)answer, 10);
     assert_int_equal(call_method(module, 0), 10);
     assert_int_equal(call_method(module, 1), 11);
+    assert_int_equal(call_method(module, 3), 13);
 }
 
 /* ---- Stacks that are no thread's ---- */
@@ -239,15 +241,17 @@ static void *keep_calling(void *index) {
     return (void *)wrong;
 }
 
-static void test_threads_that_never_block_answer_a_roll_call(void **state) {
-    (void)state;
+static void evict_among_busy_threads(void) {
     enum { THREADS = 4 };
     pthread_t threads[THREADS];
+    stop_calling = false;
     for (uintptr_t i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, keep_calling, (void *)(i % 2)), 0);
-    for (int round = 0; round < 100000 && info_at(module, 3).evictions < 20; round++) {
+    for (int round = 0; round < 20000 && info_at(module, 3).evictions < 20; round++) {
         call_method(module, 3);
         collect_everything();
+        if (current_stats().last_kept) /* on a loaded machine: sit out the pause */
+            usleep(1000);
     }
     stop_calling = true;
     for (size_t i = 0; i < THREADS; i++) {
@@ -258,11 +262,26 @@ static void test_threads_that_never_block_answer_a_roll_call(void **state) {
     assert_int_equal(info_at(module, 3).evictions, 20);
 }
 
+static void test_threads_that_never_block_are_checked(void **state) {
+    (void)state;
+    evict_among_busy_threads();
+}
+
+/* Answering in passing will not do here. */
+static void test_a_roll_call_makes_them_still_for_fibers(void **state) {
+    (void)state;
+    static uintptr_t stack[16];
+    assert_int_equal(pager_set_stack(stack, sizeof stack), 0);
+    evict_among_busy_threads();
+    assert_int_equal(pager_set_stack(stack, 0), 0);
+}
+
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup(name, set_up)
     const struct CMUnitTest tests[] = {TEST(test_a_frame_on_the_callers_stack_keeps_its_body),
                                        TEST(test_a_blocked_threads_frame_keeps_its_body),
-                                       TEST(test_threads_that_never_block_answer_a_roll_call),
+                                       TEST(test_threads_that_never_block_are_checked),
+                                       TEST(test_a_roll_call_makes_them_still_for_fibers),
                                        TEST(test_a_thread_that_wakes_during_its_scan_is_not_checked),
                                        TEST(test_a_listing_that_skips_a_thread_frees_nothing),
                                        TEST(test_a_signal_waits_for_the_page_in),

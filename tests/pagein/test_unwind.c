@@ -42,7 +42,7 @@ static void fill_cell(struct block *block, uintptr_t cell) {
 }
 
 static void run_model(intptr_t zone_from_table) {
-    uint8_t *header = (uint8_t *)map_pages(0, TABLE_PAGES * PAGE, PROT_READ | PROT_WRITE);
+    uint8_t *header = mmap(NULL, TABLE_PAGES * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uintptr_t zone = (uintptr_t)header + zone_from_table, empty_fde = zone - 8;
     store32(header, 0x3b031b01);
     store32(header + 8, 1);

@@ -18,8 +18,8 @@ static void test_hot_methods_outlast_a_stream_of_cold_ones(void **state) {
     pager_set_budget(BUDGET);
     module = make_module(METHODS, BODY, 0);
     for (uint32_t cold = HOT; cold < METHODS; cold++) {
-        /* They start late, so that they lie high in the zone, where ties are broken against them. */
-        for (uint32_t hot = 0; cold > HOT + 20 && hot < HOT; hot++)
+        /* They start once the zone is full, so they lie at its top, where ties are broken against them. */
+        for (uint32_t hot = 0; cold > 200 && hot < HOT; hot++)
             assert_int_equal(call_method(module, hot), hot);
         assert_int_equal(call_method(module, cold), cold);
     }

@@ -267,8 +267,7 @@ static void test_threads_that_never_block_are_checked(void **state) {
     evict_among_busy_threads();
 }
 
-/* Answering in passing will not do here. */
-static void test_a_roll_call_makes_them_still_for_fibers(void **state) {
+static void test_busy_threads_are_made_still_for_fibers(void **state) {
     (void)state;
     static uintptr_t stack[16];
     assert_int_equal(pager_set_stack(stack, sizeof stack), 0);
@@ -281,7 +280,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {TEST(test_a_frame_on_the_callers_stack_keeps_its_body),
                                        TEST(test_a_blocked_threads_frame_keeps_its_body),
                                        TEST(test_threads_that_never_block_are_checked),
-                                       TEST(test_a_roll_call_makes_them_still_for_fibers),
+                                       TEST(test_busy_threads_are_made_still_for_fibers),
                                        TEST(test_a_thread_that_wakes_during_its_scan_is_not_checked),
                                        TEST(test_a_listing_that_skips_a_thread_frees_nothing),
                                        TEST(test_a_signal_waits_for_the_page_in),

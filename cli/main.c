@@ -17,6 +17,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"compile", run_sibling, "Compile C, C++ or LLVM IR to an object"},
+    {"run", command_run, "Load objects, IR or source, and call main()"},
     {"pack", run_sibling, "Compress the cold code of an executable or shared library"},
     {"inspect", command_inspect, "Show the methods of an object or module, and where its bytes go"},
     {"help", command_help, "Describe a command"},

@@ -27,5 +27,9 @@ void buffer_free(struct buffer *buffer);
 #define BUFFER_PUSH(buffer, type) ((type *)buffer_extend(buffer, sizeof(type)))
 #define BUFFER_ITEMS(buffer, type) ((type *)(buffer)->bytes)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+/* `item` points to each in turn. The buffer must not grow meanwhile. */
+#define FOR_EACH(type, item, buffer)                                                                                   \
+    for (__typeof__(type) *item = BUFFER_ITEMS(buffer, type);                                                          \
+         (item) && (uint8_t *)(item) < (buffer)->bytes + (buffer)->size; (item)++)
 
 #endif

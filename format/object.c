@@ -310,10 +310,11 @@ int object_read_relocation(const struct object *object, const struct object_sect
                            struct object_relocation *out) {
     Elf64_Rela raw;
     memcpy(&raw, section->relocations + index * sizeof raw, sizeof raw);
-    *out = (struct object_relocation){raw.r_offset, raw.r_addend, ELF64_R_TYPE(raw.r_info), ELF64_R_SYM(raw.r_info)};
+    *out = (struct object_relocation){raw.r_offset, raw.r_addend, ELF64_R_TYPE(raw.r_info), ELF64_R_SYM(raw.r_info), 0};
     int size = field_size(out->type);
     if (size < 0)
         return object_damaged(object, "a relocation has an unknown type");
+    out->size = (uint32_t)size;
     if (out->offset > section->size || (uint64_t)size > section->size - out->offset)
         return object_damaged(object, "a relocation lies outside its section");
     return out->symbol < object->symbol_count ? 0 : object_damaged(object, "a relocation's symbol does not exist");

@@ -38,6 +38,7 @@ struct object_relocation {
     uint64_t offset;
     int64_t addend;
     uint32_t type, symbol;
+    uint32_t size; /* of its field */
 };
 
 struct object {
@@ -49,6 +50,11 @@ struct object {
 };
 
 bool object_has_magic(const void *bytes, size_t size);
+
+/* Of LLVM's bitcode, bare or in its wrapper. */
+static inline bool bitcode_has_magic(const void *bytes, size_t size) {
+    return size >= 4 && (load32(bytes) == 0xdec04342 || load32(bytes) == 0x0b17c0de);
+}
 
 /* Borrows `file`, which is for messages, and `bytes`. Refuses an object that Thaw did not compile. */
 int object_open(const char *file, const void *bytes, size_t size, struct object *out);

@@ -1,0 +1,3 @@
+# The half that is linked into libthaw.
+add_library(thaw-jit-client OBJECT client.c pool.c protocol.c spawn.c)
+target_compile_definitions(thaw-jit-client PRIVATE THAW_HELPER_PATH="../bin/thaw-jit")

@@ -1,0 +1,20 @@
+add_library(thaw-zone MODULE zone.S)
+set_target_properties(thaw-zone PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/zone.ld)
+# It needs libc only so that dlsym(RTLD_NEXT) from loaded code finds it.
+set_property(TARGET thaw-zone PROPERTY LINK_OPTIONS -nostdlib LINKER:--build-id=none LINKER:--no-eh-frame-hdr
+    LINKER:-z,norelro LINKER:--no-as-needed "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/zone.ld")
+target_link_libraries(thaw-zone PRIVATE -l:libc.so.6)
+
+add_library(thaw SHARED
+    adoption.c api.c bodies.c builtins.c catalog.c cells.c declare.c describe.c frames.c gather.c hash_table.c
+    history.c hooks.c imports.c indirection.c inputs.c layout.c library.c lifetime.c link.c load.c methods.c module.c
+    names.c profiling.c ranges.c relocate.c replace.c space.c startup.c tls.c)
+set_target_properties(thaw PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
+target_compile_definitions(thaw PRIVATE THAW_ZONE_LIBRARY="$<TARGET_FILE_NAME:thaw-zone>")
+target_include_directories(thaw INTERFACE ${PROJECT_SOURCE_DIR}/include)
+# Loaded code calls into it, so it is never unloaded. Page-in calls into it, so it is bound at once.
+target_link_options(thaw PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/thaw.map")
+target_link_libraries(thaw PRIVATE thaw-jit-client thaw-rt thaw-freestanding thaw-format)
+add_dependencies(thaw thaw-zone)

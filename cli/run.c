@@ -1,0 +1,152 @@
+/* thaw run: loads files as one module, and calls its main(). */
+#include "cli/commands.h"
+#include "format/flags.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <thaw/thaw.h>
+#include <unistd.h>
+
+static const struct option {
+    const char *flag, *value, *summary;
+} options[] = {
+    {"--budget", "SIZE", "Keep resident code under SIZE, such as 320K"},
+    {"--idle", "SECONDS", "Evict methods that have not been called for that long"},
+    {"--stress", "N", "Evict all that can go at every Nth page-in, to test"},
+    {"--stats", "FILE", "Write statistics as JSON at exit; %p stands for the pid"},
+    {"--profile", "FILE", "Record which methods ran, for 'thaw pack --keep'"},
+    {"--stacks", "threads|memory", "Say where stacks can be: 'memory' if the program switches them itself"},
+};
+
+struct run {
+    const char *first_file;
+    const char **words; /* the rest of what the loader is to see */
+    size_t word_count;
+    char **arguments; /* the program's */
+    bool lacks_main;
+};
+
+static int print_help(void) {
+    puts("Usage: thaw run [OPTION...] FILE... [-lLIBRARY...] [-- ARGUMENT...]\n\n"
+         "Loads objects from 'thaw compile', archives of them and shared libraries, compiles\n"
+         "bitcode, IR, C and C++ on the way, calls main() and exits with its status.\n");
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        printf("  %s %-*s %s\n", options[i].flag, 22 - (int)strlen(options[i].flag), options[i].value,
+               options[i].summary);
+    puts("  -lNAME, -LFOLDER        Use a native library, as cc does\n"
+         "  -O0 to -O3, -Os, -Oz    Optimise IR and source; the default is -O2\n"
+         "  -D, -I, -std=, -f...    Compile source, as clang does\n\n"
+         "Each --option is also a variable, which it overrides: --budget is THAW_BUDGET.\n\n"
+         "Examples:\n"
+         "  thaw run hello.c\n"
+         "  thaw run --budget 320K sqlite3.o shell.bc -lm -- test.db");
+    return finish_output();
+}
+
+/* Leaves `*word` at the option's last word. */
+static int set_option(char ***word) {
+    size_t length = strcspn(**word, "=");
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const char *flag = options[i].flag;
+        if (strlen(flag) != length || strncmp(**word, flag, length) != 0)
+            continue;
+        const char *value = (**word)[length] ? **word + length + 1 : *++*word;
+        if (!value || !*value)
+            return report_misuse("run", "%s needs a value: %s", flag, options[i].value);
+        return thaw_configure(flag + 2, value) ? report_misuse("run", "--%s", thaw_error()) : 0;
+    }
+    return report_unknown("run", "option", **word, &options[0].flag, COUNT_OF(options), sizeof *options);
+}
+
+/* A flag that only clang would read must not go unnoticed where there is no source. */
+static bool is_cc_flag(const char *word) {
+    static const char *const prefixes[] = {"-D", "-U", "-I", "-L",    "-l",       "-O",      "-W",
+                                           "-f", "-m", "-g", "-std=", "-stdlib=", "-isystem"};
+    static const char *const words[] = {"-w", "-pthread", "-pedantic", "-ansi", "-nostdinc", "-nostdinc++"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (!strncmp(word, prefixes[i], strlen(prefixes[i])))
+            return strncmp(word, "-Wl,", 4) != 0;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (!strcmp(word, words[i]))
+            return true;
+    return flag_takes_value(word);
+}
+
+static int parse(char **word, struct run *run) {
+    for (; *word && strcmp(*word, "--") != 0; word++) {
+        if (word[0][0] == '-' && !is_cc_flag(*word)) {
+            int status = set_option(&word);
+            if (status)
+                return status;
+        } else if (word[0][0] != '-' && !run->first_file) {
+            run->first_file = *word;
+        } else if (flag_takes_value(*word) && !word[1]) {
+            return report_misuse("run", "%s needs a value", *word);
+        } else {
+            run->words[run->word_count++] = *word;
+            if (flag_takes_value(*word))
+                run->words[run->word_count++] = *++word;
+        }
+    }
+    run->arguments = word + !!*word;
+    return run->first_file ? 0 : report_misuse("run", "no file to run");
+}
+
+/* Before any constructor has run. What the program loads later is its own affair. */
+static int check_main(void *user, thaw_module *module) {
+    struct run *run = user;
+    thaw_set_hooks(NULL);
+    run->lacks_main = !thaw_symbol(module, "main");
+    return run->lacks_main ? THAW_ESYMBOL : 0;
+}
+
+static void print_warnings(void *user, const char *text) {
+    (void)user;
+    fputs(text, stderr);
+}
+
+/* Constructors are given the process's own argument vector, so the program's arguments take the place of ours. */
+static int become_program(char **process_argv, const struct run *run) {
+    int count = 0;
+    process_argv[count++] = program_invocation_name = (char *)run->first_file;
+    char *slash = strrchr(program_invocation_name, '/');
+    program_invocation_short_name = slash ? slash + 1 : program_invocation_name;
+    for (char **argument = run->arguments; *argument; argument++)
+        process_argv[count++] = *argument;
+    process_argv[count] = NULL;
+    return count;
+}
+
+static int load(struct run *run, thaw_module **module) {
+    /* main() may be in an archive. */
+    run->words[run->word_count] = "-umain";
+    thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
+    thaw_load_options load = {.size = sizeof load, .flags = THAW_GLOBAL, .arguments = run->words};
+    if (!thaw_set_hooks(&hooks) && !thaw_load(run->first_file, &load, module))
+        return 0;
+    if (run->lacks_main)
+        return report_failure("%s: no file defines 'main'; add the one that does", run->first_file);
+    return report_failure("%s", thaw_error());
+}
+
+int command_run(int argc, char **argv) {
+    for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++)
+        if (asks_for_help(*word))
+            return print_help();
+    struct run run = {.words = calloc((size_t)argc + 1, sizeof *run.words)};
+    int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");
+    /* The verb is the second word of the process's arguments. */
+    char **process_argv = argv - 1;
+    int count = status ? 0 : become_program(process_argv, &run);
+    thaw_module *module = NULL;
+    if (!status)
+        status = load(&run, &module);
+    free(run.words);
+    if (status)
+        return status;
+    int (*program)(int, char **, char **) = (int (*)(int, char **, char **))thaw_symbol(module, "main");
+    errno = 0;
+    return program(count, process_argv, environ);
+}

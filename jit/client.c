@@ -1,0 +1,120 @@
+/* Compiles through a helper process, so that LLVM never enters the host and no failure of its can hurt the host. */
+#include "format/error.h"
+#include "jit/pool.h"
+#include "jit/protocol.h"
+#include "loader/load.h"
+#include "pagein/pager.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { DEFAULT_TIMEOUT_MS = 10 * 60 * 1000 };
+
+struct exchange {
+    const struct compile_job *job;
+    struct message_header request, reply;
+    struct buffer request_text, *reply_text, *output;
+    uint64_t timeout_ms;
+};
+
+static int write_request(struct exchange *exchange) {
+    const struct compile_job *job = exchange->job;
+    char *folder = getcwd(NULL, 0);
+    buffer_append_string(&exchange->request_text, job->source.name);
+    buffer_append_string(&exchange->request_text, job->options->cpu ? job->options->cpu : "");
+    buffer_append_string(&exchange->request_text, folder ? folder : "/");
+    buffer_append(&exchange->request_text, job->flags->bytes, job->flags->size);
+    free(folder);
+    exchange->request = (struct message_header){
+        .flags = (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
+                 (job->wants_text ? REQUEST_WANTS_TEXT : 0),
+        .value = (int32_t)job->options->opt_level,
+        .text_size = exchange->request_text.size,
+        .payload_size = job->source.size,
+    };
+    return exchange->request_text.failed ? fail_out_of_memory() : 0;
+}
+
+static int talk(const struct helper *helper, struct exchange *exchange) {
+    uint64_t now = monotonic_nanoseconds();
+    bool is_far = exchange->timeout_ms > (NO_DEADLINE - now) / 1000000;
+    uint64_t deadline = is_far ? NO_DEADLINE : now + exchange->timeout_ms * 1000000;
+    exchange->reply_text->size = exchange->output->size = 0;
+    int error = message_send(helper->socket, exchange->request, exchange->request_text.bytes,
+                             exchange->job->source.bytes, deadline);
+    return error ? error
+                 : message_receive(helper->socket, &exchange->reply, exchange->reply_text, exchange->output, deadline);
+}
+
+/* Closing a socket with a request unread resets it, whereas a helper that dies at its work just ends the stream. */
+static bool was_never_read(int error) {
+    return error == EPIPE || error == ECONNRESET;
+}
+
+static int report(const struct exchange *exchange, int error) {
+    const char *name = exchange->job->source.name;
+    if (error == ENOMEM)
+        return fail(THAW_ENOMEM, "%s: out of memory while compiling it", name);
+    if (error == EMSGSIZE)
+        return fail(THAW_ELIMIT, "%s: too large for the JIT; split it", name);
+    if (error == ETIMEDOUT)
+        return fail(THAW_EHELPER,
+                    "%s: the JIT helper did not finish in %" PRIu64 " ms, and was stopped; allow more time, "
+                    "or optimise less",
+                    name, exchange->timeout_ms);
+    if (error == EPROTO)
+        return fail(THAW_EHELPER, "%s: the JIT helper is of another version than libthaw; install them together", name);
+    if (was_never_read(error))
+        return fail(THAW_EHELPER,
+                    "%s: the JIT helper ended before it began to compile; check that thaw-jit runs, and "
+                    "that its LLVM is installed",
+                    name);
+    return fail(THAW_EHELPER,
+                "%s: the JIT helper crashed or was killed while compiling it; try again, or see whether "
+                "'thaw compile' can",
+                name);
+}
+
+static int exchange_with_helper(struct exchange *exchange) {
+    for (;;) {
+        struct helper *helper;
+        int status = pool_take(exchange->job->source.name, &helper);
+        if (status)
+            return status;
+        bool is_fresh = helper->is_fresh;
+        int error = talk(helper, exchange);
+        pool_return(helper, error                                   ? HELPER_IS_STUCK
+                            : exchange->reply.flags & REPLY_IS_LAST ? HELPER_LEAVES
+                                                                    : HELPER_STAYS);
+        /* One that had been waiting may have left just now, for lack of work. */
+        if (is_fresh || !was_never_read(error))
+            return error ? report(exchange, error) : 0;
+    }
+}
+
+static int compile_in_helper(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    struct exchange exchange = {.job = job, .reply_text = warnings, .output = out};
+    exchange.timeout_ms = job->options->timeout_ms ? job->options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    uint64_t start = monotonic_nanoseconds();
+    int status = write_request(&exchange);
+    if (!status)
+        status = exchange_with_helper(&exchange);
+    buffer_free(&exchange.request_text);
+    if (!status && exchange.reply.value)
+        return fail(exchange.reply.value < 0 ? exchange.reply.value : THAW_EHELPER, "%s",
+                    (const char *)warnings->bytes);
+    if (!status && !job->wants_text)
+        pager_count_jit_compile(monotonic_nanoseconds() - start);
+    return status;
+}
+
+int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {
+    return load_module(path, NULL, 0, options, compile_in_helper, out);
+}
+
+int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    return load_module(NULL, bytes, size, options, compile_in_helper, out);
+}

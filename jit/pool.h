@@ -1,0 +1,24 @@
+/* The helpers of this process. Each serves one compile at a time. */
+#ifndef THAW_JIT_POOL_H
+#define THAW_JIT_POOL_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct helper {
+    int socket;
+    pid_t pid;   /* 0 if this slot has no helper */
+    ino_t inode; /* of the socket: the host may have closed the descriptor, and opened something else */
+    dev_t device;
+    bool is_taken;
+    bool is_fresh; /* it has served nothing yet */
+};
+
+/* Waits for a helper to be free, or starts one. `name` is what it is wanted for. */
+int pool_take(const char *name, struct helper **out);
+
+enum helper_fate { HELPER_STAYS, HELPER_LEAVES, HELPER_IS_STUCK };
+
+void pool_return(struct helper *helper, enum helper_fate fate);
+
+#endif

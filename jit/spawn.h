@@ -1,0 +1,11 @@
+/* Starts a helper that is no child of this process. */
+#ifndef THAW_JIT_SPAWN_H
+#define THAW_JIT_SPAWN_H
+
+#include <sys/types.h>
+
+/* The helper gets `socket` as HELPER_SOCKET, no other descriptor of ours, and a session of its own, whose id is its
+ * pid. Returns 0 or an errno value. */
+int spawn_helper(const char *path, int socket, pid_t *pid);
+
+#endif

@@ -1,0 +1,26 @@
+/* Turns what a load names (files, libraries and flags) into the objects and libraries of a link. */
+#ifndef THAW_LOADER_GATHER_H
+#define THAW_LOADER_GATHER_H
+
+#include "loader/link.h"
+#include "loader/load.h"
+
+/* Starts with the first three set and the rest zero. */
+struct gathering {
+    struct link *link;
+    const thaw_hooks *hooks;
+    compile_function *compile;
+
+    struct buffer flags;           /* for the compiler, each with its NUL */
+    struct buffer folders, wanted; /* of const char *: from -L and -u */
+    struct buffer archives;
+    struct buffer owned; /* of void *: names and bytes that the link borrows */
+    size_t byte_count;
+    unsigned script_depth;
+};
+
+/* `first` is read from its file if it has no bytes. */
+int gather(struct gathering *gathering, const struct load_source *first);
+void gathering_free(struct gathering *gathering);
+
+#endif

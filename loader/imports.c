@@ -1,0 +1,186 @@
+/*
+ * Finds what the objects leave undefined, in this order: the module's earlier pieces, Thaw's builtins, the host's
+ * `resolve`, global modules, and native code.
+ */
+#include "loader/link.h"
+
+#include "format/error.h"
+#include "loader/adoption.h"
+#include "loader/history.h"
+#include "loader/library.h"
+#include "loader/lifetime.h"
+#include "loader/names.h"
+
+#include <string.h>
+
+enum { NAMES_IN_MESSAGE = 8 };
+
+/* Under the lock. The hold becomes an edge when the piece is attached. */
+static void hold_imported(struct link *link, struct thaw_module *module) {
+    size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *);
+    if (count && BUFFER_ITEMS(&link->imported, struct thaw_module *)[count - 1] == module)
+        return;
+    buffer_append(&link->imported, &module, sizeof(struct thaw_module *));
+    if (!link->imported.failed)
+        module_hold(module);
+}
+
+/* Under the lock. A method of this space is called through its own entry, or directly if it is sealed. */
+static void import_address(struct link *link, struct symbol *symbol, uintptr_t address) {
+    symbol->kind = SYMBOL_IMPORTED;
+    symbol->address = symbol->target = address;
+    const struct piece *piece = piece_at((void *)address);
+    if (piece)
+        hold_imported(link, piece->module);
+    struct method *method = pager_method_of((void *)address);
+    if (!method)
+        return;
+    struct method_info info;
+    struct module_info table;
+    pager_describe_method(method, &info);
+    pager_describe_module(info.module, &table);
+    if (table.space != link->space)
+        return;
+    symbol->is_in_reach = true;
+    uintptr_t sealed = sealed_code(method, link->space);
+    if (sealed)
+        symbol->target = sealed;
+    else
+        symbol->call_cell = (uintptr_t)&table.table[info.index].target;
+}
+
+/* A NULL module is the global scope. */
+static bool import_export(struct link *link, struct symbol *symbol, const struct thaw_module *module) {
+    loader_lock();
+    const struct export *export = names_find(module, symbol->source->name);
+    if (export)
+        hold_imported(link, export->piece->module);
+    if (export && export->is_thread_local) {
+        symbol->kind = SYMBOL_IMPORTED;
+        symbol->tls_module = (uintptr_t)export->piece->extras->tls;
+        symbol->address = export->address;
+    } else if (export) {
+        import_address(link, symbol, export->address);
+    }
+    loader_unlock();
+    return export;
+}
+
+static bool import_pointer(struct link *link, struct symbol *symbol, void *pointer) {
+    if (!pointer)
+        return false;
+    struct tls_index index;
+    if (symbol->uses & USE_TLS && tls_locate(pointer, &index, &symbol->is_static_tls)) {
+        symbol->kind = SYMBOL_IMPORTED;
+        symbol->tls_module = index.module;
+        symbol->address = index.offset;
+        symbol->target = (uintptr_t)pointer - (uintptr_t)__builtin_thread_pointer();
+        return true;
+    }
+    loader_lock();
+    import_address(link, symbol, (uintptr_t)pointer);
+    loader_unlock();
+    return true;
+}
+
+static bool import_from_own_module(struct link *link, struct symbol *symbol) {
+    const struct thaw_module *module = link->piece->module;
+    return import_export(link, symbol, module) ||
+           (module->linked && import_pointer(link, symbol, adopted_symbol(module->linked, symbol->source->name)));
+}
+
+static bool import_from_process(struct link *link, struct symbol *symbol) {
+    return import_export(link, symbol, NULL) ||
+           import_pointer(link, symbol, native_symbol(&link->libraries, symbol->source->name));
+}
+
+static bool resolve_boundary(const struct link *link, struct symbol *symbol) {
+    const char *name = boundary_section(symbol->source->name);
+    if (name && find_named_span(link, name))
+        symbol->kind = SYMBOL_BOUNDARY;
+    return symbol->kind == SYMBOL_BOUNDARY;
+}
+
+static bool resolve_undefined(struct link *link, struct symbol *symbol) {
+    const thaw_load_options *options = link->options;
+    const char *name = symbol->source->name;
+    pager_note_import(name);
+    if (resolve_boundary(link, symbol) || resolve_builtin(link, symbol) || import_from_own_module(link, symbol))
+        return true;
+    if (options->resolve && import_pointer(link, symbol, options->resolve(options->user, name)))
+        return true;
+    if (import_from_process(link, symbol))
+        return true;
+    symbol->kind = SYMBOL_IMPORTED;
+    return !symbol->is_required;
+}
+
+/* A weak definition gives way to one that its module has already. C++ also wants one copy in the process of each inline
+ * variable, vtable and type_info, which are comdats. */
+static void resolve_weak(struct link *link, struct symbol *symbol) {
+    const struct object_symbol *source = symbol->source;
+    const struct section *section = section_of(symbol);
+    bool is_fixed = symbol->uses & USE_FIXED;
+    if (!(is_fixed && source->type == STT_TLS) && import_export(link, symbol, link->piece->module))
+        return;
+    bool is_variable = source->type == STT_OBJECT || source->type == STT_TLS;
+    if (is_variable && !is_fixed && source->visibility == STV_DEFAULT && section && section->source->comdat)
+        import_from_process(link, symbol);
+}
+
+static bool is_thread_local(const struct symbol *symbol) {
+    const struct section *section = section_of(symbol);
+    return section ? section->place.area == AREA_TLS : symbol->tls_module;
+}
+
+static int check_kind(const struct symbol *symbol) {
+    bool is_missing = symbol->kind == SYMBOL_IMPORTED && !symbol->address && !symbol->tls_module;
+    if (!symbol->uses || is_missing || is_thread_local(symbol) == !!(symbol->uses & USE_TLS))
+        return 0;
+    return fail(THAW_ESYMBOL, "%s: '%s' is thread-local in one place and not in another; declare it alike in both",
+                symbol->input->object.file, symbol->source->name);
+}
+
+static int report_undefined(const struct buffer *undefined) {
+    size_t count = BUFFER_COUNT(undefined, struct symbol *);
+    const struct symbol *const *symbols = BUFFER_ITEMS(undefined, const struct symbol *);
+    struct buffer names = {0};
+    bool is_cxx = false;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = symbols[i]->source->name;
+        is_cxx |= !strncmp(name, "_Z", 2) || !strncmp(name, "__cxa_", 6) || !strncmp(name, "__gxx_", 6);
+        if (i < NAMES_IN_MESSAGE)
+            buffer_printf(&names, "%s'%s'", i ? ", " : "", name);
+        if (i && i < NAMES_IN_MESSAGE && symbols[i]->input != symbols[0]->input)
+            buffer_printf(&names, " (in %s)", symbols[i]->input->object.file);
+    }
+    if (count > NAMES_IN_MESSAGE)
+        buffer_printf(&names, " and %zu more", count - NAMES_IN_MESSAGE);
+    int status = names.failed
+                     ? fail_out_of_memory()
+                     : fail(THAW_ESYMBOL, "%s: undefined symbol%s %s; add the file or the library (%s) that defines %s",
+                            symbols[0]->input->object.file, count > 1 ? "s" : "", (const char *)names.bytes,
+                            is_cxx ? "such as -lstdc++" : "such as -lm", count > 1 ? "them" : "it");
+    buffer_free(&names);
+    return status;
+}
+
+int resolve_imports(struct link *link) {
+    struct buffer undefined = {0};
+    FOR_EACH (struct symbol *, each, &link->globals) {
+        struct symbol *symbol = *each;
+        if (symbol->kind == SYMBOL_UNDEFINED && symbol->uses && !resolve_undefined(link, symbol))
+            buffer_append(&undefined, each, sizeof(struct symbol *));
+        else if (symbol->kind == SYMBOL_COMMON ||
+                 (symbol->kind == SYMBOL_DEFINED && symbol->source->binding != STB_GLOBAL))
+            resolve_weak(link, symbol);
+    }
+    int status = undefined.failed || link->imported.failed ? fail_out_of_memory() : 0;
+    if (!status && undefined.size)
+        status = report_undefined(&undefined);
+    buffer_free(&undefined);
+    FOR_EACH (struct symbol *, each, &link->globals)
+        if (!status)
+            status = check_kind(*each);
+    return status;
+}

@@ -1,0 +1,78 @@
+#include "loader/link.h"
+
+#include "loader/library.h"
+#include "loader/lifetime.h"
+#include "loader/space.h"
+
+#include <stdlib.h>
+
+static int write_drafts(struct link *link) {
+    static const enum area_kind written[] = {AREA_STUBS, AREA_CONSTANTS, AREA_PINNED};
+    int status = 0;
+    for (size_t i = 0; !status && i < COUNT_OF(written); i++) {
+        const struct area *area = &link->areas[written[i]];
+        if (area->size)
+            status = pager_write(link->piece->pager, area->address, area->bytes, area->size);
+    }
+    return pager_status(status, link_name(link));
+}
+
+int link_piece(struct link *link) {
+    static int (*const passes[])(struct link *) = {
+        /* What is needed, and where it will lie. */
+        find_uses,
+        lay_out,
+        lay_out_frames,
+        resolve_imports,
+        reserve_indirection,
+        /* From here on there are addresses. */
+        reserve_areas,
+        assign_addresses,
+        relocate_table,
+        find_methods,
+        relocate_rest,
+        relocate_frames,
+        complete_bodies,
+        describe_piece,
+        /* From here on there is code. */
+        write_drafts,
+        describe_pinned_frames,
+        define_bodies,
+    };
+    int status = module_space(link->piece->module, &link->space);
+    for (size_t i = 0; !status && i < COUNT_OF(passes); i++)
+        status = passes[i](link);
+    return status;
+}
+
+static void free_input(struct input *input) {
+    if (!input)
+        return;
+    object_close(&input->object);
+    free(input->sections);
+    free(input->own_symbols);
+    free(input->symbols);
+    free(input);
+}
+
+void link_free(struct link *link) {
+    loader_lock();
+    FOR_EACH (struct thaw_module *, module, &link->imported)
+        module_release(*module);
+    loader_unlock();
+    FOR_EACH (struct input *, input, &link->inputs)
+        free_input(*input);
+    for (size_t i = 0; i < AREA_COUNT; i++)
+        if (is_draft(i))
+            free(link->areas[i].bytes);
+    struct buffer *buffers[] = {&link->inputs,      &link->sections, &link->globals, &link->imported,
+                                &link->named_spans, &link->frames,   &link->sources, &link->ifuncs};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    libraries_close(&link->libraries);
+    name_map_free(&link->global_names);
+    name_map_free(&link->comdats);
+    free(link->plans);
+    free(link->plans_by_body);
+    free(link->sites);
+}

@@ -1,0 +1,155 @@
+/*
+ * One load: gather the objects, link them into a piece, attach it, let the tool see it, run its resolvers and
+ * constructors, and only then let other threads find it. A failure before the piece is attached frees it at once.
+ */
+#include "loader/load.h"
+
+#include "loader/gather.h"
+#include "loader/hooks.h"
+#include "loader/lifetime.h"
+#include "loader/sized.h"
+
+#include <malloc.h>
+
+/* After a load of this many bytes, it pays to return the drafts' memory to the kernel. */
+enum { LARGE_LOAD = 512 << 10 };
+
+static int read_options(const char *name, const thaw_load_options *given, thaw_load_options *options) {
+    int status = read_sized("thaw_load_options", given, options, sizeof *options);
+    if (status)
+        return status;
+    if (!options->name)
+        options->name = name;
+    if (options->flags & ~(uint32_t)THAW_GLOBAL)
+        return fail(THAW_EINVAL, "%s: a flag is set that this libthaw does not know", options->name);
+    if (options->opt_level > THAW_O3)
+        return fail(THAW_EINVAL, "%s: the optimisation level must be from THAW_O0 to THAW_O3", options->name);
+    if (options->into && (options->freed || options->flags))
+        return fail(THAW_EINVAL, "%s: added code shares its module's scope and life; leave out `flags` and `freed`",
+                    options->name);
+    return 0;
+}
+
+/* The module is held. */
+static struct thaw_module *open_module(const thaw_load_options *options) {
+    loader_lock();
+    struct thaw_module *module = options->into ? options->into : module_create(options->name);
+    if (module)
+        module_hold(module);
+    if (module && !options->into) {
+        module->loading_thread = pthread_self();
+        module->is_global = options->flags & THAW_GLOBAL;
+        module->user = options->user;
+    }
+    loader_unlock();
+    return module;
+}
+
+static int attach(struct link *link) {
+    struct thaw_module *module = link->piece->module, **imported = BUFFER_ITEMS(&link->imported, struct thaw_module *);
+    size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *), used = 0;
+    int status = 0;
+    loader_lock();
+    while (used < count && !(status = module_use(module, imported[used])))
+        used++;
+    if (!status)
+        status = piece_attach(link->piece);
+    while (status && used)
+        module_stop_using(module, imported[--used]);
+    loader_unlock();
+    return status;
+}
+
+/* What is left to do once the link is gone. */
+struct start {
+    struct buffer ifuncs;
+    constructor *const *constructors;
+    size_t constructor_count;
+};
+
+static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
+                 const thaw_hooks *hooks, compile_function *compile, struct start *start) {
+    struct link link = {.options = options, .piece = piece};
+    struct gathering gathering = {.link = &link, .hooks = hooks, .compile = compile};
+    int status = gather(&gathering, source);
+    if (!status)
+        status = link_piece(&link);
+    if (!status)
+        status = attach(&link);
+    if (!status) {
+        *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
+                                link.constructors.count};
+        link.ifuncs = (struct buffer){0};
+    }
+    link_free(&link);
+    gathering_free(&gathering);
+    if (gathering.byte_count >= LARGE_LOAD)
+        malloc_trim(0);
+    return status;
+}
+
+static int load_piece(struct thaw_module *module, const struct load_source *source, const thaw_load_options *options,
+                      compile_function *compile) {
+    struct piece *piece = piece_create(module);
+    if (!piece)
+        return fail_out_of_memory();
+    piece->loading_thread = pthread_self();
+    piece->is_first_load = !options->into;
+    thaw_hooks hooks = current_hooks();
+    struct start start = {0};
+    int status = build(piece, source, options, &hooks, compile, &start);
+    if (status) {
+        piece_free(piece);
+        return status;
+    }
+    /* The hook may have put the piece to use before it refused it, so the piece goes the usual way: with its module. */
+    if (!(status = run_loaded(&hooks, module, options->name))) {
+        FOR_EACH (struct ifunc, ifunc, &start.ifuncs)
+            *ifunc->cell = ifunc->resolver();
+        initialise_piece(piece, start.constructors, start.constructor_count);
+    }
+    buffer_free(&start.ifuncs);
+    loader_lock();
+    if (status)
+        piece_refuse(piece);
+    piece->loading_thread = 0;
+    loader_unlock();
+    return status;
+}
+
+static void close_module(struct thaw_module *module, const thaw_load_options *options, bool failed) {
+    loader_lock();
+    if (!options->into) {
+        module->loading_thread = 0;
+        if (failed)
+            module_close(module);
+        else
+            module->freed = options->freed;
+    }
+    module_release(module);
+    loader_unlock();
+    if (failed)
+        free_codeless_modules();
+}
+
+int load_module(const char *path, const void *bytes, size_t size, const thaw_load_options *given,
+                compile_function *compile, thaw_module **out) {
+    if (!path && !bytes)
+        return fail(THAW_EINVAL, "a load needs a path or bytes, and was given NULL");
+    thaw_load_options options;
+    int status = read_options(path ? path : "<bytes>", given, &options), cancellation;
+    if (status)
+        return status;
+    collect_before_load(__builtin_frame_address(0));
+    struct thaw_module *module = open_module(&options);
+    if (!module)
+        return fail_out_of_memory();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    status =
+        load_piece(module, &(struct load_source){path ? path : options.name, bytes, size, false}, &options, compile);
+    close_module(module, &options, status);
+    pthread_setcancelstate(cancellation, NULL);
+    if (!status && out)
+        *out = module;
+    return status;
+}

@@ -1,0 +1,35 @@
+/* The names that pieces define: in their module's scope and, if that is global, in the global one. */
+#ifndef THAW_LOADER_NAMES_H
+#define THAW_LOADER_NAMES_H
+
+#include "loader/hash_table.h"
+#include "loader/module.h"
+
+struct export {
+    struct hash_link in_module, in_global;
+    struct piece *piece;
+    const char *name;
+    uintptr_t address; /* of a thread-local variable, its offset in the piece's template */
+    bool is_thread_local, is_weak, is_hidden;
+    bool is_in_module, is_in_global;
+};
+
+struct exports {
+    size_t count;
+    struct export items[];
+};
+
+/* Gives the piece a copy of the exports and their names. */
+int names_define(struct piece *piece, const struct export *exports, size_t count);
+
+/* The rest is for use under the loader's lock. */
+
+/* Refuses a strong name that a scope has already. Where either is weak, the first stays. */
+int names_publish(struct piece *piece);
+void names_withdraw(struct piece *piece);
+void names_leave_global_scope(struct thaw_module *module);
+
+/* A NULL module is the global scope. NULL if the name is not there, or not yet for this thread. */
+const struct export *names_find(const struct thaw_module *module, const char *name);
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * Replacing a method. The store itself is the pager's. Here are the claims that go with it, and the rule that keeps it
+ * from silently doing nothing: while a method is replaced, no code that it was inlined into is in use.
+ */
+#include "format/error.h"
+#include "loader/adoption.h"
+#include "loader/catalog.h"
+#include "loader/declare.h"
+#include "loader/history.h"
+#include "loader/lifetime.h"
+#include "loader/space.h"
+
+enum { NAMES_IN_MESSAGE = 8 };
+
+struct change {
+    struct method_ref ref;
+    struct history *history;
+    void *with;
+    struct thaw_module *with_module; /* NULL for native code */
+    struct history *with_history;
+};
+
+static struct history *history_at(struct piece *piece, uint32_t index) {
+    return index < piece->catalog->method_count ? history_if_any(pager_method_in(piece->pager, index)) : NULL;
+}
+
+static int check_hosts(const struct method_ref *ref) {
+    const struct catalog *catalog = ref->piece->catalog;
+    const struct catalog_method *method = &catalog->methods[ref->index];
+    struct buffer names = {0};
+    size_t count = 0;
+    for (uint32_t i = 0; i < method->host_count; i++) {
+        uint32_t host = catalog_host(catalog, method, i);
+        const struct history *history = history_at(ref->piece, host);
+        if ((!history || !history->replacement || history->is_wrapped) && count++ < NAMES_IN_MESSAGE)
+            buffer_printf(&names, "%s'%s'", count > 1 ? ", " : "", catalog->methods[host].name);
+    }
+    if (count > NAMES_IN_MESSAGE)
+        buffer_printf(&names, " and %zu more", count - NAMES_IN_MESSAGE);
+    int status = names.failed ? fail_out_of_memory() : 0;
+    if (!status && count)
+        status = fail(THAW_EFIXED,
+                      "%s: '%s' was inlined or folded into %s, which would keep the old code; replace %s first, or "
+                      "mark '%s' THAW_REPLACEABLE",
+                      ref->piece->module->name, method->name, (const char *)names.bytes, count > 1 ? "those" : "that",
+                      method->name);
+    buffer_free(&names);
+    return status;
+}
+
+static const char *find_dependent(const struct method_ref *ref) {
+    const struct catalog *catalog = ref->piece->catalog;
+    for (uint32_t i = 0; i < catalog->method_count; i++) {
+        for (uint32_t j = 0; j < catalog->methods[i].host_count; j++) {
+            const struct history *history =
+                catalog_host(catalog, &catalog->methods[i], j) == ref->index ? history_at(ref->piece, i) : NULL;
+            if (history && history->replacement)
+                return catalog->methods[i].name;
+        }
+    }
+    return "";
+}
+
+static int check(const struct change *change) {
+    const struct method_ref *ref = &change->ref;
+    if (change->history->is_sealed)
+        return fail(THAW_EFIXED, "%s: '%s' is sealed, so its callers may bypass its entry; do not seal it",
+                    ref->piece->module->name, method_name(ref));
+    if (!change->with && change->history->dependents)
+        return fail(THAW_EFIXED, "%s: '%s' holds an inlined copy of '%s', which is replaced; revert that first",
+                    ref->piece->module->name, method_name(ref), find_dependent(ref));
+    return change->with && !change->history->replacement ? check_hosts(ref) : 0;
+}
+
+static int prepare(void *method, void *with, struct change *out) {
+    *out = (struct change){.with = with};
+    int status = require_method("thaw_replace", method, &out->ref);
+    if (status)
+        return status;
+    const struct catalog_method *facts = &out->ref.piece->catalog->methods[out->ref.index];
+    if (!out->ref.method)
+        return fail(THAW_EFIXED, "%s: '%s' is called directly, because it is pinned (%s); replace its callers",
+                    out->ref.piece->module->name, facts->name, pin_reason_text(facts->pin));
+    if (!(out->history = history_of(&out->ref)))
+        return fail_out_of_memory();
+    /* Both lead to the method's own code. The heir of a declared method may have got other code since. */
+    if (with == method || (with == out->history->heir && !is_declared(&out->ref)))
+        out->with = NULL;
+    const struct piece *piece = out->with ? piece_at(with) : NULL;
+    out->with_module = piece ? piece->module : NULL;
+    struct method_ref version;
+    if (piece && find_method(with, &version) && version.method && !(out->with_history = history_of(&version)))
+        return fail_out_of_memory();
+    if (!piece && out->with && pager_method_of(with))
+        return fail(THAW_EINVAL, "thaw_replace: the module of the replacement has been unloaded");
+    for (const struct history *next = out->with_history; next && next->replacement;
+         next = history_if_any(pager_method_of(next->replacement)))
+        if (next->replacement == method)
+            return fail(THAW_EINVAL,
+                        "%s: '%s' would be replaced with itself, in a circle; revert the other method first",
+                        out->ref.piece->module->name, facts->name);
+    return check(out);
+}
+
+static void count_dependent(const struct method_ref *ref, int step) {
+    const struct catalog *catalog = ref->piece->catalog;
+    const struct catalog_method *method = &catalog->methods[ref->index];
+    for (uint32_t i = 0; i < method->host_count; i++)
+        history_at(ref->piece, catalog_host(catalog, method, i))->dependents += (uint32_t)step;
+}
+
+/* The entry has changed. Lets go of the old version. */
+static void record(const struct change *change) {
+    struct history *history = change->history;
+    if (history->holds)
+        hold_version(&change->ref, history->replacement, false);
+    if (!history->replacement != !change->with)
+        count_dependent(&change->ref, change->with ? 1 : -1);
+    struct paging old = paging_of(history->replacement);
+    history->past.page_ins += old.page_ins - history->before.page_ins;
+    history->past.evictions += old.evictions - history->before.evictions;
+    history->before = paging_of(change->with);
+    module_stop_using(change->ref.piece->module, history->version_module);
+    history->version_module = change->with_module;
+    history->replacement = change->with;
+    history->replacements += change->with != NULL;
+    history->is_wrapped &= change->with != NULL;
+    if (change->with_history)
+        change->with_history->replaces = change->ref.address;
+}
+
+static int apply(const struct change *change) {
+    struct thaw_module *module = change->ref.piece->module;
+    bool is_held = change->history->holds;
+    int status = module_use(module, change->with_module);
+    if (status)
+        return status;
+    if (!(status = is_held ? hold_version(&change->ref, change->with, true) : 0)) {
+        if (!(status = pager_status(pager_redirect(change->ref.method, change->with), module->name))) {
+            record(change);
+            return 0;
+        }
+        if (is_held)
+            hold_version(&change->ref, change->with, false);
+    }
+    module_stop_using(module, change->with_module);
+    return status;
+}
+
+/* The wrapper's module claims that of the version which it wraps, for good. */
+static int wrap(const struct change *change, void **previous) {
+    struct history *history = change->history;
+    struct thaw_module *module = change->ref.piece->module;
+    bool wraps_own_code = !history->replacement;
+    int status = wraps_own_code && !history->heir ? declare_heir(&change->ref, &history->heir) : 0;
+    struct thaw_module *wrapper = change->with_module ? change->with_module : module;
+    struct thaw_module *wrapped = wraps_own_code ? module : history->version_module;
+    if (status || (status = module_use(wrapper, wrapped)))
+        return status;
+    void *untouched = *previous;
+    /* Release: a thread that reaches the wrapper through the entry finds this. */
+    __atomic_store_n(previous, wraps_own_code ? history->heir : history->replacement, __ATOMIC_RELEASE);
+    if ((status = apply(change))) {
+        *previous = untouched;
+        module_stop_using(wrapper, wrapped);
+    } else if (wraps_own_code && change->with) {
+        history->is_wrapped = true;
+    }
+    return status;
+}
+
+int thaw_replace(void *method, void *with, void **previous) {
+    int status = adopt_owner(method);
+    if (status || (status = adopt_owner(with)))
+        return status;
+    struct change change;
+    loader_lock();
+    if (!(status = prepare(method, with, &change)))
+        status = previous ? wrap(&change, previous) : apply(&change);
+    loader_unlock();
+    return status;
+}

@@ -1,0 +1,33 @@
+/*
+ * libthaw-zone.so: the address space of all loaded modules. It has no code. It is a shared library because unwinders,
+ * dladdr() and dlsym(RTLD_NEXT) know only addresses that lie in one. zone.ld lays it out.
+ */
+#include "loader/zone.h"
+
+        /* An .eh_frame_hdr with no entries. The pager adds them. */
+        .section .thaw.unwind, "aw", @progbits
+        .balign 4
+        .globl __thaw_zone_unwind
+        .type __thaw_zone_unwind, @object
+__thaw_zone_unwind:
+        .byte 1, 0x1b, 0x03, 0x3b
+        .long no_frames - .
+        .long 0
+        .size __thaw_zone_unwind, . - __thaw_zone_unwind
+
+        .section .thaw.slots, "aw", @nobits
+        .zero ZONE_SLOTS_SIZE
+
+        .section .thaw.frames, "a", @progbits
+        .balign 4
+no_frames:
+        .long 0
+
+        /* Not writable, so the kernel does not count it as committed. */
+        .section .thaw.reserve, "a", @nobits
+        .balign 4096
+        .globl __thaw_zone_reserve
+__thaw_zone_reserve:
+        .zero ZONE_RESERVE_SIZE
+
+        .section .note.GNU-stack, "", @progbits

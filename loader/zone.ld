@@ -1,0 +1,29 @@
+/* Lays out libthaw-zone.so. No linker makes a writable PT_GNU_EH_FRAME unless it is told to. See zone.S. */
+PHDRS {
+    headers PT_LOAD FILEHDR PHDRS FLAGS(4);
+    reserve PT_LOAD FLAGS(4);
+    data PT_LOAD FLAGS(6);
+    dynamic PT_DYNAMIC FLAGS(6);
+    unwind PT_GNU_EH_FRAME FLAGS(6);
+    stack PT_GNU_STACK FLAGS(6);
+}
+
+SECTIONS {
+    . = SIZEOF_HEADERS;
+    .gnu.hash : { *(.gnu.hash) } :headers
+    .hash : { *(.hash) }
+    .dynsym : { *(.dynsym) }
+    .dynstr : { *(.dynstr) }
+    .thaw.frames : { KEEP(*(.thaw.frames)) }
+
+    . = ALIGN(4096);
+    .thaw.reserve : { KEEP(*(.thaw.reserve)) } :reserve
+
+    /* Above the zone, a zeroed slot sorts after every PC, so the pager can give the table's pages back. */
+    . = ALIGN(4096);
+    .dynamic : { *(.dynamic) } :data :dynamic
+    .thaw.unwind : { KEEP(*(.thaw.unwind)) } :data :unwind
+    .thaw.slots : { KEEP(*(.thaw.slots)) } :data :unwind
+
+    /DISCARD/ : { *(.note.*) }
+}

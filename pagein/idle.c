@@ -4,9 +4,6 @@
 #include "pagein/lock.h"
 #include "pagein/policy.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 /* How long the process can outlive its program's last thread. */
 enum { LONGEST_SLEEP = 200 * MILLISECOND };
 
@@ -31,50 +28,25 @@ static int64_t idle_step(void *argument) {
     if (wait)
         return wait;
     job->sleep = (int64_t)smaller(LONGEST_SLEEP, larger((uint64_t)(job->last_tick + period - now), 1));
-    if (!pager.options.idle_nanoseconds || threads_caller_is_last()) {
+    if (!pager.options.idle_nanoseconds) {
         job->sleep = 0;
         __atomic_store_n(&is_running, false, __ATOMIC_SEQ_CST);
     }
     return 0;
 }
 
-/* If it is the last thread, its return makes glibc call exit(), as the program's own last thread would have. */
-static void *run_idle_thread(void *unused) {
+static void serve_idle_timer(void) {
     struct idle_job job = {.last_tick = read_clock(CLOCK_MONOTONIC)};
     do {
         kernel(nanosleep, (&(struct timespec){0, job.sleep}));
         job.caller = (struct caller){.sp = (uintptr_t)__builtin_frame_address(0)};
         run_locked(idle_step, &job);
-    } while (job.sleep);
-    return unused;
-}
-
-static void restart_in_child(void) {
-    if (__atomic_exchange_n(&is_running, false, __ATOMIC_SEQ_CST))
-        idle_thread_start();
-}
-
-static void register_fork_handler(void) {
-    pthread_atfork(NULL, NULL, restart_in_child);
+    } while (job.sleep && !pager_program_has_ended());
 }
 
 bool idle_thread_start(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (__atomic_exchange_n(&is_running, true, __ATOMIC_SEQ_CST))
+    if (__atomic_exchange_n(&is_running, true, __ATOMIC_SEQ_CST) || !pager_start_service(serve_idle_timer))
         return true;
-    pthread_once(&once, register_fork_handler);
-
-    /* It must never be the thread that takes one of the program's signals. */
-    sigset_t all_signals;
-    pthread_attr_t attributes;
-    pthread_t thread;
-    sigfillset(&all_signals);
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    bool started = !pthread_attr_setsigmask_np(&attributes, &all_signals) &&
-                   !pthread_create(&thread, &attributes, run_idle_thread, NULL);
-    pthread_attr_destroy(&attributes);
-    if (!started)
-        __atomic_store_n(&is_running, false, __ATOMIC_SEQ_CST);
-    return started;
+    __atomic_store_n(&is_running, false, __ATOMIC_SEQ_CST);
+    return false;
 }

@@ -1,4 +1,4 @@
-/* The thread behind THAW_IDLE, the only one that the pager ever starts. */
+/* The thread behind THAW_IDLE. */
 #ifndef THAW_PAGEIN_IDLE_H
 #define THAW_PAGEIN_IDLE_H
 

@@ -4,8 +4,34 @@
 #include "pagein/options.h"
 #include "pagein/report.h"
 #include "pagein/stacks.h"
+#include "pagein/text.h"
 
+#include <dlfcn.h>
+#include <linux/limits.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
+
+static bool asks_for_libthaw(char *const *environment) {
+    for (; environment && *environment; environment++)
+        if (text_equals(*environment, "THAW_CONTROL=1") || text_equals(*environment, "THAW_TIER=1"))
+            return true;
+    return false;
+}
+
+/* Its constructor starts the feature. Where only the runtime is installed, the program runs as it was built. */
+static void bring_in_libthaw(void) {
+    static const char name[] = "libthaw.so.1";
+    char path[PATH_MAX + sizeof name];
+    Dl_info self;
+    if (!dladdr(name, &self) || !realpath(self.dli_fname, path))
+        return;
+    char *file = path + text_length(path);
+    while (file[-1] != '/')
+        file--;
+    text_put(file, name);
+    if (!dlopen(path, RTLD_NOW | RTLD_NODELETE))
+        dlerror();
+}
 
 /* glibc hands constructors the environment, so a program that defines getenv() is not called before its time. */
 __attribute__((constructor)) static void start_runtime(int argc, char **argv, char **environment) {
@@ -13,8 +39,11 @@ __attribute__((constructor)) static void start_runtime(int argc, char **argv, ch
     (void)argv;
     int saved_errno = errno;
     stacks_note_first_thread();
-    if (!getauxval(AT_SECURE))
+    if (!getauxval(AT_SECURE)) {
         options_read_environment(environment);
+        if (asks_for_libthaw(environment))
+            bring_in_libthaw();
+    }
     errno = saved_errno;
 }
 

@@ -131,6 +131,12 @@ void pager_count_jit_compile(uint64_t nanoseconds) PAGER_API(count_jit_compile);
 void *pager_allocate(size_t size, size_t alignment) PAGER_API(allocate);
 void pager_release(void *memory, size_t size) PAGER_API(release);
 
+/* Runs `serve` on a thread with every signal blocked, and again in the child of each fork() until it returns. It must
+ * ask pager_program_has_ended() several times a second, and return when that says so. It should block rather than
+ * compute: a running thread holds up every proof. */
+int pager_start_service(void (*serve)(void)) PAGER_API(start_service);
+bool pager_program_has_ended(void) PAGER_API(program_has_ended);
+
 /* Differs from its value in every ancestor of this process, however the process was forked. */
 uint32_t pager_fork_generation(void) PAGER_API(fork_generation);
 

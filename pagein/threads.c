@@ -126,13 +126,19 @@ static enum keep_reason list_threads(int caller) {
     return KEEP_thread_running; /* something is starting threads as fast as they can be listed */
 }
 
-bool threads_caller_is_last(void) {
+static bool is_among(int tid, const int *tids, size_t count) {
+    while (count && tids[count - 1] != tid)
+        count--;
+    return count;
+}
+
+bool threads_have_ended_except(const int *tids, size_t count) {
     int caller = (int)kernel(gettid, 0), first = (int)kernel(getpid, 0);
     if (proc_thread_robust_list(first) || !record_of(caller))
         return false;
     enum keep_reason obstacle = list_threads(caller);
     for (size_t i = 0; !obstacle && i < thread_count; i++)
-        if (threads[i].tid != caller && !proc_thread_is_inert(threads[i].tid))
+        if (!is_among(threads[i].tid, tids, count) && !proc_thread_is_inert(threads[i].tid))
             return false;
     return obstacle != KEEP_thread_running;
 }

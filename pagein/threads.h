@@ -43,8 +43,8 @@ void threads_park(struct caller *caller, bool parked);
 
 struct proof threads_prove(struct caller *caller);
 
-/* Whether every thread but the caller has exited. True as well if that cannot be told once the first one has. */
-bool threads_caller_is_last(void);
+/* Whether every thread but these has exited. True as well if that cannot be told once the first one has. */
+bool threads_have_ended_except(const int *tids, size_t count);
 
 void threads_forget_all(void);
 

@@ -90,6 +90,13 @@ uintptr_t linked_stub(const struct module *module, const struct entry *entry) {
     return method ? method->stub : (uintptr_t)module->table + (uintptr_t)(intptr_t)linked_arg_stub(entry->arg);
 }
 
+struct record_ref linked_record(const struct entry *entry) {
+    const struct method *method = method_of_entry(entry);
+    return method ? method->record
+                  : (struct record_ref){.place = linked_arg_record(entry->arg),
+                                        .kind = linked_arg_is_packed(entry->arg) ? RECORD_PACKED : RECORD_MAPPED};
+}
+
 void linked_apply_options(struct module *module) {
     if (!is_evicting() && !pager.options.profile)
         return;
@@ -119,9 +126,7 @@ struct method *linked_method(struct module *module, struct entry *entry) {
     struct method *method = method_of_entry(entry);
     if (method)
         return method;
-    struct record_ref record = {.place = linked_arg_record(entry->arg),
-                                .kind = linked_arg_is_packed(entry->arg) ? RECORD_PACKED : RECORD_MAPPED};
-    return method_create(module, (uint32_t)(entry - module->table), linked_stub(module, entry), record);
+    return method_create(module, (uint32_t)(entry - module->table), linked_stub(module, entry), linked_record(entry));
 }
 
 int linked_open_space(struct module *module) {

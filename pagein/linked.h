@@ -27,6 +27,7 @@ void linked_apply_options(struct module *module);
 
 struct module *linked_module_with_stub(uintptr_t stub);
 uintptr_t linked_stub(const struct module *module, const struct entry *entry);
+struct record_ref linked_record(const struct entry *entry);
 
 /* The state of an entry's method, made on first use. NULL if memory ran out. */
 struct method *linked_method(struct module *module, struct entry *entry);

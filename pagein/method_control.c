@@ -15,7 +15,7 @@ struct job {
     struct method *method, *other;
     struct module *module;
     uintptr_t address;
-    uint32_t index;
+    uint32_t index, size;
     bool hold;
 };
 
@@ -56,7 +56,8 @@ static int64_t find_by_stub(void *argument) {
 
 struct method *pager_method_of(const void *stub) {
     struct job job = {.address = (uintptr_t)stub};
-    run(find_by_stub, &job);
+    if (space_of(job.address) || __atomic_load_n(&pager.linked, __ATOMIC_RELAXED))
+        run(find_by_stub, &job);
     return job.method;
 }
 
@@ -72,6 +73,24 @@ struct method *pager_method_in(struct module *module, uint32_t index) {
     struct job job = {.module = module, .index = index};
     run(find_by_index, &job);
     return job.method;
+}
+
+static int64_t find_mapped_body(void *argument) {
+    struct job *job = argument;
+    const struct entry *entry = &job->module->table[job->index];
+    /* A passing state, so that asking about every method leaves none behind. */
+    struct method method = {.record = linked_record(entry), .module = heap_ref_of(job->module), .index = job->index};
+    if (method.record.kind == RECORD_MAPPED)
+        job->address = store_mapped_body(&method, &job->size);
+    linked_drop_file_pages(job->module, true);
+    return 0;
+}
+
+uintptr_t pager_mapped_body(struct module *module, uint32_t index, uint32_t *size) {
+    struct job job = {.module = module, .index = index};
+    run(find_mapped_body, &job);
+    *size = job.size;
+    return job.address;
 }
 
 struct method *pager_method_at(uintptr_t pc, uintptr_t *code_start) {

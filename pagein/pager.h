@@ -182,6 +182,8 @@ struct module_info {
 /* Walks the linked modules: pass NULL first. The caller keeps them from being closed meanwhile. */
 struct module *pager_next_linked_module(const struct module *previous) PAGER_API(next_linked_module);
 void pager_describe_module(struct module *module, struct module_info *out) PAGER_API(describe_module);
+/* Where a linked module's body lies in its file's pages, whether or not it runs there now; 0 if it is packed. */
+uintptr_t pager_mapped_body(struct module *module, uint32_t index, uint32_t *size) PAGER_API(mapped_body);
 /* NULL if memory ran out. */
 struct method *pager_method_in(struct module *module, uint32_t index) PAGER_API(method_in);
 

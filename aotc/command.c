@@ -87,20 +87,27 @@ static int expand(struct command *command, const char *word, int depth) {
     return status;
 }
 
+void command_add_quoted(struct command *command, const char *text) {
+    char *copy = strdup(text), *cursor = copy;
+    command->words.failed |= !copy;
+    for (const char *word; copy && (word = next_word(&cursor));)
+        command_add(command, word);
+    free(copy);
+}
+
 int command_add_expanded(struct command *command, const char *word) {
     return expand(command, word, 0);
 }
 
 /* Returns an errno value. */
-static int spawn(char **words, int output, int errors, pid_t *out) {
+static int spawn(char **words, const int streams[STREAM_COUNT], pid_t *out) {
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
-    if (output >= 0)
-        error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (!error && errors >= 0)
-        error = posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+    for (int i = 0; !error && i < STREAM_COUNT; i++)
+        if (streams[i] >= 0)
+            error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
     if (!error)
         error = posix_spawnp(out, words[0], &actions, NULL, words, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -108,7 +115,7 @@ static int spawn(char **words, int output, int errors, pid_t *out) {
 }
 
 /* The file is in memory and the program inherits it, so nothing is left to remove. */
-static int spawn_with_response_file(char **words, int output, int errors, pid_t *out) {
+static int spawn_with_response_file(char **words, const int streams[STREAM_COUNT], pid_t *out) {
     int descriptor = memfd_create("thaw-arguments", 0);
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
     if (!file) {
@@ -125,19 +132,23 @@ static int spawn_with_response_file(char **words, int output, int errors, pid_t 
     }
     char name[32];
     snprintf(name, sizeof name, "@/proc/self/fd/%d", descriptor);
-    int error = fflush(file) || ferror(file) ? E2BIG : spawn((char *[]){words[0], name, NULL}, output, errors, out);
+    int error = fflush(file) || ferror(file) ? E2BIG : spawn((char *[]){words[0], name, NULL}, streams, out);
     fclose(file);
     return error;
 }
 
 int command_start(struct command *command, int output, int errors, pid_t *out) {
+    return command_start_with(command, (int[]){-1, output, errors}, out);
+}
+
+int command_start_with(struct command *command, const int streams[STREAM_COUNT], pid_t *out) {
     if (!BUFFER_PUSH(&command->words, char *))
         return fail_out_of_memory();
     command->words.size -= sizeof(char *);
     char **words = BUFFER_ITEMS(&command->words, char *);
-    int error = spawn(words, output, errors, out);
+    int error = spawn(words, streams, out);
     if (error == E2BIG)
-        error = spawn_with_response_file(words, output, errors, out);
+        error = spawn_with_response_file(words, streams, out);
     return error ? fail(THAW_EIO, "%s: cannot run it: %s; check that it is installed", words[0], strerror(error)) : 0;
 }
 

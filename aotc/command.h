@@ -22,6 +22,9 @@ static inline const char *command_word(const struct command *command, size_t ind
 void command_add(struct command *command, const char *word);
 void command_addf(struct command *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Adds the words of the text, quoted as for GNU tools. */
+void command_add_quoted(struct command *command, const char *text);
+
 /* Adds the word or, if it is @FILE and that file exists, the words in the file, quoted as for GNU tools. */
 int command_add_expanded(struct command *command, const char *word);
 
@@ -29,8 +32,20 @@ int command_add_expanded(struct command *command, const char *word);
  * A command too long for the kernel is handed over in a response file. */
 int command_start(struct command *command, int output, int errors, pid_t *out);
 
+enum { STREAM_COUNT = 3 };
+int command_start_with(struct command *command, const int streams[STREAM_COUNT], pid_t *out);
+
 /* The exit status as a shell reports it: 128 and its number for a signal. */
 int command_wait(pid_t process);
+
+/* A program's standard streams. Where one is NULL, it shares ours. */
+struct streams {
+    const struct buffer *input;
+    struct buffer *output, *errors; /* appended to */
+};
+
+/* Runs the program to its end. */
+int command_capture(struct command *command, struct streams streams, int *exit_status);
 
 void command_free(struct command *command);
 

@@ -5,7 +5,7 @@
 #include "format/buffer.h"
 
 enum optimisation {
-    OPTIMISE_NOTHING, /* runs no passes, as for IR that is optimised already; code generation is that of O2 */
+    OPTIMISE_NOTHING, /* takes the IR as it is, and generates code as O2 does */
     OPTIMISE_O0,
     OPTIMISE_O1,
     OPTIMISE_O2,
@@ -17,7 +17,11 @@ enum optimisation {
 enum binding {
     BIND_LOCALLY,    /* a whole module for the loader: nothing overrides its strong definitions */
     BIND_SEPARATELY, /* one file for a linker: symbols bind as the IR says */
+    BIND_EXECUTABLE, /* the same, for IR that was not made position-independent and goes into an executable */
 };
+
+/* What clang's -funroll-loops, -fvectorize and -fslp-vectorize turn on. */
+enum { TUNE_UNROLL = 1, TUNE_VECTORISE_LOOPS = 2, TUNE_VECTORISE_BLOCKS = 4 };
 
 /* Bitcode or IR text. The name is for messages, and the first one is the unit's source. */
 struct compile_input {
@@ -29,12 +33,17 @@ struct compile_input {
 struct compile_options {
     enum optimisation optimisation;
     enum binding binding;
-    const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
-    struct buffer *warnings; /* if not NULL, receives LLVM's warnings as lines of text */
+    const char *cpu;                /* for functions that name none: NULL is any x86-64, "native" is this machine */
+    struct buffer *warnings;        /* if not NULL, receives LLVM's warnings as lines of text */
+    unsigned tuning_on, tuning_off; /* departures from what the level implies */
+    bool data_sections;             /* as -fdata-sections; functions always have sections of their own */
 };
 
 /* Keeps target machines between compiles. One thread at a time. */
 struct compiler;
+
+/* Takes an option as clang's -mllvm does. For the whole process, and before its first compiler is created. */
+int compiler_add_llvm_option(const char *option);
 
 int compiler_create(struct compiler **out);
 void compiler_destroy(struct compiler *compiler);

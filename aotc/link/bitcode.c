@@ -74,7 +74,7 @@ static int add_object(struct converter *converter, const char *input, const void
         return file_write(object, 0600, bytes, size);
     struct command compile = {0};
     command_add(&compile, converter->compiler);
-    command_add(&compile, "-c");
+    command_add(&compile, "--bind=separate");
     command_addf(&compile, "-%s", converter->level);
     command_add(&compile, "-o");
     command_add(&compile, object);

@@ -1,0 +1,183 @@
+/* Sets LLVM up, and takes a job through its passes. */
+#include "aotc/job.h"
+#include "aotc/text.h"
+
+#include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define TRIPLE "x86_64-pc-linux-gnu"
+#define ANY_CPU "x86-64"
+
+/* Each costs a few hundred kilobytes, and a machine keeps a subtarget for every set of features that it has met. */
+enum { MACHINE_LIMIT = 8, LLVM_OPTION_LIMIT = 64 };
+
+struct machine {
+    LLVMTargetMachineRef handle;
+    LLVMCodeGenOptLevel level;
+    char *cpu;
+};
+
+struct compiler {
+    LLVMTargetMachineRef assembler;
+    struct machine machines[MACHINE_LIMIT];
+    unsigned created;
+};
+
+static const char *llvm_options[LLVM_OPTION_LIMIT] = {
+    "thaw", "-pass-remarks=^inline$",
+    "-disable-auto-upgrade-debug-info", /* which ends the process if the IR is broken */
+};
+static int llvm_option_count = 3;
+static void (*fatal_error_handler)(void);
+static _Thread_local const char *current_name = "thaw";
+
+int compiler_add_llvm_option(const char *option) {
+    if (llvm_option_count == LLVM_OPTION_LIMIT)
+        return fail(THAW_ELIMIT, "%s: too many -mllvm options; give fewer than %d", option, LLVM_OPTION_LIMIT - 3);
+    llvm_options[llvm_option_count++] = option;
+    return 0;
+}
+
+static void start_llvm(void) {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+    LLVMParseCommandLineOptions(llvm_option_count, llvm_options, NULL);
+}
+
+static void on_fatal_error(const char *cause) {
+    set_failure("%s: LLVM cannot compile it; fix the IR, or choose a CPU that has what it uses: %s", current_name,
+                cause);
+    fatal_error_handler();
+}
+
+void compiler_on_fatal_error(void (*handler)(void)) {
+    fatal_error_handler = handler;
+    LLVMResetFatalErrorHandler();
+    LLVMInstallFatalErrorHandler(on_fatal_error);
+}
+
+static LLVMTargetMachineRef create_machine(const char *cpu, LLVMCodeGenOptLevel level) {
+    bool native = same_text(cpu, "native");
+    char *name = native ? LLVMGetHostCPUName() : NULL, *features = native ? LLVMGetHostCPUFeatures() : NULL;
+    LLVMTargetMachineRef machine =
+        LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), TRIPLE, native ? name : cpu, native ? features : "",
+                                level, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMDisposeMessage(name);
+    LLVMDisposeMessage(features);
+    return machine;
+}
+
+static void dispose_machine(struct machine *machine) {
+    if (machine->handle)
+        LLVMDisposeTargetMachine(machine->handle);
+    free(machine->cpu);
+}
+
+/* NULL if there is no memory. */
+static LLVMTargetMachineRef find_machine(struct compiler *compiler, const struct compile_options *options) {
+    static const LLVMCodeGenOptLevel levels[] = {
+        [OPTIMISE_NOTHING] = LLVMCodeGenLevelDefault, [OPTIMISE_O0] = LLVMCodeGenLevelNone,
+        [OPTIMISE_O1] = LLVMCodeGenLevelLess,         [OPTIMISE_O2] = LLVMCodeGenLevelDefault,
+        [OPTIMISE_O3] = LLVMCodeGenLevelAggressive,   [OPTIMISE_OS] = LLVMCodeGenLevelDefault,
+        [OPTIMISE_OZ] = LLVMCodeGenLevelDefault,
+    };
+    LLVMCodeGenOptLevel level = levels[options->optimisation];
+    const char *cpu = options->cpu ? options->cpu : ANY_CPU;
+    for (struct machine *machine = compiler->machines; machine < compiler->machines + MACHINE_LIMIT; machine++)
+        if (machine->handle && machine->level == level && same_text(machine->cpu, cpu))
+            return machine->handle;
+    char *name = strdup(cpu);
+    if (!name)
+        return NULL;
+    struct machine *oldest = &compiler->machines[compiler->created++ % MACHINE_LIMIT];
+    dispose_machine(oldest);
+    *oldest = (struct machine){create_machine(cpu, level), level, name};
+    return oldest->handle;
+}
+
+int compiler_create(struct compiler **out) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_llvm);
+    struct compiler *compiler = calloc(1, sizeof *compiler);
+    if (!compiler)
+        return fail_out_of_memory();
+    compiler->assembler = create_machine(ANY_CPU, LLVMCodeGenLevelNone);
+    *out = compiler;
+    return 0;
+}
+
+void compiler_destroy(struct compiler *compiler) {
+    if (!compiler)
+        return;
+    for (size_t i = 0; i < MACHINE_LIMIT; i++)
+        dispose_machine(&compiler->machines[i]);
+    LLVMDisposeTargetMachine(compiler->assembler);
+    free(compiler);
+}
+
+static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
+    struct job *job = context;
+    LLVMDiagnosticSeverity severity = LLVMGetDiagInfoSeverity(diagnostic);
+    if (severity == LLVMDSNote || (severity == LLVMDSRemark && !job->inlining))
+        return;
+    char *text = LLVMGetDiagInfoDescription(diagnostic);
+    if (severity == LLVMDSRemark)
+        inlining_note_remark(job, text);
+    else if (severity == LLVMDSWarning && job->options->warnings)
+        buffer_printf(job->options->warnings, "%s: warning: %.*s\n", job->name, trimmed_length(text), text);
+    else if (severity == LLVMDSError && !job->errors.size)
+        buffer_printf(&job->errors, "%.*s", trimmed_length(text), text);
+    LLVMDisposeMessage(text);
+}
+
+static int run_passes(struct job *job, struct buffer *object) {
+    static int (*const passes[])(struct job *) = {
+        read_inputs,
+        name_the_unnamed,
+        bind_definitions,
+        optimise,
+        /* These see the optimised IR under its own names. */
+        list_methods,
+        inlining_record,
+        describe_signatures,
+        place_labels,
+        list_variables,
+        /* These prepare it for code generation. */
+        encode_odd_names,
+        list_symbols,
+        separate_data,
+        lower_constructors,
+        bind_references,
+    };
+    for (size_t i = 0; i <= COUNT_OF(passes); i++) {
+        int status = i < COUNT_OF(passes) ? passes[i](job) : emit_object(job, object);
+        if (job_lacks_memory(job))
+            return fail(THAW_ENOMEM, "%s: out of memory while compiling it", job->name);
+        if (status)
+            return status;
+    }
+    return 0;
+}
+
+int compiler_run(struct compiler *compiler, const struct compile_input *inputs, size_t count,
+                 const struct compile_options *options, struct buffer *object) {
+    if (!count || options->optimisation > OPTIMISE_OZ)
+        return fail(THAW_EINVAL, "a compile needs an input and a known level of optimisation");
+    struct job job = {.options = options, .inputs = inputs, .input_count = count, .name = inputs[0].name};
+    job.assembler = compiler->assembler;
+    job.machine = find_machine(compiler, options);
+    if (!job.machine)
+        return fail_out_of_memory();
+    job.context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(job.context, on_diagnostic, &job);
+    current_name = job.name;
+    int status = run_passes(&job, object);
+    current_name = "thaw";
+    job_free(&job);
+    return status;
+}

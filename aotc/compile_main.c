@@ -1,0 +1,275 @@
+/* `thaw compile`: source and IR to one object. thaw-cc and thaw-ld run it too, on one file of bitcode. */
+#include "aotc/command.h"
+#include "aotc/compile.h"
+#include "aotc/flags.h"
+#include "aotc/text.h"
+#include "format/error.h"
+#include "format/file.h"
+#include "format/report.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: thaw compile [clang flags] FILE... [-o OUT.o]\n"
+    "\n"
+    "Compiles C, C++, LLVM IR and bitcode files to one object for `thaw run` or thaw_load().\n"
+    "\n"
+    "  -o FILE             the object; by default the first input's name, with .o\n"
+    "  -O0 to -O3, -Os, -Oz  optimise; without one, source gets -O0 and IR is taken as it is\n"
+    "  -march=CPU          the CPU to compile for, or `native`\n"
+    "  -x c|c++|ir         the language of the files that follow; `-` is standard input\n"
+    "  --bind=HOW          local: nothing overrides the strong definitions (the default)\n"
+    "                      separate: symbols bind as the IR says, as in one file of a larger link\n"
+    "                      executable: the same, for IR that is not position-independent\n"
+    "\n"
+    "Other flags, such as -g, -D, -I and -std=, go to clang.\n"
+    "\n"
+    "Example: thaw compile -O2 -g main.c parser.cpp kernel.ll -o app.o\n";
+
+struct file {
+    const char *name, *language; /* that of -x, or NULL */
+    struct buffer ir;
+};
+
+struct request {
+    struct command words;
+    struct buffer files, clang_flags; /* of struct file, and of borrowed words */
+    const char *output, *language, *source_name;
+    char *default_output;
+    struct compile_options options;
+    bool help, wants_dependencies, names_dependency_file, names_dependency_target;
+};
+
+static void pass_on(struct buffer *flags, const char *word) {
+    buffer_append(flags, &word, sizeof word);
+}
+
+static int read_binding(const char *name, enum binding *out) {
+    static const char *const names[] = {
+        [BIND_LOCALLY] = "local", [BIND_SEPARATELY] = "separate", [BIND_EXECUTABLE] = "executable"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (same_text(name, names[i])) {
+            *out = (enum binding)i;
+            return 0;
+        }
+    }
+    return fail(THAW_EINVAL, "--bind=%s: unknown; say local, separate or executable", name);
+}
+
+static void note_tuning(struct compile_options *options, const char *flag) {
+    static const struct {
+        const char *on, *off;
+        unsigned bit;
+    } switches[] = {
+        {"-funroll-loops", "-fno-unroll-loops", TUNE_UNROLL},
+        {"-fvectorize -ftree-vectorize", "-fno-vectorize -fno-tree-vectorize", TUNE_VECTORISE_LOOPS},
+        {"-fslp-vectorize -ftree-slp-vectorize", "-fno-slp-vectorize -fno-tree-slp-vectorize", TUNE_VECTORISE_BLOCKS},
+    };
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (is_one_of(flag, switches[i].off)) {
+            options->tuning_off |= switches[i].bit;
+        } else if (is_one_of(flag, switches[i].on)) {
+            options->tuning_off &= ~switches[i].bit;
+            options->tuning_on |= switches[i].bit;
+        }
+    }
+}
+
+/* A flag for clang, which may matter to the rest of the pipeline as well. */
+static int read_clang_flag(struct request *request, const char *flag) {
+    if (is_one_of(flag, "-E -S -M -MM -emit-llvm -fsyntax-only -shared"))
+        return fail(THAW_EINVAL, "%s: thaw compile only makes objects; use thaw-cc", flag);
+    if (is_one_of(flag, "-fsanitize=* --coverage -fprofile-* -fcs-profile-* -fpass-plugin=* -fenable-matrix"))
+        return fail(THAW_EUNSUPPORTED, "%s: needs clang's own passes, which thaw compile does not run; use thaw-cc",
+                    flag);
+    note_tuning(&request->options, flag);
+    if (starts_with(flag, "-march="))
+        request->options.cpu = flag + strlen("-march=");
+    if (is_one_of(flag, "-fdata-sections -fno-data-sections"))
+        request->options.data_sections = same_text(flag, "-fdata-sections");
+    request->wants_dependencies |= is_one_of(flag, "-MD -MMD");
+    request->names_dependency_file |= starts_with(flag, "-MF");
+    request->names_dependency_target |= is_one_of(flag, "-MT* -MQ*");
+    pass_on(&request->clang_flags, flag);
+    return 0;
+}
+
+/* `value` is the next word if the flag takes one, and otherwise NULL. */
+static int read_word(struct request *request, const char *word, const char *value) {
+    if (word[0] != '-' || !word[1]) {
+        buffer_append(&request->files, &(struct file){.name = word, .language = request->language},
+                      sizeof(struct file));
+    } else if (starts_with(word, "-o")) {
+        request->output = value ? value : word + 2;
+    } else if (starts_with(word, "-x")) {
+        request->language = same_text(value ? value : word + 2, "none") ? NULL : value ? value : word + 2;
+    } else if (starts_with(word, "--bind=")) {
+        return read_binding(word + strlen("--bind="), &request->options.binding);
+    } else if (starts_with(word, "--source-name=")) {
+        request->source_name = word + strlen("--source-name=");
+    } else if (value && same_text(word, "-mllvm")) {
+        return compiler_add_llvm_option(value);
+    } else if (asks_for_help(word)) {
+        request->help = true;
+    } else if (!read_optimisation_flag(word, &request->options.optimisation)) {
+        int status = read_clang_flag(request, word);
+        if (value)
+            pass_on(&request->clang_flags, value);
+        return status;
+    } else if (same_text(word, "-Ofast")) {
+        pass_on(&request->clang_flags, "-ffast-math");
+    }
+    return 0;
+}
+
+/* The name without its folder if `in_place` is false, and with another suffix. NULL if there is no memory. */
+static char *with_suffix(const char *path, bool in_place, const char *suffix) {
+    const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path, *dot = strrchr(base, '.');
+    const char *start = in_place ? path : base, *end = dot ? dot : base + strlen(base);
+    char *name;
+    return asprintf(&name, "%.*s%s", (int)(end - start), start, suffix) < 0 ? NULL : name;
+}
+
+static int read_request(char **arguments, struct request *request) {
+    int status = 0;
+    for (; !status && *arguments; arguments++)
+        status = command_add_expanded(&request->words, *arguments);
+    for (size_t i = 0; !status && i < command_count(&request->words); i++) {
+        const char *word = command_word(&request->words, i);
+        if (flag_takes_value(word) && ++i == command_count(&request->words))
+            return fail(THAW_EINVAL, "%s: needs a value after it", word);
+        status = read_word(request, word, flag_takes_value(word) ? command_word(&request->words, i) : NULL);
+    }
+    if (status || request->help)
+        return status;
+    if (request->files.failed || request->clang_flags.failed)
+        return fail_out_of_memory();
+    if (!request->files.size)
+        return fail(THAW_EINVAL, "no input files");
+    if (!request->output)
+        request->output = request->default_output =
+            with_suffix(BUFFER_ITEMS(&request->files, struct file)->name, false, ".o");
+    return request->output ? 0 : fail_out_of_memory();
+}
+
+static bool is_source(const struct file *file) {
+    return file->language ? !same_text(file->language, "ir") : is_source_name(file->name);
+}
+
+static int translate(const struct request *request, struct file *file) {
+    struct buffer flags = {0}, text = {0};
+    buffer_append(&flags, request->clang_flags.bytes, request->clang_flags.size);
+    if (file->language) {
+        pass_on(&flags, "-x");
+        pass_on(&flags, file->language);
+    }
+    /* clang would name these after its own output, which is a pipe. */
+    char *dependencies = with_suffix(request->output, true, ".d");
+    if (request->wants_dependencies && !request->names_dependency_file) {
+        pass_on(&flags, "-MF");
+        pass_on(&flags, dependencies);
+    }
+    if (request->wants_dependencies && !request->names_dependency_target) {
+        pass_on(&flags, "-MQ");
+        pass_on(&flags, request->output);
+    }
+    pass_on(&flags, NULL);
+    int status = flags.failed || !dependencies ? fail_out_of_memory() : 0;
+    if (!status && same_text(file->name, "-"))
+        status = file_read("/dev/stdin", &text);
+    struct compile_input source = {text.bytes ? "<stdin>" : file->name, text.bytes, text.size};
+    if (!status)
+        status =
+            compile_source(&source, request->options.optimisation, BUFFER_ITEMS(&flags, const char *), NULL, &file->ir);
+    free(dependencies);
+    buffer_free(&flags);
+    buffer_free(&text);
+    return status;
+}
+
+/* Goes on after a file that clang refuses, as clang does, so that one run shows every diagnostic. */
+static int gather_inputs(struct request *request, struct compile_input *inputs, size_t count) {
+    struct file *files = BUFFER_ITEMS(&request->files, struct file);
+    for (size_t i = 0; i < count; i++)
+        if (is_source(&files[i]) && request->options.optimisation == OPTIMISE_NOTHING)
+            request->options.optimisation = OPTIMISE_O0;
+    int refused = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct file *file = &files[i];
+        int status = is_source(file) ? translate(request, file)
+                                     : file_read(same_text(file->name, "-") ? "/dev/stdin" : file->name, &file->ir);
+        if (status && status != THAW_ECOMPILE)
+            return status;
+        refused = status ? status : refused;
+        inputs[i] = (struct compile_input){!i && request->source_name ? request->source_name : file->name,
+                                           file->ir.bytes, file->ir.size};
+    }
+    return refused;
+}
+
+static void give_up(void) {
+    _exit(report_failure("%s", last_failure()));
+}
+
+static int write_object(const char *path, const struct buffer *object) {
+    if (!same_text(path, "-"))
+        return file_write(path, 0666, object->bytes, object->size);
+    if (fwrite(object->bytes, 1, object->size, stdout) != object->size || fflush(stdout))
+        return fail(THAW_EIO, "standard output: cannot write it: %m; write to a file");
+    return 0;
+}
+
+static int serve(struct request *request) {
+    size_t count = BUFFER_COUNT(&request->files, struct file);
+    struct compile_input *inputs = calloc(count, sizeof *inputs);
+    struct compiler *compiler = NULL;
+    struct buffer object = {0}, warnings = {0};
+    request->options.warnings = &warnings;
+    compiler_on_fatal_error(give_up);
+    int status = inputs ? gather_inputs(request, inputs, count) : fail_out_of_memory();
+    if (!status)
+        status = compiler_create(&compiler);
+    if (!status)
+        status = compiler_run(compiler, inputs, count, &request->options, &object);
+    request->options.warnings = NULL;
+    if (warnings.size)
+        fputs((const char *)warnings.bytes, stderr);
+    if (!status)
+        status = write_object(request->output, &object);
+    compiler_destroy(compiler);
+    buffer_free(&object);
+    buffer_free(&warnings);
+    free(inputs);
+    return status;
+}
+
+static void free_request(struct request *request) {
+    for (size_t i = 0; i < BUFFER_COUNT(&request->files, struct file); i++)
+        buffer_free(&BUFFER_ITEMS(&request->files, struct file)[i].ir);
+    buffer_free(&request->files);
+    buffer_free(&request->clang_flags);
+    command_free(&request->words);
+    free(request->default_output);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and its temporary file is removed */
+    struct request request = {0};
+    int status = read_request(argv + 1, &request);
+    bool help = !status && request.help;
+    if (help)
+        fputs(usage, stdout);
+    else if (!status)
+        status = serve(&request);
+    free_request(&request);
+    if (status == THAW_EINVAL)
+        return report_misuse("compile", "%s", last_failure());
+    if (status)
+        return report_failure("%s", last_failure());
+    return help ? finish_output() : EXIT_SUCCESS;
+}

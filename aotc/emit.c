@@ -1,0 +1,69 @@
+/* From optimised IR to the object: LLVM prints assembly, which is split and then handed back to LLVM's assembler. */
+#include "aotc/listing.h"
+
+static int emit(struct job *job, LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType type,
+                LLVMMemoryBufferRef *out) {
+    char *message = NULL;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, out))
+        buffer_printf(&job->errors, "%s", message);
+    LLVMDisposeMessage(message);
+    /* Bad assembly is only reported to the context's handler. */
+    const char *cause = job_take_errors(job);
+    return cause ? fail(THAW_ECOMPILE, "%s: cannot be compiled; fix the code or its assembly: %s", job->name, cause)
+                 : 0;
+}
+
+/* The C API has no assembler, but a module may consist of assembly alone. */
+static int assemble(struct job *job, const struct buffer *text, struct buffer *image) {
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", job->context);
+    size_t length;
+    const char *source = LLVMGetSourceFileName(job->module, &length);
+    LLVMSetSourceFileName(module, source, length);
+    LLVMSetTarget(module, LLVMGetTarget(job->module));
+    LLVMSetModuleInlineAsm2(module, (const char *)text->bytes, text->size);
+    LLVMMemoryBufferRef bytes = NULL;
+    int status = emit(job, job->assembler, module, LLVMObjectFile, &bytes);
+    if (!status)
+        buffer_append(image, LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));
+    if (bytes)
+        LLVMDisposeMemoryBuffer(bytes);
+    LLVMDisposeModule(module);
+    return !status && image->failed ? fail_out_of_memory() : status;
+}
+
+static int try_to_finish(struct job *job, const struct listing *listing, bool *finished, struct buffer *out) {
+    struct buffer text = {0}, image = {0};
+    split_methods(job, listing, &text);
+    int status = text.failed ? fail_out_of_memory() : assemble(job, &text, &image);
+    buffer_free(&text);
+    struct object object;
+    if (!status)
+        status = object_open(job->name, image.bytes, image.size, &object);
+    if (!status) {
+        *finished = survey_bodies(job, &object);
+        if (*finished && !job_lacks_memory(job))
+            finish_object(job, &image, &object, out);
+        object_close(&object);
+    }
+    buffer_free(&image);
+    return status;
+}
+
+int emit_object(struct job *job, struct buffer *out) {
+    LLVMMemoryBufferRef assembly = NULL;
+    struct listing listing = {0};
+    int status = emit(job, job->machine, job->module, LLVMAssemblyFile, &assembly);
+    if (!status)
+        status = listing_read(job, LLVMGetBufferStart(assembly), LLVMGetBufferSize(assembly), &listing);
+    if (!status) {
+        pin_odd_assembly(job, &listing);
+        hash_contents(job, &listing);
+    }
+    /* Each round that does not finish has pinned a method, and a second one is rare. */
+    for (bool finished = false; !status && !finished;)
+        status = try_to_finish(job, &listing, &finished, out);
+    listing_free(&listing);
+    if (assembly)
+        LLVMDisposeMemoryBuffer(assembly);
+    return status;
+}

@@ -1,0 +1,37 @@
+/* What both drivers must know of clang's flags. */
+#ifndef THAW_AOTC_FLAGS_H
+#define THAW_AOTC_FLAGS_H
+
+#include "aotc/compile.h"
+#include "aotc/text.h"
+
+/* Whether the next word belongs to the flag. */
+static inline bool flag_takes_value(const char *flag) {
+    return is_one_of(flag,
+                     "-o -x -D -U -I -F -B -L -l -u -z -T -MF -MT -MQ -MJ -include -include-pch -imacros -isystem "
+                     "-iquote -idirafter -iprefix -iwithprefix -iwithprefixbefore -isysroot -cxx-isystem "
+                     "-ivfsoverlay --sysroot -target -arch -Xclang -Xpreprocessor -Xassembler -Xlinker -mllvm "
+                     "--param --config --serialize-diagnostics -resource-dir -working-directory");
+}
+
+/* False if the flag is not an -O. */
+static inline bool read_optimisation_flag(const char *flag, enum optimisation *out) {
+    static const char *const spellings[] = {
+        [OPTIMISE_NOTHING] = "",
+        [OPTIMISE_O0] = "-O0",
+        [OPTIMISE_O1] = "-O -O1 -Og",
+        [OPTIMISE_O2] = "-O2",
+        [OPTIMISE_O3] = "-O3 -O4 -O5 -O6 -O7 -O8 -O9 -Ofast",
+        [OPTIMISE_OS] = "-Os",
+        [OPTIMISE_OZ] = "-Oz",
+    };
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (is_one_of(flag, spellings[i])) {
+            *out = (enum optimisation)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+#endif

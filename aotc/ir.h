@@ -1,0 +1,47 @@
+/* Small things that LLVM's C API lacks. */
+#ifndef THAW_AOTC_IR_H
+#define THAW_AOTC_IR_H
+
+#include <llvm-c/Core.h>
+#include <stdbool.h>
+
+#define FOR_EACH_FUNCTION(function, module)                                                                            \
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; (function) = LLVMGetNextFunction(function))
+#define FOR_EACH_VARIABLE(variable, module)                                                                            \
+    for (LLVMValueRef variable = LLVMGetFirstGlobal(module); variable; (variable) = LLVMGetNextGlobal(variable))
+#define FOR_EACH_GLOBAL(global, module)                                                                                \
+    for (LLVMValueRef global = next_global(module, NULL); global; (global) = next_global(module, global))
+#define FOR_EACH_INSTRUCTION(instruction, function)                                                                    \
+    for (LLVMValueRef instruction = first_instruction(function); instruction;                                          \
+         (instruction) = next_instruction(instruction))
+#define FOR_EACH_USE(use, value) for (LLVMUseRef use = LLVMGetFirstUse(value); use; (use) = LLVMGetNextUse(use))
+
+/* Functions, then variables, aliases and ifuncs. NULL starts the walk and ends it. */
+LLVMValueRef next_global(LLVMModuleRef module, LLVMValueRef global);
+LLVMValueRef first_instruction(LLVMValueRef function);
+LLVMValueRef next_instruction(LLVMValueRef instruction);
+
+/* Without the \1 that turns off mangling. Valid until the value is renamed or deleted. */
+const char *name_of(LLVMValueRef value);
+/* "" if it has none. */
+const char *section_of(LLVMValueRef global);
+
+bool is_local(LLVMValueRef global);
+/* Whether the object will define it: not a declaration, a copy for inlining, or one of LLVM's own lists. */
+bool is_emitted(LLVMValueRef global);
+/* Whether it is the one definition of an exported name. */
+bool is_strong(LLVMValueRef global);
+
+bool is_call(LLVMValueRef value);
+bool is_callee_use(LLVMUseRef use);
+LLVMValueRef follow_aliases(LLVMValueRef value);
+/* The function that the instruction calls directly, or NULL. */
+LLVMValueRef direct_callee(LLVMValueRef instruction);
+
+unsigned attribute_kind(const char *name);
+/* These two take the function's own attributes by name, be they LLVM's or strings. */
+bool has_attribute(LLVMValueRef function, const char *name);
+void remove_attribute(LLVMValueRef function, const char *name);
+void add_attribute(LLVMValueRef function, const char *name, uint64_t value);
+
+#endif

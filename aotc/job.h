@@ -1,0 +1,144 @@
+/*
+ * One compile's state, and the passes that compiler_run() takes it through.
+ *
+ *     inputs ─▶ module ─▶ optimised module ─▶ assembly ─▶ split assembly ─▶ object ─▶ object with its unit
+ *
+ * The IR keeps its shape throughout: stubs, entries and table calls appear only in the assembly text. That is the one
+ * place where every call can be given an exact form, and where LLVM cannot hoist an entry's load into a register.
+ */
+#ifndef THAW_AOTC_JOB_H
+#define THAW_AOTC_JOB_H
+
+#include "aotc/compile.h"
+#include "format/error.h"
+#include "format/name_map.h"
+#include "format/object.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+
+#define NO_METHOD UINT32_MAX
+
+/* Followed by a method's index, these sections mark its code and its label tables in LLVM's assembly. */
+#define CODE_MARK ".text.thaw.method."
+#define LABELS_MARK ".data.rel.ro.thaw.method."
+/* A body's symbol is assembled with this prefix, since its stub has the plain name. The object drops it. */
+#define BODY_PREFIX "thaw.body."
+#define ENCODED_PREFIX "thaw.name."
+
+struct method {
+    struct unit_method record;
+    LLVMValueRef function;
+    const char *symbol; /* as the assembler knows it, without quotes */
+    unsigned stub_alignment;
+    bool has_labels;
+    bool has_local_alias;               /* LLVM calls it as `.LNAME$local` */
+    bool needs_plain_text;              /* its inline assembly leaves the section and comes back with `.text` */
+    uint32_t first_line, end_line;      /* its label and its `.size` in the listing */
+    uint32_t section_line;              /* the directive that opened its section */
+    const uint8_t *entry;               /* in the assembled image */
+    uint32_t first_site, first_inlined; /* in the job's arrays, which move as they grow */
+};
+
+struct variable {
+    struct unit_variable record;
+    LLVMValueRef global;
+    const char *symbol;
+};
+
+/* A definition whose identity is its name. Local constants have none: their contents stand for them. */
+struct symbol {
+    uint32_t method; /* that it names, perhaps as an alias, or NO_METHOD */
+    bool bound;      /* nothing can override it */
+};
+
+struct job {
+    const struct compile_options *options;
+    const struct compile_input *inputs;
+    size_t input_count;
+    const char *name; /* for messages */
+
+    LLVMTargetMachineRef machine, assembler;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    struct buffer errors;      /* what LLVM reported */
+    struct inlining *inlining; /* while the optimiser's remarks are wanted */
+
+    struct buffer methods, variables, symbols; /* of the structs above */
+    struct name_map symbol_indexes;
+    struct buffer sites, inlined; /* of struct unit_site and of names */
+
+    struct chunk *chunks; /* of job_allocate() */
+    bool out_of_memory;   /* checked after each pass */
+};
+
+static inline uint32_t method_count(const struct job *job) {
+    return (uint32_t)BUFFER_COUNT(&job->methods, struct method);
+}
+
+static inline struct method *method_at(const struct job *job, uint32_t index) {
+    return &BUFFER_ITEMS(&job->methods, struct method)[index];
+}
+
+/* The first reason stands. */
+static inline void pin(struct method *method, enum pin_reason reason) {
+    if (!method->record.pin)
+        method->record.pin = reason;
+}
+
+/* job.c. This memory lasts as long as the job. Without any, the job is marked and these return NULL and "". */
+void *job_allocate(struct job *job, size_t size);
+const char *job_keep(struct job *job, const char *prefix, const char *text, size_t length);
+bool job_lacks_memory(const struct job *job);
+/* What LLVM reported since the last call, or NULL if there was no error. */
+const char *job_take_errors(struct job *job);
+void job_free(struct job *job);
+
+/* read.c */
+int read_inputs(struct job *job);
+
+/* binding.c */
+int bind_definitions(struct job *job);
+int bind_references(struct job *job);
+
+/* optimise.c */
+int optimise(struct job *job);
+bool is_replaceable(LLVMValueRef function);
+
+/* inlining.c */
+void inlining_begin(struct job *job);
+void inlining_note_remark(struct job *job, const char *remark);
+int inlining_record(struct job *job);
+void inlining_free(struct job *job);
+
+/* methods.c */
+int list_methods(struct job *job);
+int list_variables(struct job *job);
+int list_symbols(struct job *job);
+
+/* signature.c */
+int describe_signatures(struct job *job);
+
+/* labels.c */
+int place_labels(struct job *job);
+
+/* lower.c */
+int lower_constructors(struct job *job);
+int separate_data(struct job *job);
+
+/* names.c */
+int name_the_unnamed(struct job *job);
+int encode_odd_names(struct job *job);
+/* Appends the original of a name that starts with ENCODED_PREFIX, and a NUL. */
+void decode_odd_name(const char *name, struct buffer *out);
+
+/* emit.c */
+int emit_object(struct job *job, struct buffer *out);
+
+/* bodies.c. False if it pinned more methods, so that the listing must be split again. */
+bool survey_bodies(struct job *job, const struct object *object);
+
+/* finish.c. `object` was read from `image`, which this changes. */
+void finish_object(struct job *job, struct buffer *image, const struct object *object, struct buffer *out);
+
+#endif

@@ -1,0 +1,69 @@
+/* Does in IR what clang asks of its target machine through options that the C API lacks. */
+#include "aotc/ir.h"
+#include "aotc/job.h"
+
+#include <llvm-c/Comdat.h>
+#include <stdio.h>
+
+enum { DEFAULT_PRIORITY = 65535 };
+
+/* `item` is {priority, function, key}. It runs only if the linker keeps the key's group. */
+static void add_to_array(LLVMModuleRef module, const char *array, LLVMValueRef item) {
+    if (LLVMGetNumOperands(item) != 3 || LLVMIsNull(LLVMGetOperand(item, 1)))
+        return;
+    LLVMValueRef priority = LLVMGetOperand(item, 0), function = LLVMGetOperand(item, 1);
+    LLVMValueRef key = LLVMIsAGlobalObject(follow_aliases(LLVMGetOperand(item, 2)));
+    if (key && !is_emitted(key))
+        return;
+    char section[32];
+    if (LLVMIsAConstantInt(priority) && LLVMConstIntGetZExtValue(priority) < DEFAULT_PRIORITY)
+        snprintf(section, sizeof section, "%s.%05llu", array, LLVMConstIntGetZExtValue(priority));
+    else
+        snprintf(section, sizeof section, "%s", array);
+    LLVMValueRef slot = LLVMAddGlobal(module, LLVMTypeOf(function), "thaw.slot");
+    LLVMSetInitializer(slot, function);
+    LLVMSetLinkage(slot, LLVMPrivateLinkage);
+    LLVMSetSection(slot, section);
+    LLVMSetAlignment(slot, sizeof(void *));
+    if (key)
+        LLVMSetComdat(slot, LLVMGetComdat(key));
+}
+
+static void lower_list(LLVMModuleRef module, const char *name, const char *array) {
+    LLVMValueRef variable = LLVMGetNamedGlobal(module, name);
+    LLVMValueRef list = variable ? LLVMGetInitializer(variable) : NULL;
+    if (!list)
+        return;
+    for (int i = 0; i < LLVMGetNumOperands(list); i++)
+        add_to_array(module, array, LLVMGetOperand(list, (unsigned)i));
+    LLVMDeleteGlobal(variable);
+}
+
+/* Left alone, these would become .ctors and .dtors, which lld does not run. */
+int lower_constructors(struct job *job) {
+    lower_list(job->module, "llvm.global_ctors", ".init_array");
+    lower_list(job->module, "llvm.global_dtors", ".fini_array");
+    return 0;
+}
+
+/* A member of a group gets a section of its own, and this kind of group is never folded. */
+int separate_data(struct job *job) {
+    if (!job->options->data_sections)
+        return 0;
+    unsigned count = 0;
+    FOR_EACH_VARIABLE (variable, job->module) {
+        if (!is_emitted(variable) || LLVMGetComdat(variable) || *section_of(variable) ||
+            LLVMGetLinkage(variable) == LLVMCommonLinkage)
+            continue;
+        /* Plain anonymous constants, such as strings, are merged by the linker and keep nothing else alive. */
+        if (LLVMGetLinkage(variable) == LLVMPrivateLinkage && LLVMIsGlobalConstant(variable) &&
+            LLVMIsAConstantDataSequential(LLVMGetInitializer(variable)))
+            continue;
+        char name[32];
+        snprintf(name, sizeof name, "thaw.data.%u", count++);
+        LLVMComdatRef group = LLVMGetOrInsertComdat(job->module, name);
+        LLVMSetComdatSelectionKind(group, LLVMNoDeduplicateComdatSelectionKind);
+        LLVMSetComdat(variable, group);
+    }
+    return 0;
+}

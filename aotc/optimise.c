@@ -1,0 +1,115 @@
+/* Runs the passes that clang would, while keeping replaceable functions out of their sight. */
+#include "aotc/ir.h"
+#include "aotc/job.h"
+#include "aotc/text.h"
+
+#include <llvm-c/Transforms/PassBuilder.h>
+
+#define REPLACEABLE_ATTRIBUTE "thaw-replaceable"
+#define REPLACEABLE_ANNOTATION "thaw_replaceable"
+
+enum { ALL_TUNING = TUNE_UNROLL | TUNE_VECTORISE_LOOPS | TUNE_VECTORISE_BLOCKS };
+
+static const struct level {
+    const char *passes;
+    unsigned tuning;
+} levels[] = {
+    [OPTIMISE_NOTHING] = {"default<O0>", 0},
+    [OPTIMISE_O0] = {"default<O0>", 0},
+    [OPTIMISE_O1] = {"default<O1>", 0},
+    [OPTIMISE_O2] = {"default<O2>", ALL_TUNING},
+    [OPTIMISE_O3] = {"default<O3>", ALL_TUNING},
+    [OPTIMISE_OS] = {"default<Os>", ALL_TUNING},
+    [OPTIMISE_OZ] = {"default<Oz>", ALL_TUNING & ~TUNE_VECTORISE_LOOPS},
+};
+
+bool is_replaceable(LLVMValueRef function) {
+    return has_attribute(function, REPLACEABLE_ATTRIBUTE);
+}
+
+static bool says_replaceable(LLVMValueRef string) {
+    LLVMValueRef text = LLVMIsAGlobalVariable(string) ? LLVMGetInitializer(string) : NULL;
+    if (!text || !LLVMIsAConstantDataArray(text) || !LLVMIsConstantString(text))
+        return false;
+    size_t size;
+    const char *bytes = LLVMGetAsString(text, &size);
+    return size == sizeof REPLACEABLE_ANNOTATION && memcmp(bytes, REPLACEABLE_ANNOTATION, size) == 0;
+}
+
+/* clang lists `annotate` attributes as {function, text, file, line, arguments}. */
+static void read_annotations(LLVMModuleRef module) {
+    LLVMValueRef variable = LLVMGetNamedGlobal(module, "llvm.global.annotations");
+    LLVMValueRef list = variable ? LLVMGetInitializer(variable) : NULL;
+    for (int i = 0; list && i < LLVMGetNumOperands(list); i++) {
+        LLVMValueRef item = LLVMGetOperand(list, (unsigned)i);
+        if (LLVMGetNumOperands(item) >= 2 && LLVMIsAFunction(LLVMGetOperand(item, 0)) &&
+            says_replaceable(LLVMGetOperand(item, 1)))
+            add_attribute(LLVMGetOperand(item, 0), REPLACEABLE_ATTRIBUTE, 0);
+    }
+}
+
+struct hidden {
+    LLVMValueRef function;
+    LLVMLinkage linkage;
+};
+
+/* No pass draws a conclusion from the body of a weak function, changes its signature or deletes it. */
+static void hide_replaceable(LLVMModuleRef module, struct buffer *hidden) {
+    read_annotations(module);
+    FOR_EACH_FUNCTION (function, module) {
+        if (!is_replaceable(function))
+            continue;
+        remove_attribute(function, "alwaysinline");
+        add_attribute(function, "noinline", 0);
+        if (!is_emitted(function))
+            continue;
+        buffer_append(hidden, &(struct hidden){function, LLVMGetLinkage(function)}, sizeof(struct hidden));
+        LLVMSetLinkage(function, LLVMWeakAnyLinkage);
+    }
+}
+
+/* Setting up the passes of O0 would be a fair part of a small compile, and most IR gives them nothing to do. */
+static bool needs_passes(const struct job *job) {
+    if (job->options->optimisation > OPTIMISE_O0)
+        return true;
+    FOR_EACH_FUNCTION (function, job->module)
+        if (has_attribute(function, "alwaysinline") || has_attribute(function, "instrument-function-entry") ||
+            starts_with(name_of(function), "llvm.coro."))
+            return true;
+    return false;
+}
+
+static int run_passes(struct job *job) {
+    const struct level *level = &levels[job->options->optimisation];
+    unsigned tuning = (level->tuning | job->options->tuning_on) & ~job->options->tuning_off;
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMPassBuilderOptionsSetLoopUnrolling(options, !!(tuning & TUNE_UNROLL));
+    LLVMPassBuilderOptionsSetLoopInterleaving(options, !!(tuning & TUNE_UNROLL));
+    LLVMPassBuilderOptionsSetLoopVectorization(options, !!(tuning & TUNE_VECTORISE_LOOPS));
+    LLVMPassBuilderOptionsSetSLPVectorization(options, !!(tuning & TUNE_VECTORISE_BLOCKS));
+    LLVMErrorRef error = LLVMRunPasses(job->module, level->passes, job->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error) {
+        char *message = LLVMGetErrorMessage(error);
+        buffer_printf(&job->errors, "%s", message);
+        LLVMDisposeErrorMessage(message);
+    }
+    const char *cause = job_take_errors(job);
+    return cause ? fail(THAW_ECOMPILE, "%s: cannot be optimised; fix the code: %s", job->name, cause) : 0;
+}
+
+int optimise(struct job *job) {
+    struct buffer hidden = {0};
+    hide_replaceable(job->module, &hidden);
+    int status = hidden.failed ? fail_out_of_memory() : 0;
+    if (!status && needs_passes(job)) {
+        inlining_begin(job);
+        status = job->out_of_memory ? fail_out_of_memory() : run_passes(job);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&hidden, struct hidden); i++) {
+        const struct hidden *one = &BUFFER_ITEMS(&hidden, struct hidden)[i];
+        LLVMSetLinkage(one->function, one->linkage);
+    }
+    buffer_free(&hidden);
+    return status;
+}

@@ -1,0 +1,72 @@
+/* Records what each method's callers rely on, so that a later version can be checked against them. */
+#include "aotc/ir.h"
+#include "aotc/job.h"
+#include "format/hash.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Of a function's own attributes, those that change its callers' code. */
+static const char *const promises[] = {"memory", "nounwind", "noreturn",  "willreturn",
+                                       "nofree", "nosync",   "norecurse", "returns_twice"};
+
+static const char *signature_of(struct job *job, LLVMValueRef function) {
+    char convention[16] = "";
+    if (LLVMGetFunctionCallConv(function) != LLVMCCallConv)
+        snprintf(convention, sizeof convention, "cc%u ", LLVMGetFunctionCallConv(function));
+    char *type = LLVMPrintTypeToString(LLVMGlobalGetValueType(function));
+    const char *signature = job_keep(job, convention, type, strlen(type));
+    LLVMDisposeMessage(type);
+    return signature;
+}
+
+static void copy_attributes(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index, struct buffer *room) {
+    unsigned count = LLVMGetAttributeCountAtIndex(from, index);
+    room->size = 0;
+    LLVMAttributeRef *attributes = count ? buffer_extend(room, count * sizeof(LLVMAttributeRef)) : NULL;
+    if (!attributes)
+        return;
+    LLVMGetAttributesAtIndex(from, index, attributes);
+    for (unsigned i = 0; i < count; i++)
+        LLVMAddAttributeAtIndex(to, index, attributes[i]);
+}
+
+/*
+ * The C API cannot read every attribute, `range` for one, but it can print them. Printing costs as much as the module
+ * is large, so the attributes are put on a declaration in an empty one.
+ */
+static uint64_t assumed_hash(LLVMModuleRef scratch, LLVMValueRef function, struct buffer *room) {
+    LLVMValueRef declaration = LLVMAddFunction(scratch, "f", LLVMGlobalGetValueType(function));
+    for (size_t i = 0; i < COUNT_OF(promises); i++) {
+        LLVMAttributeRef promise =
+            LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute_kind(promises[i]));
+        if (promise)
+            LLVMAddAttributeAtIndex(declaration, LLVMAttributeFunctionIndex, promise);
+    }
+    copy_attributes(function, declaration, LLVMAttributeReturnIndex, room);
+    uint64_t hash = 0;
+    for (unsigned i = 0; i < LLVMCountParams(function); i++) {
+        copy_attributes(function, declaration, i + 1, room);
+        /* Callers pass poison for a parameter that is dead, or was replaced by a constant. */
+        hash = hash_word(hash, LLVMGetFirstUse(LLVMGetParam(function, i)) || is_replaceable(function));
+    }
+    char *text = LLVMPrintValueToString(declaration);
+    hash = hash_bytes(hash, text, strlen(text));
+    LLVMDisposeMessage(text);
+    LLVMDeleteFunction(declaration);
+    return hash;
+}
+
+int describe_signatures(struct job *job) {
+    LLVMModuleRef scratch = LLVMModuleCreateWithNameInContext("", job->context);
+    struct buffer room = {0};
+    for (uint32_t i = 0; i < method_count(job); i++) {
+        struct method *method = method_at(job, i);
+        method->record.signature = signature_of(job, method->function);
+        method->record.assumed_hash = assumed_hash(scratch, method->function, &room);
+    }
+    job->out_of_memory |= room.failed;
+    buffer_free(&room);
+    LLVMDisposeModule(scratch);
+    return 0;
+}

@@ -1,0 +1,73 @@
+/* Runs clang as a front end only. */
+#include "aotc/command.h"
+#include "aotc/compile.h"
+#include "aotc/text.h"
+#include "format/error.h"
+#include "format/file.h"
+
+#include <unistd.h>
+
+/* NULL if the name says nothing. */
+static const char *language_of(const char *name) {
+    const char *suffix = strrchr(name, '.');
+    if (!suffix)
+        return NULL;
+    if (is_one_of(suffix, ".c .i"))
+        return "c";
+    return is_one_of(suffix, ".cc .cp .cpp .cxx .c++ .C .CC .CPP .ii") ? "c++" : NULL;
+}
+
+bool is_source_name(const char *name) {
+    return language_of(name);
+}
+
+static void build_command(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
+                          struct command *command) {
+    static const char levels[] = {
+        [OPTIMISE_NOTHING] = '0', [OPTIMISE_O0] = '0', [OPTIMISE_O1] = '1', [OPTIMISE_O2] = '2',
+        [OPTIMISE_O3] = '3',      [OPTIMISE_OS] = 's', [OPTIMISE_OZ] = 'z'};
+    static const char ours[] = "-fPIC -fno-lto -c -emit-llvm -Xclang -disable-llvm-passes -o -";
+    command_add(command, THAW_CLANG);
+    if (source->bytes)
+        command_addf(command, "-x%s", language_of(source->name) ? language_of(source->name) : "c");
+    for (; flags && *flags; flags++)
+        command_add(command, *flags);
+    command_addf(command, "-O%c", levels[optimisation]);
+    command_add_quoted(command, ours);
+    command_add(command, source->bytes ? "-" : source->name);
+}
+
+/* So that diagnostics and __FILE__ have the name, although clang reads standard input. */
+static void write_named(const struct compile_input *source, struct buffer *out) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    buffer_printf(out, "#line 1 \"");
+    for (const unsigned char *at = (const unsigned char *)source->name; *at; at++)
+        buffer_printf(out, *at < ' ' || *at == '"' || *at == '\\' ? "\\%03o" : "%c", *at);
+    buffer_printf(out, "\"\n");
+    size_t skip = strlen(byte_order_mark);
+    if (source->size < skip || memcmp(source->bytes, byte_order_mark, skip) != 0)
+        skip = 0;
+    buffer_append(out, (const char *)source->bytes + skip, source->size - skip);
+}
+
+int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
+                   struct buffer *diagnostics, struct buffer *bitcode) {
+    struct buffer text = {0};
+    struct command command = {0};
+    int status = 0, exit_status = 0;
+    if (source->bytes)
+        write_named(source, &text);
+    else if (access(source->name, R_OK) != 0)
+        status = file_read(source->name, &text); /* for its message */
+    build_command(source, optimisation, flags, &command);
+    if (!status && text.failed)
+        status = fail_out_of_memory();
+    if (!status)
+        status = command_capture(&command, (struct streams){source->bytes ? &text : NULL, bitcode, diagnostics},
+                                 &exit_status);
+    if (!status && exit_status)
+        status = fail(THAW_ECOMPILE, "%s: clang could not compile it; fix what it reported", source->name);
+    command_free(&command);
+    buffer_free(&text);
+    return status;
+}

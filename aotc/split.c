@@ -1,0 +1,297 @@
+/*
+ * Rewrites LLVM's assembly: a movable function becomes a body, an entry and a stub, and calls take their fixed forms.
+ * The stub takes the function's symbol, so every address, alias and vtable slot lands on it with no further work.
+ */
+#include "aotc/listing.h"
+#include "format/table.h"
+
+#include <stdlib.h>
+
+#define PINNED_SECTION ".text.pinned"
+#define CELL_CALL "thaw.cell"
+
+struct splitter {
+    const struct job *job;
+    const struct listing *listing;
+    struct buffer *out;
+    const struct line *section; /* the last switch in the listing */
+    bool in_tls_sequence;
+    bool needs_padding; /* the code so far is empty or ends in a call */
+};
+
+static void put_line(struct splitter *splitter, const struct line *line) {
+    buffer_append(splitter->out, line->all.text, line->all.length + 1);
+}
+
+static bool is_movable(const struct splitter *splitter, uint32_t method) {
+    return method != NO_METHOD && !method_at(splitter->job, method)->record.pin;
+}
+
+/* The method that the line's section is marked with, if the line is `.section MARKindex,...`. */
+static uint32_t marked_method(const struct splitter *splitter, const struct line *line, const char *mark) {
+    struct span operands;
+    line_word(line, &operands);
+    if (!span_starts(operands, mark))
+        return NO_METHOD;
+    unsigned long index = strtoul(operands.text + strlen(mark), NULL, 10);
+    return index < method_count(splitter->job) ? (uint32_t)index : NO_METHOD;
+}
+
+/* What follows the type in the directive that opened the method's section: `,GROUP,comdat`, or nothing. */
+static struct span group_of(const struct splitter *splitter, uint32_t method) {
+    static const char type[] = "@progbits", unique[] = ",unique,";
+    struct span line = splitter->listing->lines[method_at(splitter->job, method)->section_line].all;
+    const char *start = memmem(line.text, line.length, type, strlen(type));
+    struct span group = span_from(line, start ? start + strlen(type) : line.text + line.length);
+    const char *end = memmem(group.text, group.length, unique, strlen(unique));
+    return (struct span){group.text, end ? (size_t)(end - group.text) : group.length};
+}
+
+static bool is_retained(const struct splitter *splitter, uint32_t method) {
+    return span_has(splitter->listing->lines[method_at(splitter->job, method)->section_line].all, "R\",@progbits");
+}
+
+static void open_section(struct splitter *splitter, uint32_t method, const char *name, const char *flags) {
+    struct span group = group_of(splitter, method);
+    buffer_printf(splitter->out, "\t.section %s,\"%s%s%s\",@progbits%.*s,unique,%u\n", name, flags,
+                  group.length ? "G" : "", is_retained(splitter, method) ? "R" : "", (int)group.length, group.text,
+                  method);
+}
+
+static void open_code(struct splitter *splitter, uint32_t index) {
+    const struct method *method = method_at(splitter->job, index);
+    if (method->needs_plain_text && !group_of(splitter, index).length)
+        buffer_printf(splitter->out, "\t.text\n");
+    else
+        open_section(splitter, index, method->record.pin ? PINNED_SECTION : BODY_SECTION, "ax");
+}
+
+static void put_section(struct splitter *splitter, const struct line *line) {
+    uint32_t code = marked_method(splitter, line, CODE_MARK), labels = marked_method(splitter, line, LABELS_MARK);
+    if (code != NO_METHOD)
+        open_code(splitter, code);
+    else if (labels != NO_METHOD)
+        open_section(splitter, labels, is_movable(splitter, labels) ? LABELS_SECTION : ".data.rel.ro.pinned", "aw");
+    else
+        put_line(splitter, line);
+}
+
+static bool travels_with_code(const struct splitter *splitter, const struct line *line) {
+    const struct listing *listing = splitter->listing;
+    return line >= listing->lines && line < listing->lines + listing->count && line->is_switch_table &&
+           method_at(splitter->job, line->method)->record.pin != PIN_OWN_SECTION;
+}
+
+static void put_switch_table(struct splitter *splitter, const struct line *line) {
+    if (!travels_with_code(splitter, line - 1))
+        open_code(splitter, line->method);
+    put_line(splitter, line);
+    if (travels_with_code(splitter, line + 1))
+        return;
+    /* What follows may count on the section that the table was in. Opening it needlessly would leave it empty. */
+    const struct line *end = splitter->listing->lines + splitter->listing->count;
+    do
+        line++;
+    while (line < end && (line->kind == LINE_NOTE || span_starts(line->all, "\t.type")));
+    if (line < end && line->kind != LINE_SECTION)
+        put_section(splitter, splitter->section);
+}
+
+/* Returns the jump with the opposite condition, or NULL if `mnemonic` is no conditional jump. */
+static const char *opposite_jump(struct span mnemonic) {
+    static const char *const pairs[] = {"jo", "jno", "jb", "jae", "je", "jne", "jbe", "ja",
+                                        "js", "jns", "jp", "jnp", "jl", "jge", "jle", "jg"};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (span_is(mnemonic, pairs[i]))
+            return pairs[i ^ 1];
+    return NULL;
+}
+
+enum call_form { CALL_AS_IT_IS, CALL_THROUGH_TABLE, CALL_THROUGH_CELL, CALL_UNBOUND };
+
+static enum call_form choose_form(const struct splitter *splitter, const struct line *line, struct span operands,
+                                  struct span *name, uint32_t *callee) {
+    if (span_starts(operands, "*") || span_starts(operands, ".LBB") || !next_symbol(&operands, name) ||
+        (operands.length && !span_is(operands, "@PLT")) || find_code_label(splitter->job, splitter->listing, *name))
+        return CALL_AS_IT_IS;
+    struct span plain = *name;
+    const struct symbol *symbol = find_symbol(splitter->job, &plain);
+    *callee = symbol ? symbol->method : NO_METHOD;
+    if (is_movable(splitter, *callee) && (symbol->bound || plain.length != name->length))
+        return CALL_THROUGH_TABLE;
+    if (!symbol && (span_is(*name, CELL_CALL) || span_starts(*name, CELL_CALL ".")))
+        return CALL_THROUGH_CELL;
+    return is_movable(splitter, line->method) ? CALL_UNBOUND : CALL_AS_IT_IS;
+}
+
+/* Returns false if the line is to stay as it is. */
+static bool put_call(struct splitter *splitter, const struct line *line, struct span mnemonic, struct span operands) {
+    const char *verb = span_is(mnemonic, "callq") ? "callq" : "jmp", *skip = opposite_jump(mnemonic);
+    if (!skip && !span_is(mnemonic, verb))
+        return false;
+    struct span name;
+    uint32_t callee = NO_METHOD;
+    enum call_form form = choose_form(splitter, line, operands, &name, &callee);
+    if (form == CALL_AS_IT_IS)
+        return false;
+    ptrdiff_t number = line - splitter->listing->lines;
+    if (skip)
+        buffer_printf(splitter->out, "\t%s .Lthaw.skip.%td\n", skip, number);
+    if (form == CALL_THROUGH_TABLE)
+        buffer_printf(splitter->out, "\t%s *.Lthaw.entry.%u+%zu(%%rip)\n", verb, callee,
+                      offsetof(struct entry, target));
+    else if (form == CALL_THROUGH_CELL) /* the `nest` argument */
+        buffer_printf(splitter->out, "\t%s *(%%r10)\n", verb);
+    else
+        buffer_printf(splitter->out, "\t.byte 0x67\n\t%s \"%.*s\"@PLT\n", verb, (int)name.length, name.text);
+    if (skip)
+        buffer_printf(splitter->out, ".Lthaw.skip.%td:\n", number);
+    return true;
+}
+
+static void put_instruction(struct splitter *splitter, const struct line *line) {
+    struct span operands, mnemonic = line_word(line, &operands);
+    bool calls = span_is(mnemonic, "callq");
+    /* Linkers match the bytes of a TLS sequence, from its first instruction to its call. */
+    if (span_starts(mnemonic, "lea") && (span_has(operands, "@TLSGD") || span_has(operands, "@TLSLD")))
+        splitter->in_tls_sequence = true;
+    bool may_leave = (calls || mnemonic.text[0] == 'j') && !splitter->in_tls_sequence && !line->is_inline;
+    if (!may_leave || !put_call(splitter, line, mnemonic, operands))
+        put_line(splitter, line);
+    splitter->in_tls_sequence &= !calls;
+    splitter->needs_padding = calls || span_is(mnemonic, "notrack");
+}
+
+static void begin_body(struct splitter *splitter, uint32_t index) {
+    const char *symbol = method_at(splitter->job, index)->symbol;
+    buffer_printf(splitter->out, "\t.type \"" BODY_PREFIX "%s\",@function\n\"" BODY_PREFIX "%s\":\n.Lthaw.body.%u:\n",
+                  symbol, symbol, index);
+    splitter->needs_padding = true;
+}
+
+/* Whether the line defines or sizes the function's symbol or its local alias, which are the stub's now. */
+static bool belongs_to_stub(const struct splitter *splitter, const struct line *line) {
+    struct span operands = line->all, name;
+    if (line->kind != LINE_LABEL && !(line->kind == LINE_DIRECTIVE && span_is(line_word(line, &operands), ".size")))
+        return false;
+    const struct symbol *symbol = next_symbol(&operands, &name) ? find_symbol(splitter->job, &name) : NULL;
+    return symbol && is_movable(splitter, symbol->method) &&
+           span_is(name, method_at(splitter->job, symbol->method)->symbol);
+}
+
+static void put_body_edge(struct splitter *splitter, const struct line *line) {
+    if (line->method == NO_METHOD)
+        return;
+    const struct method *method = method_at(splitter->job, line->method);
+    if (line == &splitter->listing->lines[method->first_line])
+        begin_body(splitter, line->method);
+    else if (line == &splitter->listing->lines[method->end_line])
+        buffer_printf(splitter->out, "\t.size \"" BODY_PREFIX "%s\", .-.Lthaw.body.%u\n", method->symbol, line->method);
+}
+
+/* A stack map gives a place as `.long LABEL-FUNCTION`, and the label is no longer near the function's symbol. */
+static bool put_map_offset(struct splitter *splitter, const struct line *line) {
+    struct span operands, label, function;
+    if (!splitter->section || !span_starts(splitter->section->all, "\t.section\t.llvm_") ||
+        !span_is(line_word(line, &operands), ".long") || !next_symbol(&operands, &label) ||
+        !span_starts(operands, "-") || !next_symbol(&operands, &function))
+        return false;
+    const struct symbol *symbol = find_symbol(splitter->job, &function);
+    if (!symbol || !is_movable(splitter, symbol->method))
+        return false;
+    buffer_printf(splitter->out, "\t.long %.*s-.Lthaw.body.%u\n", (int)label.length, label.text, symbol->method);
+    return true;
+}
+
+/* The note promises landing pads and a shadow stack, and stubs and page-in provide neither. */
+static bool in_property_note(const struct splitter *splitter) {
+    return splitter->section && span_starts(splitter->section->all, "\t.section\t.note.gnu.property,");
+}
+
+/* The assembler's own module names the file. */
+static bool names_the_file(const struct line *line) {
+    return span_starts(line->all, "\t.file\t\"");
+}
+
+static void split_line(struct splitter *splitter, const struct line *line) {
+    if (line->kind == LINE_SECTION)
+        splitter->section = line;
+    if (in_property_note(splitter) || (line->kind == LINE_NOTE && names_the_file(line)))
+        return;
+    /* So that every return address lies inside its body, and no body is empty. */
+    if (line->kind == LINE_LABEL && splitter->needs_padding && is_movable(splitter, line->method) &&
+        span_starts(line->all, ".Lfunc_end"))
+        buffer_printf(splitter->out, "\tint3\n");
+
+    if (line->kind == LINE_INSTRUCTION && line->method != NO_METHOD) {
+        put_instruction(splitter, line);
+    } else if (travels_with_code(splitter, line)) {
+        put_switch_table(splitter, line);
+    } else if (line->kind == LINE_SECTION) {
+        if (!travels_with_code(splitter, line + 1))
+            put_section(splitter, line);
+    } else if (belongs_to_stub(splitter, line)) {
+        put_body_edge(splitter, line);
+    } else if (line->kind != LINE_DIRECTIVE || !put_map_offset(splitter, line)) {
+        put_line(splitter, line);
+    }
+}
+
+static void put_stub_symbol(struct splitter *splitter, const char *prefix, const char *name, const char *suffix) {
+    buffer_printf(splitter->out, "\"%s%s%s\":\n\t.size \"%s%s%s\", %d\n", prefix, name, suffix, prefix, name, suffix,
+                  STUB_JUMP_SIZE);
+}
+
+static void put_stub_and_entry(struct splitter *splitter, uint32_t index) {
+    const struct method *method = method_at(splitter->job, index);
+    unsigned alignment = method->stub_alignment > 2 ? method->stub_alignment : 2;
+    open_section(splitter, index, STUB_SECTION, "ax");
+    buffer_printf(splitter->out, "\t.balign %u\n\t.zero %u,0xcc\n.Lthaw.stub.%u:\n", alignment,
+                  (unsigned)align_up(STUB_SIZE - STUB_JUMP_SIZE, alignment), index);
+    put_stub_symbol(splitter, "", method->symbol, "");
+    if (method->has_local_alias)
+        put_stub_symbol(splitter, ".L", method->symbol, "$local");
+    buffer_printf(splitter->out, "\tjmp *.Lthaw.entry.%u+%zu(%%rip)\n", index, offsetof(struct entry, target));
+
+    /* The unit's id joins the index once it is known. The empty relocation keeps the stub from --gc-sections. */
+    open_section(splitter, index, ENTRY_SECTION, "aw");
+    buffer_printf(splitter->out,
+                  "\t.balign %zu\n.Lthaw.entry.%u:\n\t.reloc .Lthaw.entry.%u, R_X86_64_NONE, .Lthaw.stub.%u\n"
+                  "\t.quad %u, .Lthaw.body.%u\n",
+                  sizeof(struct entry), index, index, index, index, index);
+    if (!method->has_labels)
+        return;
+    open_code(splitter, index);
+    buffer_printf(splitter->out, "\t.long .Lthaw.labels.%u-.\n", index);
+}
+
+/* Their labels must come before the tables do. */
+static void open_label_tables(struct splitter *splitter) {
+    for (uint32_t i = 0; i < method_count(splitter->job); i++) {
+        if (!is_movable(splitter, i) || !method_at(splitter->job, i)->has_labels)
+            continue;
+        open_section(splitter, i, LABELS_SECTION, "aw");
+        buffer_printf(splitter->out, ".Lthaw.labels.%u:\n\t.text\n", i);
+    }
+}
+
+static void put_places(struct splitter *splitter) {
+    const struct variable *variables = BUFFER_ITEMS(&splitter->job->variables, struct variable);
+    size_t count = BUFFER_COUNT(&splitter->job->variables, struct variable);
+    buffer_printf(splitter->out, "\t.section " PLACES_SECTION ",\"\",@progbits\n\t.quad 0, %zu\n", count);
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(splitter->out, "\t.quad \"%s\"%s\n", variables[i].symbol,
+                      variables[i].record.flags & UNIT_THREAD_LOCAL ? "@DTPOFF" : "");
+}
+
+void split_methods(const struct job *job, const struct listing *listing, struct buffer *out) {
+    struct splitter splitter = {.job = job, .listing = listing, .out = out};
+    open_label_tables(&splitter);
+    for (uint32_t i = 0; i < listing->count; i++)
+        split_line(&splitter, &listing->lines[i]);
+    for (uint32_t i = 0; i < method_count(job); i++)
+        if (is_movable(&splitter, i))
+            put_stub_and_entry(&splitter, i);
+    put_places(&splitter);
+    buffer_printf(out, "\t.section " UNIT_SECTION ",\"\",@progbits\n");
+}

@@ -1,0 +1,41 @@
+/* Questions about strings. */
+#ifndef THAW_AOTC_TEXT_H
+#define THAW_AOTC_TEXT_H
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool same_text(const char *text, const char *other) {
+    return strcmp(text, other) == 0;
+}
+
+static inline bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && same_text(text + length - tail, suffix);
+}
+
+/* Without its final newlines, for `%.*s`. */
+static inline int trimmed_length(const char *message) {
+    size_t length = strlen(message);
+    while (length && message[length - 1] == '\n')
+        length--;
+    return (int)length;
+}
+
+/* `patterns` are separated by single spaces. One that ends in `*` is a prefix. */
+static inline bool is_one_of(const char *text, const char *patterns) {
+    while (*patterns) {
+        size_t length = strcspn(patterns, " ");
+        bool prefix = patterns[length - 1] == '*';
+        if (strncmp(text, patterns, length - prefix) == 0 && (prefix || !text[length]))
+            return true;
+        patterns += length + (patterns[length] == ' ');
+    }
+    return false;
+}
+
+#endif

@@ -36,7 +36,7 @@ find_library(THAW_LIBELF elf REQUIRED)
 add_library(thaw-libelf INTERFACE)
 target_link_libraries(thaw-libelf INTERFACE ${THAW_LIBELF})
 
-# Page-in may call nothing that a program could define, so zlib is linked in and hidden.
+# Eviction compresses where nothing that a program could define may be called, so zlib is linked in and hidden.
 find_library(THAW_STATIC_ZLIB libz.a REQUIRED)
 add_library(thaw-private-zlib INTERFACE)
 target_link_libraries(thaw-private-zlib INTERFACE ${THAW_STATIC_ZLIB})

@@ -1,6 +1,29 @@
-/* Tokens to a packed record. Apart from expand.c, so that a program which only pages in links no deflate. */
+/* Tokens to a packed record. Apart from expand.c, so that a program which only pages in links no zlib. */
 #include "format/record.h"
-#include "format/workspace.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+/* Serves zlib's allocations. All of it is free again when the stream is dropped. */
+struct workspace {
+    uint8_t *next;
+    size_t left;
+};
+
+static void *workspace_take(void *opaque, unsigned count, unsigned item_size) {
+    struct workspace *workspace = opaque;
+    size_t size = align_up((size_t)count * item_size, 16);
+    if (size > workspace->left)
+        return NULL;
+    workspace->next += size;
+    workspace->left -= size;
+    return workspace->next - size;
+}
+
+static void workspace_keep(void *opaque, void *memory) {
+    (void)opaque;
+    (void)memory;
+}
 
 size_t record_compress(const uint8_t *tokens, size_t size, uint32_t method_index, struct dictionary dictionary,
                        enum compress_effort effort, void *workspace, uint8_t *out) {
@@ -13,7 +36,7 @@ size_t record_compress(const uint8_t *tokens, size_t size, uint32_t method_index
     int memory_level = best ? BEST_MEMORY_LEVEL : window_bits - 8;
 
     struct workspace memory = {workspace, COMPRESS_WORKSPACE_SIZE};
-    z_stream stream = workspace_stream(&memory);
+    z_stream stream = {.zalloc = workspace_take, .zfree = workspace_keep, .opaque = &memory};
     if (deflateInit2(&stream, best ? Z_BEST_COMPRESSION : 4, Z_DEFLATED, -window_bits, memory_level,
                      Z_DEFAULT_STRATEGY) != Z_OK ||
         (dictionary.size && deflateSetDictionary(&stream, dictionary.bytes, (unsigned)dictionary.size) != Z_OK))

@@ -1,30 +1,25 @@
 /* A packed record to checked tokens. */
-#include "format/record.h"
-#include "format/workspace.h"
+#include "format/inflate.h"
 
-#include <limits.h>
-
+/* A word at a time, with no table to keep resident. Each step is a bijection of the state. */
 uint32_t record_checksum(uint32_t method_index, const uint8_t *bytes, size_t size) {
-    return (uint32_t)crc32_z(method_index, bytes, size);
-}
-
-static unsigned at_most_uint(size_t size) {
-    return size < UINT_MAX ? (unsigned)size : UINT_MAX;
+    const uint64_t multiplier = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t state = (uint64_t)size << 32 | method_index, last = 1;
+    for (; size >= 8; size -= 8, bytes += 8) {
+        state = (state * multiplier ^ load64(bytes)) * multiplier;
+        state ^= state >> 32;
+    }
+    while (size--)
+        last = last << 8 | *bytes++;
+    state = (state * multiplier ^ last) * multiplier;
+    return (uint32_t)((state ^ state >> 32) * multiplier >> 32);
 }
 
 size_t record_expand(const uint8_t *record, size_t size, uint32_t method_index, struct dictionary dictionary,
-                     void *workspace, uint8_t *tokens, size_t capacity) {
-    struct workspace memory = {workspace, EXPAND_WORKSPACE_SIZE};
-    z_stream stream = workspace_stream(&memory);
-    if (size < RECORD_CHECKSUM_SIZE || inflateInit2(&stream, -MAX_WBITS) != Z_OK ||
-        (dictionary.size && inflateSetDictionary(&stream, dictionary.bytes, (unsigned)dictionary.size) != Z_OK))
+                     uint8_t *tokens, size_t capacity) {
+    if (size < RECORD_CHECKSUM_SIZE)
         return 0;
-    stream.next_in = record + RECORD_CHECKSUM_SIZE;
-    stream.avail_in = at_most_uint(size - RECORD_CHECKSUM_SIZE);
-    stream.next_out = tokens;
-    stream.avail_out = at_most_uint(capacity);
-    if (inflate(&stream, Z_FINISH) != Z_STREAM_END ||
-        load32(record) != record_checksum(method_index, tokens, stream.total_out))
-        return 0;
-    return stream.total_out;
+    size_t count =
+        inflate_raw(record + RECORD_CHECKSUM_SIZE, size - RECORD_CHECKSUM_SIZE, dictionary, tokens, capacity);
+    return load32(record) == record_checksum(method_index, tokens, count) ? count : 0;
 }

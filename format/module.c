@@ -56,8 +56,7 @@ static bool read_method(const struct linked_module *module, uint32_t index, stru
 /* Records lie in the order of the table, so each ends where the next begins. */
 static int read_methods(struct linked_module *module) {
     module->methods = calloc(module->method_count, sizeof *module->methods);
-    module->workspace = malloc(EXPAND_WORKSPACE_SIZE);
-    if (!module->methods || !module->workspace)
+    if (!module->methods)
         return fail_out_of_memory();
     uint32_t end = module->header.store.size;
     for (uint32_t i = module->method_count; i--;) {
@@ -90,7 +89,6 @@ void module_close(struct linked_module *module) {
     unit_list_free(&module->units);
     buffer_free(&module->unit_storage);
     free(module->methods);
-    free(module->workspace);
     *module = (struct linked_module){0};
 }
 
@@ -127,8 +125,7 @@ int module_read_packed(const struct linked_module *module, uint32_t index, struc
         return fail_out_of_memory();
     uint8_t *room = tokens->bytes + start;
     struct dictionary dictionary = {module->store, module->header.dictionary_size};
-    size_t size = record_expand(module->store + method->record, method->record_size, index, dictionary,
-                                module->workspace, room, capacity);
+    size_t size = record_expand(module->store + method->record, method->record_size, index, dictionary, room, capacity);
     tokens->size = start + size;
     return size && record_shape(room, size, &shape) && has_shape(method, &shape) ? 0 : damaged_record(module);
 }

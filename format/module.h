@@ -41,7 +41,6 @@ struct linked_module {
     struct linked_method *methods; /* in the order of the table */
     struct unit_list units;
     struct buffer unit_storage;
-    void *workspace;
 };
 
 /* Checks all but the records. Borrows as image_open() does. */

@@ -74,8 +74,8 @@ struct dictionary {
     size_t size;
 };
 
-/* zlib takes its memory from `workspace`, which is 16-byte aligned, so neither direction allocates. */
-enum { COMPRESS_WORKSPACE_SIZE = 400 << 10, EXPAND_WORKSPACE_SIZE = 42 << 10 };
+/* zlib takes its memory from `workspace`, which is 16-byte aligned, so compressing allocates nothing. */
+enum { COMPRESS_WORKSPACE_SIZE = 400 << 10 };
 
 enum compress_effort { COMPRESS_QUICKLY, COMPRESS_BEST };
 
@@ -89,6 +89,6 @@ size_t record_compress(const uint8_t *tokens, size_t size, uint32_t method_index
 
 /* Reads at most `size` bytes. Returns the number of token bytes, or 0 if the record or the dictionary is damaged. */
 size_t record_expand(const uint8_t *record, size_t size, uint32_t method_index, struct dictionary dictionary,
-                     void *workspace, uint8_t *tokens, size_t capacity);
+                     uint8_t *tokens, size_t capacity);
 
 #endif

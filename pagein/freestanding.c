@@ -1,4 +1,4 @@
-/* What zlib and the compiler expect of libc. Hidden, so that page-in never reaches a program's own versions. */
+/* What the compiler and zlib expect of libc. Hidden, so that page-in never reaches a program's own versions. */
 #include "format/bytes.h"
 
 /* `rep` takes tens of cycles to start, which short runs do not repay. */

@@ -31,7 +31,7 @@ static inline void *heap_allocate(size_t size) {
 }
 
 /* Working memory, valid until the next request for the same use. NULL if there is none to be had. */
-enum scratch_use { SCRATCH_TOKENS, SCRATCH_BYTES, SCRATCH_EXPAND, SCRATCH_COMPRESS, SCRATCH_USE_COUNT };
+enum scratch_use { SCRATCH_TOKENS, SCRATCH_BYTES, SCRATCH_COMPRESS, SCRATCH_USE_COUNT };
 void *scratch_get(enum scratch_use use, size_t size);
 
 /* Gives the kernel the pages of `use` beyond its first `keep` bytes. */

@@ -124,13 +124,12 @@ void store_forget(struct method *method) {
 
 static bool expand(const struct method *method, struct span record, size_t capacity, struct tokens *out) {
     const struct module *module = module_of(method);
-    void *workspace = scratch_get(SCRATCH_EXPAND, EXPAND_WORKSPACE_SIZE);
     uint8_t *bytes = scratch_get(SCRATCH_TOKENS, capacity);
-    if (!workspace || !bytes)
+    if (!bytes)
         return false;
     *out = (struct tokens){.bytes = bytes, .anchor = (uintptr_t)module->table};
     out->size = record_expand((const uint8_t *)record.start, record.end - record.start, method->index,
-                              dictionary_of(module), workspace, bytes, capacity);
+                              dictionary_of(module), bytes, capacity);
     if (!record_shape(bytes, out->size, &out->shape))
         linked_die_of_damage(module->header);
     return true;

@@ -3,9 +3,9 @@ set(format ${PROJECT_SOURCE_DIR}/format)
 
 # These parts are compiled again here, so that they get the sanitizers that the runtime cannot have.
 add_library(pagein-parts STATIC ${pagein}/area.c ${pagein}/bitmap.c ${pagein}/unwind.c
-    ${format}/compress.c ${format}/expand.c ${format}/quantity.c ${format}/record.c)
+    ${format}/compress.c ${format}/expand.c ${format}/inflate.c ${format}/quantity.c ${format}/record.c)
 target_link_libraries(pagein-parts PUBLIC thaw-private-zlib)
-foreach(name area unwind record quantity)
+foreach(name area unwind inflate record quantity)
     thaw_unit_test(test_${name}.c pagein-parts)
 endforeach()
 
@@ -23,6 +23,6 @@ foreach(name races methods policy)
 endforeach()
 
 add_test(NAME pagein.self_contained COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-self-contained
-    $<TARGET_FILE:thaw-rt> ${THAW_STATIC_ZLIB} $<TARGET_OBJECTS:thaw-freestanding> $<TARGET_OBJECTS:thaw-page-in>
+    $<TARGET_FILE:thaw-rt> $<TARGET_OBJECTS:thaw-freestanding> $<TARGET_OBJECTS:thaw-page-in>
     COMMAND_EXPAND_LISTS)
 set_tests_properties(pagein.self_contained PROPERTIES LABELS unit)

@@ -105,7 +105,7 @@ static void test_a_body_comes_back_relocated(void **state) {
         struct dictionary dictionary = {model.code, random_below(2) * random_below(CODE)};
         size_t packed = record_compress(tokens, size, INDEX, dictionary, round % 2, workspace, record);
         assert_in_range(packed, 1, record_packed_bound(size));
-        assert_int_equal(record_expand(record, packed, INDEX, dictionary, workspace, expanded, size), size);
+        assert_int_equal(record_expand(record, packed, INDEX, dictionary, expanded, size), size);
 
         struct body_place place = random_place(&moved), twin = place;
         assert_true(record_decode(expanded, size, ANCHOR, &place));
@@ -127,9 +127,9 @@ static void test_damage_never_gives_other_tokens(void **state) {
         struct dictionary none = {0};
         size_t size = record_encode(&view, ANCHOR, tokens);
         size_t packed = record_compress(tokens, size, INDEX, none, COMPRESS_QUICKLY, workspace, record);
-        assert_int_equal(record_expand(record, packed, INDEX + 1, none, workspace, expanded, sizeof expanded), 0);
+        assert_int_equal(record_expand(record, packed, INDEX + 1, none, expanded, sizeof expanded), 0);
         record[random_below(packed)] ^= 1 << random_below(8);
-        if (record_expand(record, packed, INDEX, none, workspace, expanded, sizeof expanded))
+        if (record_expand(record, packed, INDEX, none, expanded, sizeof expanded))
             assert_memory_equal(expanded, tokens, size); /* the bit was padding */
     }
 }

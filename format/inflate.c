@@ -1,0 +1,208 @@
+#include "format/inflate.h"
+
+enum { LONGEST_CODE = 15, QUICK_BITS = 9, LITERALS = 288, DISTANCES = 32, LENGTH_CODES = 19, END_OF_BLOCK = 256 };
+
+/* Past the end of the input it supplies zeros, and `count` goes negative. */
+struct bits {
+    const uint8_t *at, *end;
+    uint64_t buffer;
+    int count;
+};
+
+/* A canonical Huffman code. */
+struct code {
+    uint16_t quick[1 << QUICK_BITS]; /* by the next bits: symbol << 4 | length, or 0 for a longer code */
+    uint16_t counts[LONGEST_CODE + 1];
+    uint16_t symbols[LITERALS]; /* by length, then by value */
+};
+
+struct output {
+    uint8_t *start, *at, *end;
+    struct dictionary dictionary;
+};
+
+/* Provides the 48 bits that a length and a distance can take together, if the input has them. */
+static inline void refill(struct bits *bits) {
+    if (bits->end - bits->at >= 8) {
+        bits->buffer |= load64(bits->at) << bits->count;
+        bits->at += (63 - bits->count) / 8;
+        bits->count |= 56;
+        return;
+    }
+    for (; bits->count <= 48 && bits->at < bits->end; bits->count += 8)
+        bits->buffer |= (uint64_t)*bits->at++ << bits->count;
+}
+
+static inline unsigned take(struct bits *bits, unsigned count) {
+    unsigned value = (unsigned)bits->buffer & ((1u << count) - 1);
+    bits->buffer >>= count;
+    bits->count -= (int)count;
+    return value;
+}
+
+static unsigned refill_and_take(struct bits *bits, unsigned count) {
+    refill(bits);
+    return take(bits, count);
+}
+
+/* False if the lengths promise more codes than there can be. */
+static bool build_code(struct code *code, const uint8_t *lengths, unsigned count) {
+    uint16_t next[LONGEST_CODE + 1] = {0};
+    __builtin_memset(code, 0, offsetof(struct code, symbols));
+    for (unsigned symbol = 0; symbol < count; symbol++)
+        if (lengths[symbol])
+            code->counts[lengths[symbol]]++;
+    for (int length = 1, unused = 1; length <= LONGEST_CODE; length++) {
+        if ((unused = 2 * unused - code->counts[length]) < 0)
+            return false;
+        next[length] = next[length - 1] + code->counts[length - 1];
+    }
+    for (unsigned symbol = 0; symbol < count; symbol++)
+        if (lengths[symbol])
+            code->symbols[next[lengths[symbol]]++] = (uint16_t)symbol;
+
+    /* Codes arrive with their first bit lowest, so this counts in reverse. */
+    const uint16_t *symbol = code->symbols;
+    for (unsigned length = 1, reversed = 0; length <= QUICK_BITS; length++) {
+        for (unsigned i = 0; i < code->counts[length]; i++, symbol++) {
+            for (unsigned index = reversed; index < 1 << QUICK_BITS; index += 1u << length)
+                code->quick[index] = (uint16_t)(*symbol << 4 | length);
+            unsigned zeros = ~reversed & ((1u << length) - 1), carry = 1u << (31 - __builtin_clz(zeros | 1));
+            reversed = (reversed & (carry - 1)) | carry;
+        }
+    }
+    return true;
+}
+
+static unsigned decode_long(struct bits *bits, const struct code *code) {
+    for (unsigned length = 1, value = 0, first = 0, index = 0; length <= LONGEST_CODE; length++) {
+        value = value << 1 | (unsigned)(bits->buffer >> (length - 1) & 1);
+        if (value - first < code->counts[length]) {
+            take(bits, length);
+            return code->symbols[index + value - first];
+        }
+        index += code->counts[length];
+        first = (first + code->counts[length]) << 1;
+    }
+    return LITERALS;
+}
+
+/* LITERALS, which no alphabet has, for bits that are no code. */
+static inline unsigned decode(struct bits *bits, const struct code *code) {
+    unsigned quick = code->quick[bits->buffer % (1 << QUICK_BITS)];
+    if (!quick)
+        return decode_long(bits, code);
+    take(bits, quick & 15);
+    return quick >> 4;
+}
+
+/* Lengths and distances share a form: 2^group symbols for each number of extra bits. */
+static inline unsigned with_extra_bits(struct bits *bits, unsigned symbol, unsigned group) {
+    if (symbol < 2u << group)
+        return symbol;
+    unsigned extra = (symbol >> group) - 1;
+    return ((1u << group | symbol % (1u << group)) << extra) + take(bits, extra);
+}
+
+static bool copy_match(struct output *out, size_t length, size_t distance) {
+    size_t written = (size_t)(out->at - out->start);
+    if (length > (size_t)(out->end - out->at) || distance > written + out->dictionary.size)
+        return false;
+    uint8_t *to = out->at;
+    out->at += length;
+    for (; to < out->at && distance > written; written++)
+        *to++ = out->dictionary.bytes[out->dictionary.size + written - distance];
+    for (; to < out->at; to++)
+        *to = *(to - distance);
+    return true;
+}
+
+static bool inflate_symbols(struct bits *bits, const struct code *literals, const struct code *distances,
+                            struct output *out) {
+    enum { LONGEST_MATCH_SYMBOL = 285, LONGEST_MATCH = 258, SHORTEST_MATCH = 3, DISTANCE_SYMBOLS = 30 };
+    while (bits->count >= 0) {
+        refill(bits);
+        unsigned symbol = decode(bits, literals);
+        if (symbol < END_OF_BLOCK && out->at < out->end) {
+            *out->at++ = (uint8_t)symbol;
+            continue;
+        }
+        if (symbol <= END_OF_BLOCK || symbol > LONGEST_MATCH_SYMBOL)
+            return symbol == END_OF_BLOCK;
+        unsigned length = symbol == LONGEST_MATCH_SYMBOL
+                              ? LONGEST_MATCH
+                              : SHORTEST_MATCH + with_extra_bits(bits, symbol - END_OF_BLOCK - 1, 2);
+        symbol = decode(bits, distances);
+        if (symbol >= DISTANCE_SYMBOLS || !copy_match(out, length, 1 + with_extra_bits(bits, symbol, 1)))
+            return false;
+    }
+    return false;
+}
+
+static bool inflate_stored(struct bits *bits, struct output *out) {
+    take(bits, (unsigned)bits->count % 8);
+    unsigned length = refill_and_take(bits, 16);
+    if ((length ^ take(bits, 16)) != 0xffff || length > (size_t)(out->end - out->at))
+        return false;
+    while (length--)
+        *out->at++ = (uint8_t)refill_and_take(bits, 8);
+    return true;
+}
+
+static bool read_lengths(struct bits *bits, struct code *scratch, uint8_t *lengths, unsigned count) {
+    enum { REPEAT_LAST = 16, FEW_ZEROS = 17 };
+    static const uint8_t order[LENGTH_CODES] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
+    uint8_t code_lengths[LENGTH_CODES] = {0};
+    for (unsigned i = 0, given = 4 + take(bits, 4); i < given; i++)
+        code_lengths[order[i]] = (uint8_t)refill_and_take(bits, 3);
+    if (!build_code(scratch, code_lengths, LENGTH_CODES))
+        return false;
+    for (unsigned at = 0; at < count;) {
+        refill(bits);
+        unsigned symbol = decode(bits, scratch);
+        if (symbol < REPEAT_LAST) {
+            lengths[at++] = (uint8_t)symbol;
+            continue;
+        }
+        unsigned run = symbol == REPEAT_LAST ? 3 + take(bits, 2)
+                       : symbol == FEW_ZEROS ? 3 + take(bits, 3)
+                                             : 11 + take(bits, 7);
+        if (symbol >= LENGTH_CODES || run > count - at || (symbol == REPEAT_LAST && !at))
+            return false;
+        for (uint8_t length = symbol == REPEAT_LAST ? lengths[at - 1] : 0; run; run--)
+            lengths[at++] = length;
+    }
+    return true;
+}
+
+static bool inflate_coded(struct bits *bits, bool is_fixed, struct output *out) {
+    struct code literals, distances;
+    uint8_t lengths[LITERALS + DISTANCES];
+    unsigned literal_count = is_fixed ? LITERALS : END_OF_BLOCK + 1 + take(bits, 5);
+    unsigned distance_count = is_fixed ? DISTANCES : 1 + take(bits, 5);
+    if (is_fixed) {
+        __builtin_memset(lengths, 8, LITERALS);
+        __builtin_memset(lengths + 144, 9, END_OF_BLOCK - 144);
+        __builtin_memset(lengths + END_OF_BLOCK, 7, 24);
+        __builtin_memset(lengths + LITERALS, 5, DISTANCES);
+    }
+    return (is_fixed || read_lengths(bits, &literals, lengths, literal_count + distance_count)) &&
+           build_code(&literals, lengths, literal_count) &&
+           build_code(&distances, lengths + literal_count, distance_count) &&
+           inflate_symbols(bits, &literals, &distances, out);
+}
+
+size_t inflate_raw(const uint8_t *stream, size_t size, struct dictionary dictionary, uint8_t *out, size_t capacity) {
+    enum { STORED, FIXED, DYNAMIC };
+    struct bits bits = {stream, stream + size, 0, 0};
+    struct output output = {out, out, out + capacity, dictionary};
+    for (bool is_last = false; !is_last;) {
+        is_last = refill_and_take(&bits, 1);
+        unsigned type = take(&bits, 2);
+        if (type > DYNAMIC ||
+            !(type == STORED ? inflate_stored(&bits, &output) : inflate_coded(&bits, type == FIXED, &output)) ||
+            bits.count < 0)
+            return 0;
+    }
+    return (size_t)(output.at - out);
+}

@@ -75,8 +75,11 @@ static void print_json(const char *path, const struct census *census) {
     printf("{\"version\": %d, ", JSON_VERSION);
     print_json_string("file", path);
     print_json_string("kind", census->kind);
-    printf("\"file_bytes\": %" PRIu64 ", \"packed_raw_bytes\": %" PRIu64 ",\n \"parts\": {", census->file_size,
-           census->packed_raw_size);
+    printf("\"file_bytes\": %" PRIu64 ",\n", census->file_size);
+    if (census->packed_raw_size)
+        printf(" \"store\": {\"stored\": %" PRIu32 ", \"raw\": %" PRIu64 "},\n", census->module.header.store.size,
+               census->packed_raw_size);
+    fputs(" \"parts\": {", stdout);
     for (size_t i = 0; i < CENSUS_PART_COUNT; i++)
         printf("%s\n  \"%s\": {\"file_bytes\": %" PRIu64 ", \"memory_bytes\": %" PRIu64 "}", i ? "," : "",
                part_names[i].key, census->parts[i].file_size, census->parts[i].memory_size);

@@ -101,12 +101,12 @@ static struct extent section_extent(const struct writer *writer, const Elf64_Shd
 static void place_sections(const struct writer *writer, uint64_t unwind_room) {
     const struct layout *layout = writer->layout;
     const struct module_parts *parts = &writer->parts;
-    if (layout->bodies_address != parts->bodies->sh_addr)
-        parts->vacant->sh_size = layout->bodies_address - parts->vacant->sh_addr;
+    parts->vacant->sh_size = layout->bodies_address - parts->vacant->sh_addr;
     parts->data_segment->p_memsz = section_end(parts->vacant) - parts->data_segment->p_vaddr;
     /* Tools mishandle an empty segment. */
     place_section(parts->bodies, SHT_PROGBITS, SHF_EXECINSTR, layout->bodies_address,
                   page_up(layout->bodies.size ? layout->bodies.size : 1));
+    parts->bodies->sh_addralign = IMAGE_PAGE_SIZE;
     place_section(parts->store, SHT_PROGBITS, 0, section_end(parts->bodies), layout->store.size);
     place_section(parts->facts, SHT_PROGBITS, 0, section_end(parts->store), layout->facts.size);
     place_section(parts->unwind, SHT_PROGBITS, SHF_WRITE, page_up(section_end(parts->facts)),

@@ -24,8 +24,9 @@
 /* Holds the runtime and nothing else that a program could ask for, so that searching it first changes nothing. */
 #define SUPPORT_FOLDER "lib/thaw"
 #define RUNTIME_NAME "libthaw-rt.so.1"
+#define PACK_RELOCATIONS "pack-relative-relocs"
 
-enum { KILLED = 128, NOT_MANAGED = -1 };
+enum { KILLED = 128, NOT_MANAGED = -1, TOO_OLD_TO_PACK = -2 };
 
 static int report(void) {
     fprintf(stderr, "thaw-ld: error: %s\n", last_failure());
@@ -75,11 +76,13 @@ static bool is_lld(const char *linker) {
 
 /* The runtime's folder comes first in the run path. When CMake removes its own folders at install, it tidies the colon
  * before them but not the one after, and an empty element would mean the current directory. */
-static void build_command(struct command *command, const struct link_arguments *arguments, const char *support) {
+static void build_command(struct command *command, const struct link_arguments *arguments, const char *support,
+                          bool pack_relocations) {
     command_add(command, arguments->linker);
     command_addf(command, "--script=%s/module.ld", support);
     command_add(command, "--eh-frame-hdr");
-    command_add(command, "-zpack-relative-relocs");
+    if (pack_relocations)
+        command_add(command, "-z" PACK_RELOCATIONS);
     command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");
     if (run_path && *run_path && !arguments->has_run_path && !is_lld(arguments->linker))
@@ -140,30 +143,33 @@ static void replay(int recording, FILE *stream) {
         fwrite(bytes, 1, (size_t)count, stream);
 }
 
-static void describe_refusal(const struct link_arguments *arguments, int errors, struct buffer *cause) {
-    char said[400] = "";
-    if (pread(errors, said, sizeof said - 1, 0) > 0)
-        said[strcspn(said, "\n")] = 0;
-    buffer_printf(cause, "%s: %s cannot lay out a Thaw module (%s); link with GNU ld or lld", arguments->output,
-                  arguments->linker, said);
+static const char *first_line(int recording, char *line, size_t capacity) {
+    ssize_t count = pread(recording, line, capacity - 1, 0);
+    line[count > 0 ? count : 0] = 0;
+    line[strcspn(line, "\n")] = 0;
+    return line;
 }
 
 /* What the linker says is held back until it is known that it will not be run again. */
-static int link_managed(const struct link_arguments *arguments, const char *support, struct buffer *cause) {
+static int link_managed(const struct link_arguments *arguments, const char *support, bool pack_relocations,
+                        struct buffer *cause) {
     int output = memfd_create("output", MFD_CLOEXEC), errors = memfd_create("errors", MFD_CLOEXEC);
     struct command command = {0};
-    build_command(&command, arguments, support);
+    build_command(&command, arguments, support, pack_relocations);
     pid_t process;
-    int status;
-    if (command_start(&command, output, errors, &process)) {
-        status = report();
-    } else if (!(status = command_wait(process))) {
+    bool started = !command_start(&command, output, errors, &process);
+    int status = started ? command_wait(process) : report();
+    char said[400];
+    if (strstr(first_line(errors, said, sizeof said), PACK_RELOCATIONS) && pack_relocations) {
+        status = TOO_OLD_TO_PACK;
+    } else if (!status) {
         status = finish_module(arguments, support, cause);
-    } else if (status < KILLED) {
-        describe_refusal(arguments, errors, cause);
+    } else if (started && status < KILLED) {
+        buffer_printf(cause, "%s: %s cannot lay out a Thaw module (%s); link with GNU ld or lld", arguments->output,
+                      arguments->linker, said);
         status = NOT_MANAGED;
     }
-    if (status != NOT_MANAGED) {
+    if (status >= 0) {
         replay(output, stdout);
         replay(errors, stderr);
     }
@@ -202,7 +208,9 @@ static int link_module(const struct link_arguments *arguments) {
         buffer_printf(&cause, "%s: laid out by a linker script of its own; drop -T", arguments->output);
     } else {
         char *support = find_support();
-        status = support ? link_managed(arguments, support, &cause) : report();
+        status = support ? link_managed(arguments, support, true, &cause) : report();
+        if (status == TOO_OLD_TO_PACK)
+            status = link_managed(arguments, support, false, &cause);
         free(support);
     }
     if (status == NOT_MANAGED)

@@ -11,4 +11,5 @@ target_link_libraries(thaw-aotc PUBLIC thaw-command thaw-format thaw-llvm)
 add_executable(thaw-compile compile_main.c)
 target_link_libraries(thaw-compile PRIVATE thaw-aotc)
 
+add_subdirectory(cc)
 add_subdirectory(link)

@@ -34,6 +34,8 @@ static void (*fatal_error_handler)(void);
 static _Thread_local const char *current_name = "thaw";
 
 int compiler_add_llvm_option(const char *option) {
+    if (strstr(option, "-x86-asm-syntax")) /* of the listing, which must stay AT&T */
+        return 0;
     if (llvm_option_count == LLVM_OPTION_LIMIT)
         return fail(THAW_ELIMIT, "%s: too many -mllvm options; give fewer than %d", option, LLVM_OPTION_LIMIT - 3);
     llvm_options[llvm_option_count++] = option;

@@ -155,6 +155,10 @@ static int read_request(char **arguments, struct request *request) {
     return request->output ? 0 : fail_out_of_memory();
 }
 
+static int read_file(const char *name, struct buffer *out) {
+    return same_text(name, "-") ? file_read_descriptor("standard input", STDIN_FILENO, out) : file_read(name, out);
+}
+
 static bool is_source(const struct file *file) {
     return file->language ? !same_text(file->language, "ir") : is_source_name(file->name);
 }
@@ -179,7 +183,7 @@ static int translate(const struct request *request, struct file *file) {
     pass_on(&flags, NULL);
     int status = flags.failed || !dependencies ? fail_out_of_memory() : 0;
     if (!status && same_text(file->name, "-"))
-        status = file_read("/dev/stdin", &text);
+        status = read_file("-", &text);
     struct compile_input source = {text.bytes ? "<stdin>" : file->name, text.bytes, text.size};
     if (!status)
         status =
@@ -199,8 +203,7 @@ static int gather_inputs(struct request *request, struct compile_input *inputs, 
     int refused = 0;
     for (size_t i = 0; i < count; i++) {
         struct file *file = &files[i];
-        int status = is_source(file) ? translate(request, file)
-                                     : file_read(same_text(file->name, "-") ? "/dev/stdin" : file->name, &file->ir);
+        int status = is_source(file) ? translate(request, file) : read_file(file->name, &file->ir);
         if (status && status != THAW_ECOMPILE)
             return status;
         refused = status ? status : refused;

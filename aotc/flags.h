@@ -1,4 +1,4 @@
-/* What both drivers must know of clang's flags. */
+/* What Thaw must know of clang's flags and targets. */
 #ifndef THAW_AOTC_FLAGS_H
 #define THAW_AOTC_FLAGS_H
 
@@ -12,6 +12,10 @@ static inline bool flag_takes_value(const char *flag) {
                      "-iquote -idirafter -iprefix -iwithprefix -iwithprefixbefore -isysroot -cxx-isystem "
                      "-ivfsoverlay --sysroot -target -arch -Xclang -Xpreprocessor -Xassembler -Xlinker -mllvm "
                      "--param --config --serialize-diagnostics -resource-dir -working-directory");
+}
+
+static inline bool is_thaw_target(const char *triple) {
+    return starts_with(triple, "x86_64-") && (ends_with(triple, "-linux-gnu") || ends_with(triple, "-linux"));
 }
 
 /* False if the flag is not an -O. */

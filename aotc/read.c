@@ -1,4 +1,5 @@
 /* Parses and verifies the inputs, and merges them into one module for this machine. */
+#include "aotc/flags.h"
 #include "aotc/ir.h"
 #include "aotc/job.h"
 #include "aotc/text.h"
@@ -55,7 +56,7 @@ static int parse_text(struct job *job, const struct compile_input *input, LLVMMo
 
 static int set_target(struct job *job, const char *name, LLVMModuleRef module) {
     const char *triple = LLVMGetTarget(module);
-    if (*triple && !(starts_with(triple, "x86_64-") && strstr(triple, "-linux") && !ends_with(triple, "x32")))
+    if (*triple && !is_thaw_target(triple) && !is_one_of(triple, "x86_64 x86_64-unknown-unknown"))
         return fail(THAW_EUNSUPPORTED, "%s: is for %s, and Thaw runs on x86-64 Linux only; compile it for that", name,
                     triple);
     char *own = LLVMGetTargetMachineTriple(job->machine);

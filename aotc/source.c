@@ -26,7 +26,8 @@ static void build_command(const struct compile_input *source, enum optimisation 
     static const char levels[] = {
         [OPTIMISE_NOTHING] = '0', [OPTIMISE_O0] = '0', [OPTIMISE_O1] = '1', [OPTIMISE_O2] = '2',
         [OPTIMISE_O3] = '3',      [OPTIMISE_OS] = 's', [OPTIMISE_OZ] = 'z'};
-    static const char ours[] = "-fPIC -fno-lto -c -emit-llvm -Xclang -disable-llvm-passes -o -";
+    static const char ours[] =
+        "-fPIC -fno-lto -c -emit-llvm -Xclang -emit-llvm-uselists -Xclang -disable-llvm-passes -o -";
     command_add(command, THAW_CLANG);
     if (source->bytes)
         command_addf(command, "-x%s", language_of(source->name) ? language_of(source->name) : "c");

@@ -41,7 +41,7 @@ int output_failure(const struct output *output, int error) {
     return fail(THAW_EIO, "%s: cannot write it: %s; %s", output->path, strerror(error), remedy(error));
 }
 
-static int read_to_end(const char *path, int descriptor, struct buffer *out) {
+int file_read_descriptor(const char *path, int descriptor, struct buffer *out) {
     struct stat status;
     if (fstat(descriptor, &status))
         return input_failure(path, errno);
@@ -68,7 +68,7 @@ int file_read(const char *path, struct buffer *out) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return input_failure(path, errno);
-    int status = read_to_end(path, descriptor, out);
+    int status = file_read_descriptor(path, descriptor, out);
     close(descriptor);
     return status;
 }

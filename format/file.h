@@ -11,6 +11,9 @@
 /* Appends the file to `out`. Pipes work too. */
 int file_read(const char *path, struct buffer *out);
 
+/* The same from a descriptor's position on. `path` is for messages. */
+int file_read_descriptor(const char *path, int descriptor, struct buffer *out);
+
 struct output {
     int descriptor; /* of the temporary file, open for reading and writing */
     const char *path;

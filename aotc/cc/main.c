@@ -1,0 +1,167 @@
+/* thaw-cc and thaw-c++, which differ only in DRIVER_NAME and DRIVER_CLANG. */
+#include "aotc/cc/driver.h"
+#include "aotc/flags.h"
+#include "format/error.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* With any of these, clang makes neither an object nor a link. */
+static const char questions[] =
+    "-E -S -M -MM -fsyntax-only -emit-llvm -emit-ast --analyze --precompile -### --version "
+    "-help --help* -print-* --print-* -dumpversion -dumpfullversion -dumpmachine -dumpspecs "
+    "-ccc-print-* --autocomplete=* -cc1*";
+
+/* Objects hold code, not bitcode, so link-time optimisation and what depends on it are left out. */
+static const char link_time_flags[] = "-flto -flto=* -flto-jobs=* -ffat-lto-objects -fsplit-lto-unit -funified-lto "
+                                      "-fwhole-program-vtables -fvirtual-function-elimination";
+
+volatile sig_atomic_t interruption;
+
+struct invocation {
+    struct command words; /* the user's, with response files expanded */
+    bool is_question, is_verbose, needs_link_time;
+};
+
+static int read_invocation(char **arguments, struct invocation *out) {
+    int status = 0;
+    command_add(&out->words, DRIVER_CLANG);
+    for (; !status && *arguments; arguments++)
+        status = command_add_expanded(&out->words, *arguments);
+    for (size_t i = 1; i < command_count(&out->words); i++) {
+        const char *word = command_word(&out->words, i);
+        out->is_question |= is_one_of(word, questions);
+        out->is_verbose |= is_one_of(word, "-v --verbose");
+        out->needs_link_time |= starts_with(word, "-fsanitize=") && strstr(word, "cfi");
+        i += flag_takes_value(word);
+    }
+    return status;
+}
+
+static int run_clang(const struct driver *driver, struct invocation *invocation) {
+    int exit_status;
+    return command_capture(&invocation->words, (struct streams){0}, &exit_status) ? report_error(driver) : exit_status;
+}
+
+/* clang cannot tell, with its standard error captured. A flag of the user's comes later, and wins. */
+static bool wants_colour(void) {
+    const char *terminal = getenv("TERM"), *refusal = getenv("NO_COLOR");
+    return isatty(STDERR_FILENO) && terminal && !same_text(terminal, "dumb") && !(refusal && *refusal);
+}
+
+/* Leaves `steps` empty if clang has none, or objects to the command line. */
+static int ask_for_plan(const struct driver *driver, const struct invocation *invocation, struct buffer *steps) {
+    struct command command = {0};
+    command_add(&command, DRIVER_CLANG);
+    command_add(&command, "-###");
+    if (wants_colour())
+        command_add(&command, "-fcolor-diagnostics");
+    for (size_t i = 1; i < command_count(&invocation->words); i++) {
+        const char *word = command_word(&invocation->words, i);
+        if (invocation->needs_link_time || !is_one_of(word, link_time_flags))
+            command_add(&command, word);
+        if (flag_takes_value(word) && ++i < command_count(&invocation->words))
+            command_add(&command, command_word(&invocation->words, i));
+    }
+    struct buffer text = {0}, messages = {0};
+    int exit_status = 0, status = command_capture(&command, (struct streams){.errors = &text}, &exit_status);
+    if (!status && !exit_status && text.size)
+        read_plan((const char *)text.bytes, driver->verbose, steps, &messages);
+    if (steps->size && messages.size)
+        fputs((const char *)messages.bytes, stderr);
+    command_free(&command);
+    buffer_free(&text);
+    buffer_free(&messages);
+    return steps->failed ? fail_out_of_memory() : status;
+}
+
+/* Like clang, goes on to other sources after one has failed, but not to steps that need its object. */
+static int run_steps(struct driver *driver, struct command *steps, size_t count) {
+    int exit_status = EXIT_SUCCESS;
+    for (size_t i = 0; i < count && !interruption; i++) {
+        bool reads_source = find_word(&steps[i], "-cc1 -cc1as") == 1 &&
+                            !starts_with(command_word(&steps[i], command_count(&steps[i]) - 1), driver->folder);
+        if (!exit_status || reads_source)
+            exit_status |= run_step(driver, &steps[i]);
+    }
+    return exit_status;
+}
+
+static int build(struct driver *driver, struct invocation *invocation) {
+    struct buffer steps = {0};
+    int status = ask_for_plan(driver, invocation, &steps), exit_status;
+    size_t count = BUFFER_COUNT(&steps, struct command);
+    if (status)
+        exit_status = report_error(driver);
+    else if (!count)
+        exit_status = interruption ? EXIT_FAILURE : run_clang(driver, invocation);
+    else
+        exit_status = run_steps(driver, BUFFER_ITEMS(&steps, struct command), count);
+    for (size_t i = 0; i < count; i++)
+        command_free(&BUFFER_ITEMS(&steps, struct command)[i]);
+    buffer_free(&steps);
+    return exit_status;
+}
+
+/* The plan names temporary files that do not exist yet, so they must lie where nobody else can make them. */
+static int create_folder(struct driver *driver) {
+    const char *chosen = getenv("TMPDIR"), *parents[] = {chosen && *chosen ? chosen : "/tmp", "/tmp", "."};
+    for (size_t i = 0; i < COUNT_OF(parents); i++) {
+        char *folder;
+        if (asprintf(&folder, "%s/thaw-cc-XXXXXX", parents[i]) < 0)
+            return fail_out_of_memory();
+        if (mkdtemp(folder)) {
+            driver->folder = folder;
+            return setenv("TMPDIR", folder, true) ? fail_out_of_memory() : 0;
+        }
+        free(folder);
+    }
+    return fail(THAW_EIO, "%s: cannot make a temporary folder there: %s; set TMPDIR", parents[0], strerror(errno));
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *position) {
+    (void)status, (void)kind, (void)position;
+    remove(path);
+    return 0;
+}
+
+static void note_interruption(int number) {
+    interruption = number;
+}
+
+/* The step under way gets the signal too, from the terminal or the build tool; the folder goes once it has ended. */
+static void defer_interruptions(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (signal(numbers[i], note_interruption) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    struct driver driver = {.name = DRIVER_NAME};
+    struct invocation invocation = {0};
+    signal(SIGCHLD, SIG_DFL);
+    int status = read_invocation(argv + 1, &invocation);
+    driver.verbose = invocation.is_verbose;
+    if (!status && !invocation.is_question) {
+        defer_interruptions();
+        status = create_folder(&driver);
+    }
+    int exit_status = status                   ? report_error(&driver)
+                      : invocation.is_question ? run_clang(&driver, &invocation)
+                                               : build(&driver, &invocation);
+    if (driver.folder)
+        nftw(driver.folder, remove_one, 4, FTW_DEPTH | FTW_PHYS);
+    free(driver.folder);
+    buffer_free(&driver.standard_input);
+    command_free(&invocation.words);
+    if (interruption) {
+        signal(interruption, SIG_DFL);
+        raise(interruption);
+    }
+    return exit_status;
+}

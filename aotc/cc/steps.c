@@ -1,0 +1,214 @@
+/* Runs one of clang's steps, the Thaw way where there is one. The flags named here are those of `clang -cc1`. */
+#include "aotc/cc/driver.h"
+#include "aotc/flags.h"
+#include "format/error.h"
+#include "format/file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { KILLED = 128 };
+
+/* Code that these make cannot move, or needs a part of clang's code generator that the C API does not reach. */
+static const char conflicting_flags[] =
+    "-fsanitize=* -fsanitize-coverage-* -fmemory-profile* -mcmodel=medium -mcmodel=large -mcmodel=kernel -pg "
+    "-fsplit-stack -fxray-instrument -femulated-tls -fsplit-machine-functions -fbasic-block-sections=all "
+    "-fbasic-block-sections=list* -fbasic-block-address-map +retpoline-indirect-calls +lvi-cfi "
+    "-mfunction-return=thunk* "
+    "-exception-model=sjlj -fno-use-init-array -no-integrated-as -save-temps=*";
+
+/* These add to clang's optimiser, which must then run in place of Thaw's. */
+static const char optimiser_flags[] =
+    "-fprofile-instrument* -fprofile-sample-use=* -fprofile-arcs -ftest-coverage -coverage-notes-file* "
+    "-coverage-data-file* -fpseudo-probe-for-profiling -fdebug-info-for-profiling -fpass-plugin=* -fveclib=* "
+    "-fmerge-functions -fenable-matrix -floop-interchange -fexperimental-loop-fusion -disable-llvm-passes";
+
+/* These ask for reports that only clang's own back end writes. */
+static const char report_flags[] = "-Rpass* -opt-record-file -stack-usage-file";
+
+int report_error(const struct driver *driver) {
+    fprintf(stderr, "%s: error: %s\n", driver->name, last_failure());
+    return EXIT_FAILURE;
+}
+
+/* Returns the exit status. */
+static int run(const struct driver *driver, struct command *command, struct streams streams) {
+    int exit_status = EXIT_FAILURE;
+    if (interruption)
+        return exit_status;
+    return command_capture(command, streams, &exit_status) ? report_error(driver) : exit_status;
+}
+
+static void add_own_program(struct command *command, const char *name) {
+    char *path = installed_path(name);
+    command_add(command, path ? path : basename(name));
+    free(path);
+}
+
+static const char *source_of(const struct command *step) {
+    return command_word(step, command_count(step) - 1);
+}
+
+/* Autoconf takes any text on standard error as a failed probe, and the build that follows will warn anyway. */
+static void warn_unmanaged(struct driver *driver, const struct command *step, const char *cause) {
+    if (driver->warned || starts_with(value_of(step, "-main-file-name"), "conftest."))
+        return;
+    driver->warned = true;
+    fprintf(stderr, "%s: warning: %s: built as native code, which is not managed by Thaw: %.*s\n", driver->name,
+            value_of(step, "-main-file-name"), (int)strcspn(cause, "\n"), cause);
+}
+
+/* NULL if Thaw can take the step. */
+static const char *find_conflict(const struct command *step) {
+    const char *triple = value_of(step, "-triple");
+    if (!is_thaw_target(triple))
+        return triple;
+    size_t index = find_word(step, conflicting_flags);
+    return index ? command_word(step, index) : NULL;
+}
+
+/* Copies the step with another output, and another action unless `action` is NULL. */
+static void redirect(const struct command *step, const char *action, const char *output, struct command *out) {
+    size_t output_index = find_word(step, "-o") + 1, action_index = action ? find_word(step, "-emit-obj") : 0;
+    for (size_t i = 0; i < command_count(step); i++) {
+        if (i && i == action_index)
+            command_add_quoted(out, action);
+        else
+            command_add(out, i == output_index ? output : command_word(step, i));
+    }
+}
+
+static void add_tuning(const struct command *step, struct command *out) {
+    command_add(out, find_word(step, "-vectorize-loops") ? "-fvectorize" : "-fno-vectorize");
+    command_add(out, find_word(step, "-vectorize-slp") ? "-fslp-vectorize" : "-fno-slp-vectorize");
+    for (size_t i = 1; i + 1 < command_count(step); i++) {
+        const char *word = command_word(step, i);
+        if (is_one_of(word, "-funroll-loops -fno-unroll-loops -fdata-sections -mllvm"))
+            command_add(out, word);
+        if (same_text(word, "-mllvm"))
+            command_add(out, command_word(step, ++i));
+    }
+}
+
+static void build_back_end(const struct command *step, const char *bitcode, struct command *out) {
+    const char *level = "-O0";
+    enum optimisation optimisation = OPTIMISE_O0;
+    for (size_t i = 1; i < command_count(step); i++)
+        if (read_optimisation_flag(command_word(step, i), &optimisation))
+            level = command_word(step, i);
+    add_own_program(out, "bin/thaw-compile");
+    command_addf(out, "--bind=%s", same_text(value_of(step, "-mrelocation-model"), "pic") ? "separate" : "executable");
+    command_addf(out, "--source-name=%s", source_of(step));
+    if (optimisation == OPTIMISE_O0 || !find_word(step, optimiser_flags))
+        command_add(out, level);
+    add_tuning(step, out);
+    command_add(out, "-o");
+    command_add(out, value_of(step, "-o"));
+    command_add(out, bitcode);
+}
+
+static int run_back_end(const struct command *step, const char *bitcode, struct buffer *messages) {
+    struct command command = {0};
+    build_back_end(step, bitcode, &command);
+    int exit_status = EXIT_FAILURE;
+    if (!interruption && command_capture(&command, (struct streams){.errors = messages}, &exit_status))
+        buffer_printf(messages, "%s", last_failure());
+    command_free(&command);
+    return exit_status;
+}
+
+static int run_redirected(const struct driver *driver, const struct command *step, const char *action,
+                          const char *output, struct streams streams) {
+    struct command command = {0};
+    redirect(step, action, output, &command);
+    int exit_status = run(driver, &command, streams);
+    command_free(&command);
+    return exit_status;
+}
+
+/* Only clang can say where in the source a back end's complaint belongs, and whether -Werror makes it an error. */
+static int let_clang_report(struct driver *driver, const struct command *step, struct streams streams) {
+    int exit_status = run_redirected(driver, step, NULL, "/dev/null", streams);
+    struct stat object;
+    if (exit_status && !lstat(value_of(step, "-o"), &object) && S_ISREG(object.st_mode))
+        unlink(value_of(step, "-o"));
+    return exit_status;
+}
+
+static int fall_back(struct driver *driver, struct command *step, struct streams streams,
+                     const struct buffer *messages) {
+    static const char prefix[] = "thaw: error: ";
+    const char *cause = messages->size ? (const char *)messages->bytes : "thaw-compile was killed";
+    int exit_status = run(driver, step, streams);
+    if (!exit_status)
+        warn_unmanaged(driver, step, starts_with(cause, prefix) ? cause + strlen(prefix) : cause);
+    return exit_status;
+}
+
+/* The front end's diagnostics are held back until it is known that clang will not run again and repeat them. */
+static int compile(struct driver *driver, struct command *step, const char *bitcode) {
+    bool reads_input = is_one_of(source_of(step), "- /dev/stdin");
+    if (reads_input && !driver->standard_input.bytes &&
+        file_read_descriptor("standard input", STDIN_FILENO, &driver->standard_input))
+        return report_error(driver);
+    struct buffer diagnostics = {0}, messages = {0};
+    struct streams plain = {.input = reads_input ? &driver->standard_input : NULL};
+    const char *action = find_word(step, optimiser_flags) ? "-emit-llvm-bc -emit-llvm-uselists"
+                                                          : "-emit-llvm-bc -emit-llvm-uselists -disable-llvm-passes";
+    int exit_status = run_redirected(driver, step, action, bitcode, (struct streams){plain.input, NULL, &diagnostics});
+    if (!exit_status && run_back_end(step, bitcode, &messages))
+        exit_status = fall_back(driver, step, plain, &messages);
+    else if (!exit_status && (messages.size || find_word(step, report_flags)))
+        exit_status = let_clang_report(driver, step, plain);
+    else if (diagnostics.size)
+        fwrite(diagnostics.bytes, 1, diagnostics.size, stderr);
+    buffer_free(&diagnostics);
+    buffer_free(&messages);
+    return exit_status;
+}
+
+static int run_front_end(struct driver *driver, struct command *step) {
+    const char *conflict = find_conflict(step);
+    char *text = NULL;
+    int exit_status;
+    if (conflict || !find_word(step, "-emit-obj") || !find_word(step, "-o")) {
+        exit_status = run(driver, step, (struct streams){0});
+        if (!exit_status && conflict && find_word(step, "-emit-obj -S") &&
+            asprintf(&text, "it cannot be combined with %s", conflict) >= 0)
+            warn_unmanaged(driver, step, text);
+    } else if (asprintf(&text, "%s/unit.bc", driver->folder) >= 0) {
+        exit_status = compile(driver, step, text);
+    } else {
+        set_failure("out of memory");
+        return report_error(driver);
+    }
+    free(text);
+    return exit_status;
+}
+
+static int run_linker(const struct driver *driver, const struct command *step) {
+    struct command command = {0};
+    add_own_program(&command, "bin/thaw-ld");
+    command_addf(&command, "--thaw-linker=%s", command_word(step, 0));
+    for (size_t i = 1; i < command_count(step); i++)
+        command_add(&command, command_word(step, i));
+    int exit_status = run(driver, &command, (struct streams){0});
+    command_free(&command);
+    return exit_status;
+}
+
+int run_step(struct driver *driver, struct command *step) {
+    if (driver->verbose)
+        print_step(step);
+    bool is_front_end = find_word(step, "-cc1") == 1, is_clang = is_front_end || find_word(step, "-cc1as") == 1;
+    bool is_link = !is_clang && same_text(value_of(step, "-m"), "elf_x86_64");
+    int exit_status = is_front_end ? run_front_end(driver, step)
+                      : is_link    ? run_linker(driver, step)
+                                   : run(driver, step, (struct streams){0});
+    if (exit_status && !interruption && (!is_clang || exit_status > KILLED))
+        fprintf(stderr, "%s: error: %s command failed with exit code %d (use -v to see invocation)\n", driver->name,
+                is_link ? "linker" : basename(command_word(step, 0)), exit_status);
+    return exit_status ? EXIT_FAILURE : EXIT_SUCCESS;
+}

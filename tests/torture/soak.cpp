@@ -8,7 +8,7 @@
 
 namespace {
 
-enum { SAMPLES = 20, ALTERNATE_SIZE = 64 * 1024 };
+constexpr unsigned SAMPLES = 20, ALTERNATE_SIZE = 64 * 1024;
 
 int stop;
 unsigned handlers, throws, children, threads;

@@ -18,7 +18,8 @@ def host(workshop: Workshop, name: str, sources: list[str], flags: list[str]) ->
 
 def live_modules(workshop: Workshop, thaw: Path, orc: Path) -> Iterator[Row]:
     ours, theirs = (Command([engine, "live", COMPILED]).run().figures() for engine in (thaw, orc))
-    yield ratio_row(f"Private memory for each of {COMPILED:,} live queries", quotient(ours["bytes"], theirs["bytes"]), "B")
+    yield ratio_row(f"Private memory for each of {COMPILED:,} live queries",
+                    quotient(ours["bytes"], theirs["bytes"]), "B")
     yield Row("The same: mappings added", amount(ours["mappings"], ""), amount(theirs["mappings"], ""))
     query = workshop.cache / "query.ll"
     query.write_text(Command([thaw, "print", 0]).run().output)
@@ -30,8 +31,8 @@ def live_modules(workshop: Workshop, thaw: Path, orc: Path) -> Iterator[Row]:
 def latency(thaw: Path, orc: Path) -> Iterator[Row]:
     for level, count in ((0, 200), (2, 40)):
         ours, theirs = interleave([Command([engine, f"time-O{level}", count]) for engine in (thaw, orc)], ROUNDS)
-        yield ratio_row(f"A warm compile at `-O{level}`", compare(ours, theirs, lambda run: run.figures()["milliseconds"]),
-                        "ms", 1.1)
+        yield ratio_row(f"A warm compile at `-O{level}`",
+                        compare(ours, theirs, lambda run: run.figures()["milliseconds"]), "ms", 1.1)
 
 
 def measure(workshop: Workshop) -> Iterator[Row]:
@@ -43,23 +44,24 @@ def measure(workshop: Workshop) -> Iterator[Row]:
     yield from latency(thaw, orc)
 
     cycles = Command([thaw, "cycles", CYCLES]).run().figures()
-    yield limit_row(f"{CYCLES:,} cycles of compile, call and unload: growth of the host", cycles["host"], "KiB", FLAT_KIB)
+    yield limit_row(f"{CYCLES:,} times compile, call, unload: growth of the host", cycles["host"], "KiB", FLAT_KIB)
     yield limit_row("The same: growth of the helper", cycles["helper"], "KiB", FLAT_KIB)
 
     replaced = Command([host(workshop, "replacements", ["replacements.c"], with_thaw), REPLACEMENTS]).run().figures()
-    yield limit_row(f"{REPLACEMENTS:,} replacements under four calling threads: wrong answers", replaced["wrong"], "", 0)
+    yield limit_row(f"{REPLACEMENTS:,} replacements under four threads: wrong answers", replaced["wrong"], "", 0)
     yield limit_row("The same: growth of the host", replaced["growth"], "KiB", FLAT_KIB)
     yield Row("The same: time for each", amount(replaced["microseconds"], "µs"))
 
 
 GROUP = Group("embedding", "As a code cache", f"""
-    `bench/programs/engine.c` generates a loop that filters and sums for each query, as IR text, and checks each answer.
-    The peer is LLVM ORC's LLJIT through the C API, with a resource tracker for each query and the same optimisation and
-    code generation levels. A compile runs from the text to a callable address; its time is the median of a run, over
-    {ROUNDS} rounds.
+    `bench/programs/engine.c` generates a loop that filters and sums for each query, as IR text, and checks each
+    answer. The peer is LLVM ORC's LLJIT through the C API, with a resource tracker for each query and the same
+    optimisation and code generation levels. A compile runs from the text to a callable address; its time is the
+    median of a run, over {ROUNDS} rounds.
 
-    Memory is `Anonymous` in `smaps_rollup`. Memory and mappings are counted from the end of the first tenth of a run to
-    its end. The {COMPILED:,} queries are each compiled at `-O2`. The {MODULES:,} modules are loads of one precompiled query,
-    and the cycles compile at `-O0`. The helper is replaced from time to time, so its growth is that of its peak, from the
-    first half of the run to the second. The replacements switch a method among three versions.
+    Memory is `Anonymous` in `smaps_rollup`. Memory and mappings are counted from the end of the first tenth of a run
+    to its end. The {COMPILED:,} queries are each compiled at `-O2`. The {MODULES:,} modules are loads of one
+    precompiled query, and the cycles compile at `-O0`. The helper is replaced from time to time, so its growth is
+    that of its peak, from the first half of the run to the second. The replacements switch a method among three
+    versions.
     """, measure)

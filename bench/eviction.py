@@ -56,11 +56,11 @@ def measure(workshop: Workshop) -> Iterator[Row]:
 
 
 GROUP = Group("eviction", "Under a budget", f"""
-    `bench/programs/working_sets.c` has 1,024 methods of about 1 KiB. Its four threads never block. They run 64 methods
-    at a time, which is half the budget, and move to the next 64 every 50 ms; all the code is eight times the budget. The
-    figure is the highest `peak_resident_bytes` of three runs.
+    `bench/programs/working_sets.c` has 1,024 methods of about 1 KiB. Its four threads never block. They run 64
+    methods at a time, which is half the budget, and move to the next 64 every 50 ms; all the code is eight times the
+    budget. The figure is the highest `peak_resident_bytes` of three runs.
 
     The loop calls all the methods in turn, which is the worst order for a cache. SQLite runs `speedtest1 --size 20
-    --memdb`, and its code is what it pages in with no budget. A throw passes three frames with a destructor each. Times
-    are wall times over {ROUNDS} rounds.
+    --memdb`, and its code is what it pages in with no budget. A throw passes three frames with a destructor each.
+    Times are wall times over {ROUNDS} rounds.
     """, measure)

@@ -38,7 +38,7 @@ def footprint_once(command: Command, snapshot: Path) -> Footprint:
 
 def memory_row(workshop: Workshop, measure: str, ours: Command, native: Command, at_most: float = 0) -> Row:
     snapshot = workshop.program("snapshot.so", "native", [PROGRAMS / "snapshot.c"],
-                                ["-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"]).path
+                                ["-O2", "-shared", "-fPIC"]).path
     pairs = [(footprint_once(ours, snapshot), footprint_once(native, snapshot)) for _ in range(MEMORY_ROUNDS)]
     whole = statistics.median(one.named + one.anonymous - peer.anonymous for one, peer in pairs)
     return ratio_row(measure, quotient(whole, statistics.median(peer.named for _, peer in pairs)), "KiB",
@@ -53,9 +53,10 @@ def pack_with_profile(workshop: Workshop, module: Path, arguments: list[object])
 
 
 def store_row(workshop: Workshop, name: str, packed: Path) -> Row:
-    sizes = json.loads(Command([workshop.thaw, "inspect", "--json", packed]).run().output)["store"]
+    census = json.loads(Command([workshop.thaw, "inspect", "--json", packed]).run().output)
+    stored = sum(census["parts"][part]["file_bytes"] for part in ("store", "dictionary"))
     return ratio_row(f"{name}: the store, against the raw bodies",
-                     quotient(sizes["stored"] / 1024, sizes["raw"] / 1024), "KiB", 0.60)
+                     quotient(stored / 1024, census["packed_raw_bytes"] / 1024), "KiB", 0.60)
 
 
 def sqlite(workshop: Workshop) -> Iterator[Row]:
@@ -93,9 +94,9 @@ GROUP = Group("footprint", "Linked and packed modules", f"""
     A plain `thaw-cc -O2` build, against the `clang -O2` build linked with `-z pack-relative-relocs`. SQLite runs
     `speedtest1 --size 5` on a file, and CPython 3.11 runs `-c pass`.
 
-    Memory is resident memory at exit from `/proc/PID/smaps`, the median of {MEMORY_ROUNDS} runs. It counts every segment
-    of the executable, with its data and its zone, every segment of `libthaw-rt`, and all anonymous memory beyond what the
-    peer has. It leaves out glibc, the heap and the stack. The store includes its dictionary and index, and the raw bodies
-    include their unwind records. Start-up time is wall time over {TIME_ROUNDS} rounds. Each build is timed once, when it
-    is made; CPython's is `make python`.
+    Memory is resident memory at exit from `/proc/PID/smaps`, the median of {MEMORY_ROUNDS} runs. It counts every
+    segment of the executable, with its data and its zone, every segment of `libthaw-rt`, and all anonymous memory
+    beyond what the peer has. It leaves out glibc, the heap and the stack. The store includes its dictionary and
+    index, and the raw bodies include their unwind records. Start-up time is wall time over {TIME_ROUNDS} rounds. Each
+    build is timed once, when it is made; CPython's is `make python`.
     """, measure)

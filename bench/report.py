@@ -57,13 +57,18 @@ def limit_row(measure: str, value: float, unit: str, at_most: float) -> Row:
 def machine(workshop: Workshop) -> str:
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     kernel = platform.release().split("-")[0]
-    return f"{cpu}, {os.cpu_count()} cores, Linux {kernel}, {' '.join(platform.libc_ver())}, LLVM {workshop.llvm_version}"
+    libc = " ".join(platform.libc_ver())
+    return f"{cpu}, {os.cpu_count()} cores, Linux {kernel}, {libc}, LLVM {workshop.llvm_version}"
+
+
+def paragraphs(text: str) -> list[str]:
+    return [textwrap.fill(" ".join(part.split()), 120, break_on_hyphens=False) + "\n" for part in text.split("\n\n")]
 
 
 def section(group: Group, rows: Sequence[Row], workshop: Workshop) -> str:
     return "\n".join([f"## {group.title}", "",
                       "| Measure | Thaw | Peer | Ratio | Target |", "| --- | ---: | ---: | ---: | --- |",
-                      *(row.markdown() for row in rows), "", textwrap.dedent(group.method).strip(), "",
+                      *(row.markdown() for row in rows), "", *paragraphs(group.method),
                       f"`bench/run {group.name}` on {machine(workshop)}.", ""])
 
 

@@ -1,4 +1,4 @@
-"""Builds what the benchmarks run, once: each product has a folder in the cache, and is rebuilt when its inputs change."""
+"""Builds what the benchmarks run, once: each product has a folder in the cache until its inputs change."""
 import hashlib
 import json
 import os

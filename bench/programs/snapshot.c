@@ -1,5 +1,6 @@
 /* Preloaded into a program. At exit it writes to $SNAPSHOT the address spans of the program and of Thaw's libraries,
  * and then a copy of smaps. */
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <link.h>
 #include <stdio.h>

@@ -24,7 +24,8 @@ class Lua(RealProgram):
 
     def test_gives_native_output_under_stress(self):
         native = self.compiled("lua", CLANG, "-O0", *self.sources, "-lm")
-        output = self.succeed(THAW, "run", "--stress", 20, "--stats", "stats.json", self.object, "-lm", "--", WORKLOAD, 1)
+        output = self.succeed(THAW, "run", "--stress", 20, "--stats", "stats.json", self.object, "-lm",
+                              "--", WORKLOAD, 1)
         self.assertEqual(output, self.succeed(native, WORKLOAD, 1))
         self.assertGreater(self.read_json("stats.json")["evictions"], 100)
 

@@ -20,7 +20,7 @@ class Unwinding(Torture):
         if int(theirs) > int(self.succeed(CLANG, "-dumpversion").split(".")[0]):
             self.skipTest(f"this rustc's bitcode needs LLVM {theirs}")
         self.succeed("rustc", "--edition=2021", "-O", "-Clto=fat", "-Ccodegen-units=1", "-Cstrip=debuginfo",
-                     "--emit=llvm-bc", HERE / "panics.rs", "-o", "panics.bc")
+                     "--emit=llvm-bc,link", HERE / "panics.rs")
         self.succeed(THAW, "compile", "-O2", "panics.bc", "-o", "panics.o")
         self.commands = {"object": [THAW, "run", "panics.o", "--"]}
         self.survive_stress("panics")

@@ -36,7 +36,7 @@ struct compile_options {
     const char *cpu;                /* for functions that name none: NULL is any x86-64, "native" is this machine */
     struct buffer *warnings;        /* if not NULL, receives LLVM's warnings as lines of text */
     unsigned tuning_on, tuning_off; /* departures from what the level implies */
-    bool data_sections;             /* as -fdata-sections; functions always have sections of their own */
+    bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
 };
 
 /* Keeps target machines between compiles. One thread at a time. */

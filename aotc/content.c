@@ -54,7 +54,10 @@ static bool ends_constant(const struct line *line) {
 static uint64_t hash_constant(struct hasher *hasher, const struct line *label) {
     const struct line *end = hasher->listing->lines + hasher->listing->count;
     uint64_t hash = 0;
-    for (const struct line *line = label + 1; line < end && !ends_constant(line); line++)
+    const struct line *line = label + 1;
+    while (line < end && (line->kind == LINE_LABEL || span_starts(line->all, "\t.type"))) /* its `$local` alias */
+        line++;
+    for (; line < end && !ends_constant(line); line++)
         hash = hash_line(hasher, hash, line);
     return hash;
 }
@@ -136,6 +139,11 @@ void hash_contents(struct job *job, const struct listing *listing) {
         for (uint32_t line = method->first_line; line < method->end_line; line++)
             hash = hash_line(&hasher, hash, &listing->lines[line]);
         method->record.content_hash = hash;
+    }
+    for (uint32_t i = 0; i < variable_count(job); i++) {
+        struct variable *variable = variable_at(job, i);
+        uint32_t label = name_map_find(&listing->labels, variable->symbol, strlen(variable->symbol));
+        variable->record.content_hash = label == NO_LINE ? 0 : hash_label(&hasher, label);
     }
     free(hasher.meanings);
 }

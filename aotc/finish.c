@@ -24,10 +24,9 @@ static void gather_records(struct job *job, struct unit *unit) {
         if (method->record.inlined_count)
             methods[i].inlined = BUFFER_ITEMS(&job->inlined, const char *) + method->first_inlined;
     }
-    size_t count = BUFFER_COUNT(&job->variables, struct variable);
-    struct unit_variable *variables = job_allocate(job, count * sizeof *variables);
-    for (size_t i = 0; variables && i < count; i++)
-        variables[unit->variable_count++] = BUFFER_ITEMS(&job->variables, struct variable)[i].record;
+    struct unit_variable *variables = job_allocate(job, variable_count(job) * sizeof *variables);
+    for (uint32_t i = 0; variables && i < variable_count(job); i++)
+        variables[unit->variable_count++] = variable_at(job, i)->record;
     unit->methods = methods;
     unit->variables = variables;
 }

@@ -22,6 +22,8 @@
 /* Followed by a method's index, these sections mark its code and its label tables in LLVM's assembly. */
 #define CODE_MARK ".text.thaw.method."
 #define LABELS_MARK ".data.rel.ro.thaw.method."
+/* Followed by a variable's index, a group that only serves to give it a section. */
+#define DATA_MARK "thaw.data."
 /* A body's symbol is assembled with this prefix, since its stub has the plain name. The object drops it. */
 #define BODY_PREFIX "thaw.body."
 #define ENCODED_PREFIX "thaw.name."
@@ -78,6 +80,14 @@ static inline uint32_t method_count(const struct job *job) {
 
 static inline struct method *method_at(const struct job *job, uint32_t index) {
     return &BUFFER_ITEMS(&job->methods, struct method)[index];
+}
+
+static inline uint32_t variable_count(const struct job *job) {
+    return (uint32_t)BUFFER_COUNT(&job->variables, struct variable);
+}
+
+static inline struct variable *variable_at(const struct job *job, uint32_t index) {
+    return &BUFFER_ITEMS(&job->variables, struct variable)[index];
 }
 
 /* The first reason stands. */

@@ -46,24 +46,25 @@ int lower_constructors(struct job *job) {
     return 0;
 }
 
-/* A member of a group gets a section of its own, and this kind of group is never folded. */
+/* LLVM gives a member of a group a section of its own. The group itself is dropped from the assembly. */
+static void separate(LLVMModuleRef module, LLVMValueRef variable, uint32_t index) {
+    if (LLVMGetComdat(variable) || *section_of(variable) || LLVMGetLinkage(variable) == LLVMCommonLinkage)
+        return;
+    char name[sizeof DATA_MARK + 10];
+    snprintf(name, sizeof name, DATA_MARK "%u", index);
+    LLVMSetComdat(variable, LLVMGetOrInsertComdat(module, name));
+}
+
+/* An object refers to a local variable as a section and an offset, which names it only if it has that section alone. */
 int separate_data(struct job *job) {
+    uint32_t index = 0;
+    for (; index < variable_count(job); index++)
+        separate(job->module, variable_at(job, index)->global, index);
     if (!job->options->data_sections)
         return 0;
-    unsigned count = 0;
-    FOR_EACH_VARIABLE (variable, job->module) {
-        if (!is_emitted(variable) || LLVMGetComdat(variable) || *section_of(variable) ||
-            LLVMGetLinkage(variable) == LLVMCommonLinkage)
-            continue;
-        /* Plain anonymous constants, such as strings, are merged by the linker and keep nothing else alive. */
-        if (LLVMGetLinkage(variable) == LLVMPrivateLinkage && LLVMIsGlobalConstant(variable) &&
-            LLVMIsAConstantDataSequential(LLVMGetInitializer(variable)))
-            continue;
-        char name[32];
-        snprintf(name, sizeof name, "thaw.data.%u", count++);
-        LLVMComdatRef group = LLVMGetOrInsertComdat(job->module, name);
-        LLVMSetComdatSelectionKind(group, LLVMNoDeduplicateComdatSelectionKind);
-        LLVMSetComdat(variable, group);
-    }
+    /* Anonymous constants too, but for plain ones such as strings, which are merged and keep nothing else alive. */
+    FOR_EACH_VARIABLE (variable, job->module)
+        if (is_emitted(variable) && !LLVMIsAConstantDataSequential(LLVMGetInitializer(variable)))
+            separate(job->module, variable, index++);
     return 0;
 }

@@ -154,8 +154,8 @@ int list_symbols(struct job *job) {
         method->symbol = assembly_name(job, method->function);
         add_symbol(job, method->symbol, i, is_bound(job, method->function));
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&job->variables, struct variable); i++) {
-        struct variable *variable = &BUFFER_ITEMS(&job->variables, struct variable)[i];
+    for (uint32_t i = 0; i < variable_count(job); i++) {
+        struct variable *variable = variable_at(job, i);
         variable->symbol = assembly_name(job, variable->global);
         if (!is_local_constant(variable->global))
             add_symbol(job, variable->symbol, NO_METHOD, false);

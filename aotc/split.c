@@ -10,6 +10,9 @@
 #define PINNED_SECTION ".text.pinned"
 #define CELL_CALL "thaw.cell"
 
+/* Above the numbers that LLVM gives to unique sections of its own. */
+enum { FIRST_DATA_SECTION = 1 << 30 };
+
 struct splitter {
     const struct job *job;
     const struct listing *listing;
@@ -66,13 +69,40 @@ static void open_code(struct splitter *splitter, uint32_t index) {
         open_section(splitter, index, method->record.pin ? PINNED_SECTION : BODY_SECTION, "ax");
 }
 
+/*
+ * Turns `.section KIND.VARIABLE,"FLAGS",TYPE,MARKindex,comdat` into a unique section with no group. Only
+ * -fdata-sections keeps the variable's name in it: `rel.ro`, a static in a function, would pass for another kind.
+ */
+static bool put_data_section(struct splitter *splitter, const struct line *line) {
+    static const char mark[] = "," DATA_MARK;
+    struct span rest, name, flags;
+    line_word(line, &rest);
+    const char *group = next_symbol(&rest, &name) && next_symbol(&rest, &flags)
+                            ? memmem(rest.text, rest.length, mark, strlen(mark))
+                            : NULL;
+    if (!group)
+        return false;
+    const struct job *job = splitter->job;
+    uint32_t index = (uint32_t)strtoul(group + strlen(mark), NULL, 10);
+    const char *symbol =
+        index < variable_count(job) && !job->options->data_sections ? variable_at(job, index)->symbol : "";
+    if (*symbol && name.length > strlen(symbol) &&
+        span_is(span_from(name, name.text + name.length - strlen(symbol)), symbol))
+        name.length -= strlen(symbol) + 1;
+    buffer_printf(splitter->out, "\t.section \"%.*s\",\"", (int)name.length, name.text);
+    for (size_t i = 0; i < flags.length; i++)
+        buffer_append(splitter->out, &flags.text[i], flags.text[i] != 'G');
+    buffer_printf(splitter->out, "\"%.*s,unique,%u\n", (int)(group - rest.text), rest.text, FIRST_DATA_SECTION + index);
+    return true;
+}
+
 static void put_section(struct splitter *splitter, const struct line *line) {
     uint32_t code = marked_method(splitter, line, CODE_MARK), labels = marked_method(splitter, line, LABELS_MARK);
     if (code != NO_METHOD)
         open_code(splitter, code);
     else if (labels != NO_METHOD)
         open_section(splitter, labels, is_movable(splitter, labels) ? LABELS_SECTION : ".data.rel.ro.pinned", "aw");
-    else
+    else if (!put_data_section(splitter, line))
         put_line(splitter, line);
 }
 
@@ -276,12 +306,11 @@ static void open_label_tables(struct splitter *splitter) {
 }
 
 static void put_places(struct splitter *splitter) {
-    const struct variable *variables = BUFFER_ITEMS(&splitter->job->variables, struct variable);
-    size_t count = BUFFER_COUNT(&splitter->job->variables, struct variable);
-    buffer_printf(splitter->out, "\t.section " PLACES_SECTION ",\"\",@progbits\n\t.quad 0, %zu\n", count);
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(splitter->out, "\t.quad \"%s\"%s\n", variables[i].symbol,
-                      variables[i].record.flags & UNIT_THREAD_LOCAL ? "@DTPOFF" : "");
+    const struct job *job = splitter->job;
+    buffer_printf(splitter->out, "\t.section " PLACES_SECTION ",\"\",@progbits\n\t.quad 0, %u\n", variable_count(job));
+    for (uint32_t i = 0; i < variable_count(job); i++)
+        buffer_printf(splitter->out, "\t.quad \"%s\"%s\n", variable_at(job, i)->symbol,
+                      variable_at(job, i)->record.flags & UNIT_THREAD_LOCAL ? "@DTPOFF" : "");
 }
 
 void split_methods(const struct job *job, const struct listing *listing, struct buffer *out) {

@@ -60,6 +60,7 @@ static void write_fields(struct writer *writer, const struct unit *unit) {
     for (uint32_t i = 0; i < unit->variable_count; i++) {
         write_string(writer, unit->variables[i].name);
         buffer_append_varint(&writer->fields, unit->variables[i].size);
+        buffer_append64(&writer->fields, unit->variables[i].content_hash);
         buffer_append_varint(&writer->fields, unit->variables[i].flags);
     }
 }
@@ -140,7 +141,7 @@ static bool read_fields(struct parser *parser, struct unit *unit) {
     unit->source = read_name(parser);
     unit->opt_level = (uint8_t)read_at_most(parser, 3);
     unit->method_count = read_at_most(parser, size / 25);
-    unit->variable_count = read_at_most(parser, size / 3);
+    unit->variable_count = read_at_most(parser, size / 11);
     parser->sites_left = read_at_most(parser, size / 2);
     parser->inlined_left = read_at_most(parser, size);
     struct unit_method *methods =
@@ -158,6 +159,7 @@ static bool read_fields(struct parser *parser, struct unit *unit) {
     for (uint32_t i = 0; i < unit->variable_count; i++) {
         variables[i].name = read_name(parser);
         variables[i].size = read_varint(&parser->fields);
+        variables[i].content_hash = read64(&parser->fields);
         variables[i].flags = read_at_most(parser, KNOWN_FLAGS);
     }
     return true;

@@ -66,6 +66,7 @@ struct unit_method {
 struct unit_variable {
     const char *name;
     uint64_t size;
+    uint64_t content_hash; /* of its initial value and the anonymous constants in it; 0 if it is common */
     uint32_t flags;
 };
 

@@ -42,6 +42,44 @@ const char *linked_method_name(const struct method_info *info) {
     return facts_method_name(facts_of(header), header->facts.size, info->index, &name) ? name.name : "";
 }
 
+struct mapped_body {
+    uintptr_t start, end;
+    struct method *method;
+};
+
+static int compare_bodies(const void *left, const void *right) {
+    const struct mapped_body *a = left, *b = right;
+    return a->end <= b->start ? -1 : b->end <= a->start;
+}
+
+static int index_mapped_bodies(struct adoption *adoption) {
+    struct module *table = adoption->piece->pager;
+    struct buffer *mapped = &adoption->mapped;
+    for (uint32_t i = 0, size; i < adoption->piece->catalog->method_count; i++) {
+        uintptr_t start = pager_mapped_body(table, i, &size);
+        if (!start)
+            continue;
+        struct mapped_body body = {start, start + size, pager_method_in(table, i)};
+        buffer_append(mapped, &body, sizeof body);
+        if (!body.method || mapped->failed)
+            return fail_out_of_memory();
+    }
+    if (mapped->size)
+        qsort(mapped->bytes, BUFFER_COUNT(mapped, struct mapped_body), sizeof(struct mapped_body), compare_bodies);
+    return 0;
+}
+
+struct method *mapped_method_at(uintptr_t pc, uintptr_t *code_start) {
+    const struct mapped_body wanted = {pc, pc + 1, NULL}, *found = NULL;
+    for (const struct adoption *adoption = adoptions; adoption && !found; adoption = adoption->next)
+        if (adoption->mapped.size)
+            found = bsearch(&wanted, adoption->mapped.bytes, BUFFER_COUNT(&adoption->mapped, struct mapped_body),
+                            sizeof wanted, compare_bodies);
+    if (found)
+        *code_start = found->start;
+    return found ? found->method : NULL;
+}
+
 /* What the module's own code would reach: a host may have interposed the name, or copied the variable. */
 void *adopted_symbol(const struct adoption *adoption, const char *name) {
     void *own = library_own_symbol(adoption->handle, name), *first = own ? quiet_dlsym(RTLD_DEFAULT, name) : NULL;
@@ -141,14 +179,16 @@ static int adopt(struct module *table) {
     if (!handle)
         return fail(THAW_EUNSUPPORTED, "a linked module is being closed, or lies in another namespace than libthaw");
     const char *file = path[0] ? path : program_invocation_name;
-    struct adoption *adoption = malloc(sizeof *adoption);
+    struct adoption *adoption = calloc(1, sizeof *adoption);
     struct piece *piece = piece_create(NULL);
     int status = adoption && piece ? 0 : fail_out_of_memory();
     if (!status) {
-        *adoption = (struct adoption){NULL, piece, info.space, handle};
+        *adoption = (struct adoption){.piece = piece, .space = info.space, .handle = handle};
         piece->pager = table;
         status = describe(piece, file, &info);
     }
+    if (!status)
+        status = index_mapped_bodies(adoption);
     loader_lock();
     bool is_published = !status && publish(adoption, file, &status);
     loader_unlock();
@@ -157,6 +197,8 @@ static int adopt(struct module *table) {
     if (piece)
         piece->pager = NULL;
     piece_free(piece);
+    if (adoption)
+        buffer_free(&adoption->mapped);
     free(adoption);
     dlclose(handle);
     return status;

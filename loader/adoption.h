@@ -9,6 +9,7 @@ struct adoption {
     struct piece *piece; /* stands for the table that the link step made */
     struct space *space;
     void *handle;
+    struct buffer mapped; /* the bodies that run from the file's pages, by address */
 };
 
 static inline bool is_adopted(const struct piece *piece) {
@@ -24,5 +25,8 @@ void *adopted_symbol(const struct adoption *adoption, const char *name);
 struct piece *piece_of(const struct method_info *info);
 /* Signal-safe. For such a module. */
 const char *linked_method_name(const struct method_info *info);
+
+/* Signal-safe. Like pager_method_at(), for the mapped bodies of adopted modules. */
+struct method *mapped_method_at(uintptr_t pc, uintptr_t *code_start);
 
 #endif

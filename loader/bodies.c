@@ -47,6 +47,8 @@ static int read_stubs(struct link *link, const struct section *section) {
         int status = object_read_relocation(object, section->source, i, &relocation);
         if (status)
             return status;
+        if (relocation.type == R_X86_64_NONE)
+            continue;
         if (relocation.size != sizeof(uint32_t) || relocation.offset < STUB_CALL_SIZE + STUB_DISPLACEMENT)
             return object_damaged(object, "a stub is malformed");
         struct place place = {AREA_STUBS, section->place.offset + relocation.offset - STUB_DISPLACEMENT};

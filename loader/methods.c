@@ -167,8 +167,8 @@ int thaw_each_method(thaw_module *module, visitor *visit, void *user) {
 
 int thaw_find_pc(const void *pc, thaw_location *out) {
     uintptr_t start;
-    struct method *method = has_size(out) ? pager_method_at((uintptr_t)pc, &start) : NULL;
-    if (!method)
+    struct method *method = pager_method_at((uintptr_t)pc, &start);
+    if (!has_size(out) || (!method && !(method = mapped_method_at((uintptr_t)pc, &start))))
         return THAW_EINVAL;
     struct method_info info;
     pager_describe_method(method, &info);

@@ -13,8 +13,10 @@ static bool is_code(const struct section *section) {
     return section->source->flags & SHF_EXECINSTR;
 }
 
+/* Only a body's calls have the long form. In other code, the byte before a call may look like its prefix. */
 static bool is_long_call(const struct section *section, const struct object_relocation *relocation) {
-    return is_code(section) && relocation->offset >= 2 && is_unbound_call(section->source->bytes + relocation->offset);
+    return section->role == ROLE_BODIES && relocation->offset >= 2 &&
+           is_unbound_call(section->source->bytes + relocation->offset);
 }
 
 static uint8_t uses_of(const struct section *section, const struct object_relocation *relocation) {

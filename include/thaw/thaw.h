@@ -24,7 +24,7 @@ extern "C" {
 
 /* Marks a function in source code. It is never inlined or folded into its callers, so thaw_replace() reaches all. */
 #ifdef __clang__
-#define THAW_REPLACEABLE __attribute__((annotate("thaw.replaceable")))
+#define THAW_REPLACEABLE __attribute__((annotate("thaw_replaceable")))
 #else
 #define THAW_REPLACEABLE
 #endif
@@ -204,7 +204,8 @@ typedef struct {
 } thaw_location;
 
 /* Finds the method that holds `pc`, which must be where some thread or fiber is or will return to. Takes no lock and
- * is safe in a signal handler. Returns THAW_EINVAL, without a message, for native code. */
+ * is safe in a signal handler. Returns THAW_EINVAL, without a message, for native code, and for code that runs
+ * from the file of a linked module until another function here has met one of that module's methods. */
 THAW_API int thaw_find_pc(const void *pc, thaw_location *out);
 
 /* ---- Tools ---- */

@@ -1,0 +1,224 @@
+/*
+ * thaw-jit, the only process in which LLVM runs on behalf of a host. It serves requests until the host closes the
+ * socket or goes quiet, or until it has grown; the host then starts another.
+ */
+#include "aotc/compile.h"
+#include "aotc/flags.h"
+#include "format/error.h"
+#include "format/object.h"
+#include "format/report.h"
+#include "jit/protocol.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Core.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define IDLE_NANOSECONDS (UINT64_C(3) * 1000000000)
+enum {
+    GROWTH_LIMIT = 16 << 20,
+    COMPILES_BETWEEN_CHECKS = 64,
+    UNCHECKED_COMPILE_LIMIT = 10000,
+    LARGE_OUTPUT = 64 << 10
+};
+
+struct request {
+    struct compile_input input;
+    uint32_t flags;
+    enum optimisation optimisation;
+    const char *cpu, *folder;
+    struct buffer clang_flags; /* of const char *, ending in NULL */
+    char *march;
+};
+
+static int reply(int status, uint32_t flags, const char *text, const struct buffer *payload) {
+    size_t length = strlen(text);
+    struct message_header header = {.flags = flags, .value = status, .payload_size = status ? 0 : payload->size};
+    header.text_size = length < MESSAGE_TEXT_LIMIT ? length : MESSAGE_TEXT_LIMIT;
+    return message_send(HELPER_SOCKET, header, text, payload->bytes, NO_DEADLINE);
+}
+
+static void reply_and_exit(void) {
+    reply(THAW_ECOMPILE, REPLY_IS_LAST, last_failure(), &(struct buffer){0});
+    _exit(EXIT_FAILURE);
+}
+
+/* Nobody else would end a compile that hangs after its host has gone. The group includes clang. */
+static void watch_host(int signal) {
+    (void)signal;
+    int saved_errno = errno;
+    if (poll(&(struct pollfd){HELPER_SOCKET, 0, 0}, 1, 0) > 0)
+        kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL);
+    alarm(1);
+    errno = saved_errno;
+}
+
+static void read_flag(struct request *request, const char *flag) {
+    if (read_optimisation_flag(flag, &request->optimisation))
+        return;
+    if (!strncmp(flag, "-march=", strlen("-march=")))
+        request->cpu = flag + strlen("-march=");
+    buffer_append(&request->clang_flags, &flag, sizeof flag);
+}
+
+static int read_request(const struct message_header *header, const struct buffer *text, const struct buffer *payload,
+                        struct request *request) {
+    struct reader strings = reader_over(text->bytes, text->size);
+    request->flags = header->flags;
+    request->input = (struct compile_input){read_string(&strings), payload->bytes, payload->size};
+    request->cpu = read_string(&strings);
+    request->folder = read_string(&strings);
+    if (strings.failed || header->value < 0 || header->value > THAW_O3)
+        return fail(THAW_EHELPER, "the JIT helper was sent a malformed request");
+    request->optimisation = header->value ? OPTIMISE_O0 + (header->value - THAW_O0) : OPTIMISE_O2;
+    if (request->cpu[0] && asprintf(&request->march, "-march=%s", request->cpu) < 0)
+        return fail_out_of_memory();
+    if (request->march)
+        read_flag(request, request->march);
+    while (reader_left(&strings))
+        read_flag(request, read_string(&strings));
+    return buffer_extend(&request->clang_flags, sizeof(const char *)) ? 0 : fail_out_of_memory();
+}
+
+static bool is_bitcode(const struct compile_input *input) {
+    return bitcode_has_magic(input->bytes, input->size);
+}
+
+/* Replaces the request's input with `bitcode`. clang's diagnostics come after the failure, unchanged. */
+static int run_clang(struct request *request, struct buffer *diagnostics, struct buffer *bitcode) {
+    struct compile_input source = request->input;
+    if (request->flags & REQUEST_IS_FILE)
+        source.bytes = NULL;
+    if (chdir(request->folder) && !source.bytes && source.name[0] != '/')
+        return fail(THAW_EIO, "%s: cannot enter %s: %s; name the file by its full path", source.name, request->folder,
+                    strerror(errno));
+    int status = compile_source(&source, request->optimisation, BUFFER_ITEMS(&request->clang_flags, const char *),
+                                diagnostics, bitcode);
+    /* The host may want to unmount its folder. */
+    if (chdir("/") && !status)
+        status = fail(THAW_EIO, "the JIT helper cannot enter /: %s", strerror(errno));
+    if (status && diagnostics->size)
+        set_failure("%s\n%.*s", last_failure(),
+                    (int)diagnostics->size - (diagnostics->bytes[diagnostics->size - 1] == '\n'),
+                    (const char *)diagnostics->bytes);
+    request->input.bytes = bitcode->bytes;
+    request->input.size = bitcode->size;
+    return status;
+}
+
+static void ignore_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unused) {
+    (void)diagnostic;
+    (void)unused;
+}
+
+/* False for bad bitcode. */
+static bool print_ir(const struct compile_input *input, struct buffer *text) {
+    if (!is_bitcode(input)) {
+        buffer_append(text, input->bytes, input->size);
+        return true;
+    }
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, ignore_diagnostic, NULL);
+    LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(input->bytes, input->size, input->name, false);
+    LLVMModuleRef module;
+    bool is_sound = !LLVMParseBitcodeInContext2(context, bytes, &module);
+    if (is_sound) {
+        char *printed = LLVMPrintModuleToString(module);
+        buffer_append(text, printed, strlen(printed));
+        LLVMDisposeMessage(printed);
+    }
+    LLVMDisposeMemoryBuffer(bytes);
+    LLVMContextDispose(context);
+    return is_sound;
+}
+
+static int compile(struct compiler *compiler, struct request *request, struct buffer *warnings, struct buffer *output) {
+    struct buffer bitcode = {0};
+    bool is_source =
+        !(request->flags & REQUEST_IS_IR) && is_source_name(request->input.name) && !is_bitcode(&request->input);
+    int status = is_source ? run_clang(request, warnings, &bitcode) : 0;
+    struct compile_options options = {.optimisation = request->optimisation,
+                                      .binding = BIND_LOCALLY,
+                                      .cpu = request->cpu[0] ? request->cpu : "native",
+                                      .warnings = warnings};
+    /* What cannot be printed cannot be compiled either, and the compiler says better why. */
+    if (!status && !(request->flags & REQUEST_WANTS_TEXT && print_ir(&request->input, output)))
+        status = compiler_run(compiler, &request->input, 1, &options, output);
+    buffer_free(&bitcode);
+    return !status && output->failed ? fail_out_of_memory() : status;
+}
+
+/* In bytes; 0 without /proc. */
+static size_t private_memory(void) {
+    char text[128] = "", *at = text;
+    int descriptor = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return 0;
+    ssize_t length = read(descriptor, text, sizeof text - 1);
+    close(descriptor);
+    strtoul(at, &at, 10);
+    size_t resident = strtoul(at, &at, 10), shared = strtoul(at, &at, 10);
+    return length > 0 ? (resident - shared) * (size_t)getpagesize() : 0;
+}
+
+/* LLVM keeps a little of every compile, and the heap never shrinks back wholly after a large one. */
+static bool has_grown(size_t output_size) {
+    static size_t compiles, at_start;
+    if (!compiles++)
+        at_start = private_memory();
+    if (!at_start)
+        return compiles >= UNCHECKED_COMPILE_LIMIT;
+    if ((compiles % COMPILES_BETWEEN_CHECKS && output_size < LARGE_OUTPUT) ||
+        private_memory() <= at_start + GROWTH_LIMIT)
+        return false;
+    malloc_trim(0);
+    return private_memory() > at_start + GROWTH_LIMIT;
+}
+
+/* Returns whether to wait for another. */
+static bool serve_request(struct compiler *compiler) {
+    struct message_header header;
+    struct buffer text = {0}, payload = {0}, warnings = {0}, output = {0};
+    struct request request = {0};
+    int error = message_receive(HELPER_SOCKET, &header, &text, &payload, NO_DEADLINE);
+    int status = error ? fail(THAW_EHELPER, "the JIT helper cannot read a request: %s", strerror(error))
+                       : read_request(&header, &text, &payload, &request);
+    if (!status)
+        status = compile(compiler, &request, &warnings, &output);
+    bool is_last = error || has_grown(output.size);
+    error = reply(status, is_last ? REPLY_IS_LAST : 0,
+                  status          ? last_failure()
+                  : warnings.size ? (const char *)warnings.bytes
+                                  : "",
+                  &output);
+    struct buffer *buffers[] = {&text, &payload, &warnings, &output, &request.clang_flags};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    free(request.march);
+    return !is_last && !error;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2 || strcmp(argv[1], HELPER_ARGUMENT) != 0 || fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC))
+        return report_misuse(NULL, "thaw-jit compiles for libthaw, which starts it when needed; use 'thaw run'");
+    if (chdir("/"))
+        return EXIT_FAILURE;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = watch_host, .sa_flags = SA_RESTART}, NULL);
+    alarm(1);
+    compiler_on_fatal_error(reply_and_exit);
+    struct compiler *compiler;
+    if (compiler_create(&compiler))
+        reply_and_exit();
+    has_grown(0);
+    while (!socket_wait(HELPER_SOCKET, POLLIN, monotonic_nanoseconds() + IDLE_NANOSECONDS) && serve_request(compiler)) {
+    }
+    compiler_destroy(compiler);
+    return EXIT_SUCCESS;
+}

@@ -48,7 +48,7 @@ static unsigned refill_and_take(struct bits *bits, unsigned count) {
 /* False if the lengths promise more codes than there can be. */
 static bool build_code(struct code *code, const uint8_t *lengths, unsigned count) {
     uint16_t next[LONGEST_CODE + 1] = {0};
-    __builtin_memset(code, 0, offsetof(struct code, symbols));
+    __builtin_memset(code->counts, 0, sizeof code->counts);
     for (unsigned symbol = 0; symbol < count; symbol++)
         if (lengths[symbol])
             code->counts[lengths[symbol]]++;
@@ -61,12 +61,15 @@ static bool build_code(struct code *code, const uint8_t *lengths, unsigned count
         if (lengths[symbol])
             code->symbols[next[lengths[symbol]]++] = (uint16_t)symbol;
 
-    /* Codes arrive with their first bit lowest, so this counts in reverse. */
+    /* Codes arrive with their first bit lowest, so this counts in reverse. Each further bit doubles the table. */
     const uint16_t *symbol = code->symbols;
+    store64(code->quick, 0);
     for (unsigned length = 1, reversed = 0; length <= QUICK_BITS; length++) {
+        size_t half = (size_t)1 << (length - 1);
+        for (size_t i = 0; i < half; i += 4)
+            store64(code->quick + half + i, load64(code->quick + i));
         for (unsigned i = 0; i < code->counts[length]; i++, symbol++) {
-            for (unsigned index = reversed; index < 1 << QUICK_BITS; index += 1u << length)
-                code->quick[index] = (uint16_t)(*symbol << 4 | length);
+            code->quick[reversed] = (uint16_t)(*symbol << 4 | length);
             unsigned zeros = ~reversed & ((1u << length) - 1), carry = 1u << (31 - __builtin_clz(zeros | 1));
             reversed = (reversed & (carry - 1)) | carry;
         }
@@ -74,26 +77,25 @@ static bool build_code(struct code *code, const uint8_t *lengths, unsigned count
     return true;
 }
 
-static unsigned decode_long(struct bits *bits, const struct code *code) {
-    for (unsigned length = 1, value = 0, first = 0, index = 0; length <= LONGEST_CODE; length++) {
-        value = value << 1 | (unsigned)(bits->buffer >> (length - 1) & 1);
-        if (value - first < code->counts[length]) {
-            take(bits, length);
-            return code->symbols[index + value - first];
-        }
+/* Answers as `quick` does. */
+static unsigned decode_long(uint64_t buffer, const struct code *code) {
+    for (unsigned length = 1, value = 0, first = 0, index = 0; length <= LONGEST_CODE; length++, buffer >>= 1) {
+        value = value << 1 | (unsigned)(buffer & 1);
+        if (value - first < code->counts[length])
+            return (unsigned)code->symbols[index + value - first] << 4 | length;
         index += code->counts[length];
         first = (first + code->counts[length]) << 1;
     }
-    return LITERALS;
+    return LITERALS << 4;
 }
 
 /* LITERALS, which no alphabet has, for bits that are no code. */
 static inline unsigned decode(struct bits *bits, const struct code *code) {
-    unsigned quick = code->quick[bits->buffer % (1 << QUICK_BITS)];
-    if (!quick)
-        return decode_long(bits, code);
-    take(bits, quick & 15);
-    return quick >> 4;
+    unsigned found = code->quick[bits->buffer % (1 << QUICK_BITS)];
+    if (!found)
+        found = decode_long(bits->buffer, code);
+    take(bits, found & 15);
+    return found >> 4;
 }
 
 /* Lengths and distances share a form: 2^group symbols for each number of extra bits. */
@@ -104,12 +106,20 @@ static inline unsigned with_extra_bits(struct bits *bits, unsigned symbol, unsig
     return ((1u << group | symbol % (1u << group)) << extra) + take(bits, extra);
 }
 
-static bool copy_match(struct output *out, size_t length, size_t distance) {
-    size_t written = (size_t)(out->at - out->start);
-    if (length > (size_t)(out->end - out->at) || distance > written + out->dictionary.size)
+static inline bool copy_match(struct output *out, size_t length, size_t distance) {
+    size_t written = (size_t)(out->at - out->start), room = (size_t)(out->end - out->at);
+    if (length > room || distance > written + out->dictionary.size)
         return false;
     uint8_t *to = out->at;
     out->at += length;
+    /* Whole words, where the excess is harmless at both ends and no word overlaps its source. */
+    if (room >= length + 8 && (distance > written ? distance - written >= length + 8 : distance >= 8)) {
+        const uint8_t *from =
+            distance > written ? out->dictionary.bytes + out->dictionary.size - (distance - written) : to - distance;
+        for (size_t i = 0; i < length; i += 8)
+            store64(to + i, load64(from + i));
+        return true;
+    }
     for (; to < out->at && distance > written; written++)
         *to++ = out->dictionary.bytes[out->dictionary.size + written - distance];
     for (; to < out->at; to++)
@@ -117,23 +127,29 @@ static bool copy_match(struct output *out, size_t length, size_t distance) {
     return true;
 }
 
-static bool inflate_symbols(struct bits *bits, const struct code *literals, const struct code *distances,
-                            struct output *out) {
+/* Works on copies, which the compiler can keep in registers though bytes are being stored. */
+static bool inflate_symbols(struct bits *stream, const struct code *literals, const struct code *distances,
+                            struct output *output) {
     enum { LONGEST_MATCH_SYMBOL = 285, LONGEST_MATCH = 258, SHORTEST_MATCH = 3, DISTANCE_SYMBOLS = 30 };
-    while (bits->count >= 0) {
-        refill(bits);
-        unsigned symbol = decode(bits, literals);
-        if (symbol < END_OF_BLOCK && out->at < out->end) {
-            *out->at++ = (uint8_t)symbol;
+    struct bits bits = *stream;
+    struct output out = *output;
+    while (bits.count >= 0) {
+        refill(&bits);
+        unsigned symbol = decode(&bits, literals);
+        if (symbol < END_OF_BLOCK && out.at < out.end) {
+            *out.at++ = (uint8_t)symbol;
             continue;
         }
-        if (symbol <= END_OF_BLOCK || symbol > LONGEST_MATCH_SYMBOL)
+        if (symbol <= END_OF_BLOCK || symbol > LONGEST_MATCH_SYMBOL) {
+            *stream = bits;
+            *output = out;
             return symbol == END_OF_BLOCK;
+        }
         unsigned length = symbol == LONGEST_MATCH_SYMBOL
                               ? LONGEST_MATCH
-                              : SHORTEST_MATCH + with_extra_bits(bits, symbol - END_OF_BLOCK - 1, 2);
-        symbol = decode(bits, distances);
-        if (symbol >= DISTANCE_SYMBOLS || !copy_match(out, length, 1 + with_extra_bits(bits, symbol, 1)))
+                              : SHORTEST_MATCH + with_extra_bits(&bits, symbol - END_OF_BLOCK - 1, 2);
+        symbol = decode(&bits, distances);
+        if (symbol >= DISTANCE_SYMBOLS || !copy_match(&out, length, 1 + with_extra_bits(&bits, symbol, 1)))
             return false;
     }
     return false;

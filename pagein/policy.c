@@ -7,22 +7,28 @@
  * Thrashing is spending too much of the time on bringing back what was evicted. That time runs up a debt, which wall
  * time pays off at 1/REPAYMENT of its rate. A body that was away for long is cheap here: its program is moving between
  * phases, and no modest growth would have kept it.
+ *
+ * The user asked for the budget, so a burst is borne: the pager gives way only when one spell of debt has lasted for
+ * many rounds, first by a little and then by whatever it takes. A round is a budget's worth of bodies brought back, or
+ * ROUND_TIME spent on it if that comes first.
  */
 enum {
-    TICKS_PER_BUDGET = 8,
+    TICKS_PER_BUDGET = 16,
     REPAYMENT = 5,
-    DEBT_LIMIT = 20 * MILLISECOND,
-    TURNOVERS = 4, /* times that the budget must have been brought back, so that one slow moment is no thrashing */
+    DEBT_LIMIT = 10 * MILLISECOND,
     LONG_AWAY = 3, /* budgets' worth of page-ins */
     LONG_AWAY_DISCOUNT = 3,
+    ROUND_TIME = 10 * MILLISECOND,
+    ROUNDS_TO_BEND = 32,
+    ROUNDS_TO_YIELD = 44,
+    BEND = 5, /* the first step is this fraction of the budget */
 };
 
 static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
 
 static struct {
     int64_t debt, settled;
-    uint64_t returned_bytes; /* since there was last no debt */
-    bool is_backing_off;
+    uint64_t returned_bytes, spent; /* since there was last no debt */
 } thrashing;
 
 static size_t limit(void) {
@@ -41,7 +47,6 @@ void policy_set_budget(size_t bytes) {
     pager.stats.budget_bytes = bytes;
     pager.stats.excess_bytes = next_attempt = 0;
     thrashing.debt = 0;
-    thrashing.returned_bytes = 0;
 }
 
 /* ---- Ticks ---- */
@@ -84,18 +89,20 @@ static void settle_debt(void) {
     thrashing.debt -= (int64_t)smaller((uint64_t)thrashing.debt, (uint64_t)(now - thrashing.settled) / REPAYMENT);
     thrashing.settled = now;
     if (!thrashing.debt)
-        thrashing.returned_bytes = 0;
+        thrashing.returned_bytes = thrashing.spent = 0;
 }
 
-/* Once begun it lasts until the debt is paid, which takes a working set that fits. */
+/* Returns whether the limit now has room. Yielding lasts until the debt is paid, by a working set that fits. */
 static bool backs_off(size_t size) {
     settle_debt();
-    bool begins = thrashing.debt > DEBT_LIMIT && thrashing.returned_bytes > TURNOVERS * limit();
-    pager.stats.back_offs += begins && !thrashing.is_backing_off;
-    thrashing.is_backing_off = begins || (thrashing.is_backing_off && thrashing.debt);
-    if (thrashing.is_backing_off)
-        pager.stats.excess_bytes = pager.stats.resident_bytes + size - pager.stats.budget_bytes;
-    return thrashing.is_backing_off;
+    size_t budget = pager.stats.budget_bytes, needed = pager.stats.resident_bytes + size - budget;
+    uint64_t rounds = larger(thrashing.returned_bytes / budget, thrashing.spent / ROUND_TIME);
+    if (rounds < ROUNDS_TO_BEND || thrashing.spent < DEBT_LIMIT)
+        return false;
+    size_t excess = larger(pager.stats.excess_bytes, rounds < ROUNDS_TO_YIELD ? budget / BEND : needed);
+    pager.stats.back_offs += !pager.stats.excess_bytes;
+    pager.stats.excess_bytes = excess;
+    return excess >= needed;
 }
 
 bool policy_times_page_in(const struct method *method) {
@@ -108,8 +115,9 @@ void policy_note_page_in(const struct method *method, int64_t cost) {
         return;
     uint64_t away = (uint64_t)((uint32_t)(paged_in_bytes / ZONE_GRANULE) - method->evicted_at) * ZONE_GRANULE;
     settle_debt();
-    thrashing.debt += away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost;
-    thrashing.debt = (int64_t)smaller((uint64_t)thrashing.debt, 2 * DEBT_LIMIT);
+    cost = away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost;
+    thrashing.debt = (int64_t)smaller((uint64_t)(thrashing.debt + cost), DEBT_LIMIT);
+    thrashing.spent += (uint64_t)cost;
     thrashing.returned_bytes += method->block_size;
 }
 
@@ -141,7 +149,7 @@ bool policy_before_page_in(const struct method *method, size_t size, struct goal
         return false;
     if (pager.stats.resident_bytes + size <= limit() || paged_in_bytes + size < next_attempt) {
         /* So that the first collection can already tell hot from cold. */
-        if (paged_in_bytes - last_tick > 2 * limit() / TICKS_PER_BUDGET && pager.stats.resident_bytes > limit() / 2 &&
+        if (paged_in_bytes - last_tick > limit() / TICKS_PER_BUDGET && pager.stats.resident_bytes > limit() / 2 &&
             !pager.stats.evictions)
             tick();
         return false;

@@ -10,10 +10,14 @@
 
 #include "pagein/state.h"
 
-enum {
-    IDLE_TICKS = 4,      /* in the idle time */
-    COLD_HISTORY = 0x3f, /* not called before either of the last two ticks */
-};
+enum { IDLE_TICKS = 4 }; /* in the idle time */
+
+/* Called before none of the last eight ticks, before some, or before each of the last four. */
+enum warmth { COLD, WARM, HOT };
+
+static inline enum warmth policy_warmth(const struct method *method) {
+    return !method->history ? COLD : method->history < 0xf0 ? WARM : HOT;
+}
 
 /* For a roll call: arms without ageing. */
 void policy_arm_all(void);

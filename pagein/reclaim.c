@@ -23,30 +23,18 @@ static void evict_marked(struct goal goal, uint64_t epoch) {
                 evict(method);
 }
 
-/* A histogram of histories finds the coldest without sorting. Among equals the highest go first, for density. */
-static void evict_coldest(size_t target, unsigned warmest, uint64_t epoch) {
-    if (pager.stats.resident_bytes <= target)
-        return;
-    uint32_t granules[UINT8_MAX + 1] = {0};
+/* Within a class the highest go first. That keeps the zone dense; and when a loop does not quite fit, the same few
+ * bodies come and go, where evicting the least recently used would evict each one just before its turn. */
+static void evict_coldest(size_t target, enum warmth warmest, uint64_t epoch) {
     struct method *method;
-    FOR_EACH_OPEN_SPACE (space)
-        FOR_EACH_RESIDENT_METHOD (method, space)
-            if (is_idle(method, epoch))
-                granules[method->history] += method->block_size / ZONE_GRANULE;
-
-    int64_t wanted = (int64_t)(pager.stats.resident_bytes - target);
-    unsigned threshold = 0;
-    for (; threshold < warmest && (int64_t)granules[threshold] * ZONE_GRANULE < wanted; threshold++)
-        wanted -= (int64_t)granules[threshold] * ZONE_GRANULE;
-
-    FOR_EACH_OPEN_SPACE (space)
-        FOR_EACH_RESIDENT_METHOD (method, space) {
-            if (!is_idle(method, epoch) || method->history > threshold || (method->history == threshold && wanted <= 0))
-                continue;
-            if (method->history == threshold)
-                wanted -= method->block_size;
-            evict(method);
-        }
+    for (enum warmth warmth = COLD; warmth <= warmest; warmth++)
+        FOR_EACH_OPEN_SPACE (space)
+            FOR_EACH_RESIDENT_METHOD (method, space) {
+                if (pager.stats.resident_bytes <= target)
+                    return;
+                if (policy_warmth(method) == warmth && is_idle(method, epoch))
+                    evict(method);
+            }
 }
 
 /* `refill` is room that page-ins are about to use anyway. */
@@ -86,9 +74,9 @@ void reclaim(struct goal goal, uint64_t epoch) {
     if (!goal.target_bytes || goal.idle_bodies || (goal.unwanted_bodies && pager.unwanted_bytes))
         evict_marked(goal, epoch);
     if (goal.target_bytes)
-        evict_coldest(goal.target_bytes, UINT8_MAX, epoch);
+        evict_coldest(goal.target_bytes, HOT, epoch);
     if (goal.for_budget) /* after backing off, the way down is through what has gone cold */
-        evict_coldest(policy_low_water(), COLD_HISTORY, epoch);
+        evict_coldest(policy_low_water(), COLD, epoch);
     if (pager.stats.resident_bytes == before)
         return;
 

@@ -247,11 +247,14 @@ void unit_list_free(struct unit_list *list) {
     *list = (struct unit_list){0};
 }
 
+const struct unit *unit_list_unit(const struct unit_list *list, uint64_t id) {
+    struct unit wanted = {.id = id};
+    return list->count ? bsearch(&wanted, list->units, list->count, sizeof wanted, compare_ids) : NULL;
+}
+
 const struct unit_method *unit_list_find(const struct unit_list *list, uint64_t key, const struct unit **unit) {
-    struct unit wanted = {.id = key >> UNIT_INDEX_BITS};
     uint32_t index = key & ((UINT32_C(1) << UNIT_INDEX_BITS) - 1);
-    const struct unit *found =
-        list->count ? bsearch(&wanted, list->units, list->count, sizeof wanted, compare_ids) : NULL;
+    const struct unit *found = unit_list_unit(list, key >> UNIT_INDEX_BITS);
     if (!found || index >= found->method_count)
         return NULL;
     if (unit)

@@ -91,6 +91,8 @@ void unit_write(const struct unit *unit, struct buffer *out);
 int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out);
 void unit_list_free(struct unit_list *list);
 
+/* NULL if no unit has the id. */
+const struct unit *unit_list_unit(const struct unit_list *list, uint64_t id);
 /* NULL if the key names no method. `unit` may be NULL. */
 const struct unit_method *unit_list_find(const struct unit_list *list, uint64_t key, const struct unit **unit);
 

@@ -21,14 +21,14 @@ static int describe_exports(struct link *link, bool *exports_constants) {
     struct buffer exports = {0};
     FOR_EACH (struct symbol *, each, &link->globals) {
         const struct symbol *symbol = *each;
-        if (!is_exported(symbol))
+        if (!is_exported(symbol) || (link->join && symbol->kind == SYMBOL_IMPORTED))
             continue;
         const struct section *section = section_of(symbol);
         struct export export = {
             .name = symbol->source->name,
             .address = symbol->address,
             .is_thread_local = section && section->place.area == AREA_TLS,
-            .is_weak = symbol->source->binding != STB_GLOBAL || symbol->kind != SYMBOL_DEFINED,
+            .is_weak = symbol->source->binding != STB_GLOBAL || symbol->kind != SYMBOL_DEFINED || link->join,
             .is_hidden = symbol->source->visibility == STV_HIDDEN || symbol->source->visibility == STV_INTERNAL,
         };
         buffer_append(&exports, &export, sizeof export);

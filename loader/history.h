@@ -21,6 +21,7 @@ struct history {
     uint32_t dependents;  /* replaced methods that were inlined into its own code, which must therefore stay unused */
     bool is_wrapped;      /* the heir may be in use */
     bool is_sealed;
+    bool is_dependent; /* it is counted among the dependents of the methods that it was inlined into */
 };
 
 /* All under the loader's lock. */

@@ -66,7 +66,7 @@ static bool import_export(struct link *link, struct symbol *symbol, const struct
     return export;
 }
 
-static bool import_pointer(struct link *link, struct symbol *symbol, void *pointer) {
+bool import_pointer(struct link *link, struct symbol *symbol, void *pointer) {
     if (!pointer)
         return false;
     struct tls_index index;

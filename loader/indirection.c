@@ -136,7 +136,8 @@ static void assign_address(struct link *link, struct symbol *symbol) {
 int assign_addresses(struct link *link) {
     FOR_EACH_SYMBOL (symbol, link)
         assign_address(link, symbol);
-    fill_tls_index(link, link->own_tls_cells, own_tls_module(link), 0);
+    fill_tls_index(link, link->own_tls_cells, link->joined_tls_module ? link->joined_tls_module : own_tls_module(link),
+                   0);
     if (link->dso_handle) {
         if (!piece_extras(link->piece))
             return fail_out_of_memory();

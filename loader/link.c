@@ -1,5 +1,6 @@
 #include "loader/link.h"
 
+#include "loader/join.h"
 #include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/space.h"
@@ -21,6 +22,7 @@ int link_piece(struct link *link) {
     static int (*const passes[])(struct link *) = {
         /* What is needed, and where it will lie. */
         find_uses,
+        bind_to_module,
         lay_out,
         lay_out_frames,
         resolve_imports,
@@ -30,10 +32,12 @@ int link_piece(struct link *link) {
         assign_addresses,
         relocate_table,
         find_methods,
+        bind_entries,
         relocate_rest,
         relocate_frames,
         complete_bodies,
         describe_piece,
+        remember_origins,
         /* From here on there is code. */
         write_drafts,
         describe_pinned_frames,
@@ -42,6 +46,21 @@ int link_piece(struct link *link) {
     int status = module_space(link->piece->module, &link->space);
     for (size_t i = 0; !status && i < COUNT_OF(passes); i++)
         status = passes[i](link);
+    return status;
+}
+
+int link_attach(struct link *link) {
+    struct thaw_module *module = link->piece->module, **imported = BUFFER_ITEMS(&link->imported, struct thaw_module *);
+    size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *), used = 0;
+    int status = 0;
+    loader_lock();
+    while (used < count && !(status = module_use(module, imported[used])))
+        used++;
+    if (!status)
+        status = piece_attach(link->piece);
+    while (status && used)
+        module_stop_using(module, imported[--used]);
+    loader_unlock();
     return status;
 }
 

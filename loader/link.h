@@ -127,6 +127,7 @@ struct link {
     const thaw_load_options *options;
     struct piece *piece;
     struct space *space;
+    struct join *join; /* NULL in a plain load */
 
     struct buffer inputs;   /* of struct input * */
     struct buffer sections; /* of struct section *, without the dropped ones */
@@ -142,6 +143,8 @@ struct link {
     uint32_t pinned_frame_count;
     uint32_t own_tls_cells; /* as a symbol's cells: the tls_index of the piece's whole block */
     uint32_t dso_handle;    /* likewise */
+    /* The block that local-dynamic code means, if it is not the piece's own. */
+    uintptr_t joined_tls_module;
     bool has_variables, needs_own_tls_index, needs_dso_handle;
 
     uint32_t method_count;
@@ -160,6 +163,7 @@ struct section *section_of(const struct symbol *symbol);
 
 /* link.c. Leaves link->piece complete, but not attached to its module. */
 int link_piece(struct link *link);
+int link_attach(struct link *link);
 void link_free(struct link *link);
 
 static inline const char *link_name(const struct link *link) {
@@ -193,6 +197,8 @@ static inline bool area_holds(const struct area *area, uintptr_t address, uint64
 
 /* imports.c */
 int resolve_imports(struct link *link);
+/* False if `pointer` is NULL. Of a thread-local variable, it is this thread's. */
+bool import_pointer(struct link *link, struct symbol *symbol, void *pointer);
 
 /* indirection.c */
 int reserve_indirection(struct link *link);

@@ -45,21 +45,6 @@ static struct thaw_module *open_module(const thaw_load_options *options) {
     return module;
 }
 
-static int attach(struct link *link) {
-    struct thaw_module *module = link->piece->module, **imported = BUFFER_ITEMS(&link->imported, struct thaw_module *);
-    size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *), used = 0;
-    int status = 0;
-    loader_lock();
-    while (used < count && !(status = module_use(module, imported[used])))
-        used++;
-    if (!status)
-        status = piece_attach(link->piece);
-    while (status && used)
-        module_stop_using(module, imported[--used]);
-    loader_unlock();
-    return status;
-}
-
 /* What is left to do once the link is gone. */
 struct start {
     struct buffer ifuncs;
@@ -75,7 +60,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
     if (!status)
         status = link_piece(&link);
     if (!status)
-        status = attach(&link);
+        status = link_attach(&link);
     if (!status) {
         *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
                                 link.constructors.count};

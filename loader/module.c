@@ -142,6 +142,7 @@ void piece_free(struct piece *piece) {
     if (piece->extras) {
         tls_destroy(piece->extras->tls);
         libraries_close(&piece->extras->libraries);
+        buffer_free(&piece->extras->origins);
     }
     catalog_free(piece->catalog);
     free(piece->exports);

@@ -66,6 +66,7 @@ struct piece_extras {
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;
     struct buffer libraries; /* of struct library */
+    struct buffer origins;   /* see origins.c */
     void *(*miss)(void *user, void *method);
     void *miss_user;
     struct method *original; /* whose body a `previous` function has a copy of */

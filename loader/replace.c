@@ -2,6 +2,8 @@
  * Replacing a method. The store itself is the pager's. Here are the claims that go with it, and the rule that keeps it
  * from silently doing nothing: while a method is replaced, no code that it was inlined into is in use.
  */
+#include "loader/replace.h"
+
 #include "format/error.h"
 #include "loader/adoption.h"
 #include "loader/catalog.h"
@@ -9,6 +11,8 @@
 #include "loader/history.h"
 #include "loader/lifetime.h"
 #include "loader/space.h"
+
+#include <stdlib.h>
 
 enum { NAMES_IN_MESSAGE = 8 };
 
@@ -18,6 +22,7 @@ struct change {
     void *with;
     struct thaw_module *with_module; /* NULL for native code */
     struct history *with_history;
+    bool minds_inlining;
 };
 
 static struct history *history_at(struct piece *piece, uint32_t index) {
@@ -69,11 +74,11 @@ static int check(const struct change *change) {
     if (!change->with && change->history->dependents)
         return fail(THAW_EFIXED, "%s: '%s' holds an inlined copy of '%s', which is replaced; revert that first",
                     ref->piece->module->name, method_name(ref), find_dependent(ref));
-    return change->with && !change->history->replacement ? check_hosts(ref) : 0;
+    return change->with && change->minds_inlining && !change->history->is_dependent ? check_hosts(ref) : 0;
 }
 
 static int prepare(void *method, void *with, struct change *out) {
-    *out = (struct change){.with = with};
+    out->with = with;
     int status = require_method("thaw_replace", method, &out->ref);
     if (status)
         return status;
@@ -114,8 +119,10 @@ static void record(const struct change *change) {
     struct history *history = change->history;
     if (history->holds)
         hold_version(&change->ref, history->replacement, false);
-    if (!history->replacement != !change->with)
-        count_dependent(&change->ref, change->with ? 1 : -1);
+    bool is_dependent = change->with && (change->minds_inlining || history->is_dependent);
+    if (is_dependent != history->is_dependent)
+        count_dependent(&change->ref, is_dependent ? 1 : -1);
+    history->is_dependent = is_dependent;
     struct paging old = paging_of(history->replacement);
     history->past.page_ins += old.page_ins - history->before.page_ins;
     history->past.evictions += old.evictions - history->before.evictions;
@@ -169,14 +176,46 @@ static int wrap(const struct change *change, void **previous) {
     return status;
 }
 
-int thaw_replace(void *method, void *with, void **previous) {
+static int replace(void *method, void *with, void **previous, bool minds_inlining) {
     int status = adopt_owner(method);
     if (status || (status = adopt_owner(with)))
         return status;
-    struct change change;
+    struct change change = {.minds_inlining = minds_inlining};
     loader_lock();
     if (!(status = prepare(method, with, &change)))
         status = previous ? wrap(&change, previous) : apply(&change);
     loader_unlock();
+    return status;
+}
+
+int thaw_replace(void *method, void *with, void **previous) {
+    return replace(method, with, previous, true);
+}
+
+int replace_method(void *method, void *with, void **previous) {
+    return replace(method, with, previous, false);
+}
+
+/* Checking them all first leaves only the pager's own memory to run out after the first store. */
+int replace_all(struct replacement *replacements, size_t count) {
+    struct change *changes = calloc(count + 1, sizeof *changes);
+    int status = changes ? 0 : fail_out_of_memory();
+    size_t done = 0;
+    loader_lock();
+    for (size_t i = 0; !status && i < count; i++)
+        status = prepare(replacements[i].method, replacements[i].with, &changes[i]);
+    while (!status && done < count) {
+        void *displaced = changes[done].history->replacement;
+        if (!(status = apply(&changes[done])))
+            replacements[done++].with = displaced;
+    }
+    while (status && done--) {
+        struct change undo = {0};
+        if (!prepare(replacements[done].method, replacements[done].with, &undo))
+            apply(&undo);
+        replacements[done].with = changes[done].with;
+    }
+    loader_unlock();
+    free(changes);
     return status;
 }

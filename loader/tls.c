@@ -21,8 +21,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Numbers below this are glibc's, and no template lies so low. */
-enum { HOST_MODULE_LIMIT = 1 << 16 };
 enum { ROW_SIZE = 256, ROW_COUNT = 508, TEMPLATE_LIMIT = ROW_SIZE * ROW_COUNT };
 
 struct tls_template {

@@ -11,6 +11,9 @@ struct tls_index {
     uintptr_t module, offset;
 };
 
+/* Numbers below this are glibc's, and no template lies so low. */
+enum { HOST_MODULE_LIMIT = 1 << 16 };
+
 struct tls_template;
 
 /* Each thread's block has `size` bytes, and starts with a copy of the `initial_size` at tls_initial_bytes(). */

@@ -1,0 +1,101 @@
+#include "loader/symbol_table.h"
+
+#include "format/facts.h"
+#include "format/file.h"
+#include "format/image.h"
+#include "format/linked.h"
+#include "format/module.h"
+#include "format/name_map.h"
+#include "loader/library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct symbol_table {
+    struct buffer file;
+    const Elf64_Sym *symbols;
+    uintptr_t bias;
+    struct name_map globals, locals, repeated;
+};
+
+/* A rebuild may move native code and leave the facts as they were, so the pinned and native code is compared too. */
+static bool is_running(const struct image *image, const struct linked_header *header, uintptr_t bias) {
+    const uint8_t *facts = (const uint8_t *)header + header->facts.offset;
+    const uint8_t *header_on_disk = image_at(image, (uintptr_t)header - bias, sizeof *header);
+    const uint8_t *facts_on_disk = image_at(image, (uintptr_t)facts - bias, sizeof(struct facts_header));
+    if (!header_on_disk || load32(header_on_disk + offsetof(struct linked_header, checksum)) != header->checksum ||
+        !facts_on_disk || memcmp(facts_on_disk, facts, sizeof(struct facts_header)) != 0)
+        return false;
+    const Elf64_Shdr *text = image_section(image, ".text");
+    return !text ||
+           !memcmp(image->bytes + text->sh_offset, (const void *)(bias + text->sh_addr), section_file_size(text));
+}
+
+static void index_symbols(struct symbol_table *table, const struct image *image) {
+    const Elf64_Shdr *section = image_section(image, ".symtab"), *names = image_section(image, ".strtab");
+    if (!section || section->sh_type != SHT_SYMTAB || !names || !section_file_size(names) ||
+        image->bytes[names->sh_offset + names->sh_size - 1])
+        return;
+    const Elf64_Shdr *bodies = image_section(image, MODULE_BODIES);
+    table->symbols = SECTION_ITEMS(image, section, const Elf64_Sym);
+    for (uint32_t i = 0; i < SECTION_COUNT(section, Elf64_Sym); i++) {
+        const Elf64_Sym *symbol = &table->symbols[i];
+        uint8_t type = ELF64_ST_TYPE(symbol->st_info);
+        if (symbol->st_name >= names->sh_size || !symbol->st_shndx || symbol->st_shndx >= image->section_count ||
+            &image->sections[symbol->st_shndx] == bodies || (type > STT_FUNC && type != STT_GNU_IFUNC))
+            continue;
+        const char *name = (const char *)image->bytes + names->sh_offset + symbol->st_name;
+        struct name_map *map = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? &table->locals : &table->globals;
+        if (name_map_add(map, name, strlen(name), i) != i)
+            name_map_add(&table->repeated, name, strlen(name), i);
+    }
+}
+
+struct symbol_table *symbol_table_read(const struct adoption *adoption) {
+    struct symbol_table *table = calloc(1, sizeof *table);
+    struct link_map *map;
+    if (!table || dlinfo(adoption->handle, RTLD_DI_LINKMAP, &map))
+        return table;
+    struct module_info info;
+    struct image image;
+    pager_describe_module(adoption->piece->pager, &info);
+    table->bias = map->l_addr;
+    const char *path = map->l_name[0] ? map->l_name : "/proc/self/exe";
+    int status = file_read(path, &table->file);
+    if (!status && !image_open(path, table->file.bytes, table->file.size, &image) &&
+        is_running(&image, info.header, table->bias))
+        index_symbols(table, &image);
+    if (status != THAW_ENOMEM && !table->globals.failed && !table->locals.failed && !table->repeated.failed)
+        return table;
+    symbol_table_free(table);
+    return NULL;
+}
+
+void *symbol_table_find(const struct symbol_table *table, const char *name, bool is_local) {
+    if (!table)
+        return NULL;
+    size_t length = strlen(name);
+    uint32_t index = is_local ? NAME_ABSENT : name_map_find(&table->globals, name, length);
+    if (index == NAME_ABSENT && name_map_find(&table->repeated, name, length) == NAME_ABSENT)
+        index = name_map_find(&table->locals, name, length);
+    if (index == NAME_ABSENT)
+        return NULL;
+    const Elf64_Sym *symbol = &table->symbols[index];
+    /* Otherwise a call of a library's function could be bound to a static function of the same name. */
+    if (!is_local && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && quiet_dlsym(RTLD_DEFAULT, name))
+        return NULL;
+    uintptr_t address = table->bias + symbol->st_value;
+    return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : (void *)address;
+}
+
+void symbol_table_free(struct symbol_table *table) {
+    if (!table)
+        return;
+    buffer_free(&table->file);
+    name_map_free(&table->globals);
+    name_map_free(&table->locals);
+    name_map_free(&table->repeated);
+    free(table);
+}

@@ -1,5 +1,5 @@
 /*
- * Tokens, in order: the shape; the FDE, if any; each label word; the code. docs/format.md has the encoding.
+ * Tokens, in order: the shape; the FDE, if any; each label word; the code. docs/format-linked.md has the encoding.
  * Operands are big-endian, so that the bytes which nearby targets share follow the escape and join its match.
  */
 #include "format/record.h"

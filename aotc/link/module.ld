@@ -1,4 +1,4 @@
-/* Added to the linker's own script. docs/format.md describes the sections. */
+/* Added to the linker's own script. docs/format-linked.md describes the sections. */
 SECTIONS { .thaw.stubs : { *(.text.thaw.thunk) *(.text.thaw.stub) } } INSERT AFTER .text;
 
 SECTIONS {

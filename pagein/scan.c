@@ -93,11 +93,17 @@ static struct span whole_words(struct span span) {
     return (struct span){align_up(span.start, sizeof span.start), align_down(span.end, sizeof span.end)};
 }
 
+/* A program may protect a page between its frames. Kernels before 5.14 always say no. */
+static bool is_readable(struct span span) {
+    uintptr_t first = align_down(span.start, PAGE);
+    return !kernel(madvise, first, span.end - first, MADV_POPULATE_READ);
+}
+
 bool scan_span(struct scan *scan, struct span span, bool is_frozen) {
     span = whole_words(span);
     if (span.end > span.start + SCAN_SIZE_LIMIT)
         return false;
-    if (is_frozen) {
+    if (is_frozen && is_readable(span)) {
         scan_bytes(scan, (const uint8_t *)span.start, span);
         return true;
     }

@@ -143,8 +143,10 @@ bool stacks_scan_thread(struct home *home, int tid, uintptr_t robust_list, uintp
         struct scan scan = {0};
         bool is_home = span_holds(home->span, sp);
         if (hop == SIGNAL_STACK_HOPS || !(is_home ? scan_span(&scan, (struct span){sp, home->span.end}, is_frozen)
-                                                  : scan_away_from_home(&scan, sp)))
+                                                  : scan_away_from_home(&scan, sp))) {
+            *home = (struct home){0}; /* its mapping may have been cut since */
             return false;
+        }
         sp = scan.interrupted_sp;
         needs_whole_home |= !is_home || sp;
         if (needs_whole_home && !is_fresh && may_have_grown(home) && !find_home(home, tid, robust_list))

@@ -1,10 +1,11 @@
 """How well a budget holds, and what it costs when it cannot."""
 from pathlib import Path
+from statistics import median
 from typing import Iterator
 
 from measure import Command, compare, interleave, quotient
 from report import Group, Row, amount, ratio_row
-from workshop import PROGRAMS, Workshop
+from workshop import PROGRAMS, ROOT, Workshop
 
 ROUNDS = 11
 FEW_METHODS, MANY_METHODS = 100, 20_000
@@ -24,6 +25,25 @@ def half_the_working_set(name: str, command: Command) -> Iterator[Row]:
                     compare(ours, free, lambda run: run.wall), "s", 1.5)
     back_offs = budgeted.statistics()["back_offs"]
     yield Row("The same: `back_offs`", amount(back_offs, ""), target="> 0", met=back_offs > 0)
+
+
+def tight_budget(name: str, command: Command) -> Iterator[Row]:
+    budget = int(command.statistics()["peak_resident_bytes"] * 0.6)
+    budgeted = command.with_env(THAW_BUDGET=budget)
+    ours, free = interleave([budgeted, command], ROUNDS)
+    yield ratio_row(f"{name}, budget of 60% of its code: time, against no budget",
+                    compare(ours, free, lambda run: run.wall), "s", 1.15)
+    yield ratio_row("The same: peak of resident bodies, against the budget",
+                    quotient(budgeted.statistics()["peak_resident_bytes"] / 1024, budget / 1024), "KiB", 1.25)
+
+
+def page_ins(workshop: Workshop) -> Iterator[Row]:
+    flags = [f"-I{ROOT}/include", f"-L{workshop.lib}", f"-Wl,-rpath,{workshop.lib}", "-lthaw", "-lz"]
+    host = workshop.program("page_ins", "native", [PROGRAMS / "page_ins.c"], ["-O2"], flags).path
+    runs, = interleave([Command([host, workshop.sqlite("object").path])], ROUNDS)
+    for name, suffix, at_most in (("median", "", 5), ("99th percentile", "_p99", None)):
+        ours, theirs = (median(run.figures()[figure + suffix] for run in runs) for figure in ("page_in", "inflate"))
+        yield ratio_row(f"A page-in of SQLite's, against zlib's inflate: {name}", quotient(ours, theirs), "µs", at_most)
 
 
 def filler(workshop: Workshop, count: int) -> Path:
@@ -51,7 +71,9 @@ def measure(workshop: Workshop) -> Iterator[Row]:
     yield busy_threads(Command([workshop.thaw, "run", program, "--", "phases"]))
     yield from half_the_working_set("A loop over 1,024 methods", Command([workshop.thaw, "run", program, "--", "loop"]))
     sqlite = workshop.pack(workshop.sqlite("linked").path, "packed")
-    yield from half_the_working_set("Packed SQLite", Command([sqlite, "--size", 20, "--memdb"]))
+    speedtest = Command([sqlite, "--size", 30, "--memdb"])
+    yield from tight_budget("Packed SQLite", speedtest)
+    yield from page_ins(workshop)
     yield from throws(workshop)
 
 
@@ -60,7 +82,8 @@ GROUP = Group("eviction", "Under a budget", f"""
     methods at a time, which is half the budget, and move to the next 64 every 50 ms; all the code is eight times the
     budget. The figure is the highest `peak_resident_bytes` of three runs.
 
-    The loop calls all the methods in turn, which is the worst order for a cache. SQLite runs `speedtest1 --size 20
-    --memdb`, and its code is what it pages in with no budget. A throw passes three frames with a destructor each.
+    The loop calls all the methods in turn, which is the worst order for a cache. SQLite runs `speedtest1 --size 30
+    --memdb`, and its code is what it pages in with no budget. Page-ins are of each of SQLite's methods in turn, after a
+    trim; their peer inflates the same machine code from a stream that is already set up. A throw passes three frames with a destructor each.
     Times are wall times over {ROUNDS} rounds.
     """, measure)

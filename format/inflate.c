@@ -191,33 +191,57 @@ static bool read_lengths(struct bits *bits, struct code *scratch, uint8_t *lengt
     return true;
 }
 
-static bool inflate_coded(struct bits *bits, bool is_fixed, struct output *out) {
+static bool inflate_dynamic(struct bits *bits, struct output *out) {
     struct code literals, distances;
     uint8_t lengths[LITERALS + DISTANCES];
-    unsigned literal_count = is_fixed ? LITERALS : END_OF_BLOCK + 1 + take(bits, 5);
-    unsigned distance_count = is_fixed ? DISTANCES : 1 + take(bits, 5);
-    if (is_fixed) {
-        __builtin_memset(lengths, 8, LITERALS);
-        __builtin_memset(lengths + 144, 9, END_OF_BLOCK - 144);
-        __builtin_memset(lengths + END_OF_BLOCK, 7, 24);
-        __builtin_memset(lengths + LITERALS, 5, DISTANCES);
-    }
-    return (is_fixed || read_lengths(bits, &literals, lengths, literal_count + distance_count)) &&
+    unsigned literal_count = END_OF_BLOCK + 1 + take(bits, 5), distance_count = 1 + take(bits, 5);
+    return read_lengths(bits, &literals, lengths, literal_count + distance_count) &&
            build_code(&literals, lengths, literal_count) &&
            build_code(&distances, lengths + literal_count, distance_count) &&
            inflate_symbols(bits, &literals, &distances, out);
 }
 
-size_t inflate_raw(const uint8_t *stream, size_t size, struct dictionary dictionary, uint8_t *out, size_t capacity) {
+/* Most bodies are small enough to use the fixed codes, which take longer to build than such a body does to inflate.
+ * Each macro is given the next nine bits as a number, the first bit highest. */
+#define FIXED_LITERAL(v)                                                                                               \
+    ((v) < 96    ? (END_OF_BLOCK + (v) / 4) << 4 | 7                                                                   \
+     : (v) < 384 ? ((v) / 2u - 48) % 256 << 4 | 8                                                       \
+     : (v) < 400 ? ((v) / 2 + 88) << 4 | 8                                                                             \
+                 : ((v) % 256) << 4 | 9)
+#define FIXED_DISTANCE(v) ((v) / 16 << 4 | 5)
+#define QUICK_8(F, v, step)                                                                                            \
+    F(v), F((v) + 4 * (step)), F((v) + 2 * (step)), F((v) + 6 * (step)), F((v) + (step)), F((v) + 5 * (step)),         \
+        F((v) + 3 * (step)), F((v) + 7 * (step))
+#define QUICK_64(F, v)                                                                                                 \
+    QUICK_8(F, v, 64), QUICK_8(F, (v) + 32, 64), QUICK_8(F, (v) + 16, 64), QUICK_8(F, (v) + 48, 64),                   \
+        QUICK_8(F, (v) + 8, 64), QUICK_8(F, (v) + 40, 64), QUICK_8(F, (v) + 24, 64), QUICK_8(F, (v) + 56, 64)
+#define QUICK_512(F)                                                                                                   \
+    QUICK_64(F, 0), QUICK_64(F, 4), QUICK_64(F, 2), QUICK_64(F, 6), QUICK_64(F, 1), QUICK_64(F, 5), QUICK_64(F, 3),    \
+        QUICK_64(F, 7)
+
+static const struct code fixed_literals = {.quick = {QUICK_512(FIXED_LITERAL)}};
+static const struct code fixed_distances = {.quick = {QUICK_512(FIXED_DISTANCE)}};
+
+static bool inflate_block(struct bits *bits, struct output *out) {
     enum { STORED, FIXED, DYNAMIC };
+    switch (take(bits, 2)) {
+    case STORED:
+        return inflate_stored(bits, out);
+    case FIXED:
+        return inflate_symbols(bits, &fixed_literals, &fixed_distances, out);
+    case DYNAMIC:
+        return inflate_dynamic(bits, out);
+    default:
+        return false;
+    }
+}
+
+size_t inflate_raw(const uint8_t *stream, size_t size, struct dictionary dictionary, uint8_t *out, size_t capacity) {
     struct bits bits = {stream, stream + size, 0, 0};
     struct output output = {out, out, out + capacity, dictionary};
     for (bool is_last = false; !is_last;) {
         is_last = refill_and_take(&bits, 1);
-        unsigned type = take(&bits, 2);
-        if (type > DYNAMIC ||
-            !(type == STORED ? inflate_stored(&bits, &output) : inflate_coded(&bits, type == FIXED, &output)) ||
-            bits.count < 0)
+        if (!inflate_block(&bits, &output) || bits.count < 0)
             return 0;
     }
     return (size_t)(output.at - out);

@@ -1,6 +1,7 @@
 #include "pagein/writer.h"
 
 #include <linux/membarrier.h>
+#include <sys/single_threaded.h>
 
 static int memory_file = -1;
 
@@ -8,9 +9,10 @@ static int memory_file = -1;
 static struct span opened;
 static int opened_protection;
 
+/* The shorter path opens faster, but leads nowhere once the first thread has exited. */
 static bool write_through_file(uintptr_t to, const void *bytes, size_t size) {
     if (memory_file < 0)
-        memory_file = open_file("/proc/thread-self/mem", O_WRONLY);
+        memory_file = open_file(__libc_single_threaded ? "/proc/self/mem" : "/proc/thread-self/mem", O_WRONLY);
     /* The comparison catches a descriptor that another thread of the program has closed and reused. */
     return memory_file >= 0 && kernel(pwrite64, memory_file, bytes, size, to) == (long)size &&
            !__builtin_memcmp((const void *)to, bytes, size);
@@ -39,7 +41,7 @@ bool writer_write(uintptr_t to, const void *bytes, size_t size, int protection) 
 }
 
 void writer_sync_cores(void) {
-    if (!kernel(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE))
+    if (__libc_single_threaded || !kernel(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE))
         return;
     if (!kernel(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) &&
         !kernel(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE))

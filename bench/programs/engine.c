@@ -136,10 +136,6 @@ static void cycle(long count) {
     printf("host %ld\nhelper %ld\n", anonymous_kib(getpid()) - host, helper_peaks[1] - helper_peaks[0]);
 }
 
-static int by_value(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void time_compiles(long count, unsigned level) {
     double *times = calloc((size_t)count + WARM_UP, sizeof *times);
     if (!times)
@@ -151,8 +147,7 @@ static void time_compiles(long count, unsigned level) {
         load(i);
         times[i] = seconds() - start;
     }
-    qsort(times + WARM_UP, (size_t)count, sizeof *times, by_value);
-    printf("milliseconds %f\n", times[WARM_UP + count / 2] * 1e3);
+    printf("milliseconds %f\n", percentile(times + WARM_UP, (size_t)count, 50) * 1e3);
     free(times);
 }
 

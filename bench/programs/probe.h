@@ -14,6 +14,16 @@ static inline double seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+static inline int by_size(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Sorts the values. */
+static inline double percentile(double *values, size_t count, size_t percent) {
+    qsort(values, count, sizeof *values, by_size);
+    return values[count * percent / 100];
+}
+
 /* 0 if the process is gone. */
 static inline long anonymous_kib(long pid) {
     static const char label[] = "Anonymous:";

@@ -34,8 +34,11 @@ class HardenedHosts(Torture):
             for names in ("mdwe chroot", "mdwe setuid", "mdwe descriptors"):
                 with self.subTest(names, mode=mode):
                     done = self.restricted(*command, *names.split(), env=STRESS)
-                    self.assertEqual(done.returncode, -signal.SIGABRT, done.stderr)
-                    self.assertRegex(done.stderr, "thaw: .*write")
+                    if mode == "mapped":  # It goes on from its file.
+                        self.assertEqual((done.returncode, done.stdout), (0, "survived\n"), done.stderr)
+                    else:
+                        self.assertEqual(done.returncode, -signal.SIGABRT, done.stderr)
+                        self.assertRegex(done.stderr, "thaw: .*write")
 
     def test_restricted_from_the_start(self):
         self.prepare("hardened.c", ["object", "mapped", "packed"])

@@ -35,5 +35,6 @@ endforeach()
 
 if(THAW_TESTS)
     enable_testing()
+    add_subdirectory(examples)
     add_subdirectory(tests)
 endif()

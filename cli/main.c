@@ -38,11 +38,23 @@ static int run_sibling(int argc, char **argv) {
                           strerror(errno), verb);
 }
 
+static const char *const options[] = {"--help", "--version"};
+
+/* The word may be a verb with dashes, an option without them, or a file that lacks its verb. */
+static int refuse(const char *word) {
+    const char *kind = word[0] == '-' ? "option" : "command";
+    if (strpbrk(word, "./") && !access(word, F_OK))
+        return report_misuse(NULL, "unknown command '%s'; did you mean 'run %s'?", word, word);
+    if (closest_name(word, options, COUNT_OF(options), sizeof *options))
+        return report_unknown(NULL, kind, word, options, COUNT_OF(options), sizeof *options);
+    return report_unknown(NULL, kind, word, &commands[0].name, COUNT_OF(commands), sizeof *commands);
+}
+
 static int dispatch(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!strcmp(argv[0], commands[i].name))
             return commands[i].run(argc, argv);
-    return report_unknown(NULL, "command", argv[0], &commands[0].name, COUNT_OF(commands), sizeof *commands);
+    return refuse(argv[0]);
 }
 
 static int list_commands(void) {
@@ -62,14 +74,11 @@ static int command_help(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    static const char *const options[] = {"--help", "--version"};
     if (argc < 2 || asks_for_help(argv[1]))
         return list_commands();
     if (!strcmp(argv[1], "--version")) {
         printf("thaw %s (LLVM %d)\n", THAW_VERSION_STRING, THAW_LLVM_MAJOR);
         return finish_output();
     }
-    if (argv[1][0] == '-')
-        return report_unknown(NULL, "option", argv[1], options, COUNT_OF(options), sizeof *options);
     return dispatch(argc - 1, argv + 1);
 }

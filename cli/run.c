@@ -9,6 +9,8 @@
 #include <thaw/thaw.h>
 #include <unistd.h>
 
+#define FOR_THE_PROGRAM "if it is meant for the program, put it after '--'"
+
 static const struct option {
     const char *flag, *value, *summary;
 } options[] = {
@@ -57,6 +59,8 @@ static int set_option(char ***word) {
             return report_misuse("run", "%s needs a value: %s", flag, options[i].value);
         return thaw_configure(flag + 2, value) ? report_misuse("run", "--%s", thaw_error()) : 0;
     }
+    if (!closest_name(**word, &options[0].flag, COUNT_OF(options), sizeof *options))
+        return report_misuse("run", "unknown option '%s'; " FOR_THE_PROGRAM, **word);
     return report_unknown("run", "option", **word, &options[0].flag, COUNT_OF(options), sizeof *options);
 }
 
@@ -119,6 +123,21 @@ static int become_program(char **process_argv, const struct run *run) {
     return count;
 }
 
+/* Whether the failure is that of a later file, whose name does not say that it is code. */
+static bool blames_an_argument(const struct run *run) {
+    static const char *const suffixes[] = {".o", ".a", ".so", ".ll", ".bc", ".c", ".cc", ".cpp", ".cxx"};
+    for (size_t i = 0; i < run->word_count; i++) {
+        const char *word = run->words[i], *suffix = strrchr(word, '.');
+        if (word[0] == '-' || strncmp(thaw_error(), word, strlen(word)) != 0 || thaw_error()[strlen(word)] != ':')
+            continue;
+        for (size_t j = 0; suffix && j < COUNT_OF(suffixes); j++)
+            if (!strcmp(suffix, suffixes[j]))
+                return false;
+        return true;
+    }
+    return false;
+}
+
 static int load(struct run *run, thaw_module **module) {
     /* main() may be in an archive. */
     run->words[run->word_count] = "-umain";
@@ -128,7 +147,7 @@ static int load(struct run *run, thaw_module **module) {
         return 0;
     if (run->lacks_main)
         return report_failure("%s: no file defines 'main'; add the one that does", run->first_file);
-    return report_failure("%s", thaw_error());
+    return report_failure("%s%s", thaw_error(), blames_an_argument(run) ? "\nthaw: note: " FOR_THE_PROGRAM : "");
 }
 
 int command_run(int argc, char **argv) {

@@ -1,12 +1,13 @@
 #include "format/report.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_WORD = 32 };
+enum { LONGEST_WORD = 32, SHORTEST_ABBREVIATION = 3 };
 
 bool asks_for_help(const char *word) {
     return !strcmp(word, "--help") || !strcmp(word, "-h");
@@ -49,7 +50,7 @@ static size_t edit_distance(const char *a, const char *b) {
                 cost[i][j] = i + j;
                 continue;
             }
-            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + (tolower((unsigned char)a[i - 1]) != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
         }
@@ -57,18 +58,26 @@ static size_t edit_distance(const char *a, const char *b) {
     return cost[rows][columns];
 }
 
-int report_unknown(const char *verb, const char *kind, const char *word, const char *const *names, size_t count,
-                   size_t stride) {
+const char *closest_name(const char *word, const char *const *names, size_t count, size_t stride) {
     const char *closest = NULL;
-    size_t best = strlen(word) > 4 ? 3 : 2;
+    word += strspn(word, "-");
+    size_t length = strcspn(word, "="), best = length > 4 ? 3 : 2;
     for (size_t i = 0; i < count; i++) {
-        const char *name = *(const char *const *)((const char *)names + i * stride);
-        size_t distance = edit_distance(word, name);
+        const char *name = *(const char *const *)((const char *)names + i * stride), *bare = name + strspn(name, "-");
+        size_t distance = edit_distance(word, bare);
+        if (length >= SHORTEST_ABBREVIATION && !strncasecmp(word, bare, length))
+            distance = least(distance, 1);
         if (distance < best) {
             best = distance;
             closest = name;
         }
     }
+    return closest;
+}
+
+int report_unknown(const char *verb, const char *kind, const char *word, const char *const *names, size_t count,
+                   size_t stride) {
+    const char *closest = closest_name(word, names, count, stride);
     if (closest)
         return report_misuse(verb, "unknown %s '%s'; did you mean '%s'?", kind, word, closest);
     return report_misuse(verb, "unknown %s '%s'", kind, word);

@@ -13,8 +13,11 @@ bool asks_for_help(const char *word);
 int report_failure(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int report_misuse(const char *verb, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Refuses `word`, an unknown `kind` of thing, and suggests the closest known one. `names` points to the name in the
- * first of `count` rows that lie `stride` bytes apart. */
+/* The name that `word` is likely a mistyping or the start of, whatever its dashes and case; or NULL. `names` points to
+ * the name in the first of `count` rows that lie `stride` bytes apart. */
+const char *closest_name(const char *word, const char *const *names, size_t count, size_t stride);
+
+/* Refuses `word`, an unknown `kind` of thing, and suggests the closest known one. */
 int report_unknown(const char *verb, const char *kind, const char *word, const char *const *names, size_t count,
                    size_t stride);
 

@@ -45,8 +45,15 @@ static int reply(int status, uint32_t flags, const char *text, const struct buff
     return message_send(HELPER_SOCKET, header, text, payload->bytes, NO_DEADLINE);
 }
 
+static const struct request *current_request;
+
 static void reply_and_exit(void) {
-    reply(THAW_ECOMPILE, REPLY_IS_LAST, last_failure(), &(struct buffer){0});
+    int status = THAW_ECOMPILE;
+    /* LLVM names an unknown CPU only on standard error, and then takes it for a 32-bit one. */
+    if (current_request && current_request->cpu[0] && strstr(last_failure(), "64-bit code requested"))
+        status = fail(THAW_EINVAL, "%s: LLVM knows no 64-bit CPU '%s'; 'clang --print-supported-cpus' lists them",
+                      current_request->input.name, current_request->cpu);
+    reply(status, REPLY_IS_LAST, last_failure(), &(struct buffer){0});
     _exit(EXIT_FAILURE);
 }
 
@@ -190,8 +197,10 @@ static bool serve_request(struct compiler *compiler) {
     int error = message_receive(HELPER_SOCKET, &header, &text, &payload, NO_DEADLINE);
     int status = error ? fail(THAW_EHELPER, "the JIT helper cannot read a request: %s", strerror(error))
                        : read_request(&header, &text, &payload, &request);
+    current_request = &request;
     if (!status)
         status = compile(compiler, &request, &warnings, &output);
+    current_request = NULL;
     bool is_last = error || has_grown(output.size);
     error = reply(status, is_last ? REPLY_IS_LAST : 0,
                   status          ? last_failure()

@@ -14,8 +14,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Even on one core there are several, so that a long compile does not hold up the short ones. */
@@ -35,9 +37,23 @@ static bool has_its_socket(const struct helper *helper) {
            status.st_dev == helper->device;
 }
 
+/* The first process of a container, and a subreaper, inherit the helper after all. It must not stay their zombie. */
+static void reap(pid_t pid) {
+    int is_subreaper = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    /* By its group, which no other child of the host's can have joined. */
+    if ((!is_subreaper && getpid() != 1) || waitpid(-pid, NULL, WNOHANG) < 0)
+        return;
+    kill(-pid, SIGKILL);
+    while (waitpid(-pid, NULL, 0) > 0 || errno == EINTR) {
+    }
+}
+
 static void forget(struct helper *helper) {
     if (has_its_socket(helper))
         close(helper->socket);
+    if (helper->pid)
+        reap(helper->pid);
     helper->pid = 0;
 }
 
@@ -137,7 +153,7 @@ int pool_take(const char *name, struct helper **out) {
     while (!(helper = find_free()))
         pthread_cond_wait(&returned, &lock);
     if (!has_its_socket(helper))
-        helper->pid = 0;
+        forget(helper);
     int status = helper->pid ? 0 : start(name, helper);
     helper->is_taken = !status;
     if (status)

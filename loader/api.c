@@ -1,7 +1,6 @@
 /* The API's functions that need no file of their own. */
 #include "format/error.h"
 #include "loader/adoption.h"
-#include "loader/catalog.h"
 #include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/names.h"
@@ -32,23 +31,6 @@ void *thaw_symbol(thaw_module *module, const char *name) {
         set_failure("%s: undefined symbol '%s'; check its spelling, and that it is not static",
                     module ? module->name : "the global scope", name);
     return address;
-}
-
-void *thaw_section(thaw_module *module, const char *name, size_t *size) {
-    if (!module || !name) {
-        set_failure("thaw_section: it needs a module and a name");
-        return NULL;
-    }
-    void *bytes = NULL;
-    size_t unwanted;
-    loader_lock();
-    for (const struct piece *piece = module->pieces; piece; piece = piece->older)
-        if (piece->is_first_load)
-            bytes = catalog_section(piece->catalog, name, size ? size : &unwanted);
-    loader_unlock();
-    if (!bytes)
-        set_failure("%s: it has no data section '%s'", module->name, name);
-    return bytes;
 }
 
 int thaw_unload(thaw_module *module) {

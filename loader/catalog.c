@@ -6,16 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct section {
-    char *name;
-    void *bytes;
-    size_t size;
-};
-
 struct catalog_tables {
     uint32_t *hosts;
     struct code_span *pinned;
-    struct buffer sections;   /* of struct section */
     struct buffer stack_maps; /* of struct stack_map, sorted */
 };
 
@@ -63,9 +56,6 @@ int catalog_create(const struct catalog_source *sources, uint32_t method_count, 
 void catalog_free(struct catalog *catalog) {
     struct catalog_tables *tables = catalog ? catalog->tables : NULL;
     if (tables) {
-        for (size_t i = 0; i < BUFFER_COUNT(&tables->sections, struct section); i++)
-            free(BUFFER_ITEMS(&tables->sections, struct section)[i].name);
-        buffer_free(&tables->sections);
         buffer_free(&tables->stack_maps);
         free(tables->hosts);
         free(tables->pinned);
@@ -163,7 +153,7 @@ uint32_t catalog_host(const struct catalog *catalog, const struct catalog_method
     return catalog->tables->hosts[method->first_host + which];
 }
 
-/* ---- Pinned code and sections ---- */
+/* ---- Pinned code ---- */
 
 struct code_span catalog_pinned_span(const struct catalog *catalog, uint32_t index) {
     return catalog->tables->pinned[index - catalog->method_count];
@@ -183,24 +173,6 @@ uint32_t catalog_pinned_at(const struct catalog *catalog, uintptr_t pc) {
     /* Assembly may give a function no size. */
     const struct code_span *span = &catalog->tables->pinned[low - 1];
     return !span->size || pc - span->address < span->size ? catalog->method_count + low - 1 : UINT32_MAX;
-}
-
-int catalog_add_section(struct catalog *catalog, const char *name, void *bytes, size_t size) {
-    struct section *section = tables_of(catalog) ? BUFFER_PUSH(&catalog->tables->sections, struct section) : NULL;
-    if (section)
-        *section = (struct section){strdup(name), bytes, size};
-    return section && section->name ? 0 : fail_out_of_memory();
-}
-
-void *catalog_section(const struct catalog *catalog, const char *name, size_t *size) {
-    for (size_t i = 0; catalog->tables && i < BUFFER_COUNT(&catalog->tables->sections, struct section); i++) {
-        const struct section *section = &BUFFER_ITEMS(&catalog->tables->sections, struct section)[i];
-        if (!strcmp(section->name, name)) {
-            *size = section->size;
-            return section->bytes;
-        }
-    }
-    return NULL;
 }
 
 /* ---- Stack maps, in version 3 of LLVM's format. Each object brings one table. ---- */

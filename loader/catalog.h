@@ -36,7 +36,6 @@ void catalog_free(struct catalog *catalog);
 
 int catalog_add_inlining(struct catalog *catalog, const struct catalog_source *sources, const struct unit_list *lists,
                          size_t list_count);
-int catalog_add_section(struct catalog *catalog, const char *name, void *bytes, size_t size);
 /* `bytes` are LLVM's stack maps, relocated. They are borrowed. */
 int catalog_add_stack_maps(struct catalog *catalog, const char *file, const uint8_t *bytes, size_t size);
 
@@ -48,8 +47,6 @@ uint32_t catalog_host(const struct catalog *catalog, const struct catalog_method
 struct code_span catalog_pinned_span(const struct catalog *catalog, uint32_t index);
 /* The index of the pinned method that holds `pc`, or UINT32_MAX. */
 uint32_t catalog_pinned_at(const struct catalog *catalog, uintptr_t pc);
-
-void *catalog_section(const struct catalog *catalog, const char *name, size_t *size);
 
 struct stack_map {
     uintptr_t function;

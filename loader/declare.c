@@ -105,7 +105,6 @@ int thaw_declare(thaw_module *module, const char *name, void *(*miss)(void *user
     if (status)
         return status;
     loader_lock();
-    module_hold(module);
     struct piece *piece = piece_create(module);
     if (!(status = create_bodiless(piece, name, space))) {
         piece->extras->miss = miss;
@@ -114,7 +113,6 @@ int thaw_declare(thaw_module *module, const char *name, void *(*miss)(void *user
     }
     void *unwanted;
     status = finish(piece, status, out ? out : &unwanted);
-    module_release(module);
     loader_unlock();
     return status;
 }

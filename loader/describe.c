@@ -1,4 +1,4 @@
-/* Copies from a link what its piece must remember: names, methods, sections, ranges and destructors. */
+/* Copies from a link what its piece must remember: names, methods, stack maps, ranges and destructors. */
 #include "loader/link.h"
 
 #include "format/error.h"
@@ -102,16 +102,11 @@ static int describe_methods(struct link *link) {
     return status;
 }
 
-static int describe_sections(struct link *link) {
-    int status = 0;
-    FOR_EACH (const struct named_span, span, &link->named_spans) {
-        if (!status && span->place.area == AREA_DATA)
-            status = catalog_add_section(link->piece->catalog, span->name, bytes_of(link, span->place), span->size);
-        if (!status && span->place.area == AREA_DATA && !strcmp(span->name, STACK_MAP_SECTION))
-            status =
-                catalog_add_stack_maps(link->piece->catalog, link_name(link), bytes_of(link, span->place), span->size);
-    }
-    return status;
+static int describe_stack_maps(struct link *link) {
+    const struct named_span *span = find_named_span(link, STACK_MAP_SECTION);
+    if (!span || span->place.area != AREA_DATA)
+        return 0;
+    return catalog_add_stack_maps(link->piece->catalog, link_name(link), bytes_of(link, span->place), span->size);
 }
 
 static int describe_range(struct link *link, size_t range, enum area_kind kind, bool is_wanted) {
@@ -124,8 +119,8 @@ static int describe_range(struct link *link, size_t range, enum area_kind kind, 
     return 0;
 }
 
-static int describe_extras(struct link *link) {
-    if (!link->destructors.count && !link->libraries.size)
+static int describe_destructors(struct link *link) {
+    if (!link->destructors.count)
         return 0;
     struct piece_extras *extras = piece_extras(link->piece);
     if (!extras)
@@ -133,8 +128,6 @@ static int describe_extras(struct link *link) {
     extras->destructors = (void (*const *)(void))address_of(link, link->destructors.place);
     extras->destructor_count = link->destructors.count;
     extras->prioritised_count = link->destructors.prioritised_count;
-    extras->libraries = link->libraries;
-    link->libraries = (struct buffer){0};
     return 0;
 }
 
@@ -144,7 +137,7 @@ int describe_piece(struct link *link) {
     if (!status)
         status = describe_methods(link);
     if (!status)
-        status = describe_sections(link);
+        status = describe_stack_maps(link);
     if (!status)
         status = describe_range(link, RANGE_DATA, AREA_DATA, link->has_variables);
     if (!status)
@@ -153,5 +146,5 @@ int describe_piece(struct link *link) {
         status = describe_range(link, RANGE_STUBS, AREA_STUBS, link->ifuncs.size);
     if (!status)
         status = describe_range(link, RANGE_PINNED, AREA_PINNED, true);
-    return status ? status : describe_extras(link);
+    return status ? status : describe_destructors(link);
 }

@@ -203,7 +203,8 @@ int reserve_areas(struct link *link) {
     if (status)
         return status;
     link->areas[AREA_DATA].bytes = (uint8_t *)link->areas[AREA_DATA].address;
-    link->areas[AREA_BODIES].address = align_up(pager_space_zone(link->space), link->areas[AREA_BODIES].alignment);
+    /* Not in the zone, where a copy of it that is left on the stack would keep some body from being freed. */
+    link->areas[AREA_BODIES].address = align_up(link->areas[AREA_DATA].address, link->areas[AREA_BODIES].alignment);
     FOR_EACH (struct section *, each, &link->sections) {
         const struct object_section *source = (*each)->source;
         if (source->bytes && source->size && (*each)->role != ROLE_FRAMES)

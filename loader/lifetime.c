@@ -18,8 +18,9 @@
 #include "loader/startup.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { BACKLOG = 64 };
+enum { BACKLOG = 64, DEAD_FRAMES_SIZE = 4096 };
 
 struct edge {
     struct hash_link link;
@@ -318,6 +319,18 @@ static size_t count_retired(void) {
     return count;
 }
 
+/* Where a host can longjmp(), its stack is scanned below the stack pointer too. The return addresses that the last
+ * call or destructor left there would keep the very module that is to go. */
+__attribute__((noinline, no_sanitize("address"))) static void wipe_dead_frames(void) {
+    char frames[DEAD_FRAMES_SIZE];
+    explicit_bzero(frames, sizeof frames);
+}
+
+static void collect(enum collect_scope scope, const void *frame) {
+    wipe_dead_frames();
+    pager_collect(scope, frame);
+}
+
 /* Reaps for as long as that retires more, as destructors and dropped claims do. */
 static void reap_all(enum collect_scope scope, const void *frame) {
     /* A destructor or `freed` that unloads leaves the work to the loop that called it, or chains would nest. */
@@ -328,14 +341,14 @@ static void reap_all(enum collect_scope scope, const void *frame) {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     is_reaping = true;
     while (reap() && count_retired())
-        pager_collect(scope, frame);
+        collect(scope, frame);
     free_codeless_modules();
     is_reaping = false;
     pthread_setcancelstate(cancellation, NULL);
 }
 
 void collect_modules(enum collect_scope scope, const void *frame) {
-    pager_collect(scope, frame);
+    collect(scope, frame);
     reap_all(COLLECT_DUE, frame);
 }
 
@@ -351,12 +364,12 @@ static bool is_due(size_t *calls_since, size_t least_retired) {
 void collect_after_unload(const void *frame) {
     static size_t calls_since = 1;
     if (is_due(&calls_since, 1))
-        pager_collect(COLLECT_RETIRED, frame);
+        collect(COLLECT_RETIRED, frame);
     reap_all(COLLECT_RETIRED, frame);
 }
 
 void collect_before_load(const void *frame) {
     static size_t calls_since = 1;
     if (is_due(&calls_since, BACKLOG))
-        pager_collect(COLLECT_DUE, frame);
+        collect(COLLECT_DUE, frame);
 }

@@ -65,6 +65,8 @@ static int build(struct piece *piece, const struct load_source *source, const th
         *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
                                 link.constructors.count};
         link.ifuncs = (struct buffer){0};
+        /* They stay open for good, since nothing proves that no thread is in one. */
+        buffer_free(&link.libraries);
     }
     link_free(&link);
     gathering_free(&gathering);

@@ -14,13 +14,18 @@ static int seal(const struct method_ref *ref, const struct method_ref *version) 
     if (version && is_declared(version))
         return fail(THAW_EINVAL, "%s: '%s' has no code yet; replace it before you seal it", ref->piece->module->name,
                     method_name(ref));
-    const struct history *own = history_if_any(ref->method);
-    int status = own && own->is_sealed ? 0 : hold_method(ref, true);
-    /* A direct call skips every entry on the way to the code, so none of them may change. */
-    for (struct history *history = history_if_any(ref->method); !status && history;
-         history = history_if_any(pager_method_of(history->replacement)))
+    /* A direct call skips every entry on the way to the code, so none of them may change. Each method needs a hold of
+     * its own: its direct callers may outlive the method that it stands in for. */
+    for (struct method_ref next = *ref; next.method;) {
+        struct history *history = history_of(&next);
+        int status = !history ? fail_out_of_memory() : history->is_sealed ? 0 : hold_method(&next, true);
+        if (status)
+            return status;
         history->is_sealed = true;
-    return status;
+        if (!history->replacement || !find_method(history->replacement, &next))
+            break;
+    }
+    return 0;
 }
 
 static int pin(const struct method_ref *ref, bool hold) {

@@ -3,7 +3,6 @@
 #include "format/error.h"
 #include "loader/adoption.h"
 #include "loader/catalog.h"
-#include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/names.h"
 #include "loader/space.h"
@@ -111,6 +110,9 @@ int piece_attach(struct piece *piece) {
     }
     piece->older = piece->module->pieces;
     piece->module->pieces = piece;
+    /* If the module is retired, the proof under way does not cover this piece. */
+    module_hold(piece->module);
+    module_release(piece->module);
     return 0;
 }
 
@@ -141,7 +143,6 @@ void piece_free(struct piece *piece) {
     }
     if (piece->extras) {
         tls_destroy(piece->extras->tls);
-        libraries_close(&piece->extras->libraries);
         buffer_free(&piece->extras->origins);
     }
     catalog_free(piece->catalog);

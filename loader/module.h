@@ -65,8 +65,7 @@ struct piece_extras {
     void *dso_handle;
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;
-    struct buffer libraries; /* of struct library */
-    struct buffer origins;   /* see origins.c */
+    struct buffer origins; /* see origins.c */
     void *(*miss)(void *user, void *method);
     void *miss_user;
     struct method *original; /* whose body a `previous` function has a copy of */
@@ -97,8 +96,7 @@ int piece_attach(struct piece *piece);
 void piece_refuse(struct piece *piece);
 /* Takes back its ranges too, but leaves it in the module's list. */
 void piece_withdraw(struct piece *piece);
-/* The piece never ran, or is idle. The second is not for use under the lock, unless the first came before it and the
- * piece has no libraries. */
+/* The piece never ran, or is idle. The second is not for use under the lock, unless the first came before it. */
 void piece_destroy_table(struct piece *piece);
 void piece_free(struct piece *piece);
 

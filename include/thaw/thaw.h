@@ -86,13 +86,9 @@ THAW_API int thaw_load(const char *path, const thaw_load_options *options, thaw_
 /* The same from memory. The bytes are taken for source if the name in `options` ends as a C or C++ file's does. */
 THAW_API int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out);
 
-/* The address of a function or variable that is not static, or NULL. A NULL module searches the global modules and
- * then the process. */
+/* The address of a function or variable that is not static, or NULL. A variable never moves, and lasts until the module
+ * is freed. A NULL module searches the global modules and then the process. */
 THAW_API void *thaw_symbol(thaw_module *module, const char *name);
-
-/* The module's data section of that name, or NULL. It never moves, and lasts until the module is freed. Sections of
- * code that was added later are not found. `size` may be NULL. */
-THAW_API void *thaw_section(thaw_module *module, const char *name, size_t *size);
 
 /*
  * Gives up the handle, which may be NULL, and never waits. Start no new call into the module afterwards, except through

@@ -2,6 +2,7 @@
 import json
 import re
 
+from calls import count_table_calls
 from harness import CLANG, ROOT, THAW
 from real import RealProgram
 
@@ -32,6 +33,9 @@ class Lua(RealProgram):
     def test_interpreter_loop_is_not_pinned(self):
         methods = json.loads(self.succeed(THAW, "inspect", "--json", self.object))["methods"]
         self.assertFalse({method["name"]: method for method in methods}["luaV_execute"]["pinned"])
+
+    def test_loaded_calls_go_through_the_table(self):
+        self.assertGreater(count_table_calls(self, self.object), 1000)
 
     def test_eviction_gives_memory_back(self):
         def measure(*options):

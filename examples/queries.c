@@ -86,8 +86,12 @@ static void prepare(struct query *query) {
                         "  ret i64 %%total\n"
                         "}\n",
                         query->factor, query->threshold, ROWS);
-    thaw_load_options options = {.size = sizeof options, .name = "query", .opt_level = THAW_O1,
-                                 .resolve = find_column, .freed = count_freed, .user = query};
+    thaw_load_options options = {.size = sizeof options,
+                                 .name = "query",
+                                 .opt_level = THAW_O1,
+                                 .resolve = find_column,
+                                 .freed = count_freed,
+                                 .user = query};
     if (thaw_load_bytes(ir, (size_t)size, &options, &query->module))
         die(thaw_error());
     query->run = thaw_symbol(query->module, "run");
@@ -144,5 +148,6 @@ int main(void) {
         hottest = query->samples > hottest->samples ? query : hottest;
     printf("%ld queries compiled, %ld freed\n", (long)thaw_statistic("jit_compiles"), (long)freed_count);
     printf("%ld evictions, %ld page-ins\n", (long)thaw_statistic("evictions"), (long)thaw_statistic("page_ins"));
-    printf("%ld samples in queries, %ld of them in query %td\n", (long)samples, (long)hottest->samples, hottest - queries);
+    printf("%ld samples in queries, %ld of them in query %td\n", (long)samples, (long)hottest->samples,
+           hottest - queries);
 }

@@ -19,7 +19,7 @@ struct class *define_class(const char *name, struct class *parent, bool is_value
     snprintf(class->name, sizeof class->name, "%s", name);
     class->parent = parent;
     class->is_value_type = is_value_type;
-    class->object = allocate(0, parent ? parent->object : 0, from_number((intptr_t) class));
+    class->object = allocate(0, parent ? parent->object : 0, from_number((intptr_t)class));
     thaw_load_options options = {.size = sizeof options, .name = name, .freed = free_class, .user = class};
     if (thaw_load_bytes("", 0, &options, &class->module))
         check(false, thaw_error());
@@ -101,7 +101,8 @@ struct method *define_method(struct class *class, const char *selector, const ch
 
 static struct method *look_up(value receiver, const char *selector) {
     struct method *method = NULL;
-    for (struct class *class = class_described_by(((struct object *)receiver)->class); class && !method; class = class->parent)
+    for (struct class *class = class_described_by(((struct object *)receiver)->class); class && !method;
+         class = class->parent)
         method = own_method(class, selector);
     check(method, "no such method");
     return method;

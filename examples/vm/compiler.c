@@ -1,6 +1,6 @@
 /*
- * Writes a method as IR text. Each variable and stack slot is an alloca, which LLVM turns into registers. Each call that
- * can collect is a statepoint, so LLVM writes a stack map for it and reloads what may have moved.
+ * Writes a method as IR text. Each variable and stack slot is an alloca, which LLVM turns into registers. Each call
+ * that can collect is a statepoint, so LLVM writes a stack map for it and reloads what may have moved.
  */
 #include "vm.h"
 
@@ -11,17 +11,16 @@
 #define VALUE "ptr addrspace(1)"
 
 /* What compiled code refers to lies in two arrays, where the collector finds it. */
-static const char prelude[] =
-    "%%send = type {" VALUE ", ptr, ptr, ptr}\n"
-    "@references = global [%d x " VALUE "] zeroinitializer\n"
-    "@sends = global [%d x %%send] zeroinitializer\n"
-    "declare " VALUE " @allocate(" VALUE ", " VALUE ", " VALUE ")\n"
-    "declare void @link_send(ptr, " VALUE ")\n"
-    "declare " VALUE " @tell_host(" VALUE ")\n"
-    "declare " VALUE " @thaw.cell(ptr nest, " VALUE ", " VALUE ")\n"
-    "declare token @llvm.experimental.gc.statepoint.p0(i64, i32, ptr, i32, i32, ...)\n"
-    "declare " VALUE " @llvm.experimental.gc.result.p1(token)\n"
-    "declare " VALUE " @llvm.experimental.gc.relocate.p1(token, i32, i32)\n";
+static const char prelude[] = "%%send = type {" VALUE ", ptr, ptr, ptr}\n"
+                              "@references = global [%d x " VALUE "] zeroinitializer\n"
+                              "@sends = global [%d x %%send] zeroinitializer\n"
+                              "declare " VALUE " @allocate(" VALUE ", " VALUE ", " VALUE ")\n"
+                              "declare void @link_send(ptr, " VALUE ")\n"
+                              "declare " VALUE " @tell_host(" VALUE ")\n"
+                              "declare " VALUE " @thaw.cell(ptr nest, " VALUE ", " VALUE ")\n"
+                              "declare token @llvm.experimental.gc.statepoint.p0(i64, i32, ptr, i32, i32, ...)\n"
+                              "declare " VALUE " @llvm.experimental.gc.result.p1(token)\n"
+                              "declare " VALUE " @llvm.experimental.gc.relocate.p1(token, i32, i32)\n";
 
 struct writer {
     FILE *ir;
@@ -32,7 +31,8 @@ struct writer {
 
 #define EMIT(writer, ...) fprintf((writer)->ir, __VA_ARGS__)
 /* Emits an instruction with a result, and yields that result's number. Its operands must not emit anything. */
-#define RESULT(writer, ...) (EMIT(writer, "  %%r%d = ", (writer)->next), EMIT(writer, __VA_ARGS__), EMIT(writer, "\n"), (writer)->next++)
+#define RESULT(writer, ...)                                                                                            \
+    (EMIT(writer, "  %%r%d = ", (writer)->next), EMIT(writer, __VA_ARGS__), EMIT(writer, "\n"), (writer)->next++)
 
 static int load(struct writer *writer, int slot) {
     return RESULT(writer, "load " VALUE ", ptr %%slot%d", slot);
@@ -62,7 +62,11 @@ static void push_number(struct writer *writer, int number) {
 
 static void write_arithmetic(struct writer *writer, enum opcode opcode) {
     int right = pop_number(writer), left = pop_number(writer);
-    int result = RESULT(writer, "%s i64 %%r%d, %%r%d", opcode == ADD ? "add" : opcode == MULTIPLY ? "mul" : "icmp slt", left, right);
+    int result = RESULT(writer, "%s i64 %%r%d, %%r%d",
+                        opcode == ADD        ? "add"
+                        : opcode == MULTIPLY ? "mul"
+                                             : "icmp slt",
+                        left, right);
     push_number(writer, opcode == LESS ? RESULT(writer, "zext i1 %%r%d to i64", result) : result);
 }
 
@@ -72,23 +76,30 @@ static int write_statepoint(struct writer *writer, const char *call) {
     for (int slot = 0; slot < writer->depth; slot++)
         load(writer, slot);
     int token = writer->next++;
-    EMIT(writer, "  %%r%d = call token (i64, i32, ptr, i32, i32, ...) @llvm.experimental.gc.statepoint.p0("
-         "i64 0, i32 0, %s, i32 0, i32 0) [\"gc-live\"(", token, call);
+    EMIT(writer,
+         "  %%r%d = call token (i64, i32, ptr, i32, i32, ...) @llvm.experimental.gc.statepoint.p0("
+         "i64 0, i32 0, %s, i32 0, i32 0) [\"gc-live\"(",
+         token, call);
     for (int slot = 0; slot < writer->depth; slot++)
         EMIT(writer, "%s" VALUE " %%r%d", slot ? ", " : "", first + slot);
     EMIT(writer, ")]\n");
     for (int slot = 0; slot < writer->depth; slot++)
-        store(writer, slot, RESULT(writer, "call " VALUE " @llvm.experimental.gc.relocate.p1(token %%r%d, i32 %d, i32 %d)", token, slot, slot));
+        store(writer, slot,
+              RESULT(writer, "call " VALUE " @llvm.experimental.gc.relocate.p1(token %%r%d, i32 %d, i32 %d)", token,
+                     slot, slot));
     return RESULT(writer, "call " VALUE " @llvm.experimental.gc.result.p1(token %%r%d)", token);
 }
 
 static void write_new(struct writer *writer) {
     char call[256];
     int second = pop(writer), first = pop(writer);
-    int class = RESULT(writer, "load " VALUE ", ptr getelementptr (" VALUE ", ptr @references, i64 %d)", writer->references);
+    int class =
+        RESULT(writer, "load " VALUE ", ptr getelementptr (" VALUE ", ptr @references, i64 %d)", writer->references);
     writer->references++;
-    snprintf(call, sizeof call, "ptr elementtype(" VALUE " (" VALUE ", " VALUE ", " VALUE ")) @allocate, i32 3, i32 0, "
-             VALUE " %%r%d, " VALUE " %%r%d, " VALUE " %%r%d", class, first, second);
+    snprintf(call, sizeof call,
+             "ptr elementtype(" VALUE " (" VALUE ", " VALUE ", " VALUE ")) @allocate, i32 3, i32 0, " VALUE
+             " %%r%d, " VALUE " %%r%d, " VALUE " %%r%d",
+             class, first, second);
     push(writer, write_statepoint(writer, call));
 }
 
@@ -104,14 +115,17 @@ static void write_send(struct writer *writer) {
     EMIT(writer, "  br i1 %%r%d, label %%hit%d, label %%miss%d\n", hit, number, number);
     EMIT(writer, "miss%d:\n  call void @link_send(ptr %%r%d, " VALUE " %%r%d)\n", number, site, receiver);
     EMIT(writer, "  br label %%hit%d\nhit%d:\n", number, number);
-    snprintf(call, sizeof call, "ptr elementtype(" VALUE " (ptr, " VALUE ", " VALUE ")) @thaw.cell, i32 3, i32 0, "
-             "ptr nest %%r%d, " VALUE " %%r%d, " VALUE " %%r%d", cell, receiver, arg);
+    snprintf(call, sizeof call,
+             "ptr elementtype(" VALUE " (ptr, " VALUE ", " VALUE ")) @thaw.cell, i32 3, i32 0, "
+             "ptr nest %%r%d, " VALUE " %%r%d, " VALUE " %%r%d",
+             cell, receiver, arg);
     push(writer, write_statepoint(writer, call));
 }
 
 static void write_signal(struct writer *writer) {
     char call[256];
-    snprintf(call, sizeof call, "ptr elementtype(" VALUE " (" VALUE ")) @tell_host, i32 1, i32 0, " VALUE " %%r%d", pop(writer));
+    snprintf(call, sizeof call, "ptr elementtype(" VALUE " (" VALUE ")) @tell_host, i32 1, i32 0, " VALUE " %%r%d",
+             pop(writer));
     write_statepoint(writer, call);
 }
 
@@ -188,8 +202,10 @@ static value tell_host(value number) {
 
 static void *find_runtime(void *code, const char *name) {
     (void)code;
-    return !strcmp(name, "allocate") ? (void *)allocate : !strcmp(name, "link_send") ? (void *)link_send
-           : !strcmp(name, "tell_host") ? (void *)tell_host : NULL;
+    return !strcmp(name, "allocate")    ? (void *)allocate
+           : !strcmp(name, "link_send") ? (void *)link_send
+           : !strcmp(name, "tell_host") ? (void *)tell_host
+                                        : NULL;
 }
 
 /* Until now a frame may have been running in it, so the collector had to keep its references current. */
@@ -233,7 +249,8 @@ static thaw_module *load_code(struct code *code, const char *name, int loop) {
         write_function(ir, code->words, loop);
     check(!fclose(ir), "out of memory");
     thaw_module *module;
-    thaw_load_options options = {.size = sizeof options, .name = name, .resolve = find_runtime, .freed = forget_code, .user = code};
+    thaw_load_options options = {
+        .size = sizeof options, .name = name, .resolve = find_runtime, .freed = forget_code, .user = code};
     if (thaw_load_bytes(text, size, &options, &module))
         check(false, thaw_error());
     free(text);

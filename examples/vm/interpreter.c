@@ -16,14 +16,15 @@ static int variable_named(const char *name) {
 
 static struct word parse_word(const char *text) {
     static const char *const prefixes[END] = {
-        [STORE] = ">", [ADD] = "+", [MULTIPLY] = "*", [LESS] = "<", [FIELD] = ".", [NEW] = "new:",
-        [SEND] = "send:", [SIGNAL] = "signal", [LOOP] = "[", [WHILE] = "?", [REPEAT] = "]"};
+        [STORE] = ">",    [ADD] = "+",         [MULTIPLY] = "*", [LESS] = "<",  [FIELD] = ".", [NEW] = "new:",
+        [SEND] = "send:", [SIGNAL] = "signal", [LOOP] = "[",     [WHILE] = "?", [REPEAT] = "]"};
     struct word word = {.opcode = isdigit((unsigned char)text[0]) ? NUMBER : LOAD};
     for (enum opcode opcode = STORE; opcode < END; opcode++)
         if (!strncmp(text, prefixes[opcode], strlen(prefixes[opcode])))
             word.opcode = opcode;
     snprintf(word.name, sizeof word.name, "%s", text + (word.opcode >= STORE ? strlen(prefixes[word.opcode]) : 0));
-    word.operand = word.opcode == LOAD || word.opcode == STORE ? variable_named(word.name) : (int)strtol(word.name, NULL, 10);
+    word.operand =
+        word.opcode == LOAD || word.opcode == STORE ? variable_named(word.name) : (int)strtol(word.name, NULL, 10);
     return word;
 }
 

@@ -84,5 +84,6 @@ int main(void) {
     compile_a_running_loop(pair);
     redefine_while_running(pair);
     collect_dead_classes(pair);
-    printf("%ld compiles, %ld minor and %ld major collections\n", vm.compiles, vm.minor_collections, vm.major_collections);
+    printf("%ld compiles, %ld minor and %ld major collections\n", vm.compiles, vm.minor_collections,
+           vm.major_collections);
 }

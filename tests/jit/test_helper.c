@@ -68,7 +68,7 @@ static void assert_compiles(void) {
 
 struct compile {
     pthread_t thread;
-    char fifo[16], error[256];
+    char fifo[32], error[256];
     int writer, status;
     thaw_module *module;
 };
@@ -85,7 +85,7 @@ static void *run_compile(void *argument) {
 /* Returns once the compiler is reading. */
 static void begin(struct compile *compile) {
     static int count;
-    snprintf(compile->fifo, sizeof compile->fifo, "fifo%d", count++);
+    snprintf(compile->fifo, sizeof compile->fifo, "fifo%d-%d", getpid(), count++);
     assert_int_equal(mkfifo(compile->fifo, 0600) || pthread_create(&compile->thread, NULL, run_compile, compile), 0);
     compile->writer = open(compile->fifo, O_WRONLY | O_CLOEXEC);
     assert_true(compile->writer >= 0);
@@ -103,15 +103,18 @@ static void finish(struct compile *compile, int answer) {
 
 TEST(bad_input_fails_one_compile) {
     assert_refused(try_load("define i32 @f() { ret }", OPTIONS(.name = "syntax"), NULL), THAW_ECOMPILE, "syntax:1:");
-    assert_refused(try_load("define i32 @f() { %x = add i32 %x, 1  ret i32 %x }", NULL, NULL), THAW_ECOMPILE, "not valid");
+    assert_refused(try_load("define i32 @f() { %x = add i32 %x, 1  ret i32 %x }", NULL, NULL), THAW_ECOMPILE,
+                   "not valid");
     assert_refused(try_load("module asm \"nonsense\"", NULL, NULL), THAW_ECOMPILE, "nonsense");
-    assert_refused(try_load("int f(void) { return x; }", OPTIONS(.name = "bad.c"), NULL), THAW_ECOMPILE, "undeclared identifier 'x'");
+    assert_refused(try_load("int f(void) { return x; }", OPTIONS(.name = "bad.c"), NULL), THAW_ECOMPILE,
+                   "undeclared identifier 'x'");
     assert_compiles();
 }
 
 TEST(a_fatal_error_in_llvm_fails_one_compile) {
     const char *ir = "define i32 @f(i32 %x) { %y = call i32 @llvm.x86.sse42.crc32.32.32(i32 %x, i32 1)  ret i32 %y }";
-    assert_refused(try_load(ir, OPTIONS(.name = "crc", .cpu = "x86-64"), NULL), THAW_ECOMPILE, "crc: LLVM cannot compile it");
+    assert_refused(try_load(ir, OPTIONS(.name = "crc", .cpu = "x86-64"), NULL), THAW_ECOMPILE,
+                   "crc: LLVM cannot compile it");
     assert_compiles();
 }
 
@@ -135,7 +138,8 @@ TEST(a_helper_that_is_killed_or_crashes_fails_its_own_compile_only) {
 TEST(a_helper_that_hangs_is_stopped) {
     assert_compiles();
     assert_int_equal(mkfifo("never", 0600), 0);
-    assert_refused(try_load("#include \"never\"", OPTIONS(.name = "hangs.c", .timeout_ms = 300), NULL), THAW_EHELPER, "hangs.c: the JIT helper did not finish in 300 ms");
+    assert_refused(try_load("#include \"never\"", OPTIONS(.name = "hangs.c", .timeout_ms = 300), NULL), THAW_EHELPER,
+                   "hangs.c: the JIT helper did not finish in 300 ms");
     assert_compiles();
     pid_t helper = newest_helper();
     assert_int_equal(kill(helper, SIGSTOP), 0);

@@ -150,12 +150,12 @@ static inline int finish_parked(void) {
     return parked.result;
 }
 
-#define TEST(name) \
-    static __attribute__((noinline)) void name##_body(void); \
-    static void name(__attribute__((unused)) void **state) { \
-        clear_stack(); \
-        name##_body(); \
-    } \
+#define TEST(name)                                                                                                     \
+    static __attribute__((noinline)) void name##_body(void);                                                           \
+    static void name(__attribute__((unused)) void **state) {                                                           \
+        clear_stack();                                                                                                 \
+        name##_body();                                                                                                 \
+    }                                                                                                                  \
     static void name##_body(void)
 
 #endif

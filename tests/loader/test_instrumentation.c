@@ -12,14 +12,17 @@ static int remove_hooks(void **state) {
 TEST(added_code_shares_its_module_s_names_and_life) {
     struct host host = {0};
     thaw_module *module = load("__attribute__((visibility(\"hidden\"))) int total = 5;"
-                               "__attribute__((weak)) int shared = 1;", HOSTED(&host, .name = "base.c"));
+                               "__attribute__((weak)) int shared = 1;",
+                               HOSTED(&host, .name = "base.c"));
     int64_t methods = thaw_statistic("methods");
-    const char *source = "extern int total __attribute__((visibility(\"hidden\"))); __attribute__((weak)) int shared = 2;"
-                         "int add(int x) { return total += x * shared; }";
+    const char *source =
+        "extern int total __attribute__((visibility(\"hidden\"))); __attribute__((weak)) int shared = 2;"
+        "int add(int x) { return total += x * shared; }";
     assert_ptr_equal(load(source, OPTIONS(.name = "added.c", .into = module)), module);
     assert_int_equal(call(module, "add", 2), 7);
     assert_int_equal(*(int *)symbol(module, "total"), 7);
-    assert_refused(try_load(source, OPTIONS(.name = "added.c", .into = module), NULL), THAW_ESYMBOL, "duplicate symbol 'add'");
+    assert_refused(try_load(source, OPTIONS(.name = "added.c", .into = module), NULL), THAW_ESYMBOL,
+                   "duplicate symbol 'add'");
     assert_ok(thaw_unload(module));
     collect_until_freed(&host);
     assert_int_equal(thaw_statistic("methods"), methods);
@@ -45,7 +48,8 @@ TEST(a_declared_method_asks_the_host_with_its_arguments_intact) {
     assert_int_equal(describe(mix).state, THAW_DECLARED);
     assert_ptr_equal(symbol(module, "mix"), mix);
     load("double mix(int, int, int, int, int, int, int, double, double);"
-         "int f(int x) { return mix(x, 2, 3, 4, 5, 6, 7, 9.0, 1.5); }", OPTIONS(.name = "caller.c", .into = module));
+         "int f(int x) { return mix(x, 2, 3, 4, 5, 6, 7, 9.0, 1.5); }",
+         OPTIONS(.name = "caller.c", .into = module));
     assert_int_equal(call(module, "f", 1), 146);
     assert_int_equal(call(module, "f", 2), 147);
     assert_int_equal(misses, 1);
@@ -116,8 +120,12 @@ static int refuse_ir(void *user, thaw_module *module, const char *ir, char **rew
 
 TEST(a_filter_rewrites_ir_as_text_and_adds_methods) {
     assert_ok(thaw_set_hooks(&(thaw_hooks){.size = sizeof(thaw_hooks), .filter = redirect_to_probe}));
-    assert_int_equal(call(load("int plain(int); int f(int x) { return plain(x) + 1; }", OPTIONS(.name = "source.c")), "f", 2), 201);
-    assert_int_equal(call(load("declare i32 @plain(i32)\ndefine i32 @f(i32 %x) { %y = call i32 @plain(i32 %x)  ret i32 %y }", NULL), "f", 3), 300);
+    assert_int_equal(
+        call(load("int plain(int); int f(int x) { return plain(x) + 1; }", OPTIONS(.name = "source.c")), "f", 2), 201);
+    assert_int_equal(
+        call(load("declare i32 @plain(i32)\ndefine i32 @f(i32 %x) { %y = call i32 @plain(i32 %x)  ret i32 %y }", NULL),
+             "f", 3),
+        300);
     assert_int_equal(filter_calls, 2);
     assert_refused(thaw_load_bytes("BC\xc0\xde junk", 9, OPTIONS(.name = "cut.bc"), NULL), THAW_ECOMPILE, "cut.bc");
     assert_ok(thaw_set_hooks(&(thaw_hooks){.size = sizeof(thaw_hooks), .filter = refuse_ir}));
@@ -143,14 +151,16 @@ static bool other_threads_find_traced(void) {
 
 static int wrap_traced(void *refusal, thaw_module *module) {
     assert_int_equal(*(int *)symbol(module, "at_start"), 0);
-    load("int (*inner)(int); int tracer(int x) { return inner(x) + 1000; }", OPTIONS(.name = "tracer.c", .into = module));
+    load("int (*inner)(int); int tracer(int x) { return inner(x) + 1000; }",
+         OPTIONS(.name = "tracer.c", .into = module));
     assert_ok(thaw_replace(symbol(module, "traced"), symbol(module, "tracer"), symbol(module, "inner")));
     assert_false(other_threads_find_traced());
     return (int)(intptr_t)refusal;
 }
 
-static const char traced_source[] = REPLACEABLE "int traced(int x) { return x + 1; } int at_start;"
-                                    "__attribute__((constructor)) static void start(void) { at_start = traced(1); }";
+static const char traced_source[] =
+    REPLACEABLE "int traced(int x) { return x + 1; } int at_start;"
+                "__attribute__((constructor)) static void start(void) { at_start = traced(1); }";
 
 TEST(the_load_hook_finishes_before_anything_runs_or_is_found) {
     struct host host = {0};
@@ -164,8 +174,10 @@ TEST(the_load_hook_finishes_before_anything_runs_or_is_found) {
 
 TEST(the_load_hook_can_refuse) {
     int64_t methods = thaw_statistic("methods");
-    assert_ok(thaw_set_hooks(&(thaw_hooks){.size = sizeof(thaw_hooks), .loaded = wrap_traced, .user = (void *)THAW_ELIMIT}));
-    assert_refused(try_load(traced_source, OPTIONS(.name = "traced.c", .flags = THAW_GLOBAL), NULL), THAW_ELIMIT, "load hook");
+    assert_ok(
+        thaw_set_hooks(&(thaw_hooks){.size = sizeof(thaw_hooks), .loaded = wrap_traced, .user = (void *)THAW_ELIMIT}));
+    assert_refused(try_load(traced_source, OPTIONS(.name = "traced.c", .flags = THAW_GLOBAL), NULL), THAW_ELIMIT,
+                   "load hook");
     assert_false(other_threads_find_traced());
     for (int attempt = 0; attempt < 5000 && thaw_statistic("methods") != methods; attempt++)
         assert_ok(thaw_collect() || usleep(1000));

@@ -123,7 +123,8 @@ TEST(modules_that_keep_each_other_go_together) {
     struct host old = {.imports = {{"park", park}}};
     thaw_module *module = load(parking_source, HOSTED(&old, .name = "parking.c"));
     struct host new = {.imports = {{"park", park}, {"later", symbol(module, "later")}}};
-    thaw_module *version = load("void park(void); int later(int); int f(int x) { park(); return later(x); }", HOSTED(&new, .name = "version.c"));
+    thaw_module *version = load("void park(void); int later(int); int f(int x) { park(); return later(x); }",
+                                HOSTED(&new, .name = "version.c"));
     assert_ok(thaw_replace(symbol(module, "f"), symbol(version, "f"), NULL));
     start_parked(symbol(module, "f"), 2);
     assert_ok(thaw_unload(version) || thaw_unload(module));
@@ -171,7 +172,8 @@ static const char thread_exit_source[] = "extern \"C\" void note(int), park();"
 
 TEST(a_pending_thread_exit_handler_keeps_its_module) {
     struct host host = {.imports = {{"note", note}, {"park", park}}};
-    thaw_module *module = load(thread_exit_source, HOSTED(&host, .name = "local.cpp", .arguments = ARGUMENTS("-lstdc++")));
+    thaw_module *module =
+        load(thread_exit_source, HOSTED(&host, .name = "local.cpp", .arguments = ARGUMENTS("-lstdc++")));
     touch = symbol(module, "f");
     start_parked(touch_and_park, 0);
     assert_ok(thaw_unload(module));
@@ -184,7 +186,8 @@ TEST(a_pending_thread_exit_handler_keeps_its_module) {
 
 TEST(so_does_one_that_is_registered_after_the_unload) {
     struct host host = {.imports = {{"note", note}, {"park", park}}};
-    thaw_module *module = load(thread_exit_source, HOSTED(&host, .name = "local.cpp", .arguments = ARGUMENTS("-lstdc++")));
+    thaw_module *module =
+        load(thread_exit_source, HOSTED(&host, .name = "local.cpp", .arguments = ARGUMENTS("-lstdc++")));
     touch = symbol(module, "f");
     start_parked(touch_and_park, 1);
     assert_ok(thaw_unload(module));
@@ -198,10 +201,11 @@ TEST(so_does_one_that_is_registered_after_the_unload) {
 
 TEST(a_key_keeps_its_destructor_until_it_is_deleted) {
     struct host host = {.imports = {{"note", note}}};
-    thaw_module *module = load("#include <pthread.h>\nvoid note(int); static pthread_key_t key;"
-                               "static void leave(void *unused) { note('k'); pthread_key_delete(key); }"
-                               "int f(int x) { return pthread_key_create(&key, leave) || pthread_setspecific(key, &key); }",
-                               HOSTED(&host, .name = "key.c"));
+    thaw_module *module =
+        load("#include <pthread.h>\nvoid note(int); static pthread_key_t key;"
+             "static void leave(void *unused) { note('k'); pthread_key_delete(key); }"
+             "int f(int x) { return pthread_key_create(&key, leave) || pthread_setspecific(key, &key); }",
+             HOSTED(&host, .name = "key.c"));
     touch = symbol(module, "f");
     start_parked(touch_and_park, 0);
     assert_ok(thaw_unload(module));

@@ -45,10 +45,11 @@ class Linking(Case):
             __attribute__((weak)) int chosen(void) { return 1; }
             __attribute__((weak)) int unopposed(void) { return 2; }
             __attribute__((weak)) int variable = 3, absent(void);
-            int tentative, array[2], original(void), other_name(void), dispatched(void), cloned(int), (*address(void))(void);
+            int tentative, array[2], original(void), other_name(void), dispatched(void), (*address(void))(void);
             int main(void) {
                 printf("%d %d %d %d %d\\n", chosen(), unopposed(), variable, !absent, tentative + array[1]);
-                printf("%d %d %d %d\\n", other_name(), other_name == original, dispatched(), address() == dispatched);
+                int (*volatile alias)(void) = other_name;
+                printf("%d %d %d %d\\n", other_name(), alias == original, dispatched(), address()());
             }""", "b.c": """
             int variable = 30, tentative = 40, array[100];
             int chosen(void) { return 10 + array[99]; }

@@ -9,7 +9,8 @@ static int negate(int x) {
 
 TEST(pointers_and_callers_reach_the_new_version) {
     thaw_module *module = load(REPLACEABLE "int f(int x) { return 1; } int (*delegate)(int) = f;"
-                               "int direct(int x) { return f(x) * 10; }", OPTIONS(.name = "old.c"));
+                                           "int direct(int x) { return f(x) * 10; }",
+                               OPTIONS(.name = "old.c"));
     int_function *f = symbol(module, "f"), **delegate = symbol(module, "delegate");
     struct host new = {0};
     thaw_module *version = load_adder(2, HOSTED(&new));
@@ -25,7 +26,8 @@ TEST(pointers_and_callers_reach_the_new_version) {
 }
 
 TEST(a_circle_of_replacements_is_refused) {
-    void *a = symbol(load_adder(1, NULL), "f"), *b = symbol(load_adder(2, NULL), "f"), *c = symbol(load_adder(3, NULL), "f");
+    void *a = symbol(load_adder(1, NULL), "f"), *b = symbol(load_adder(2, NULL), "f"),
+         *c = symbol(load_adder(3, NULL), "f");
     assert_ok(thaw_replace(a, b, NULL) || thaw_replace(b, c, NULL));
     assert_refused(thaw_replace(c, a, NULL), THAW_EINVAL, "circle");
     assert_int_equal(((int_function *)a)(0), 3);
@@ -49,7 +51,8 @@ static void locate(int signal) {
 
 TEST(a_call_under_way_finishes_in_the_old_body_which_then_goes) {
     struct host host = {.imports = {{"park", park_and_tell}}};
-    thaw_module *module = load("void park(void); int f(int x) { park(); return x + 1; }", HOSTED(&host, .name = "old.c"));
+    thaw_module *module =
+        load("void park(void); int f(int x) { park(); return x + 1; }", HOSTED(&host, .name = "old.c"));
     int_function *f = symbol(module, "f");
     uint64_t size = describe(f).code_size;
     start_parked(f, 10);
@@ -137,7 +140,8 @@ TEST(one_record_and_its_pin_last_across_versions) {
     assert_ptr_equal(info.module, module);
     assert_ptr_equal(info.replacement, faster);
     assert_ptr_equal(describe(faster).replaces, f);
-    assert_true(info.state == THAW_EVICTED && info.opt_level == THAW_O3 && info.code_size == describe(faster).code_size);
+    assert_true(info.state == THAW_EVICTED && info.opt_level == THAW_O3 &&
+                info.code_size == describe(faster).code_size);
     assert_true(info.replacements == 1 && info.evictions == 3 && info.page_ins == 2);
 
     assert_ok(thaw_advise(f, THAW_PIN));
@@ -177,7 +181,9 @@ TEST(methods_are_listed_static_and_pinned_ones_too) {
 /* The caller's first instruction is its tail call. */
 static const uint8_t *code_of_caller(void *callee, struct host *host, thaw_module **module) {
     *host = (struct host){.imports = {{"callee", callee}}};
-    *module = load("declare i32 @callee(i32)\ndefine i32 @f(i32 %x) { %y = musttail call i32 @callee(i32 %x)  ret i32 %y }", HOSTED(host));
+    *module =
+        load("declare i32 @callee(i32)\ndefine i32 @f(i32 %x) { %y = musttail call i32 @callee(i32 %x)  ret i32 %y }",
+             HOSTED(host));
     const uint8_t *stub = symbol(*module, "f");
     assert_ok(thaw_advise((void *)stub, THAW_PIN));
     int32_t displacement;

@@ -4,10 +4,34 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+static volatile sig_atomic_t running, interruption;
+
+void command_interrupt(int number) {
+    int error = errno;
+    interruption = number;
+    if (running)
+        kill(running, number);
+    errno = error;
+}
+
+/* The process is not reaped until it is forgotten, so its id cannot go to another meanwhile. */
+static int wait_interruptibly(pid_t process) {
+    running = process;
+    if (interruption)
+        kill(process, interruption);
+    siginfo_t ending;
+    while (waitid(P_PID, (id_t)process, &ending, WEXITED | WNOWAIT) && errno == EINTR)
+        continue;
+    running = 0;
+    return command_wait(process);
+}
 
 /* Returns -1 on failure. */
 static int open_stream(const struct buffer *contents) {
@@ -59,7 +83,7 @@ int command_capture(struct command *command, struct streams streams, int *exit_s
             status = stream_failure(command, errno);
     pid_t process;
     if (!status && !(status = command_start_with(command, descriptors, &process)))
-        *exit_status = command_wait(process);
+        *exit_status = wait_interruptibly(process);
     for (int i = 0; i < STREAM_COUNT; i++) {
         int error = !status && results[i] ? read_stream(descriptors[i], results[i]) : 0;
         if (error)

@@ -47,6 +47,9 @@ struct streams {
 /* Runs the program to its end. */
 int command_capture(struct command *command, struct streams streams, int *exit_status);
 
+/* For a signal handler: sends the signal to the program that command_capture() is running, or runs next. */
+void command_interrupt(int number);
+
 void command_free(struct command *command);
 
 /* The absolute path of `name`, relative to the folder above this program's; NULL after a failure. Free it. */

@@ -5,6 +5,7 @@
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Support.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define TRIPLE "x86_64-pc-linux-gnu"
@@ -130,7 +131,7 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
     char *text = LLVMGetDiagInfoDescription(diagnostic);
     if (severity == LLVMDSRemark)
         inlining_note_remark(job, text);
-    else if (severity == LLVMDSWarning && job->options->warnings)
+    else if (severity == LLVMDSWarning && job->options->warnings && !job->is_assembling)
         buffer_printf(job->options->warnings, "%s: warning: %.*s\n", job->name, trimmed_length(text), text);
     else if (severity == LLVMDSError && !job->errors.size)
         buffer_printf(&job->errors, "%.*s", trimmed_length(text), text);
@@ -139,22 +140,12 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
 
 static int run_passes(struct job *job, struct buffer *object) {
     static int (*const passes[])(struct job *) = {
-        read_inputs,
-        name_the_unnamed,
-        bind_definitions,
-        optimise,
+        read_inputs, name_the_unnamed, bind_definitions, optimise,
         /* These see the optimised IR under its own names. */
-        list_methods,
-        inlining_record,
-        describe_signatures,
-        place_labels,
-        list_variables,
+        list_methods, inlining_record, describe_signatures, place_labels, list_variables,
         /* These prepare it for code generation. */
-        encode_odd_names,
-        list_symbols,
-        separate_data,
-        lower_constructors,
-        bind_references,
+        encode_odd_names, list_symbols, lower_constructors, bind_references,
+        separate_data, /* last, since its groups make a definition look overridable */
     };
     for (size_t i = 0; i <= COUNT_OF(passes); i++) {
         int status = i < COUNT_OF(passes) ? passes[i](job) : emit_object(job, object);
@@ -175,6 +166,11 @@ int compiler_run(struct compiler *compiler, const struct compile_input *inputs, 
     job.machine = find_machine(compiler, options);
     if (!job.machine)
         return fail_out_of_memory();
+    if (count > 1) {
+        char others[32];
+        job.name =
+            job_keep(&job, job.name, others, (size_t)snprintf(others, sizeof others, " and %zu more", count - 1));
+    }
     job.context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(job.context, on_diagnostic, &job);
     current_name = job.name;

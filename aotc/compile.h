@@ -20,8 +20,7 @@ enum binding {
     BIND_EXECUTABLE, /* the same, for IR that was not made position-independent and goes into an executable */
 };
 
-/* What clang's -funroll-loops, -fvectorize and -fslp-vectorize turn on. */
-enum { TUNE_UNROLL = 1, TUNE_VECTORISE_LOOPS = 2, TUNE_VECTORISE_BLOCKS = 4 };
+enum unrolling { UNROLL_BY_LEVEL, UNROLL_LOOPS, UNROLL_NOTHING };
 
 /* Bitcode or IR text. The name is for messages, and the first one is the unit's source. */
 struct compile_input {
@@ -33,9 +32,9 @@ struct compile_input {
 struct compile_options {
     enum optimisation optimisation;
     enum binding binding;
-    const char *cpu;                /* for functions that name none: NULL is any x86-64, "native" is this machine */
-    struct buffer *warnings;        /* if not NULL, receives LLVM's warnings as lines of text */
-    unsigned tuning_on, tuning_off; /* departures from what the level implies */
+    const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
+    struct buffer *warnings; /* if not NULL, receives LLVM's warnings as lines of text */
+    enum unrolling unrolling;
     bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
 };
 

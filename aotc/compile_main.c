@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -40,7 +41,8 @@ struct request {
     const char *output, *language, *source_name;
     char *default_output;
     struct compile_options options;
-    bool help, wants_dependencies, names_dependency_file, names_dependency_target;
+    bool help, has_flags_for_clang, keeps_loops_scalar, keeps_blocks_scalar;
+    bool wants_dependencies, names_dependency_file, names_dependency_target;
 };
 
 static void pass_on(struct buffer *flags, const char *word) {
@@ -59,23 +61,21 @@ static int read_binding(const char *name, enum binding *out) {
     return fail(THAW_EINVAL, "--bind=%s: unknown; say local, separate or executable", name);
 }
 
-static void note_tuning(struct compile_options *options, const char *flag) {
-    static const struct {
-        const char *on, *off;
-        unsigned bit;
-    } switches[] = {
-        {"-funroll-loops", "-fno-unroll-loops", TUNE_UNROLL},
-        {"-fvectorize -ftree-vectorize", "-fno-vectorize -fno-tree-vectorize", TUNE_VECTORISE_LOOPS},
-        {"-fslp-vectorize -ftree-slp-vectorize", "-fno-slp-vectorize -fno-tree-slp-vectorize", TUNE_VECTORISE_BLOCKS},
-    };
-    for (size_t i = 0; i < COUNT_OF(switches); i++) {
-        if (is_one_of(flag, switches[i].off)) {
-            options->tuning_off |= switches[i].bit;
-        } else if (is_one_of(flag, switches[i].on)) {
-            options->tuning_off &= ~switches[i].bit;
-            options->tuning_on |= switches[i].bit;
-        }
-    }
+/* False if the flag is about something else. */
+static bool read_tuning(struct request *request, const char *flag) {
+    bool on = !starts_with(flag, "-fno-");
+    const char *name = starts_with(flag, "-f") ? flag + strlen(on ? "-f" : "-fno-") : "";
+    if (same_text(name, "unroll-loops"))
+        request->options.unrolling = on ? UNROLL_LOOPS : UNROLL_NOTHING;
+    else if (is_one_of(name, "vectorize tree-vectorize"))
+        request->keeps_loops_scalar = !on;
+    else if (is_one_of(name, "slp-vectorize tree-slp-vectorize"))
+        request->keeps_blocks_scalar = !on;
+    else if (same_text(name, "data-sections"))
+        request->options.data_sections = on;
+    else
+        return false;
+    return true;
 }
 
 /* A flag for clang, which may matter to the rest of the pipeline as well. */
@@ -85,11 +85,9 @@ static int read_clang_flag(struct request *request, const char *flag) {
     if (is_one_of(flag, "-fsanitize=* --coverage -fprofile-* -fcs-profile-* -fpass-plugin=* -fenable-matrix"))
         return fail(THAW_EUNSUPPORTED, "%s: needs clang's own passes, which thaw compile does not run; use thaw-cc",
                     flag);
-    note_tuning(&request->options, flag);
+    request->has_flags_for_clang |= !read_tuning(request, flag) && !same_text(flag, "-c");
     if (starts_with(flag, "-march="))
         request->options.cpu = flag + strlen("-march=");
-    if (is_one_of(flag, "-fdata-sections -fno-data-sections"))
-        request->options.data_sections = same_text(flag, "-fdata-sections");
     request->wants_dependencies |= is_one_of(flag, "-MD -MMD");
     request->names_dependency_file |= starts_with(flag, "-MF");
     request->names_dependency_target |= is_one_of(flag, "-MT* -MQ*");
@@ -133,6 +131,17 @@ static char *with_suffix(const char *path, bool in_place, const char *suffix) {
     return asprintf(&name, "%.*s%s", (int)(end - start), start, suffix) < 0 ? NULL : name;
 }
 
+static int check_output(const struct request *request) {
+    struct stat output, input;
+    if (stat(request->output, &output) || !S_ISREG(output.st_mode))
+        return 0;
+    FOR_EACH (const struct file, file, &request->files)
+        if (!stat(file->name, &input) && input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+            return fail(THAW_EINVAL, "%s: is an input, and would be overwritten; name another file with -o",
+                        file->name);
+    return 0;
+}
+
 static int read_request(char **arguments, struct request *request) {
     int status = 0;
     for (; !status && *arguments; arguments++)
@@ -152,7 +161,7 @@ static int read_request(char **arguments, struct request *request) {
     if (!request->output)
         request->output = request->default_output =
             with_suffix(BUFFER_ITEMS(&request->files, struct file)->name, false, ".o");
-    return request->output ? 0 : fail_out_of_memory();
+    return request->output ? check_output(request) : fail_out_of_memory();
 }
 
 static int read_file(const char *name, struct buffer *out) {
@@ -194,13 +203,28 @@ static int translate(const struct request *request, struct file *file) {
     return status;
 }
 
+/* With IR alone, clang would never see a mistyped flag or CPU. */
+static int check_flags(const struct request *request) {
+    struct command command = {0};
+    command_add(&command, THAW_CLANG);
+    command_add_quoted(&command, "-fsyntax-only -Qunused-arguments -xc /dev/null");
+    FOR_EACH (const char *, flag, &request->clang_flags)
+        if (!is_one_of(*flag, "-std=* -MD -MMD"))
+            command_add(&command, *flag);
+    int exit_status = 0, status = command_capture(&command, (struct streams){0}, &exit_status);
+    command_free(&command);
+    return exit_status ? fail(THAW_EINVAL, "clang refuses a flag; fix what it reported") : status;
+}
+
 /* Goes on after a file that clang refuses, as clang does, so that one run shows every diagnostic. */
 static int gather_inputs(struct request *request, struct compile_input *inputs, size_t count) {
     struct file *files = BUFFER_ITEMS(&request->files, struct file);
+    bool has_source = false;
     for (size_t i = 0; i < count; i++)
-        if (is_source(&files[i]) && request->options.optimisation == OPTIMISE_NOTHING)
-            request->options.optimisation = OPTIMISE_O0;
-    int refused = 0;
+        has_source |= is_source(&files[i]);
+    if (has_source && request->options.optimisation == OPTIMISE_NOTHING)
+        request->options.optimisation = OPTIMISE_O0;
+    int refused = !has_source && request->has_flags_for_clang ? check_flags(request) : 0;
     for (size_t i = 0; i < count; i++) {
         struct file *file = &files[i];
         int status = is_source(file) ? translate(request, file) : read_file(file->name, &file->ir);
@@ -233,6 +257,10 @@ static int serve(struct request *request) {
     request->options.warnings = &warnings;
     compiler_on_fatal_error(give_up);
     int status = inputs ? gather_inputs(request, inputs, count) : fail_out_of_memory();
+    if (!status && request->keeps_loops_scalar)
+        status = compiler_add_llvm_option("-vectorize-loops=false");
+    if (!status && request->keeps_blocks_scalar)
+        status = compiler_add_llvm_option("-vectorize-slp=false");
     if (!status)
         status = compiler_create(&compiler);
     if (!status)

@@ -22,6 +22,7 @@ static int assemble(struct job *job, const struct buffer *text, struct buffer *i
     LLVMSetTarget(module, LLVMGetTarget(job->module));
     LLVMSetModuleInlineAsm2(module, (const char *)text->bytes, text->size);
     LLVMMemoryBufferRef bytes = NULL;
+    job->is_assembling = true;
     int status = emit(job, job->assembler, module, LLVMObjectFile, &bytes);
     if (!status)
         buffer_append(image, LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));

@@ -4,15 +4,7 @@
 
 #include "aotc/compile.h"
 #include "aotc/text.h"
-
-/* Whether the next word belongs to the flag. */
-static inline bool flag_takes_value(const char *flag) {
-    return is_one_of(flag,
-                     "-o -x -D -U -I -F -B -L -l -u -z -T -MF -MT -MQ -MJ -include -include-pch -imacros -isystem "
-                     "-iquote -idirafter -iprefix -iwithprefix -iwithprefixbefore -isysroot -cxx-isystem "
-                     "-ivfsoverlay --sysroot -target -arch -Xclang -Xpreprocessor -Xassembler -Xlinker -mllvm "
-                     "--param --config --serialize-diagnostics -resource-dir -working-directory");
-}
+#include "format/flags.h"
 
 static inline bool is_thaw_target(const char *triple) {
     return starts_with(triple, "x86_64-") && (ends_with(triple, "-linux-gnu") || ends_with(triple, "-linux"));

@@ -64,6 +64,7 @@ struct job {
     LLVMContextRef context;
     LLVMModuleRef module;
     struct buffer errors;      /* what LLVM reported */
+    bool is_assembling;        /* so any warning was given before, or is about LLVM's own listing */
     struct inlining *inlining; /* while the optimiser's remarks are wanted */
 
     struct buffer methods, variables, symbols; /* of the structs above */
@@ -106,6 +107,9 @@ void job_free(struct job *job);
 
 /* read.c */
 int read_inputs(struct job *job);
+
+/* producer.c. The major version, or 0 if the bitcode does not say. */
+long bitcode_llvm_version(const struct compile_input *input);
 
 /* binding.c */
 int bind_definitions(struct job *job);

@@ -60,7 +60,10 @@ static bool holds_only_labels(const struct search *search, LLVMValueRef value) {
 }
 
 static bool adopt_table(struct search *search, LLVMValueRef table) {
-    if (!is_local(table) || LLVMIsThreadLocal(table) || *section_of(table) ||
+    LLVMLinkage linkage = LLVMGetLinkage(table);
+    bool comes_with_function =
+        LLVMGetComdat(search->function) && (linkage == LLVMLinkOnceODRLinkage || linkage == LLVMWeakODRLinkage);
+    if (!(is_local(table) || comes_with_function) || LLVMIsThreadLocal(table) || *section_of(table) ||
         !holds_only_labels(search, LLVMGetInitializer(table)))
         return false;
     buffer_append(&search->tables, &table, sizeof(LLVMValueRef));
@@ -157,11 +160,25 @@ static bool stores_resume_address(LLVMValueRef function, LLVMValueRef builtin_se
     return false;
 }
 
+/* An inline function's table is in a group of its own. That stays, emptied, so that a linker which keeps this copy of
+ * the function still drops the tables of other copies. */
+static LLVMValueRef make_private_copy(LLVMValueRef table) {
+    LLVMTypeRef type = LLVMGlobalGetValueType(table);
+    LLVMValueRef copy = LLVMAddGlobal(LLVMGetGlobalParent(table), type, "thaw.table");
+    LLVMSetLinkage(copy, LLVMPrivateLinkage);
+    LLVMSetInitializer(copy, LLVMGetInitializer(table));
+    LLVMSetInitializer(table, LLVMConstNull(type));
+    LLVMReplaceAllUsesWith(table, copy);
+    return copy;
+}
+
 static void mark_tables(const struct search *search, uint32_t index) {
     char mark[sizeof LABELS_MARK + 10];
     snprintf(mark, sizeof mark, LABELS_MARK "%u", index);
     for (size_t i = 0; i < BUFFER_COUNT(&search->tables, LLVMValueRef); i++) {
         LLVMValueRef table = BUFFER_ITEMS(&search->tables, LLVMValueRef)[i];
+        if (!is_local(table))
+            table = make_private_copy(table);
         LLVMSetSection(table, mark);
         LLVMSetGlobalConstant(table, true);
         LLVMSetAlignment(table, WORD_SIZE);

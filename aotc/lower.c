@@ -52,7 +52,10 @@ static void separate(LLVMModuleRef module, LLVMValueRef variable, uint32_t index
         return;
     char name[sizeof DATA_MARK + 10];
     snprintf(name, sizeof name, DATA_MARK "%u", index);
-    LLVMSetComdat(variable, LLVMGetOrInsertComdat(module, name));
+    LLVMComdatRef group = LLVMGetOrInsertComdat(module, name);
+    /* With any other kind, LLVM stops referring to a locally bound variable by a local name. */
+    LLVMSetComdatSelectionKind(group, LLVMNoDeduplicateComdatSelectionKind);
+    LLVMSetComdat(variable, group);
 }
 
 /* An object refers to a local variable as a section and an offset, which names it only if it has that section alone. */

@@ -22,7 +22,7 @@ int name_the_unnamed(struct job *job) {
 }
 
 static bool is_odd(const char *name) {
-    if (isdigit((unsigned char)name[0]) || name[0] == '$' || starts_with(name, ENCODED_PREFIX) ||
+    if (isdigit((unsigned char)name[0]) || name[0] == '$' || is_one_of(name, ENCODED_PREFIX "* " BODY_PREFIX "* .L*") ||
         (name[0] == '.' && (!name[1] || isdigit((unsigned char)name[1]))))
         return true;
     for (; *name; name++)

@@ -8,19 +8,11 @@
 #define REPLACEABLE_ATTRIBUTE "thaw-replaceable"
 #define REPLACEABLE_ANNOTATION "thaw_replaceable"
 
-enum { ALL_TUNING = TUNE_UNROLL | TUNE_VECTORISE_LOOPS | TUNE_VECTORISE_BLOCKS };
-
-static const struct level {
-    const char *passes;
-    unsigned tuning;
-} levels[] = {
-    [OPTIMISE_NOTHING] = {"default<O0>", 0},
-    [OPTIMISE_O0] = {"default<O0>", 0},
-    [OPTIMISE_O1] = {"default<O1>", 0},
-    [OPTIMISE_O2] = {"default<O2>", ALL_TUNING},
-    [OPTIMISE_O3] = {"default<O3>", ALL_TUNING},
-    [OPTIMISE_OS] = {"default<Os>", ALL_TUNING},
-    [OPTIMISE_OZ] = {"default<Oz>", ALL_TUNING & ~TUNE_VECTORISE_LOOPS},
+/* The name also decides whether the vectorisers run, whatever the pass builder's options say. */
+static const char *const pipelines[] = {
+    [OPTIMISE_NOTHING] = "default<O0>", [OPTIMISE_O0] = "default<O0>", [OPTIMISE_O1] = "default<O1>",
+    [OPTIMISE_O2] = "default<O2>",      [OPTIMISE_O3] = "default<O3>", [OPTIMISE_OS] = "default<Os>",
+    [OPTIMISE_OZ] = "default<Oz>",
 };
 
 bool is_replaceable(LLVMValueRef function) {
@@ -80,14 +72,12 @@ static bool needs_passes(const struct job *job) {
 }
 
 static int run_passes(struct job *job) {
-    const struct level *level = &levels[job->options->optimisation];
-    unsigned tuning = (level->tuning | job->options->tuning_on) & ~job->options->tuning_off;
+    enum optimisation level = job->options->optimisation;
+    bool unrolls = job->options->unrolling ? job->options->unrolling == UNROLL_LOOPS : level > OPTIMISE_O1;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMPassBuilderOptionsSetLoopUnrolling(options, !!(tuning & TUNE_UNROLL));
-    LLVMPassBuilderOptionsSetLoopInterleaving(options, !!(tuning & TUNE_UNROLL));
-    LLVMPassBuilderOptionsSetLoopVectorization(options, !!(tuning & TUNE_VECTORISE_LOOPS));
-    LLVMPassBuilderOptionsSetSLPVectorization(options, !!(tuning & TUNE_VECTORISE_BLOCKS));
-    LLVMErrorRef error = LLVMRunPasses(job->module, level->passes, job->machine, options);
+    LLVMPassBuilderOptionsSetLoopUnrolling(options, unrolls);
+    LLVMPassBuilderOptionsSetLoopInterleaving(options, unrolls);
+    LLVMErrorRef error = LLVMRunPasses(job->module, pipelines[level], job->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (error) {
         char *message = LLVMGetErrorMessage(error);

@@ -10,7 +10,6 @@
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Linker.h>
 #include <llvm/Config/llvm-config.h>
-#include <stdlib.h>
 
 static bool begins(const struct compile_input *input, const char *magic) {
     return input->size >= strlen(magic) && memcmp(input->bytes, magic, strlen(magic)) == 0;
@@ -23,9 +22,7 @@ static int parse_bitcode(struct job *job, const struct compile_input *input, LLV
     const char *cause = job_take_errors(job);
     if (!failed)
         return 0;
-    static const char producer_label[] = "Producer: 'LLVM";
-    const char *producer = cause ? strstr(cause, producer_label) : NULL;
-    long major = producer ? strtol(producer + strlen(producer_label), NULL, 10) : 0;
+    long major = bitcode_llvm_version(input);
     if (major > LLVM_VERSION_MAJOR)
         return fail(THAW_EVERSION,
                     "%s: bitcode from LLVM %ld, which is newer than Thaw's LLVM %d; "
@@ -41,6 +38,9 @@ static int parse_text(struct job *job, const struct compile_input *input, LLVMMo
     const char *text = input->size ? (const char *)input->bytes + skip : "";
     if (memchr(text, 0, input->size - skip))
         return fail(THAW_EFORMAT, "%s: neither LLVM bitcode nor IR text in UTF-8; give C, C++, .ll or .bc",
+                    input->name);
+    if (ends_with(input->name, ".s") || ends_with(input->name, ".S"))
+        return fail(THAW_EUNSUPPORTED, "%s: assembly has no methods that Thaw could manage; link it in with thaw-cc",
                     input->name);
     LLVMMemoryBufferRef copy = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, input->size - skip, input->name);
     char *message = NULL;
@@ -117,7 +117,7 @@ static int merge(struct job *job, const char *name, LLVMModuleRef module) {
 
 static int read_input(struct job *job, struct name_map *owners, uint32_t index) {
     const struct compile_input *input = &job->inputs[index];
-    bool is_bitcode = begins(input, "BC\xc0\xde") || begins(input, "\xde\xc0\x17\x0b");
+    bool is_bitcode = bitcode_has_magic(input->bytes, input->size);
     LLVMModuleRef module = NULL;
     int status = is_bitcode ? parse_bitcode(job, input, &module) : parse_text(job, input, &module);
     if (status)

@@ -5,6 +5,7 @@
 #include "format/error.h"
 #include "format/file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* NULL if the name says nothing. */
@@ -31,8 +32,14 @@ static void build_command(const struct compile_input *source, enum optimisation 
     command_add(command, THAW_CLANG);
     if (source->bytes)
         command_addf(command, "-x%s", language_of(source->name) ? language_of(source->name) : "c");
+    bool is_cxx = language_of(source->name) && same_text(language_of(source->name), "c++");
+    for (const char *const *flag = flags; flag && *flag; flag++)
+        if (flag[1] && same_text(*flag, "-x"))
+            is_cxx = strstr(flag[1], "++");
+    /* One list of flags serves C and C++ files together, so a standard is given only to its own language. */
     for (; flags && *flags; flags++)
-        command_add(command, *flags);
+        if (!starts_with(*flags, "-std=") || is_cxx == (strstr(*flags, "++") != NULL))
+            command_add(command, *flags);
     command_addf(command, "-O%c", levels[optimisation]);
     command_add_quoted(command, ours);
     command_add(command, source->bytes ? "-" : source->name);
@@ -55,10 +62,11 @@ int compile_source(const struct compile_input *source, enum optimisation optimis
                    struct buffer *diagnostics, struct buffer *bitcode) {
     struct buffer text = {0};
     struct command command = {0};
+    struct stat file;
     int status = 0, exit_status = 0;
     if (source->bytes)
         write_named(source, &text);
-    else if (access(source->name, R_OK) != 0)
+    else if (access(source->name, R_OK) || (!stat(source->name, &file) && S_ISDIR(file.st_mode)))
         status = file_read(source->name, &text); /* for its message */
     build_command(source, optimisation, flags, &command);
     if (!status && text.failed)

@@ -70,7 +70,7 @@ static void open_code(struct splitter *splitter, uint32_t index) {
 }
 
 /*
- * Turns `.section KIND.VARIABLE,"FLAGS",TYPE,MARKindex,comdat` into a unique section with no group. Only
+ * Turns `.section KIND.VARIABLE,"FLAGS",TYPE,MARKindex` into a unique section with no group. Only
  * -fdata-sections keeps the variable's name in it: `rel.ro`, a static in a function, would pass for another kind.
  */
 static bool put_data_section(struct splitter *splitter, const struct line *line) {

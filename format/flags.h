@@ -1,4 +1,4 @@
-/* The words of a cc command line, as far as loading must tell flags from files. */
+/* The words of a cc command line, as far as Thaw must tell flags from files. */
 #ifndef THAW_FORMAT_FLAGS_H
 #define THAW_FORMAT_FLAGS_H
 
@@ -8,8 +8,15 @@
 
 /* Whether the next word is this flag's value. */
 static inline bool flag_takes_value(const char *word) {
-    static const char *const flags[] = {"-D",       "-U",       "-I",         "-L",      "-l",      "-u",    "-include",
-                                        "-imacros", "-isystem", "-idirafter", "-iquote", "-Xclang", "-mllvm"};
+    // clang-format off
+    static const char *const flags[] = {
+        "-o", "-x", "-D", "-U", "-I", "-F", "-B", "-L", "-l", "-u", "-z", "-T", "-e", "-MF", "-MT", "-MQ", "-MJ",
+        "-include", "-include-pch", "-imacros", "-isystem", "-iquote", "-idirafter", "-iprefix", "-iwithprefix",
+        "-iwithprefixbefore", "-isysroot", "-cxx-isystem", "-ivfsoverlay", "--sysroot", "-target", "-arch", "-Xclang",
+        "-Xpreprocessor", "-Xassembler", "-Xlinker", "-mllvm", "-rpath", "--param", "--config",
+        "--serialize-diagnostics", "-resource-dir", "-working-directory",
+    };
+    // clang-format on
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         if (!strcmp(word, flags[i]))
             return true;

@@ -16,8 +16,8 @@
 /* A method's computed-goto tables: 8-byte words, each null or an address in its body. */
 #define LABELS_SECTION ".data.rel.ro.thaw.labels"
 /* Per unit: its id (8 bytes), a count (8), then each variable's relocated address or TLS offset (8 each). Linkers
- * only tolerate references to discarded data from sections with a debug name. */
-#define PLACES_SECTION ".debug_thaw_places"
+ * only tolerate references to discarded data from sections with a debug name; readelf would take .debug_* for DWARF. */
+#define PLACES_SECTION ".debug.thaw.places"
 
 enum { UNIT_VERSION = 1, UNIT_ID_BITS = 40, UNIT_INDEX_BITS = 24 };
 

@@ -130,9 +130,10 @@ static int remove_one(const char *path, const struct stat *status, int kind, str
 
 static void note_interruption(int number) {
     interruption = number;
+    command_interrupt(number); // NOLINT(bugprone-signal-handler): it only calls kill()
 }
 
-/* The step under way gets the signal too, from the terminal or the build tool; the folder goes once it has ended. */
+/* The step under way gets the signal too, and the folder goes once that has ended. */
 static void defer_interruptions(void) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)

@@ -109,14 +109,15 @@ static void build_back_end(const struct command *step, const char *bitcode, stru
     command_add(out, bitcode);
 }
 
-static int run_back_end(const struct command *step, const char *bitcode, struct buffer *messages) {
+/* Fails only if thaw-compile cannot be run, which is a broken installation and no reason to build native code. */
+static int run_back_end(const struct command *step, const char *bitcode, struct buffer *messages, bool *refused) {
     struct command command = {0};
     build_back_end(step, bitcode, &command);
     int exit_status = EXIT_FAILURE;
-    if (!interruption && command_capture(&command, (struct streams){.errors = messages}, &exit_status))
-        buffer_printf(messages, "%s", last_failure());
+    int status = command_capture(&command, (struct streams){.errors = messages}, &exit_status);
     command_free(&command);
-    return exit_status;
+    *refused = exit_status;
+    return status;
 }
 
 static int run_redirected(const struct driver *driver, const struct command *step, const char *action,
@@ -158,7 +159,10 @@ static int compile(struct driver *driver, struct command *step, const char *bitc
     const char *action = find_word(step, optimiser_flags) ? "-emit-llvm-bc -emit-llvm-uselists"
                                                           : "-emit-llvm-bc -emit-llvm-uselists -disable-llvm-passes";
     int exit_status = run_redirected(driver, step, action, bitcode, (struct streams){plain.input, NULL, &diagnostics});
-    if (!exit_status && run_back_end(step, bitcode, &messages))
+    bool refused = false;
+    if (!exit_status && run_back_end(step, bitcode, &messages, &refused))
+        exit_status = report_error(driver);
+    else if (refused)
         exit_status = fall_back(driver, step, plain, &messages);
     else if (!exit_status && (messages.size || find_word(step, report_flags)))
         exit_status = let_clang_report(driver, step, plain);

@@ -19,5 +19,5 @@ SECTIONS {
     .thaw.unwind ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.rodata.thaw.unwind) }
     .thaw.reserve : { *(.rodata.thaw.reserve) }
     /* Under another name, so that --compress-debug-sections leaves it alone. */
-    .thaw.places 0 : { *(.debug_thaw_places) }
+    .thaw.places 0 : { *(.debug.thaw.places) }
 } INSERT BEFORE .comment;

@@ -19,8 +19,9 @@ void exercise_some(void *seed) {
 
 void handle(int) {
     int saved = errno;
-    unsigned seed = ADD(handlers, 1);
+    unsigned seed = LOAD(handlers);
     under(seed, exercise_some, &seed);
+    ADD(handlers, 1);
     errno = saved;
 }
 
@@ -85,6 +86,10 @@ void print_resident() {
     fflush(stdout);
 }
 
+bool all_have_happened() {
+    return LOAD(handlers) && LOAD(throws) && LOAD(children) && LOAD(threads);
+}
+
 double now() {
     timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -101,8 +106,10 @@ int main(int argc, char **argv) {
                            start_thread(repeat<nap>, 2), start_thread(repeat<fork_once>, 3),
                            start_thread(repeat<spawn_once>, 4)};
     for (unsigned sample = 1, turn = 0; sample <= SAMPLES; sample++) {
-        for (; now() < start + seconds * sample / SAMPLES; usleep(1000))
-            pthread_kill(workers[turn++ % COUNT(workers)], SIGUSR1);
+        /* One signal at a time, or on a slow machine the workers would never leave their handlers. */
+        for (; now() < start + seconds * sample / SAMPLES || !all_have_happened(); usleep(1000))
+            if (LOAD(handlers) == turn)
+                pthread_kill(workers[turn++ % COUNT(workers)], SIGUSR1);
         print_resident();
     }
     ADD(stop, 1);

@@ -29,7 +29,7 @@ void buffer_free(struct buffer *buffer);
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
 /* `item` points to each in turn. The buffer must not grow meanwhile. */
 #define FOR_EACH(type, item, buffer)                                                                                   \
-    for (__typeof__(type) *item = BUFFER_ITEMS(buffer, type);                                                          \
+    for (__typeof__(type) *(item) = BUFFER_ITEMS(buffer, type);                                                        \
          (item) && (uint8_t *)(item) < (buffer)->bytes + (buffer)->size; (item)++)
 
 #endif

@@ -1,0 +1,13 @@
+extern "C" {
+#include "twice.h"
+}
+
+#include <cstdio>
+
+int main() {
+    try {
+        throw twice(21);
+    } catch (int result) {
+        std::printf("%d\n", result);
+    }
+}

@@ -1,0 +1,3 @@
+#define FACTOR 2
+
+int twice(int n);

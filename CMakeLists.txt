@@ -4,6 +4,7 @@ project(thaw VERSION 0.1.0 LANGUAGES C ASM DESCRIPTION "A hybrid AOT and JIT too
 option(THAW_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(THAW_WERROR "Treat warnings as errors" OFF)
 option(THAW_SANITIZE "Use AddressSanitizer and UBSan on all code that can take them" OFF)
+option(THAW_FUZZ "Build the libFuzzer targets; needs clang and THAW_SANITIZE" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -25,6 +26,9 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 if(THAW_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
+endif()
+if(THAW_FUZZ)
+    add_compile_options($<$<COMPILE_LANGUAGE:C>:-fsanitize=fuzzer-no-link>)
 endif()
 
 include(cmake/Dependencies.cmake)

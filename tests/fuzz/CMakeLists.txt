@@ -1,0 +1,29 @@
+# Built by the `fuzzers` preset alone, which scripts/fuzz uses.
+if(NOT THAW_FUZZ)
+    return()
+endif()
+
+# The product builds these without sanitizers, for page-in's sake.
+set(format ${PROJECT_SOURCE_DIR}/format)
+add_library(fuzz-parts OBJECT
+    ${format}/compress.c ${format}/expand.c ${format}/inflate.c ${format}/quantity.c ${format}/record.c)
+add_custom_target(fuzzers)
+
+# thaw_fuzzer(NAME [SOURCES FILE...] [LIBRARIES TARGET...]): builds fuzz_NAME.c into fuzz-NAME.
+function(thaw_fuzzer name)
+    cmake_parse_arguments(PARSE_ARGV 1 extra "" "" "SOURCES;LIBRARIES")
+    add_executable(fuzz-${name} fuzz_${name}.c ${extra_SOURCES})
+    target_link_libraries(fuzz-${name} PRIVATE fuzz-parts ${extra_LIBRARIES} thaw-format)
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz-${name})
+endfunction()
+
+thaw_fuzzer(archive SOURCES load.c mutator.c LIBRARIES thaw)
+thaw_fuzzer(inflate)
+thaw_fuzzer(module SOURCES mutator.c ${PROJECT_SOURCE_DIR}/cli/census.c LIBRARIES thaw-link)
+thaw_fuzzer(object SOURCES load.c mutator.c LIBRARIES thaw)
+thaw_fuzzer(profile)
+thaw_fuzzer(protocol SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol.c)
+thaw_fuzzer(quantity)
+thaw_fuzzer(record)
+thaw_fuzzer(words SOURCES ${PROJECT_SOURCE_DIR}/loader/library.c LIBRARIES thaw-command)

@@ -1,0 +1,76 @@
+/* Linked and packed modules, through `thaw inspect` and `thaw pack`. */
+#include "aotc/link/pack.h"
+#include "cli/census.h"
+#include "format/inflate.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <zlib.h>
+
+/* A checksum would turn away nearly every mutation before the parser behind it saw any, so all are made right. */
+
+static void repair_header_and_facts(uint8_t *bytes, size_t size) {
+    struct image image;
+    struct linked_header header;
+    const Elf64_Shdr *section = image_open("input", bytes, size, &image) ? NULL : image_section(&image, MODULE_HEADER);
+    uint8_t *written = section ? image_at(&image, section->sh_addr, sizeof header) : NULL;
+    if (!written)
+        return;
+    memcpy(&header, written, sizeof header);
+    uint8_t *facts = image_at(&image, section->sh_addr + (uint64_t)header.facts.offset, header.facts.size);
+    store32(written + offsetof(struct linked_header, checksum), linked_header_checksum(&header));
+    size_t start = offsetof(struct facts_header, checksum) + sizeof(uint32_t);
+    if (facts && header.facts.size >= start)
+        store32(facts + start - sizeof(uint32_t), (uint32_t)crc32_z(0, facts + start, header.facts.size - start));
+}
+
+static void repair_record(const struct linked_module *module, uint32_t index) {
+    static uint8_t tokens[1 << 16];
+    const struct linked_method *method = &module->methods[index];
+    if (method->record_size < RECORD_CHECKSUM_SIZE)
+        return;
+    uint8_t *record = (uint8_t *)module->store + method->record, *checked = record + RECORD_CHECKSUM_SIZE;
+    size_t size = method->record_size - RECORD_CHECKSUM_SIZE;
+    struct dictionary dictionary = {module->store, module->header.dictionary_size};
+    if (method->packed)
+        size = inflate_raw(checked, size, dictionary, tokens, sizeof tokens);
+    store32(record, record_checksum(index, method->packed ? tokens : checked, size));
+}
+
+static void ignore_progress(uint32_t done, uint32_t count) {
+    assert(done <= count);
+}
+
+static void inspect(const uint8_t *bytes, size_t size) {
+    struct census census;
+    census_take(file_of(bytes, size), &census);
+    census_free(&census);
+}
+
+static void pack(struct linked_module *module) {
+    struct profile keep = {0};
+    for (uint32_t i = 0; i < module->method_count; i += 2)
+        profile_add(&keep, module->methods[i].name);
+    profile_sort(&keep);
+    struct pack_result result;
+    pack_module(module, &(struct pack_options){.keep = &keep, .progress = ignore_progress}, &result);
+    buffer_free(&result.file);
+    profile_free(&keep);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size) {
+    uint8_t *bytes = memcpy(allocate(size), given, size);
+    repair_header_and_facts(bytes, size);
+    struct linked_module module;
+    if (!module_open("input", bytes, size, &module)) {
+        for (uint32_t i = 0; i < module.method_count; i++)
+            repair_record(&module, i);
+        module_close(&module);
+        inspect(bytes, size);
+    }
+    if (!module_open("input", bytes, size, &module)) {
+        pack(&module);
+        module_close(&module);
+    }
+    free(bytes);
+    return 0;
+}

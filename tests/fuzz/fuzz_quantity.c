@@ -1,0 +1,18 @@
+/* Sizes, counts and durations. What is taken for a count must be the number that the C library reads. */
+#include "format/quantity.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    char *text = string_of(bytes, size);
+    uint64_t count, amount;
+    if (!parse_count(text, &count)) {
+        assert(count == strtoull(text, NULL, 10));
+        assert(!parse_size(text, &amount) && amount == count);
+    }
+    if (!parse_size(text, &amount))
+        assert(amount >= strtoull(text, NULL, 10));
+    if (!parse_duration(text, &amount))
+        assert(amount / 1000000 >= strtoull(text, NULL, 10));
+    free(text);
+    return 0;
+}

@@ -5,7 +5,7 @@ import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator, Optional, Sequence
+from typing import Callable, Iterator, Optional, Sequence, Union
 
 from measure import Comparison
 from workshop import Workshop
@@ -33,11 +33,22 @@ class Row:
 
 
 @dataclass
+class Exhibit:
+    """A table or a plot of its own, which follows the group's rows."""
+    markdown: str
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Exhibit:
+    lines = [headings, ["---", *("---:" for _ in headings[1:])], *rows]
+    return Exhibit("\n".join(f"| {' | '.join(line)} |" for line in lines))
+
+
+@dataclass
 class Group:
     name: str
     title: str
     method: str
-    measure: Callable[[Workshop], Iterator[Row]]
+    measure: Callable[[Workshop], Iterator[Union[Row, Exhibit]]]
 
 
 def amount(value: float, unit: str) -> str:
@@ -65,10 +76,11 @@ def paragraphs(text: str) -> list[str]:
     return [textwrap.fill(" ".join(part.split()), 120, break_on_hyphens=False) + "\n" for part in text.split("\n\n")]
 
 
-def section(group: Group, rows: Sequence[Row], workshop: Workshop) -> str:
+def section(group: Group, rows: Sequence[Row], exhibits: Sequence[Exhibit], workshop: Workshop) -> str:
     return "\n".join([f"## {group.title}", "",
                       "| Measure | Thaw | Peer | Ratio | Target |", "| --- | ---: | ---: | ---: | --- |",
-                      *(row.markdown() for row in rows), "", *paragraphs(group.method),
+                      *(row.markdown() for row in rows), "",
+                      *(f"{exhibit.markdown}\n" for exhibit in exhibits), *paragraphs(group.method),
                       f"`bench/run {group.name}` on {machine(workshop)}.", ""])
 
 

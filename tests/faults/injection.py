@@ -1,0 +1,90 @@
+"""Runs a command once for each allocation and each system call that it makes, with that one failing.
+
+Where LLVM has to start for every run, CI tries a part of them. Set FAULTS=all to try them all.
+"""
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+from harness import BUILD, ROOT, Case
+
+HERE = BUILD / "tests/faults"
+SAMPLE = ROOT / "tests/formats/sample.c"
+
+# How each call can really fail. The rest cannot, or like close() and munmap() do their work even so.
+ERRORS = {name: error for error, names in {
+    "ENOMEM": "mmap mremap mprotect madvise execve poll ppoll sendmsg recvmsg sendto recvfrom process_vm_readv",
+    "EMFILE": "open openat memfd_create pipe2 socket socketpair dup2 accept4",
+    "EIO": "read pread64 fstat stat newfstatat statx getdents64 readlink fsync fchmod fchown chmod ftruncate getcwd",
+    "ENOSPC": "write writev pwrite64 rename renameat renameat2 mkdir",
+    "EAGAIN": "clone clone3 vfork connect",
+    "ENOLCK": "flock",
+}.items() for name in names.split()}
+
+
+class FaultCase(Case):
+    def run_with(self, command, env, allocation=0, tracing=()):
+        """Returns how the command ended, how many allocations it made, and how many of those it never freed."""
+        report = self.work / "faults/allocations"
+        report.parent.mkdir(exist_ok=True)
+        report.unlink(missing_ok=True)
+        preload = f"LD_PRELOAD={HERE}/libfailing-malloc.so"
+        start = ["strace", "-o", report.with_name("trace"), "-E", preload, *tracing] if tracing else ["env", preload]
+        done = self.attempt(*start, *command, timeout=120, env={
+            "FAIL_ALLOCATION": allocation, "ALLOCATIONS": report, "MALLOC_PERTURB_": 165, "THAW_CACHE": "off", **env})
+        made, held = map(int, report.read_text().split()) if report.exists() else (0, 0)
+        return done, made, held
+
+    def traced_calls(self):
+        """Each failable call between the marks, as its name and its number among the calls of that name."""
+        seen, is_started = Counter(), False
+        for line in (self.work / "faults/trace").read_text(errors="replace").splitlines():
+            name = line.partition("(")[0]
+            seen[name] += 1
+            is_started |= '"faults start"' in line
+            if '"faults end"' in line:
+                return
+            if is_started and name in ERRORS and not line.startswith("write(2,"):
+                yield name, seen[name], line
+
+    def files(self):
+        return {path.name: path.read_bytes() for path in self.work.iterdir() if path.is_file()}
+
+    def restore(self, files):
+        for name in self.files():
+            if name not in files:
+                (self.work / name).unlink()
+        for name, content in files.items():
+            Path(self.work, name).write_bytes(content)
+
+    def survive_faults(self, *command, env=None, one_in=1, accept=None, may_keep=1):
+        """Each run either does all that the clean one does, or says why not and changes no file. None holds more than
+        `may_keep` allocations beyond the clean one's: a tool keeps its message. `accept` judges files that differ."""
+        env, before = env or {}, self.files()
+        clean, count, clean_held = self.run_with(command, env, tracing=["-q"])
+        self.assertEqual(clean.returncode, 0, clean.stderr)
+        after = self.files()
+        step = 1 if os.environ.get("FAULTS") == "all" else one_in
+        faults = [(f"allocation {number}", number, ()) for number in range(1, count + 1, step)]
+        faults += [(line, 0, ["-e", f"inject={name}:error={ERRORS[name]}:when={number}"])
+                   for name, number, line in self.traced_calls()]
+        refusals = 0
+        for name, allocation, tracing in faults:
+            with self.subTest(fault=name):
+                self.restore(before)
+                done, _, held = self.run_with(command, env, allocation, tracing)
+                self.assertIn(done.returncode, (0, 1), done.stderr)
+                self.assertEqual(done.stdout, clean.stdout)
+                self.assertLessEqual(held, clean_held + may_keep, done.stderr)
+                files = self.files()
+                if done.returncode:
+                    refusals += 1
+                    self.assertRegex(done.stderr, r"error: \S")
+                    self.assertIsNone(re.search("damaged|malformed", done.stderr), done.stderr)
+                    self.assertTrue(files == before, f"{sorted(files)} after {done.stderr}")
+                elif files != after:
+                    self.assertTrue(accept and sorted(files) == sorted(after), f"other files: {sorted(files)}")
+                    accept(done)
+        self.assertGreater(refusals, 0)
+        print(f"{len(faults)} faults, {refusals} refusals")

@@ -75,6 +75,8 @@ static int expand(struct command *command, const char *word, int depth) {
         return fail(THAW_ELIMIT, "%s: response files name each other without end; break the circle", word + 1);
     struct buffer text = {0};
     int status = file_read(word + 1, &text);
+    if (!status && memchr(text.bytes, 0, text.size))
+        status = fail(THAW_EFORMAT, "%s: a response file must be text; save it as UTF-8", word + 1);
     buffer_append(&text, "", 1);
     if (!status && text.failed)
         status = fail_out_of_memory();

@@ -68,8 +68,10 @@ static LLVMTargetMachineRef create_machine(const char *cpu, LLVMCodeGenOptLevel 
     bool native = same_text(cpu, "native");
     char *name = native ? LLVMGetHostCPUName() : NULL, *features = native ? LLVMGetHostCPUFeatures() : NULL;
     LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), TRIPLE, native ? name : cpu, native ? features : "",
-                                level, LLVMRelocPIC, LLVMCodeModelSmall);
+        native && !(name && features)
+            ? NULL
+            : LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), TRIPLE, native ? name : cpu,
+                                      native ? features : "", level, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMDisposeMessage(name);
     LLVMDisposeMessage(features);
     return machine;
@@ -129,7 +131,9 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
     if (severity == LLVMDSNote || (severity == LLVMDSRemark && !job->inlining))
         return;
     char *text = LLVMGetDiagInfoDescription(diagnostic);
-    if (severity == LLVMDSRemark)
+    if (!text)
+        job->out_of_memory = true;
+    else if (severity == LLVMDSRemark)
         inlining_note_remark(job, text);
     else if (severity == LLVMDSWarning && job->options->warnings && !job->is_assembling)
         buffer_printf(job->options->warnings, "%s: warning: %.*s\n", job->name, trimmed_length(text), text);

@@ -63,9 +63,8 @@ int list_methods(struct job *job) {
     FOR_EACH_FUNCTION (function, job->module) {
         if (!is_emitted(function))
             continue;
-        if (method_count(job) >> UNIT_INDEX_BITS)
-            return fail(THAW_ELIMIT, "%s: has over %u functions, the most for one object; split it", job->name,
-                        1u << UNIT_INDEX_BITS);
+        if (method_count(job) == METHOD_COUNT_LIMIT)
+            return fail_too_many_methods(job->name);
         /* Debuggers and profilers need a symbol. */
         if (LLVMGetLinkage(function) == LLVMPrivateLinkage)
             LLVMSetLinkage(function, LLVMInternalLinkage);

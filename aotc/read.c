@@ -46,6 +46,8 @@ static int parse_text(struct job *job, const struct compile_input *input, LLVMMo
     char *message = NULL;
     if (!LLVMParseIRInContext(job->context, copy, module, &message)) /* takes the copy */
         return 0;
+    if (!message)
+        return fail_out_of_memory();
     /* The message is `file:line:column: error: cause`, then the line itself. */
     int headline = (int)strcspn(message, "\n");
     set_failure("%.*s; fix the IR, which LLVM %d must be able to read%.*s", headline, message, LLVM_VERSION_MAJOR,
@@ -60,6 +62,8 @@ static int set_target(struct job *job, const char *name, LLVMModuleRef module) {
         return fail(THAW_EUNSUPPORTED, "%s: is for %s, and Thaw runs on x86-64 Linux only; compile it for that", name,
                     triple);
     char *own = LLVMGetTargetMachineTriple(job->machine);
+    if (!own)
+        return fail_out_of_memory();
     LLVMSetTarget(module, own);
     LLVMDisposeMessage(own);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(job->machine);
@@ -78,8 +82,9 @@ static int verify(const char *name, LLVMModuleRef module) {
     char *message = NULL;
     int status = 0;
     if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
-        status = fail(THAW_ECOMPILE, "%s: the IR is not valid; fix what generates it: %.*s", name,
-                      trimmed_length(message), message);
+        status = !message ? fail_out_of_memory()
+                          : fail(THAW_ECOMPILE, "%s: the IR is not valid; fix what generates it: %.*s", name,
+                                 trimmed_length(message), message);
     LLVMDisposeMessage(message);
     return status;
 }

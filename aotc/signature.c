@@ -15,7 +15,8 @@ static const char *signature_of(struct job *job, LLVMValueRef function) {
     if (LLVMGetFunctionCallConv(function) != LLVMCCallConv)
         snprintf(convention, sizeof convention, "cc%u ", LLVMGetFunctionCallConv(function));
     char *type = LLVMPrintTypeToString(LLVMGlobalGetValueType(function));
-    const char *signature = job_keep(job, convention, type, strlen(type));
+    job->out_of_memory |= !type;
+    const char *signature = type ? job_keep(job, convention, type, strlen(type)) : "";
     LLVMDisposeMessage(type);
     return signature;
 }
@@ -35,7 +36,7 @@ static void copy_attributes(LLVMValueRef from, LLVMValueRef to, LLVMAttributeInd
  * The C API cannot read every attribute, `range` for one, but it can print them. Printing costs as much as the module
  * is large, so the attributes are put on a declaration in an empty one.
  */
-static uint64_t assumed_hash(LLVMModuleRef scratch, LLVMValueRef function, struct buffer *room) {
+static uint64_t assumed_hash(struct job *job, LLVMModuleRef scratch, LLVMValueRef function, struct buffer *room) {
     LLVMValueRef declaration = LLVMAddFunction(scratch, "f", LLVMGlobalGetValueType(function));
     for (size_t i = 0; i < COUNT_OF(promises); i++) {
         LLVMAttributeRef promise =
@@ -51,7 +52,8 @@ static uint64_t assumed_hash(LLVMModuleRef scratch, LLVMValueRef function, struc
         hash = hash_word(hash, LLVMGetFirstUse(LLVMGetParam(function, i)) || is_replaceable(function));
     }
     char *text = LLVMPrintValueToString(declaration);
-    hash = hash_bytes(hash, text, strlen(text));
+    job->out_of_memory |= !text;
+    hash = text ? hash_bytes(hash, text, strlen(text)) : 0;
     LLVMDisposeMessage(text);
     LLVMDeleteFunction(declaration);
     return hash;
@@ -63,7 +65,7 @@ int describe_signatures(struct job *job) {
     for (uint32_t i = 0; i < method_count(job); i++) {
         struct method *method = method_at(job, i);
         method->record.signature = signature_of(job, method->function);
-        method->record.assumed_hash = assumed_hash(scratch, method->function, &room);
+        method->record.assumed_hash = assumed_hash(job, scratch, method->function, &room);
     }
     job->out_of_memory |= room.failed;
     buffer_free(&room);

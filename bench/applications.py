@@ -136,7 +136,8 @@ def sqlite(workshop: Workshop) -> Application:
 
 def cppcheck(workshop: Workshop) -> Application:
     root = script("corpus", "cppcheck")
-    folders = [root / name for name in ("lib", "cli", "externals/simplecpp", "externals/tinyxml2", "externals/picojson")]
+    folders = [root / "lib", root / "cli",
+               *(root / "externals" / name for name in ("simplecpp", "tinyxml2", "picojson"))]
     flags = ["-O2", "-DNDEBUG", "-std=c++11", "-w", *(f"-I{folder}" for folder in folders)]
     application = from_objects(workshop, "Cppcheck", [path for folder in folders for path in folder.glob("*.cpp")],
                                flags, ["-lstdc++", "-lm"],

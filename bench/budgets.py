@@ -79,8 +79,8 @@ def measure(workshop: Workshop) -> Iterator[Union[Row, Exhibit]]:
 GROUP = Group("budgets", "Time, memory and latency against the budget", f"""
     The programs and workloads of the section above, packed with no profile. A budget is a share of the code that the
     workload pages in with none, whose size the legend gives. Time is CPU time over {ROUNDS} rounds, and memory is the
-    whole process's RSS at exit. Where resident code stays above the diagonal, the working set did not fit, and the pager
-    backed off.
+    whole process's RSS at exit. Where resident code stays above the diagonal, the working set did not fit, and the
+    pager backed off.
 
     Latency is the round trip of {len(applications.redis_requests(LATENCY_ROUNDS)):,} commands, sent one at a time over
     a Unix socket from Python, the first call of each included; the median of {ROUNDS} runs.

@@ -3,6 +3,7 @@
 #include "format/error.h"
 
 #include <ar.h>
+#include <errno.h>
 #include <libelf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,9 +18,16 @@ static int damaged(const struct archive *archive) {
     return fail(THAW_EFORMAT, "%s: the archive is cut short or damaged; make it again", archive->file);
 }
 
+/* libelf's own error codes are private, so errno, cleared before the call, must tell the two apart. */
+static int libelf_failure(const struct archive *archive) {
+    return errno == ENOMEM ? fail_out_of_memory() : damaged(archive);
+}
+
 static int read_index(struct archive *archive) {
     size_t count = 0;
     const Elf_Arsym *symbols = elf_getarsym(archive->elf, &count);
+    if (!symbols && errno == ENOMEM)
+        return fail_out_of_memory();
     if (!symbols && archive->size > SARMAG)
         return fail(THAW_EFORMAT, "%s: the archive has no usable index; run ranlib on it", archive->file);
     for (size_t i = 0; symbols && i < count && symbols[i].as_name; i++) {
@@ -37,8 +45,9 @@ int archive_open(const char *file, const void *bytes, size_t size, struct archiv
     if (!memcmp(bytes, THIN_MAGIC, SARMAG))
         return fail(THAW_EUNSUPPORTED, "%s: a thin archive; name its objects, or make it without ar's T flag", file);
     elf_version(EV_CURRENT);
+    errno = 0;
     struct archive archive = {.file = file, .bytes = bytes, .size = size, .elf = elf_memory((char *)bytes, size)};
-    int status = archive.elf ? read_index(&archive) : damaged(&archive);
+    int status = archive.elf ? read_index(&archive) : libelf_failure(&archive);
     if (status)
         archive_close(&archive);
     else
@@ -59,11 +68,12 @@ int archive_take(struct archive *archive, const char *symbol, struct archive_mem
     if (offset == NAME_ABSENT || archive->taken[offset / sizeof(struct ar_hdr)])
         return 0;
     archive->taken[offset / sizeof(struct ar_hdr)] = true;
+    errno = 0;
     Elf *member = elf_rand(archive->elf, offset) == offset ? elf_begin(-1, ELF_C_READ_MMAP, archive->elf) : NULL;
     const Elf_Arhdr *header = member ? elf_getarhdr(member) : NULL;
     size_t start = offset + sizeof(struct ar_hdr);
     if (header && start <= archive->size && (uint64_t)header->ar_size <= archive->size - start)
         *out = (struct archive_member){header->ar_name, archive->bytes + start, (size_t)header->ar_size};
     elf_end(member);
-    return out->bytes ? 0 : damaged(archive);
+    return out->bytes ? 0 : libelf_failure(archive);
 }

@@ -105,22 +105,24 @@ static int by_worth(const void *left, const void *right) {
     return (a->start > b->start) - (a->start < b->start);
 }
 
-size_t dictionary_train(struct samples samples, uint8_t *out, size_t capacity) {
-    size_t total = 0, stretches = capacity / SEGMENT_SIZE, count = 0;
+bool dictionary_train(struct samples samples, uint8_t *out, size_t *size) {
+    size_t total = 0, stretches = *size / SEGMENT_SIZE, count = 0;
+    *size = 0;
     for (size_t i = 0; i < samples.count; i++)
         total += samples.sizes[i];
     size_t wanted = total < TRAINING_SIZE_LIMIT ? total : TRAINING_SIZE_LIMIT;
     if (stretches > wanted / SEGMENT_SIZE)
         stretches = wanted / SEGMENT_SIZE;
     if (!stretches)
-        return 0;
+        return true;
 
     struct trainer trainer = {.text = calloc(wanted + sizeof(uint64_t), 1), .bucket_bits = 8};
     while (trainer.bucket_bits < BUCKET_BITS_LIMIT && (size_t)1 << trainer.bucket_bits < 4 * wanted)
         trainer.bucket_bits++;
     trainer.buckets = calloc((size_t)1 << trainer.bucket_bits, sizeof *trainer.buckets);
     struct segment *segments = malloc(stretches * sizeof *segments);
-    if (trainer.text && trainer.buckets && segments) {
+    bool has_memory = trainer.text && trainer.buckets && segments;
+    if (has_memory) {
         count_grams(&trainer, samples, total, wanted);
         count = choose_segments(&trainer, segments, stretches);
         qsort(segments, count, sizeof *segments, by_worth);
@@ -130,5 +132,6 @@ size_t dictionary_train(struct samples samples, uint8_t *out, size_t capacity) {
     free(segments);
     free(trainer.buckets);
     free(trainer.text);
-    return count * SEGMENT_SIZE;
+    *size = count * SEGMENT_SIZE;
+    return has_memory;
 }

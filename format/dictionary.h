@@ -14,8 +14,8 @@ struct samples {
 /* The size at which a dictionary for this many token bytes saves the most, itself counted. 0 if none would pay. */
 size_t dictionary_size_for(size_t token_size);
 
-/* Returns the size of the dictionary, which the same samples always make the same. It is 0 if they have nothing in
- * common or memory ran out: records do without. */
-size_t dictionary_train(struct samples samples, uint8_t *out, size_t capacity);
+/* `*size` is the room at `out`, and becomes the size of the dictionary, which the same samples always make the same. It
+ * is 0 if they have nothing in common: records do without. False if memory ran out. */
+bool dictionary_train(struct samples samples, uint8_t *out, size_t *size);
 
 #endif

@@ -1,6 +1,7 @@
 #include "format/facts.h"
 
 #include "format/error.h"
+#include "format/limits.h"
 #include "format/name_map.h"
 #include "format/unit.h"
 
@@ -9,7 +10,9 @@
 #include <zlib.h>
 
 /* Deflate cannot do better than this, so a false size cannot ask for much more memory than the file has. */
-enum { BEST_DEFLATE_RATIO = 1032, FACTS_SIZE_LIMIT = 1 << 30 };
+enum { BEST_DEFLATE_RATIO = 1032 };
+
+#define TOO_LARGE "the description of its methods takes more than 1 GiB; split it"
 
 static uint32_t checksum_of(const uint8_t *facts, size_t size) {
     size_t skipped = offsetof(struct facts_header, method_count);
@@ -66,7 +69,7 @@ int facts_write(const struct method_fact *methods, uint32_t count, const struct 
     if (out->failed)
         return fail_out_of_memory();
     if (out->size - start > FACTS_SIZE_LIMIT || sections.units_size + sections.places_size > FACTS_SIZE_LIMIT)
-        return fail(THAW_ELIMIT, "the description of its methods takes more than 1 GiB; split it");
+        return fail(THAW_ELIMIT, TOO_LARGE);
     struct facts_header header = {.version = FACTS_VERSION,
                                   .method_count = count,
                                   .strings_size = (uint32_t)strings_size,
@@ -82,7 +85,9 @@ static int damaged(const char *file) {
 }
 
 static int inflate_sections(const char *file, struct reader stream, size_t size, struct buffer *storage) {
-    if (stream.failed || size > FACTS_SIZE_LIMIT || size / BEST_DEFLATE_RATIO > reader_left(&stream))
+    if (size > FACTS_SIZE_LIMIT)
+        return fail(THAW_ELIMIT, "%s: " TOO_LARGE, file);
+    if (stream.failed || size / BEST_DEFLATE_RATIO > reader_left(&stream))
         return damaged(file);
     uLongf inflated = size;
     uint8_t *room = buffer_extend(storage, size);

@@ -1,6 +1,7 @@
 #include "format/file.h"
 
 #include "format/error.h"
+#include "format/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,8 +6,6 @@
 
 #include <sys/types.h>
 
-#define FILE_SIZE_LIMIT ((size_t)4 << 30)
-
 /* Appends the file to `out`. Pipes work too. */
 int file_read(const char *path, struct buffer *out);
 

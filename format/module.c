@@ -31,6 +31,8 @@ static int read_header(struct linked_module *module) {
     module->header_address = section->sh_addr;
     module->anchor = module_address(module, header->table);
     module->method_count = header->table.size / sizeof(struct entry);
+    if (module->method_count > METHOD_COUNT_LIMIT)
+        return fail_too_many_methods(image->file);
     module->table = extent_bytes(module, header->table);
     module->store = extent_bytes(module, header->store);
     module->facts = extent_bytes(module, header->facts);

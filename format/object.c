@@ -2,6 +2,7 @@
 
 #include "format/error.h"
 
+#include <errno.h>
 #include <gelf.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -234,8 +235,9 @@ int object_open(const char *file, const void *bytes, size_t size, struct object 
     struct object object = {.file = file};
     struct opening opening = {.object = &object, .bytes = bytes, .size = size};
     int status = check_header(&opening);
+    errno = 0;
     if (!status && !(opening.elf = elf_memory((char *)bytes, size)))
-        status = object_damaged(&object, elf_errmsg(-1));
+        status = errno == ENOMEM ? fail_out_of_memory() : object_damaged(&object, elf_errmsg(-1));
     if (!status)
         status = read_sections(&opening);
     if (!status)

@@ -5,6 +5,7 @@
 #ifndef THAW_FORMAT_OBJECT_H
 #define THAW_FORMAT_OBJECT_H
 
+#include "format/limits.h"
 #include "format/unit.h"
 
 #include <elf.h>
@@ -12,9 +13,6 @@
 /* Symbols that lie in no section. These numbers are above any real section's. */
 #define OBJECT_ABSOLUTE UINT32_MAX
 #define OBJECT_COMMON (UINT32_MAX - 1)
-
-/* Code reaches no farther, so neither a section nor a common symbol may be larger. */
-#define OBJECT_SECTION_LIMIT ((uint64_t)1 << 31)
 
 struct object_section {
     const char *name;

@@ -1,5 +1,7 @@
 #include "format/profile.h"
 
+#include "format/limits.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,11 +14,9 @@
 #define HEADER "# thaw profile "
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { PROFILE_SIZE_LIMIT = 1 << 30 };
-
 static const char no_memory[] = "out of memory";
 static const char foreign[] = "not a profile: its first line is not \"" HEADER "1\"; record one with THAW_PROFILE";
-static const char too_large[] = "larger than 1 GiB, the most that a profile can be; record a new one";
+static const char too_large[] = PROFILE_TOO_LARGE;
 
 /* ---- Names ---- */
 
@@ -86,7 +86,7 @@ static const char *line_from(const struct profile *profile, const char *text) {
     return low < profile_count(profile) ? line_at(profile, low) : "";
 }
 
-bool profile_has(const struct profile *profile, struct method_name method) {
+bool profile_has(struct profile *profile, struct method_name method) {
     struct buffer wanted = {0};
     append_line(&wanted, method);
     char *line = (char *)wanted.bytes;
@@ -98,6 +98,7 @@ bool profile_has(const struct profile *profile, struct method_name method) {
         const char *nearest = line_from(profile, line);
         found = !strncmp(nearest, line, name_size) && nearest[name_size] == (local ? 0 : '\t');
     }
+    profile->text.failed |= wanted.failed;
     buffer_free(&wanted);
     return found;
 }

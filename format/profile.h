@@ -12,6 +12,8 @@
 
 enum { PROFILE_VERSION = 1 };
 
+#define PROFILE_TOO_LARGE "larger than 1 GiB, the most that a profile can be; record a new one"
+
 /* Starts as {0}. */
 struct profile {
     struct buffer text;  /* the lines, each ended by a NUL */
@@ -31,8 +33,9 @@ const char *profile_merge_into(struct profile *profile, const char *path);
 /* Sorts the names and drops repeats, as profile_has() needs. */
 const char *profile_sort(struct profile *profile);
 
-/* A line with no source stands for every method of that name, and a method with none answers to every such line. */
-bool profile_has(const struct profile *profile, struct method_name method);
+/* A line with no source stands for every method of that name, and a method with none answers to every such line.
+ * Running out of memory sets `text.failed`. */
+bool profile_has(struct profile *profile, struct method_name method);
 
 size_t profile_count(const struct profile *profile);
 void profile_free(struct profile *profile);

@@ -21,10 +21,18 @@ static bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
+/* No-break spaces too, which come with a size that is copied from a page. */
 static const char *skip_spaces(const char *text) {
-    while (is_space(*text))
-        text++;
-    return text;
+    for (;;) {
+        if (is_space(*text))
+            text++;
+        else if (text[0] == '\xc2' && text[1] == '\xa0')
+            text += 2;
+        else if (text[0] == '\xe2' && text[1] == '\x80' && text[2] == '\xaf')
+            text += 3;
+        else
+            return text;
+    }
 }
 
 /* Whether all that is left of `text` is one of the spellings, in any case. */

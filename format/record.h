@@ -11,8 +11,9 @@
 #define THAW_FORMAT_RECORD_H
 
 #include "format/bytes.h"
+#include "format/limits.h"
 
-enum { BODY_SIZE_LIMIT = 16 << 20, BODY_ALIGN_LOG2_LIMIT = 12, DICTIONARY_SIZE_LIMIT = 32 << 10 };
+enum { DICTIONARY_SIZE_LIMIT = 32 << 10 };
 
 struct body_shape {
     uint32_t code_size;   /* with switch tables */

@@ -12,6 +12,8 @@
 
 enum { SITE_TO_LABELS = 0x80, KNOWN_FLAGS = UNIT_LOCAL | UNIT_REPLACEABLE | UNIT_THREAD_LOCAL | UNIT_CONSTANT };
 
+_Static_assert(METHOD_COUNT_LIMIT <= 1 << UNIT_INDEX_BITS, "every method has a key");
+
 /* Strings are stored once, since an inline function's long name recurs in many lists. */
 struct writer {
     struct buffer strings, fields;
@@ -189,10 +191,9 @@ static int read_unit(const char *file, struct reader *section, struct unit *unit
     parser.fields = reader_over(fields, fields_size);
     if (!read_fields(&parser, unit))
         return fail_out_of_memory();
-    if (parser.fields.failed || reader_left(&parser.fields) || parser.sites_left || parser.inlined_left ||
-        unit->method_count > UINT32_C(1) << UNIT_INDEX_BITS)
+    if (parser.fields.failed || reader_left(&parser.fields) || parser.sites_left || parser.inlined_left)
         return damaged(file);
-    return 0;
+    return unit->method_count > METHOD_COUNT_LIMIT ? fail_too_many_methods(file) : 0;
 }
 
 static int compare_ids(const void *left, const void *right) {

@@ -138,7 +138,8 @@ static bool print_ir(const struct compile_input *input, struct buffer *text) {
     bool is_sound = !LLVMParseBitcodeInContext2(context, bytes, &module);
     if (is_sound) {
         char *printed = LLVMPrintModuleToString(module);
-        buffer_append(text, printed, strlen(printed));
+        text->failed |= !printed;
+        buffer_append(text, printed, printed ? strlen(printed) : 0);
         LLVMDisposeMessage(printed);
     }
     LLVMDisposeMemoryBuffer(bytes);

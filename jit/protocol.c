@@ -56,6 +56,19 @@ int message_send(int socket, struct message_header header, const void *text, con
     return is_too_large(&header) ? EMSGSIZE : transfer(socket, true, parts, COUNT_OF(parts), deadline);
 }
 
+/* In steps, so that a header alone cannot ask for much memory. */
+static int receive_part(int socket, uint64_t size, struct buffer *out, uint64_t deadline) {
+    enum { STEP = 1 << 20 };
+    int error;
+    do {
+        size_t step = size < STEP ? size : STEP;
+        struct iovec part = {buffer_extend(out, step), step};
+        error = out->failed ? ENOMEM : transfer(socket, false, &part, 1, deadline);
+        size -= step;
+    } while (size && !error);
+    return error;
+}
+
 int message_receive(int socket, struct message_header *header, struct buffer *text, struct buffer *payload,
                     uint64_t deadline) {
     int error = transfer(socket, false, &(struct iovec){header, sizeof *header}, 1, deadline);
@@ -65,7 +78,6 @@ int message_receive(int socket, struct message_header *header, struct buffer *te
         return EPROTO;
     if (is_too_large(header))
         return EMSGSIZE;
-    struct iovec parts[] = {{buffer_extend(text, header->text_size), header->text_size},
-                            {buffer_extend(payload, header->payload_size), header->payload_size}};
-    return text->failed || payload->failed ? ENOMEM : transfer(socket, false, parts, COUNT_OF(parts), deadline);
+    error = receive_part(socket, header->text_size, text, deadline);
+    return error ? error : receive_part(socket, header->payload_size, payload, deadline);
 }

@@ -147,9 +147,8 @@ static void train_dictionary(const struct link *link) {
     size_t capacity = tokens.failed || sizes.failed ? 0 : dictionary_size_for(tokens.size);
     if (capacity && buffer_extend(&dictionary, capacity)) {
         struct samples samples = {tokens.bytes, BUFFER_ITEMS(&sizes, uint32_t), link->method_count};
-        size_t size = dictionary_train(samples, dictionary.bytes, capacity);
-        if (size)
-            pager_set_dictionary(link->piece->pager, (struct dictionary){dictionary.bytes, size});
+        if (dictionary_train(samples, dictionary.bytes, &capacity) && capacity)
+            pager_set_dictionary(link->piece->pager, (struct dictionary){dictionary.bytes, capacity});
     }
     buffer_free(&tokens);
     buffer_free(&sizes);

@@ -73,7 +73,8 @@ static int add_compiled(struct gathering *gathering, const struct load_source *s
     if (!is_bitcode(source) && job.source.size && !text[job.source.size - 1])
         job.source.size--;
     if (!is_bitcode(source) && memchr(text, 0, job.source.size))
-        return fail(THAW_EFORMAT, "%s: not an object, bitcode, IR text or source; make an object with 'thaw compile'",
+        return fail(THAW_EFORMAT,
+                    "%s: not an object, bitcode, or IR or source in UTF-8; make an object with 'thaw compile'",
                     source->name);
     struct buffer object = {0};
     int status = gathering->hooks->filter ? filter(gathering, &job) : 0;

@@ -116,7 +116,24 @@ static int place_sorted(struct link *link) {
     return status;
 }
 
+/* A draft is written out whole, so a small file must not be able to ask for a large one. */
+static int check_draft(const struct section *section) {
+    const struct object_section *source = section->source;
+    const struct object *object = &section->input->object;
+    if (section->role == ROLE_FRAMES || !is_draft(area_of_role[section->role]))
+        return 0;
+    if (source->alignment > CODE_ALIGNMENT_LIMIT)
+        return fail(THAW_ELIMIT, "%s: %s is aligned to more than %d MiB, the most for code and constants; ask for less",
+                    object->file, source->name, CODE_ALIGNMENT_LIMIT >> 20);
+    return source->bytes ? 0 : object_damaged(object, "a section of code or constants has no contents");
+}
+
 int lay_out(struct link *link) {
+    FOR_EACH (struct section *, each, &link->sections) {
+        int status = check_draft(*each);
+        if (status)
+            return status;
+    }
     for (size_t i = 0; i < AREA_COUNT; i++)
         link->areas[i].alignment = 1;
     for (enum role role = ROLE_ENTRIES; role < ROLE_NAMED_CODE; role++) {
@@ -128,7 +145,7 @@ int lay_out(struct link *link) {
         else if (role == ROLE_TLS_DATA)
             link->tls_initial_size = link->areas[AREA_TLS].size;
     }
-    return place_sorted(link);
+    return link->method_count > METHOD_COUNT_LIMIT ? fail_too_many_methods(link_name(link)) : place_sorted(link);
 }
 
 const struct named_span *find_named_span(const struct link *link, const char *name) {

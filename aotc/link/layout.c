@@ -8,7 +8,7 @@
 /* Address space before the zone, for the code and data that join a module while it runs. */
 enum { JOINING_SIZE = 8 << 20 };
 
-enum { INT3 = 0xcc, STORE_SIZE_LIMIT = 1 << 30 };
+enum { INT3 = 0xcc };
 
 struct writer {
     const struct image *image;

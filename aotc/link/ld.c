@@ -107,13 +107,17 @@ static void keep_inheriting_run_path(const struct image *image, const char *supp
     }
 }
 
+/* A build that failed must not look up to date. */
+static int withdraw_output(const char *path) {
+    unlink(path);
+    return report();
+}
+
 static int replace_output(const char *path, const struct buffer *module) {
     struct stat status;
     if (!file_write(path, stat(path, &status) ? 0777 : status.st_mode & 0777, module->bytes, module->size))
         return EXIT_SUCCESS;
-    /* A build that failed must not look up to date. */
-    unlink(path);
-    return report();
+    return withdraw_output(path);
 }
 
 static int finish_module(const struct link_arguments *arguments, const char *support, struct buffer *cause) {
@@ -131,6 +135,9 @@ static int finish_module(const struct link_arguments *arguments, const char *sup
     if (status)
         buffer_printf(cause, "%s", last_failure());
     int result = !status && module.size ? replace_output(arguments->output, &module) : NOT_MANAGED;
+    /* What a link makes must not depend on the state of the machine. */
+    if (status == THAW_ENOMEM || status == THAW_EIO)
+        result = withdraw_output(arguments->output);
     buffer_free(&file);
     buffer_free(&module);
     return result;

@@ -123,7 +123,7 @@ static int by_old_address(const void *left, const void *right) {
 }
 
 /* Methods that the linker folded share a body and its FDE, so they are kept together or not at all. */
-static void place_shared_body(struct packer *packer, struct body **sharers, size_t count, const struct profile *keep) {
+static void place_shared_body(struct packer *packer, struct body **sharers, size_t count, struct profile *keep) {
     bool kept = false;
     uint64_t alignment = 1;
     for (size_t i = 0; i < count; i++) {
@@ -149,7 +149,7 @@ static void place_shared_body(struct packer *packer, struct body **sharers, size
 }
 
 /* Kept bodies stay in the linker's order, in which callers and callees tend to be neighbours. */
-static int place_bodies(struct packer *packer, const struct profile *keep) {
+static int place_bodies(struct packer *packer, struct profile *keep) {
     size_t count = packer->module->method_count;
     struct body **sorted = packer->sorted;
     qsort(sorted, count, sizeof(struct body *), by_original);
@@ -164,7 +164,7 @@ static int place_bodies(struct packer *packer, const struct profile *keep) {
             end++;
         place_shared_body(packer, &sorted[first], end - first, keep);
     }
-    return packer->kept.failed || packer->unwind.rows.failed ? fail_out_of_memory() : 0;
+    return keep->text.failed || packer->kept.failed || packer->unwind.rows.failed ? fail_out_of_memory() : 0;
 }
 
 /* The last body that starts at or before the address. They are sorted by their old addresses. */
@@ -216,7 +216,8 @@ static int train_dictionary(struct packer *packer) {
     uint8_t *room = buffer_extend(&packer->store, capacity);
     bool failed = !room || cold.failed || sizes.failed;
     struct samples samples = {cold.bytes, BUFFER_ITEMS(&sizes, uint32_t), BUFFER_COUNT(&sizes, uint32_t)};
-    packer->store.size = packer->dictionary_size = failed ? 0 : (uint32_t)dictionary_train(samples, room, capacity);
+    failed = failed || !dictionary_train(samples, room, &capacity);
+    packer->store.size = packer->dictionary_size = failed ? 0 : (uint32_t)capacity;
     buffer_free(&cold);
     buffer_free(&sizes);
     return failed ? fail_out_of_memory() : 0;

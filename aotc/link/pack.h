@@ -6,7 +6,7 @@
 #include "format/profile.h"
 
 struct pack_options {
-    const struct profile *keep; /* sorted */
+    struct profile *keep; /* sorted */
     void (*progress)(uint32_t methods_done, uint32_t method_count);
 };
 

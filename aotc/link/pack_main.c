@@ -49,6 +49,9 @@ static void show_progress(uint32_t done, uint32_t count) {
 
 static int read_profile(const char *path, struct profile *profile) {
     struct buffer text = {0};
+    struct stat file;
+    if (!stat(path, &file) && file.st_size > PROFILE_SIZE_LIMIT)
+        return fail(THAW_ELIMIT, "%s: " PROFILE_TOO_LARGE, path);
     int status = file_read(path, &text);
     const char *problem = status ? NULL : profile_parse(profile, text.bytes, text.size);
     if (!status && !problem)
@@ -96,7 +99,7 @@ static void summarise(const struct request *request, uint32_t method_count, cons
                 (double)result->store_size / 1024, result->kept_count, (double)result->kept_size / 1024);
 }
 
-static int pack(const struct request *request) {
+static int pack(struct request *request) {
     struct buffer file = {0};
     struct linked_module module = {0};
     struct pack_result result = {0};

@@ -69,6 +69,8 @@ static int read_image(struct step *step) {
     step->bodies = loaded_bytes(step, step->parts.bodies);
     if (!step->table || !step->stubs || !step->bodies || step->parts.table->sh_size % sizeof(struct entry))
         return unexpected(step, "its table is not made of entries");
+    if (SECTION_COUNT(step->parts.table, struct entry) > METHOD_COUNT_LIMIT)
+        return fail_too_many_methods(step->image->file);
     step->anchor = step->parts.table->sh_addr;
     step->method_count = (uint32_t)SECTION_COUNT(step->parts.table, struct entry);
     step->stub_addresses = calloc(step->method_count, sizeof *step->stub_addresses);

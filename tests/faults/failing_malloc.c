@@ -20,7 +20,7 @@ void __libc_free(void *memory);
 static long allocation_count, doomed;
 static void *held[1 << 14];
 static size_t held_count;
-static bool is_started;
+static bool is_started, is_closing;
 static char report[4096];
 
 /* Shows in a trace of system calls. */
@@ -62,7 +62,7 @@ static bool counts(void *caller) {
 }
 
 static bool fails(void *caller) {
-    if (!counts(caller) || ++allocation_count != doomed)
+    if (is_closing || !counts(caller) || ++allocation_count != doomed)
         return false;
     errno = ENOMEM;
     return true;
@@ -83,6 +83,14 @@ static void let_go(const void *memory) {
             return;
         }
     }
+}
+
+/* glibc leaves a library half closed if an allocation fails here, which its caller cannot mend. */
+int dlclose(void *handle) {
+    is_closing = true;
+    int result = ((int (*)(void *))dlsym(RTLD_NEXT, "dlclose"))(handle);
+    is_closing = false;
+    return result;
 }
 
 #define CALLER __builtin_return_address(0)

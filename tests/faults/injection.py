@@ -1,11 +1,10 @@
 """Runs a command once for each allocation and each system call that it makes, with that one failing.
 
-Where LLVM has to start for every run, CI tries a part of them. Set FAULTS=all to try them all.
+Where LLVM or a linker has to start for every run, CI tries a part of them. Set FAULTS=all to try them all.
 """
 import os
 import re
 from collections import Counter
-from pathlib import Path
 
 from harness import BUILD, ROOT, Case
 
@@ -56,11 +55,11 @@ class FaultCase(Case):
             if name not in files:
                 (self.work / name).unlink()
         for name, content in files.items():
-            Path(self.work, name).write_bytes(content)
+            (self.work / name).write_bytes(content)
 
-    def survive_faults(self, *command, env=None, one_in=1, accept=None, may_keep=1):
+    def survive_faults(self, *command, env=None, one_in=1, may_keep=1):
         """Each run either does all that the clean one does, or says why not and changes no file. None holds more than
-        `may_keep` allocations beyond the clean one's: a tool keeps its message. `accept` judges files that differ."""
+        `may_keep` allocations beyond the clean one's: a tool keeps its message."""
         env, before = env or {}, self.files()
         clean, count, clean_held = self.run_with(command, env, tracing=["-q"])
         self.assertEqual(clean.returncode, 0, clean.stderr)
@@ -83,8 +82,7 @@ class FaultCase(Case):
                     self.assertRegex(done.stderr, r"error: \S")
                     self.assertIsNone(re.search("damaged|malformed", done.stderr), done.stderr)
                     self.assertTrue(files == before, f"{sorted(files)} after {done.stderr}")
-                elif files != after:
-                    self.assertTrue(accept and sorted(files) == sorted(after), f"other files: {sorted(files)}")
-                    accept(done)
+                else:
+                    self.assertTrue(files == after, f"{sorted(files)} after {done.stderr}")
         self.assertGreater(refusals, 0)
         print(f"{len(faults)} faults, {refusals} refusals")

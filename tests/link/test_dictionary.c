@@ -23,6 +23,11 @@ static struct samples noise(void) {
     return (struct samples){bytes[0], sizes, SAMPLE_COUNT};
 }
 
+static size_t train(struct samples samples, uint8_t *out, size_t size) {
+    assert_true(dictionary_train(samples, out, &size));
+    return size;
+}
+
 static void keeps_what_bodies_share_once(void **state) {
     (void)state;
     static const char shared[] = "a prologue that many share";
@@ -30,11 +35,11 @@ static void keeps_what_bodies_share_once(void **state) {
     for (size_t i = 0; i < SAMPLE_COUNT; i++)
         memcpy(&bytes[i][i], shared, sizeof shared);
     uint8_t first[CAPACITY], second[CAPACITY];
-    size_t size = dictionary_train(samples, first, CAPACITY);
+    size_t size = train(samples, first, CAPACITY);
     const uint8_t *found = memmem(first, size, shared, sizeof shared);
     assert_non_null(found);
     assert_null(memmem(found + 1, size - (size_t)(found + 1 - first), shared, sizeof shared));
-    assert_int_equal(dictionary_train(samples, second, CAPACITY), size);
+    assert_int_equal(train(samples, second, CAPACITY), size);
     assert_memory_equal(first, second, size);
 }
 
@@ -42,11 +47,11 @@ static void gives_nothing_for_too_little(void **state) {
     (void)state;
     uint8_t out[CAPACITY];
     struct samples samples = noise();
-    assert_int_equal(dictionary_train(samples, out, 3), 0);
+    assert_int_equal(train(samples, out, 3), 0);
     samples.count = 1;
-    assert_int_equal(dictionary_train(samples, out, CAPACITY), 0);
+    assert_int_equal(train(samples, out, CAPACITY), 0);
     samples.count = 0;
-    assert_int_equal(dictionary_train(samples, out, CAPACITY), 0);
+    assert_int_equal(train(samples, out, CAPACITY), 0);
     assert_int_equal(dictionary_size_for(100), 0);
 }
 

@@ -16,7 +16,7 @@ static const char *parse(struct profile *profile, const char *text) {
     return problem ? problem : profile_sort(profile);
 }
 
-static bool has(const struct profile *profile, const char *name, const char *source) {
+static bool has(struct profile *profile, const char *name, const char *source) {
     return profile_has(profile, (struct method_name){name, source});
 }
 

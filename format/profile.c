@@ -115,6 +115,13 @@ static bool skip(struct reader *reader, const char *prefix) {
     return reader_left(reader) >= size && !memcmp(reader->at, prefix, size) && read_bytes(reader, size);
 }
 
+static struct reader next_line(struct reader *text) {
+    const uint8_t *start = text->at;
+    for (uint8_t byte = 0; reader_left(text) && byte != '\n' && byte != '\r';)
+        byte = read8(text);
+    return reader_over(start, (size_t)(text->at - start));
+}
+
 /* Empty at the end of the line. */
 static struct reader next_word(struct reader *line) {
     while (line->at < line->end && *line->at <= ' ')
@@ -151,9 +158,7 @@ const char *profile_parse(struct profile *profile, const void *text, size_t size
         return "saved as UTF-16; save it as UTF-8";
     /* Headers and byte-order marks may come again, so that cat merges profiles. */
     for (bool headed = false; reader_left(&rest);) {
-        const uint8_t *newline = memchr(rest.at, '\n', reader_left(&rest));
-        struct reader line = {rest.at, newline ? newline + 1 : rest.end, false};
-        rest.at = line.end;
+        struct reader line = next_line(&rest);
         skip(&line, BYTE_ORDER_MARK);
         bool header = skip(&line, HEADER);
         struct reader word = next_word(&line);

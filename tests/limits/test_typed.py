@@ -12,8 +12,9 @@ VARIABLES = "BUDGET IDLE STRESS STATS PROFILE STACKS TIER CACHE CONTROL".split()
 
 def saved_forms(text):
     untidy = "\n \n" + text.replace("\n", " \t\n\n")
-    return {"CRLF": text.replace("\n", "\r\n"), "byte-order mark": "\ufeff" + text, "blank lines": untidy,
-            "no final newline": text.rstrip("\n"), "all": "\ufeff" + untidy.replace("\n", "\r\n").rstrip()}
+    return {"CRLF": text.replace("\n", "\r\n"), "CR": text.replace("\n", "\r"), "byte-order mark": "\ufeff" + text,
+            "blank lines": untidy, "no final newline": text.rstrip("\n"),
+            "all": "\ufeff" + untidy.replace("\n", "\r\n").rstrip()}
 
 
 class Typed(Case):

@@ -47,7 +47,7 @@ class Job(Command):
     def memory(self, workshop: Workshop, count: int = 1) -> Memory:
         """Of `count` processes, which have all done their work and are about to exit."""
         linger = workshop.program("linger.so", "native", [PROGRAMS / "linger.c"], ["-O2", "-shared", "-fPIC"]).path
-        env = {name: str(value) for name, value in {**self.env, "LD_PRELOAD": linger}.items()}
+        env = {name: str(value) for name, value in self.with_env(LD_PRELOAD=linger).env.items()}
         processes = []
         try:
             for _ in range(count):

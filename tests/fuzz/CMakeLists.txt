@@ -1,5 +1,7 @@
-# Built by the `fuzzers` preset alone, which scripts/fuzz uses.
+# Only the `fuzzers` preset, which scripts/fuzz uses, links these. Other builds compile them, to keep them in step.
 if(NOT THAW_FUZZ)
+    file(GLOB sources CONFIGURE_DEPENDS *.c)
+    add_library(fuzz-unlinked OBJECT ${sources})
     return()
 endif()
 

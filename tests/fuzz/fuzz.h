@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 /* Exactly as large as asked, so that the sanitizer sees a step past the end. */
 static inline void *allocate(size_t size) {
-    void *memory = malloc(size);
+    void *memory = malloc(size); /* NOLINT(clang-analyzer-optin.portability.UnixAPI): 0 is meant */
     assert(memory);
     return memory;
 }

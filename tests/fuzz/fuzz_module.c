@@ -1,5 +1,6 @@
-/* Linked and packed modules, through `thaw inspect` and `thaw pack`. */
+/* Linked and packed modules, through `thaw inspect` and `thaw pack`; and a linker's output, through the link step. */
 #include "aotc/link/pack.h"
+#include "aotc/link/step.h"
 #include "cli/census.h"
 #include "format/inflate.h"
 #include "tests/fuzz/fuzz.h"
@@ -57,8 +58,16 @@ static void pack(struct linked_module *module) {
     profile_free(&keep);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size) {
-    uint8_t *bytes = memcpy(allocate(size), given, size);
+static void link_raw(uint8_t *bytes, size_t size) {
+    struct image image;
+    struct buffer linked = {0};
+    const Elf64_Shdr *table = image_open("input", bytes, size, &image) ? NULL : image_section(&image, MODULE_TABLE);
+    if (table && table->sh_size)
+        link_step(&image, (enum strip)(bytes[EI_PAD] % (STRIP_ALL + 1)), &linked);
+    buffer_free(&linked);
+}
+
+static void try_tools(uint8_t *bytes, size_t size) {
     repair_header_and_facts(bytes, size);
     struct linked_module module;
     if (!module_open("input", bytes, size, &module)) {
@@ -70,7 +79,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size) {
     if (!module_open("input", bytes, size, &module)) {
         pack(&module);
         module_close(&module);
+    } else {
+        link_raw(bytes, size);
     }
-    free(bytes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    uint8_t *copy = memcpy(allocate(size), bytes, size);
+    try_tools(copy, size);
+    free(copy);
     return 0;
 }

@@ -54,9 +54,9 @@ def pack_with_profile(workshop: Workshop, module: Path, arguments: list[object])
 
 def store_row(workshop: Workshop, name: str, packed: Path) -> Row:
     census = json.loads(Command([workshop.thaw, "inspect", "--json", packed]).run().output)
-    stored = sum(census["parts"][part]["file_bytes"] for part in ("store", "dictionary"))
+    index = census["parts"]["table"]["file_bytes"] // 2  # each entry's arg
     return ratio_row(f"{name}: the store, against the raw bodies",
-                     quotient(stored / 1024, census["packed_raw_bytes"] / 1024), "KiB", 0.60)
+                     quotient((census["store"]["stored"] + index) / 1024, census["store"]["raw"] / 1024), "KiB", 0.60)
 
 
 def sqlite(workshop: Workshop) -> Iterator[Row]:

@@ -56,6 +56,7 @@ int archive_open(const char *file, const void *bytes, size_t size, struct archiv
 }
 
 void archive_close(struct archive *archive) {
+    elf_end(archive->member);
     elf_end(archive->elf);
     name_map_free(&archive->members);
     free(archive->taken);
@@ -68,12 +69,12 @@ int archive_take(struct archive *archive, const char *symbol, struct archive_mem
     if (offset == NAME_ABSENT || archive->taken[offset / sizeof(struct ar_hdr)])
         return 0;
     archive->taken[offset / sizeof(struct ar_hdr)] = true;
+    elf_end(archive->member);
     errno = 0;
-    Elf *member = elf_rand(archive->elf, offset) == offset ? elf_begin(-1, ELF_C_READ_MMAP, archive->elf) : NULL;
-    const Elf_Arhdr *header = member ? elf_getarhdr(member) : NULL;
+    archive->member = elf_rand(archive->elf, offset) == offset ? elf_begin(-1, ELF_C_READ_MMAP, archive->elf) : NULL;
+    const Elf_Arhdr *header = archive->member ? elf_getarhdr(archive->member) : NULL;
     size_t start = offset + sizeof(struct ar_hdr);
     if (header && start <= archive->size && (uint64_t)header->ar_size <= archive->size - start)
         *out = (struct archive_member){header->ar_name, archive->bytes + start, (size_t)header->ar_size};
-    elf_end(member);
     return out->bytes ? 0 : libelf_failure(archive);
 }

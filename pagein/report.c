@@ -46,8 +46,10 @@ static char *path_of(enum report report) {
             buffer_append(&path, destination->path + i, 1);
         }
     }
-    if (path.failed)
+    if (path.failed) {
+        say(destination->path, ": not written: out of memory");
         buffer_free(&path);
+    }
     return (char *)path.bytes;
 }
 

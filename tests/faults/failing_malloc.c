@@ -29,11 +29,14 @@ static void mark(const char *text) {
         abort();
 }
 
+static void finish(int status, void *unused);
+
 __attribute__((constructor)) static void start(void) {
     const char *number = getenv("FAIL_ALLOCATION"), *path = getenv("ALLOCATIONS");
     doomed = number ? strtol(number, NULL, 10) : 0;
     snprintf(report, sizeof report, "%s", path ? path : "");
     unsetenv("LD_PRELOAD");
+    on_exit(finish, NULL);
     is_started = true;
     mark("faults start");
 }
@@ -44,7 +47,10 @@ void stop_failing(void) {
     mark("faults end");
 }
 
-__attribute__((destructor)) static void finish(void) {
+/* After every library's destructors. */
+static void finish(int status, void *unused) {
+    (void)status;
+    (void)unused;
     if (doomed >= 0)
         stop_failing();
     char text[64];

@@ -3,8 +3,7 @@
 Where LLVM or a linker has to start for every run, CI tries a part of them. Set FAULTS=all to try them all.
 """
 import os
-import re
-from collections import Counter
+from collections import Counter, namedtuple
 
 from harness import BUILD, ROOT, Case
 
@@ -21,10 +20,12 @@ ERRORS = {name: error for error, names in {
     "ENOLCK": "flock",
 }.items() for name in names.split()}
 
+# `held` counts the allocations that were never freed, and `files` has the contents of those in the test's folder.
+Run = namedtuple("Run", "status stdout stderr files allocations held")
+
 
 class FaultCase(Case):
     def run_with(self, command, env, allocation=0, tracing=()):
-        """Returns how the command ended, how many allocations it made, and how many of those it never freed."""
         report = self.work / "faults/allocations"
         report.parent.mkdir(exist_ok=True)
         report.unlink(missing_ok=True)
@@ -33,7 +34,7 @@ class FaultCase(Case):
         done = self.attempt(*start, *command, timeout=120, env={
             "FAIL_ALLOCATION": allocation, "ALLOCATIONS": report, "MALLOC_PERTURB_": 165, "THAW_CACHE": "off", **env})
         made, held = map(int, report.read_text().split()) if report.exists() else (0, 0)
-        return done, made, held
+        return Run(done.returncode, done.stdout, done.stderr, self.files(), made, held)
 
     def traced_calls(self):
         """Each failable call between the marks, as its name and its number among the calls of that name."""
@@ -44,7 +45,7 @@ class FaultCase(Case):
             is_started |= '"faults start"' in line
             if '"faults end"' in line:
                 return
-            if is_started and name in ERRORS and not line.startswith("write(2,"):
+            if is_started and name in ERRORS and not line.startswith(("write(1,", "write(2,")):
                 yield name, seen[name], line
 
     def files(self):
@@ -57,32 +58,36 @@ class FaultCase(Case):
         for name, content in files.items():
             (self.work / name).write_bytes(content)
 
-    def survive_faults(self, *command, env=None, one_in=1, may_keep=1):
-        """Each run either does all that the clean one does, or says why not and changes no file. None holds more than
-        `may_keep` allocations beyond the clean one's: a tool keeps its message."""
-        env, before = env or {}, self.files()
-        clean, count, clean_held = self.run_with(command, env, tracing=["-q"])
-        self.assertEqual(clean.returncode, 0, clean.stderr)
-        after = self.files()
+    def for_each_fault(self, command, env, check, one_in=1):
+        """Calls check(run, clean) after each faulted run. It returns whether the fault had an effect; some must."""
+        before = self.files()
+        clean = self.run_with(command, env, tracing=["-q"])
+        self.assertEqual(clean.status, 0, clean.stderr)
         step = 1 if os.environ.get("FAULTS") == "all" else one_in
-        faults = [(f"allocation {number}", number, ()) for number in range(1, count + 1, step)]
+        faults = [(f"allocation {number}", number, ()) for number in range(1, clean.allocations + 1, step)]
         faults += [(line, 0, ["-e", f"inject={name}:error={ERRORS[name]}:when={number}"])
                    for name, number, line in self.traced_calls()]
-        refusals = 0
+        noticed = 0
         for name, allocation, tracing in faults:
             with self.subTest(fault=name):
                 self.restore(before)
-                done, _, held = self.run_with(command, env, allocation, tracing)
-                self.assertIn(done.returncode, (0, 1), done.stderr)
-                self.assertEqual(done.stdout, clean.stdout)
-                self.assertLessEqual(held, clean_held + may_keep, done.stderr)
-                files = self.files()
-                if done.returncode:
-                    refusals += 1
-                    self.assertRegex(done.stderr, r"error: \S")
-                    self.assertIsNone(re.search("damaged|malformed", done.stderr), done.stderr)
-                    self.assertTrue(files == before, f"{sorted(files)} after {done.stderr}")
-                else:
-                    self.assertTrue(files == after, f"{sorted(files)} after {done.stderr}")
-        self.assertGreater(refusals, 0)
-        print(f"{len(faults)} faults, {refusals} refusals")
+                noticed += check(self.run_with(command, env, allocation, tracing), clean)
+        self.assertGreater(noticed, 0)
+        print(f"{len(faults)} faults, of which {noticed} had an effect")
+
+    def survive_faults(self, *command, env=None, one_in=1, may_keep=1):
+        """Each run either does all that the clean one does, or says why not and changes no file. None holds more than
+        `may_keep` allocations beyond the clean one's: a tool keeps its message."""
+        before = self.files()
+
+        def check(run, clean):
+            self.assertIn(run.status, (0, 1), run.stderr)
+            self.assertEqual(run.stdout, clean.stdout)
+            self.assertLessEqual(run.held, clean.held + may_keep, run.stderr)
+            self.assertTrue(run.files == (before if run.status else clean.files), f"{sorted(run.files)} {run.stderr}")
+            if run.status:
+                self.assertRegex(run.stderr, r"error: \S")
+                self.assertNotRegex(run.stderr, "damaged|malformed")
+            return run.status
+
+        self.for_each_fault(command, env or {}, check, one_in)

@@ -33,7 +33,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 
-foreach(folder format pagein aotc jit loader cli)
+foreach(folder format pagein aotc jit loader debug cli)
     add_subdirectory(${folder})
 endforeach()
 

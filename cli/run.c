@@ -20,6 +20,8 @@ static const struct option {
     {"--stats", "FILE", "Write statistics as JSON at exit; %p stands for the pid"},
     {"--profile", "FILE", "Record which methods ran, for 'thaw pack --keep'"},
     {"--stacks", "threads|memory", "Say where stacks can be: 'memory' if the program switches them itself"},
+    {"--debug", "1|0", "Keep what a core file or an attaching debugger needs, or keep nothing"},
+    {"--perf", "FOLDER", "Describe code for perf, in FOLDER/jit-PID.dump"},
 };
 
 struct run {

@@ -6,7 +6,7 @@ set_property(TARGET thaw-zone PROPERTY LINK_OPTIONS -nostdlib LINKER:--build-id=
 target_link_libraries(thaw-zone PRIVATE -l:libc.so.6)
 
 add_library(thaw SHARED
-    adoption.c api.c bodies.c builtins.c catalog.c cells.c declare.c describe.c frames.c gather.c hash_table.c
+    adoption.c api.c bodies.c builtins.c catalog.c cells.c declare.c describe.c dwarf.c frames.c gather.c hash_table.c
     history.c hooks.c imports.c indirection.c inputs.c layout.c library.c lifetime.c link.c load.c methods.c module.c
     names.c profiling.c ranges.c relocate.c replace.c space.c startup.c tls.c)
 target_sources(thaw PRIVATE anatomy.c join.c origins.c symbol_table.c)

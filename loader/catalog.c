@@ -6,12 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct catalog_tables {
-    uint32_t *hosts;
-    struct code_span *pinned;
-    struct buffer stack_maps; /* of struct stack_map, sorted */
-};
-
 static struct catalog_tables *tables_of(struct catalog *catalog) {
     if (!catalog->tables)
         catalog->tables = calloc(1, sizeof *catalog->tables);

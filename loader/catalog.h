@@ -22,6 +22,12 @@ struct code_span {
     size_t size;
 };
 
+struct catalog_tables {
+    uint32_t *hosts;
+    struct code_span *pinned;
+    struct buffer stack_maps; /* of struct stack_map, sorted */
+};
+
 struct catalog_source {
     const char *name;
     const struct unit *unit;          /* NULL for a method that was not compiled, */

@@ -38,6 +38,7 @@ int link_piece(struct link *link) {
         complete_bodies,
         describe_piece,
         remember_origins,
+        keep_dwarf,
         /* From here on there is code. */
         write_drafts,
         describe_pinned_frames,
@@ -46,6 +47,8 @@ int link_piece(struct link *link) {
     int status = module_space(link->piece->module, &link->space);
     for (size_t i = 0; !status && i < COUNT_OF(passes); i++)
         status = passes[i](link);
+    if (!status)
+        pager_announce_module(link->piece->pager);
     return status;
 }
 

@@ -230,6 +230,9 @@ struct method_plan *method_with_body(const struct link *link, uintptr_t address)
 /* describe.c */
 int describe_piece(struct link *link);
 
+/* dwarf.c */
+int keep_dwarf(struct link *link);
+
 /* frames.c */
 int lay_out_frames(struct link *link);
 int relocate_frames(struct link *link);

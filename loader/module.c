@@ -144,6 +144,7 @@ void piece_free(struct piece *piece) {
     if (piece->extras) {
         tls_destroy(piece->extras->tls);
         buffer_free(&piece->extras->origins);
+        free(piece->extras->dwarf);
     }
     catalog_free(piece->catalog);
     free(piece->exports);

@@ -62,6 +62,7 @@ struct piece_extras {
     struct range ranges[RANGE_COUNT];
     struct cell *cells; /* linked cells in its data */
     struct tls_template *tls;
+    struct kept_dwarf *dwarf;
     void *dso_handle;
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;

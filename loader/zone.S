@@ -23,11 +23,16 @@ __thaw_zone_unwind:
 no_frames:
         .long 0
 
-        /* Not writable, so the kernel does not count it as committed. */
+        /* Not writable, so the kernel does not count it as committed. Only its ends are sections: where a section
+         * lies, gdb looks for symbols in no other file. */
         .section .thaw.reserve, "a", @nobits
         .balign 4096
-        .globl __thaw_zone_reserve
+        .globl __thaw_zone_reserve, __thaw_zone_reserve_size
+        .hidden __thaw_zone_reserve_size
+        .set __thaw_zone_reserve_size, ZONE_RESERVE_SIZE
 __thaw_zone_reserve:
-        .zero ZONE_RESERVE_SIZE
+        .zero 1
+        .section .thaw.reserve_end, "a", @nobits
+        .zero 1
 
         .section .note.GNU-stack, "", @progbits

@@ -18,6 +18,7 @@ SECTIONS {
 
     . = ALIGN(4096);
     .thaw.reserve : { KEEP(*(.thaw.reserve)) } :reserve
+    .thaw.reserve_end ADDR(.thaw.reserve) + __thaw_zone_reserve_size - 1 : { KEEP(*(.thaw.reserve_end)) } :reserve
 
     /* Above the zone, a zeroed slot sorts after every PC, so the pager can give the table's pages back. */
     . = ALIGN(4096);

@@ -49,7 +49,8 @@ static int64_t armed_call_step(void *job) {
     if (wait)
         return wait;
     keep_method(method);
-    if (method->redirect) /* since the call began */
+    debugger_settle(module_of(method));
+    if (method->redirect /* since the call began */ || debugger_lend_body(method))
         return 0;
     if (method->record.kind == RECORD_NONE) {
         call->missed = method;

@@ -78,6 +78,7 @@ int body_install(struct method *method, const struct tokens *tokens) {
     method->code_size = tokens->shape.code_size;
     set_block(method, block);
     count_resident(method);
+    debugger_note_body(method, true);
     return 0;
 }
 
@@ -106,6 +107,7 @@ void body_set_unwanted(struct method *method, bool unwanted) {
 void body_forget(struct method *method) {
     if (!method->block)
         return;
+    debugger_note_body(method, false);
     body_set_unwanted(method, false);
     pager.stats.resident_bytes -= method->block_size;
     if (!method->stub || method->holds)
@@ -143,7 +145,9 @@ void body_move_down(struct method *method) {
     room = find_room(space, method->block_size, 1u << tokens.shape.align_log2);
     if (!room.start || room.start > old.start || write_body(method, &tokens, room))
         return;
+    debugger_note_body(method, false);
     set_block(method, room);
+    debugger_note_body(method, true);
     keep_store_order();
     zone_free(space, old, pager.options.stress);
     pager.stats.moves++;

@@ -50,7 +50,7 @@ void method_publish(struct method *method, uintptr_t target) {
 }
 
 void method_arm(struct method *method) {
-    if (!method->stub || method->holds || is_unreachable(method))
+    if (!method->stub || method->holds || is_unreachable(method) || debugger_holds_bodies())
         return;
     method->proof_epoch = pager.epoch + 1;
     arm_entry(method);

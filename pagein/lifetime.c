@@ -3,12 +3,10 @@
 #include "pagein/lock.h"
 #include "pagein/options.h"
 #include "pagein/report.h"
+#include "pagein/sibling.h"
 #include "pagein/stacks.h"
 #include "pagein/text.h"
 
-#include <dlfcn.h>
-#include <linux/limits.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 
 static bool asks_for_libthaw(char *const *environment) {
@@ -18,31 +16,18 @@ static bool asks_for_libthaw(char *const *environment) {
     return false;
 }
 
-/* Its constructor starts the feature. Where only the runtime is installed, the program runs as it was built. */
-static void bring_in_libthaw(void) {
-    static const char name[] = "libthaw.so.1";
-    char path[PATH_MAX + sizeof name];
-    Dl_info self;
-    if (!dladdr(name, &self) || !realpath(self.dli_fname, path))
-        return;
-    char *file = path + text_length(path);
-    while (file[-1] != '/')
-        file--;
-    text_put(file, name);
-    if (!dlopen(path, RTLD_NOW | RTLD_NODELETE))
-        dlerror();
-}
-
 /* glibc hands constructors the environment, so a program that defines getenv() is not called before its time. */
 __attribute__((constructor)) static void start_runtime(int argc, char **argv, char **environment) {
     (void)argc;
     (void)argv;
     int saved_errno = errno;
     stacks_note_first_thread();
+    debugger_start();
     if (!getauxval(AT_SECURE)) {
         options_read_environment(environment);
+        /* Its constructor starts the feature. Where only the runtime is installed, the program runs as it was built. */
         if (asks_for_libthaw(environment))
-            bring_in_libthaw();
+            open_sibling("libthaw.so.1");
     }
     errno = saved_errno;
 }
@@ -58,7 +43,10 @@ static int64_t attach_step(void *header) {
 }
 
 void attach_module(struct linked_header *header) {
+    if (header->token_limit /* it is packed */ || is_evicting())
+        debugger_expect_zone();
     run_locked(attach_step, header);
+    pager_announce_module(heap_at((heap_ref)header->runtime));
 }
 
 static int64_t detach_step(void *module) {

@@ -50,6 +50,7 @@ struct module *linked_attach(struct linked_header *header) {
 }
 
 void linked_detach(struct module *module) {
+    debugger_hide_module(module);
     for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
         method_stop_following(method);
     if (module->space)
@@ -155,7 +156,7 @@ void linked_drop_file_pages(struct module *module, bool only_if_many) {
     struct span store = linked_span(header, header->store), facts = linked_span(header, header->facts);
     /* The next page-in needs the dictionary again. */
     drop_pages((struct span){store.start + (only_if_many ? header->dictionary_size : 0), align_up(facts.end, PAGE)});
-    if (!only_if_many || is_evicting())
+    if ((!only_if_many || is_evicting()) && !debugger_holds_bodies()) /* whose breakpoints would go too */
         drop_pages(linked_span(header, header->bodies));
     module->touched_windows = 0;
     module->window_count = 0;

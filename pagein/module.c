@@ -30,6 +30,7 @@ static int64_t create_space(void *argument) {
 
 int pager_create_space(const struct space_plan *plan, struct space **out) {
     struct job job = {.input = plan};
+    debugger_expect_zone();
     if (!run(create_space, &job))
         *out = job.result;
     return job.status;
@@ -105,6 +106,7 @@ static void release_part(struct module *module, enum module_part part) {
 static int64_t destroy_module(void *argument) {
     struct module *module = ((struct job *)argument)->module;
     dissolve_group(module);
+    debugger_hide_module(module);
     for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
         body_release(method);
     methods_forget(module);

@@ -12,12 +12,12 @@
 
 #include <thaw/thaw.h>
 
-enum option { OPTION_BUDGET, OPTION_IDLE, OPTION_STRESS, OPTION_STACKS, OPTION_STATS, OPTION_PROFILE, OPTION_COUNT };
+enum option { OPTION_BUDGET, OPTION_IDLE, OPTION_STRESS, OPTION_STACKS, OPTION_STATS, OPTION_PROFILE, OPTION_DEBUG, OPTION_PERF, OPTION_COUNT };
 
 static const struct {
     char name[8], variable[14];
 } option_names[OPTION_COUNT] = {{"budget", "THAW_BUDGET="}, {"idle", "THAW_IDLE="},   {"stress", "THAW_STRESS="},
-                                {"stacks", "THAW_STACKS="}, {"stats", "THAW_STATS="}, {"profile", "THAW_PROFILE="}};
+                                {"stacks", "THAW_STACKS="}, {"stats", "THAW_STATS="}, {"profile", "THAW_PROFILE="}, {"debug", "THAW_DEBUG="}, {"perf", "THAW_PERF="}};
 
 struct change {
     enum option option;
@@ -42,6 +42,8 @@ static int64_t apply_change(void *argument) {
         pager.options.stacks = (enum stacks_option)change->value;
     else if (change->option == OPTION_PROFILE)
         pager.options.profile = change->value;
+    else if (change->option == OPTION_DEBUG)
+        pager.options.debug = (enum debug_option)change->value;
     for (struct module *module = heap_at(pager.linked); module && !was_evicting; module = heap_at(module->next))
         linked_apply_options(module);
     return 0;
@@ -58,20 +60,29 @@ static const char *parse_stacks(const char *text, uint64_t *out) {
     return *out == STACKS_THREADS || text_equals(text, "memory") ? NULL : "it must be \"threads\" or \"memory\"";
 }
 
+static const char *parse_debug(const char *text, uint64_t *out) {
+    *out = text_equals(text, "1") ? DEBUG_ALWAYS : DEBUG_NEVER;
+    return *out == DEBUG_ALWAYS || text_equals(text, "0") ? NULL : "it must be 1 or 0";
+}
+
 /* An empty value is the default. */
 static const char *set_option(enum option option, const char *text) {
     uint64_t value = option == OPTION_PROFILE && *text;
     const char *problem = option == OPTION_STATS     ? report_set_path(REPORT_STATS, text)
                           : option == OPTION_PROFILE ? report_set_path(REPORT_PROFILE, text)
+                          : option == OPTION_PERF ? debugger_set_perf_folder(text)
                           : !*text                   ? NULL
                           : option == OPTION_BUDGET  ? parse_size(text, &value)
                           : option == OPTION_IDLE    ? parse_duration(text, &value)
                           : option == OPTION_STRESS  ? parse_count(text, &value)
-                                                     : parse_stacks(text, &value);
+                          : option == OPTION_DEBUG ? parse_debug(text, &value)
+ : parse_stacks(text, &value);
     if (problem)
         return problem;
     if (!change_option(option, smaller(value, INT64_MAX / 16)))
         return "nothing can be evicted, because " NO_WRITER_TEXT;
+    if (pager.has_had_modules && (is_evicting() || option == OPTION_DEBUG))
+        debugger_expect_zone();
     if (option == OPTION_IDLE && value && !idle_thread_start()) {
         change_option(option, 0);
         return "its thread cannot be started; raise the limit on threads or memory";
@@ -83,10 +94,12 @@ const char *pager_set_option(const char *name, const char *value) {
     for (enum option option = 0; option < OPTION_COUNT; option++)
         if (text_equals(name, option_names[option].name))
             return set_option(option, value);
-    return "there is no such option; the options are budget, idle, stress, stacks, stats and profile";
+    return "there is no such option; the options are budget, idle, stress, stacks, stats, profile, debug and perf";
 }
 
 int pager_set_budget(size_t bytes) {
+    if (bytes)
+        debugger_expect_zone();
     return change_option(OPTION_BUDGET, smaller(bytes, INT64_MAX / 16)) ? 0 : THAW_EUNSUPPORTED;
 }
 

@@ -86,6 +86,11 @@ struct unwind_range {
 void pager_describe_pinned(struct module *module, uintptr_t address, const struct unwind_range *ranges, size_t count)
     PAGER_API(describe_pinned);
 
+/* Tells debuggers and profilers of a module that is complete and has not run. It may call dlopen(). */
+void pager_announce_module(struct module *module) PAGER_API(announce_module);
+/* Whether the debug information of an object that is loaded now will be of use. */
+bool pager_wants_dwarf(void) PAGER_API(wants_dwarf);
+
 /* Promises that no new call will enter the group from outside it; calls under way go on, and it stays callable. One
  * proof covers the whole group, since a thread may pass from member to member. Cancels any earlier retirement that a
  * member is part of. */
@@ -109,8 +114,7 @@ enum collect_scope {
  * the frames below it hold stale return addresses, which would keep idle code. */
 void pager_collect(enum collect_scope scope, const void *frame) PAGER_API(collect);
 
-/* Sets what THAW_<NAME> sets: "budget", "idle", "stress", "stats", "profile" or "stacks". Returns NULL, or a static
- * text that says what is wrong. */
+/* Sets what THAW_<NAME> sets: "budget", "idle" and so on. Returns NULL, or a static text that says what is wrong. */
 const char *pager_set_option(const char *name, const char *value) PAGER_API(set_option);
 /* 0 removes the budget. */
 int pager_set_budget(size_t bytes) PAGER_API(set_budget);

@@ -6,7 +6,7 @@
 #include "pagein/policy.h"
 
 static bool is_idle(const struct method *method, uint64_t epoch) {
-    return method->proof_epoch <= epoch && !method->holds && is_unreachable(method);
+    return method->proof_epoch <= epoch && !method->holds && is_unreachable(method) && !debugger_holds_bodies();
 }
 
 static void evict(struct method *method) {

@@ -11,6 +11,7 @@
 #ifndef THAW_PAGEIN_STATE_H
 #define THAW_PAGEIN_STATE_H
 
+#include "pagein/debugger.h"
 #include "pagein/space.h"
 
 enum record_kind {
@@ -58,6 +59,7 @@ struct module {
     heap_ref methods; /* those that have a state: all of a loaded module's, and those of a linked one that were used */
     heap_ref next;    /* in one of the pager's lists */
     heap_ref leader;  /* of the group with which it is retired, or 0 */
+    bool is_settled, is_shown; /* see debugger.h */
     struct linked_header *header; /* NULL in a loaded module */
     union {
         struct {
@@ -95,6 +97,7 @@ struct roll_call {
 };
 
 enum stacks_option { STACKS_BY_SIGNS, STACKS_THREADS, STACKS_MEMORY };
+enum debug_option { DEBUG_BY_LIMIT, DEBUG_NEVER, DEBUG_ALWAYS };
 
 extern struct pager {
     uint64_t epoch;
@@ -103,11 +106,12 @@ extern struct pager {
     struct roll_call roll_call;
     heap_ref linked, detached; /* linked modules, before and after their last destructor */
     heap_ref retired, idle;    /* leaders of groups, before and after their proof */
-    bool has_had_modules;
+    bool has_had_modules, has_shown_modules;
     size_t unwanted_bytes;
     struct {
         uint64_t stress, idle_nanoseconds;
         enum stacks_option stacks;
+        enum debug_option debug;
         bool profile;
     } options;
 } pager;
@@ -144,9 +148,15 @@ static inline bool is_unreachable(const struct method *method) {
     return method->stub && (method->redirect || entry_of(method)->target == armed_target(method->stub));
 }
 
+/* Whether bodies must stay where they are, and entries unarmed. A description that is in the process must also stay
+ * true without the debugger: for a fork child, a core file and the next debugger. */
+static inline bool debugger_holds_bodies(void) {
+    return pager.has_shown_modules || debugger_is_attached();
+}
+
 /* Whether bodies leave memory at all, in which case a mapped module's run from the zone too. */
 static inline bool is_evicting(void) {
-    return pager.stats.budget_bytes || pager.options.stress || pager.options.idle_nanoseconds;
+    return (pager.stats.budget_bytes || pager.options.stress || pager.options.idle_nanoseconds) && !debugger_holds_bodies();
 }
 
 #endif

@@ -102,6 +102,8 @@ static void place_sections(const struct writer *writer, uint64_t unwind_room) {
     const struct layout *layout = writer->layout;
     const struct module_parts *parts = &writer->parts;
     parts->vacant->sh_size = layout->bodies_address - parts->vacant->sh_addr;
+    /* So that a debugger takes the symbols of packed bodies for functions, before the program runs. */
+    parts->vacant->sh_flags |= layout->token_limit ? SHF_EXECINSTR : 0;
     parts->data_segment->p_memsz = section_end(parts->vacant) - parts->data_segment->p_vaddr;
     /* Tools mishandle an empty segment. */
     place_section(parts->bodies, SHT_PROGBITS, SHF_EXECINSTR, layout->bodies_address,
@@ -111,8 +113,9 @@ static void place_sections(const struct writer *writer, uint64_t unwind_room) {
     place_section(parts->facts, SHT_PROGBITS, 0, section_end(parts->store), layout->facts.size);
     place_section(parts->unwind, SHT_PROGBITS, SHF_WRITE, page_up(section_end(parts->facts)),
                   page_up(unwind_size(layout->unwind)));
-    place_section(parts->reserve, SHT_NOBITS, SHF_WRITE, section_end(parts->unwind),
-                  unwind_room - parts->unwind->sh_size + JOINING_SIZE + layout->zone_size);
+    /* Only the segment's last byte: where a section lies, gdb looks for symbols in no other file. */
+    place_section(parts->reserve, SHT_NOBITS, SHF_WRITE,
+                  parts->unwind->sh_addr + unwind_room + JOINING_SIZE + layout->zone_size - 1, 1);
 }
 
 static int assign_addresses(const struct writer *writer) {

@@ -1,5 +1,7 @@
 /* Added to the linker's own script. docs/format-linked.md describes the sections. */
-SECTIONS { .thaw.stubs : { *(.text.thaw.thunk) *(.text.thaw.stub) } } INSERT AFTER .text;
+
+/* The gap before the stubs is for debug/describe.c. */
+SECTIONS { .thaw.stubs ALIGN(. + 1, 16) : { *(.text.thaw.thunk) *(.text.thaw.stub) } } INSERT AFTER .text;
 
 SECTIONS {
     .thaw.header : { *(.data.thaw.header) }

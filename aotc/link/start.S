@@ -7,17 +7,17 @@
 .Lheader:
     .zero 96
 
-/* The link step stretches this unwind record over the stubs, in all of which the return address is on top. */
+/* The link step stretches this symbol and its unwind record over the stubs, in all of which the return address is on top. */
     .section .text.thaw.thunk, "axR", @progbits
     .balign 16
-    .type __thaw_thunk, @function
-__thaw_thunk:
+    .type __thaw_stubs, @function
+__thaw_stubs:
     .cfi_startproc
     jmp *__thaw_trampoline@GOTPCREL(%rip)
     .balign 8, 0xcc
     .long .Lheader - .
     .cfi_endproc
-    .size __thaw_thunk, . - __thaw_thunk
+    .size __thaw_stubs, . - __thaw_stubs
 
 .macro hook name, array, runtime_function
     .text

@@ -6,6 +6,7 @@
 
 #include "aotc/link/pointers.h"
 #include "aotc/link/sites.h"
+#include "aotc/link/symbols.h"
 #include "format/error.h"
 
 #include <stdlib.h>
@@ -229,6 +230,16 @@ static int link_method(struct step *step, uint32_t index) {
 
 /* ---- The module ---- */
 
+static bool find_body_behind(const void *context, uint64_t stub, uint64_t *address, uint64_t *size) {
+    const struct step *step = context;
+    uint32_t index = method_of_jump(step, stub);
+    if (index == UINT32_MAX || step->stub_addresses[index] != stub)
+        return false;
+    *address = step->anchor + (uint64_t)step->methods[index].code;
+    *size = step->methods[index].code_size;
+    return true;
+}
+
 static uint32_t count_pinned(const struct unit_list *units) {
     uint32_t count = 0;
     for (size_t i = 0; i < units->count; i++)
@@ -275,6 +286,8 @@ int link_step(const struct image *image, enum strip strip, struct buffer *out) {
         status = stretch_thunk_fde(&step);
     for (uint32_t i = 0; !status && i < step.method_count; i++)
         status = link_method(&step, i);
+    if (!status)
+        status = point_symbols_at_bodies(image, &step.parts, find_body_behind, &step);
     if (!status)
         status = write_linked(&step, strip, out);
     free_step(&step);

@@ -1,0 +1,59 @@
+#include "aotc/link/symbols.h"
+
+#include "format/error.h"
+
+#include <stdlib.h>
+
+/* Relocations that --emit-relocs has left refer to symbols by number, and mean the stubs. */
+static bool is_referred_to(const struct image *image, const Elf64_Shdr *table) {
+    for (size_t i = 0; i < image->section_count; i++)
+        if (&image->sections[image->sections[i].sh_link] == table)
+            return true;
+    return false;
+}
+
+static int compare_addresses(const void *left, const void *right) {
+    return (load64(left) > load64(right)) - (load64(left) < load64(right));
+}
+
+/* Lists the bodies that have a stub's symbol waiting for them. */
+static void find_named_bodies(const Elf64_Sym *symbols, size_t count, body_finder *find, const void *context,
+                              struct buffer *named) {
+    uint64_t address, size;
+    for (size_t i = 0; i < count; i++)
+        if (ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC && find(context, symbols[i].st_value, &address, &size))
+            buffer_append64(named, address);
+    if (named->size)
+        qsort(named->bytes, BUFFER_COUNT(named, uint64_t), sizeof(uint64_t), compare_addresses);
+}
+
+int point_symbols_at_bodies(const struct image *image, const struct module_parts *parts, body_finder *find,
+                            const void *context) {
+    Elf64_Shdr *table = image_section(image, ".symtab");
+    if (!table || table->sh_type != SHT_SYMTAB || is_referred_to(image, table))
+        return 0;
+    Elf64_Sym *symbols = SECTION_ITEMS(image, table, Elf64_Sym);
+    size_t count = SECTION_COUNT(table, Elf64_Sym), local_count = table->sh_info, kept = 0;
+    struct buffer named = {0};
+    find_named_bodies(symbols, count, find, context, &named);
+    if (named.failed || !named.size)
+        return named.failed ? fail_out_of_memory() : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym symbol = symbols[i];
+        bool is_function = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
+        if (is_function && i < local_count &&
+            bsearch(&symbol.st_value, named.bytes, BUFFER_COUNT(&named, uint64_t), sizeof(uint64_t), compare_addresses)) {
+            table->sh_info--;
+            continue;
+        }
+        if (is_function && symbol.st_value == parts->stubs->sh_addr)
+            symbol.st_size = parts->stubs->sh_size;
+        else if (is_function && find(context, symbol.st_value, &symbol.st_value, &symbol.st_size))
+            symbol.st_shndx = (uint16_t)(parts->bodies - image->sections);
+        symbols[kept++] = symbol;
+    }
+    table->sh_size = kept * sizeof(Elf64_Sym);
+    buffer_free(&named);
+    return 0;
+}

@@ -1,0 +1,142 @@
+#include "debug/describe.h"
+
+#include "loader/dwarf.h"
+#include "loader/module.h"
+
+/* ---- Names and unwind records ---- */
+
+/* NULL in a linked module, until the method is first paged in. */
+static const struct method *method_at(const struct subject *subject, const struct module *copy, uint32_t index) {
+    uint64_t arg = PEEK(subject, &copy->table[index].arg);
+    return arg & 1 ? NULL : subject_heap_at(subject, (heap_ref)arg);
+}
+
+static struct span stubs_of(const struct subject *subject, const struct module *copy) {
+    if (copy->header) {
+        /* Of sections that overlap, gdb takes the lowest: this one, rather than the module's own. */
+        struct span stubs = subject_extent(subject, copy->header, &copy->header->stubs);
+        return (struct span){stubs.start - 1, stubs.end};
+    }
+    uintptr_t start = PEEK(subject, &copy->space->parts[PART_STUBS].span.start) + copy->parts[PART_STUBS].offset;
+    return (struct span){start, start + copy->parts[PART_STUBS].size};
+}
+
+static void describe_stubs(struct symbol_file *file, const struct subject *subject, const struct module *module) {
+    struct module copy = PEEK(subject, module);
+    struct span stubs = stubs_of(subject, &copy);
+    for (uint32_t i = 0; i < copy.method_count; i++) {
+        const struct method *method = method_at(subject, &copy, i);
+        uintptr_t stub = method ? PEEK(subject, &method->stub)
+                                : (uintptr_t)copy.table + (uintptr_t)linked_arg_stub(PEEK(subject, &copy.table[i].arg));
+        const char *name = subject_method_name(subject, module, i);
+        if (name && span_holds(stubs, stub))
+            symbol_file_add_stub(file, subject, name, stub, stubs);
+    }
+}
+
+void describe_code(struct symbol_file *file, const struct subject *subject, const struct module *module) {
+    describe_stubs(file, subject, module);
+    const struct method *method = subject_heap_at(subject, PEEK(subject, &module->methods));
+    /* The count guards against a circle in a damaged core. */
+    for (size_t left = PEEK(subject, &module->method_count) + (size_t)1; method && left; left--) {
+        struct function function;
+        for (uint32_t i = 0; subject_function(subject, method, i, &function); i++)
+            symbol_file_add_function(file, subject, &function, subject_block(subject, method));
+        method = subject_heap_at(subject, PEEK(subject, &method->next));
+    }
+}
+
+/* ---- Debug information ---- */
+
+static void add_move(struct relocation_plan *plan, uint64_t home, uint64_t size, uint64_t address) {
+    if (address)
+        buffer_append(&plan->moves, &(struct move){{home, home + size}, address}, sizeof(struct move));
+}
+
+static bool read_loaded(const struct subject *subject, const struct module *copy, struct dwarf *dwarf,
+                        struct relocation_plan *plan) {
+    const struct piece_extras *extras = PEEK(subject, &((const struct piece *)copy->user)->extras);
+    const struct kept_dwarf *kept = PEEK(subject, &extras->dwarf);
+    if (!kept)
+        return false;
+    uintptr_t bytes = (uintptr_t)&kept->homes[copy->method_count];
+    for (size_t i = 0; i < DWARF_SECTION_COUNT; i++) {
+        size_t size = PEEK(subject, &kept->sizes[i]);
+        void *room = size < UINT32_MAX ? buffer_extend(&dwarf->sections[i], size) : NULL;
+        if (size && (!room || !subject_read(subject, bytes, room, size)))
+            return false;
+        bytes += size;
+    }
+    plan->homes = (struct span){DWARF_BODIES_START, 2 * DWARF_BODIES_START};
+    for (uint32_t i = 0; i < copy->method_count; i++) {
+        const struct method *method = method_at(subject, copy, i);
+        add_move(plan, PEEK(subject, &kept->homes[i]), PEEK(subject, &method->code_size),
+                 subject_block(subject, method).start);
+    }
+    return true;
+}
+
+/* Where `thaw pack` put a body that it kept mapped, or the linker put it; 0 if it is packed. */
+static uintptr_t mapped_body(const struct subject *subject, const struct module *copy, uint32_t index,
+                             struct buffer *store) {
+    const struct method *method = method_at(subject, copy, index);
+    uint64_t arg = PEEK(subject, &copy->table[index].arg);
+    if (method ? PEEK(subject, &method->record).kind != RECORD_MAPPED : linked_arg_is_packed(arg))
+        return 0;
+    struct span span = subject_extent(subject, copy->header, &copy->header->store);
+    if (!store->size && buffer_extend(store, span.end - span.start))
+        subject_read(subject, span.start, store->bytes, store->size);
+    size_t place = method ? PEEK(subject, &method->record).place : linked_arg_record(arg);
+    struct body_view view;
+    return place < store->size &&
+                   record_read_mapped(store->bytes + place, store->size - place, (uintptr_t)copy->table, index, &view)
+               ? view.place.code.address
+               : 0;
+}
+
+/* In addresses of the subject. */
+static void find_linked_moves(const struct subject *subject, const struct module *copy, struct relocation_plan *plan) {
+    struct buffer store = {0};
+    plan->homes = (struct span){UINT64_MAX, 0};
+    for (uint32_t i = 0; i < copy->method_count; i++) {
+        const char *strings;
+        struct method_fact fact = subject_fact(subject, copy->header, i, &strings);
+        uintptr_t home = (uintptr_t)copy->table + (uintptr_t)fact.code;
+        const struct method *method = method_at(subject, copy, i);
+        uintptr_t address = method ? subject_block(subject, method).start : 0;
+        if (!address)
+            address = mapped_body(subject, copy, i, &store);
+        if (fact.code_size && address != home)
+            add_move(plan, home, fact.code_size, address);
+        plan->homes = (struct span){smaller(plan->homes.start, home), larger(plan->homes.end, home + fact.code_size + 1)};
+    }
+    buffer_free(&store);
+}
+
+static bool read_linked(const struct subject *subject, const struct module *copy, const char *path, struct dwarf *dwarf,
+                        struct relocation_plan *plan) {
+    struct linked_header header = PEEK(subject, copy->header);
+    uint64_t header_in_file;
+    find_linked_moves(subject, copy, plan);
+    if (!plan->moves.size || !path || !dwarf_read_file(path, &header, dwarf, &header_in_file))
+        return false;
+    uint64_t bias = plan->bias = (uintptr_t)copy->header - header_in_file;
+    plan->is_duplicate = true;
+    plan->homes = (struct span){plan->homes.start - bias, plan->homes.end - bias};
+    FOR_EACH (struct move, move, &plan->moves)
+        move->home = (struct span){move->home.start - bias, move->home.end - bias};
+    return true;
+}
+
+bool describe_source(struct symbol_file *file, const struct subject *subject, const struct module *module,
+                     const char *path) {
+    struct module copy = PEEK(subject, module);
+    struct relocation_plan plan = {0};
+    bool is_described = (copy.header ? read_linked(subject, &copy, path, &file->dwarf, &plan)
+                                     : read_loaded(subject, &copy, &file->dwarf, &plan)) &&
+                        dwarf_relocate(&file->dwarf, &plan);
+    if (!is_described)
+        dwarf_free(&file->dwarf);
+    buffer_free(&plan.moves);
+    return is_described;
+}

@@ -2,7 +2,7 @@
 #include "loader/dwarf.h"
 
 #include "format/error.h"
-#include "loader/link.h"
+#include "loader/join.h"
 
 #include <stdlib.h>
 
@@ -27,11 +27,28 @@ static void place_sections(const struct link *link, uint64_t *sizes) {
     }
 }
 
+/* In a join, a variable that the module has already lies in a section that is left out. */
+static const struct join_node *bound_variable(const struct link *link, const struct input *input, uint32_t symbol) {
+    if (!link->join)
+        return NULL;
+    FOR_EACH (struct join_part *, part, &link->join->parts) {
+        const struct join_node *node = (*part)->input == input ? join_node_of(*part, symbol) : NULL;
+        if (node && node->is_bound && node->variable != NAME_ABSENT)
+            return node;
+    }
+    return NULL;
+}
+
 /* False for code or data that the link left out. */
-static bool find_value(const struct input *input, uint32_t index, uint64_t *value) {
+static bool find_value(const struct link *link, const struct input *input, uint32_t index, uint64_t *value) {
+    const struct join_node *variable = bound_variable(link, input, index);
+    if (variable) {
+        *value = variable->base.offset + input->object.symbols[index].value;
+        return true;
+    }
     const struct symbol *symbol = input->symbols[index];
     const struct section *section = section_of(symbol);
-    if (section && section->place.area == AREA_BODIES)
+    if (section && section->role != ROLE_DROPPED && section->place.area == AREA_BODIES)
         *value = DWARF_BODIES_START + section->place.offset + symbol->source->value;
     else if (section && section->role == ROLE_DROPPED)
         *value = section->place.offset + symbol->source->value;
@@ -40,7 +57,7 @@ static bool find_value(const struct input *input, uint32_t index, uint64_t *valu
     return !section || section->role != ROLE_DROPPED || kind_of(section) != DWARF_SECTION_COUNT;
 }
 
-static void copy_section(const struct section *section, uint8_t *to) {
+static void copy_section(const struct link *link, const struct section *section, uint8_t *to) {
     const struct object_section *source = section->source;
     /* In these lists, a pair of zeros would be the end. */
     uint64_t nowhere = kind_of(section) == DWARF_ranges || kind_of(section) == DWARF_loc;
@@ -50,7 +67,7 @@ static void copy_section(const struct section *section, uint8_t *to) {
         uint64_t value;
         if (object_read_relocation(&section->input->object, source, i, &relocation) || relocation.size > sizeof value)
             continue;
-        value = find_value(section->input, relocation.symbol, &value) ? value + (uint64_t)relocation.addend : nowhere;
+        value = find_value(link, section->input, relocation.symbol, &value) ? value + (uint64_t)relocation.addend : nowhere;
         memcpy(to + relocation.offset, &value, relocation.size);
     }
 }
@@ -75,7 +92,7 @@ int keep_dwarf(struct link *link) {
         for (uint32_t i = 0; i < (*input)->object.section_count; i++) {
             const struct section *section = &(*input)->sections[i];
             if (kind_of(section) != DWARF_SECTION_COUNT)
-                copy_section(section, (uint8_t *)kept + starts[kind_of(section)] + section->place.offset);
+                copy_section(link, section, (uint8_t *)kept + starts[kind_of(section)] + section->place.offset);
         }
     }
     return 0;

@@ -17,6 +17,8 @@ struct symbol_table {
     struct buffer file;
     const Elf64_Sym *symbols;
     uintptr_t bias;
+    struct module *pager;
+    uint64_t first_body; /* in the file */
     struct name_map globals, locals, repeated;
 };
 
@@ -38,13 +40,14 @@ static void index_symbols(struct symbol_table *table, const struct image *image)
     if (!section || section->sh_type != SHT_SYMTAB || !names || !section_file_size(names) ||
         image->bytes[names->sh_offset + names->sh_size - 1])
         return;
-    const Elf64_Shdr *bodies = image_section(image, MODULE_BODIES);
+    const Elf64_Shdr *vacant = image_section(image, MODULE_VACANT);
+    table->first_body = vacant ? vacant->sh_addr : UINT64_MAX;
     table->symbols = SECTION_ITEMS(image, section, const Elf64_Sym);
     for (uint32_t i = 0; i < SECTION_COUNT(section, Elf64_Sym); i++) {
         const Elf64_Sym *symbol = &table->symbols[i];
         uint8_t type = ELF64_ST_TYPE(symbol->st_info);
         if (symbol->st_name >= names->sh_size || !symbol->st_shndx || symbol->st_shndx >= image->section_count ||
-            &image->sections[symbol->st_shndx] == bodies || (type > STT_FUNC && type != STT_GNU_IFUNC))
+            (type > STT_FUNC && type != STT_GNU_IFUNC))
             continue;
         const char *name = (const char *)image->bytes + names->sh_offset + symbol->st_name;
         struct name_map *map = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? &table->locals : &table->globals;
@@ -62,6 +65,7 @@ struct symbol_table *symbol_table_read(const struct adoption *adoption) {
     struct image image;
     pager_describe_module(adoption->piece->pager, &info);
     table->bias = map->l_addr;
+    table->pager = adoption->piece->pager;
     const char *path = map->l_name[0] ? map->l_name : "/proc/self/exe";
     int status = file_read(path, &table->file);
     if (!status && !image_open(path, table->file.bytes, table->file.size, &image) &&
@@ -70,6 +74,25 @@ struct symbol_table *symbol_table_read(const struct adoption *adoption) {
     if (status != THAW_ENOMEM && !table->globals.failed && !table->locals.failed && !table->repeated.failed)
         return table;
     symbol_table_free(table);
+    return NULL;
+}
+
+/* The symbols of a method, its aliases included, give its body: where it is mapped, or else where it was linked. */
+static void *stub_of_body(struct module *pager, uintptr_t body) {
+    struct module_info module;
+    pager_describe_module(pager, &module);
+    const uint8_t *facts = (const uint8_t *)module.header + module.header->facts.offset;
+    struct method_fact fact;
+    struct method_name name;
+    for (uint32_t i = 0, size; facts_find(facts, module.header->facts.size, i, &fact, &name); i++) {
+        if ((uintptr_t)module.table + (uintptr_t)fact.code != body && pager_mapped_body(pager, i, &size) != body)
+            continue;
+        struct method *method = pager_method_in(pager, i);
+        struct method_info info = {0};
+        if (method)
+            pager_describe_method(method, &info);
+        return info.stub;
+    }
     return NULL;
 }
 
@@ -87,6 +110,8 @@ void *symbol_table_find(const struct symbol_table *table, const char *name, bool
     if (!is_local && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && quiet_dlsym(RTLD_DEFAULT, name))
         return NULL;
     uintptr_t address = table->bias + symbol->st_value;
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_value >= table->first_body)
+        return stub_of_body(table->pager, address);
     return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : (void *)address;
 }
 

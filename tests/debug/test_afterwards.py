@@ -1,0 +1,109 @@
+"""Processes whose bodies had moved before gdb came: core files, and attaching."""
+import os
+import resource
+import subprocess
+from pathlib import Path
+
+from debugging import OUTPUT, SCRIPT, STRESS, Debugging, place
+from harness import BIN, THAW
+
+NAMES = ["leaf", "middle", "detour", "main"]
+
+
+def with_lines(leaf_mark):
+    return [f"{name} {place(mark)}" for name, mark in zip(NAMES, [leaf_mark, *NAMES[1:]])]
+
+
+class CoreFiles(Debugging):
+    def setUp(self):
+        super().setUp()
+        pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+        if pattern.startswith("|") or "/" in pattern or not resource.getrlimit(resource.RLIMIT_CORE)[1]:
+            self.skipTest("this machine writes no core files to the working directory")
+
+    def crash(self, *command, env):
+        for old in self.work.glob("core*"):
+            old.unlink()
+        done = self.attempt("sh", "-c", 'ulimit -c "$(ulimit -Hc)"; exec "$@"', "sh", *command, env=env)
+        self.assertLess(done.returncode, 0, done.stderr)
+        return next(self.work.glob("core*"))
+
+    def test_a_stock_gdb_finds_names(self):
+        for mode in ("mapped", "packed", "object"):
+            with self.subTest(mode):
+                command = self.subject(mode, "-O2")
+                output = self.gdb(["backtrace"], command[0], self.crash(*command, "crash", env=STRESS))
+                self.assert_frames(output, NAMES)
+
+    def test_names_stay_true_while_bodies_come_and_go(self):
+        """A thousand methods pass through a small zone, many times over, and the last call is of a chain of them."""
+        count = 1000
+        source = "#include <signal.h>\nvolatile int sink;\n"
+        for i in range(count):
+            work = "sink++;" * (i % 23)
+            onward = f"if (deep) f{i - 100}(deep);" if i >= 100 else "if (deep) raise(SIGSEGV);"
+            source += f"__attribute__((noinline)) void f{i}(int deep) {{ {work} {onward} sink--; }}\n"
+        source += "void (*volatile all[])(int) = {" + ",".join(f"f{i}" for i in range(count)) + "};\n"
+        self.write("many.c", source + "int main(void) { for (int i = 0; i < 5000; i++) all[i * i % 997](0); f999(1); }")
+        self.succeed(BIN / "thaw-cc", "-O1", "many.c", "-o", "many")
+        self.succeed(THAW, "pack", "many")
+        output = self.gdb(["backtrace"], "many", self.crash("./many", env={"THAW_BUDGET": "24K"}))
+        self.assert_frames(output, [*(f"f{i}" for i in range(99, count, 100)), "main"])
+
+    def test_the_script_finds_lines_and_locals(self):
+        for mode, debug in [("mapped", 0), ("packed", 0), ("kept", ""), ("object", 1), ("jit", 1)]:
+            with self.subTest(mode):
+                command = self.subject(mode, "-g", "-O0")
+                core = self.crash(*command, "crash", env={"THAW_DEBUG": debug, **STRESS})
+                output = self.gdb(["backtrace -full"], "-ix", SCRIPT, command[0], core)
+                self.assert_frames(output, with_lines("crash"))
+                self.assert_prints(output, "doubled = 204", "calls = 3", "origin = {x = 2, y = 5}")
+
+
+class Attaching(Debugging):
+    def start(self, command, env):
+        process = subprocess.Popen([*map(str, command), "wait"], cwd=self.work, stdin=subprocess.PIPE,
+                                   stdout=subprocess.PIPE, text=True,
+                                   env={**os.environ, "THAW_STRESS": "1", "THAW_STATS": "stats.json", **env})
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        self.assertEqual(process.stdout.readline(), "waiting\n")
+        return process
+
+    def attach(self, process, commands, *arguments):
+        """`wake` lets the program go on, once it is continued."""
+        wake = f"shell echo > /proc/{process.pid}/fd/0"
+        output = self.gdb([wake if command == "wake" else command for command in commands], *arguments, "-p", process.pid)
+        if "ptrace: Operation not permitted" in output:
+            self.skipTest("the kernel forbids attaching")
+        return output
+
+    def test_frames_that_moved_and_breakpoints_in_what_is_evicted(self):
+        for mode, debug in [("mapped", "0"), ("packed", "0"), ("packed", "1"), ("object", "1")]:
+            with self.subTest(mode=mode, debug=debug):
+                process = self.start(self.subject(mode, "-g", "-O0"), {"THAW_DEBUG": debug})
+                output = self.attach(process, [f"source {SCRIPT}", "backtrace -full", f"break {place('leaf')}",
+                                               f"break {place('last')}", "wake", "continue", "continue", "backtrace -full 2",
+                                               "continue"])
+                self.assert_frames(output, with_lines("wait"))
+                self.assert_prints(output, "kept = 102", "seed=102) at", "final = 935", "exited normally")
+                self.assertRegex(output, r"Breakpoint 1\S*, leaf")
+                self.assertIn(OUTPUT, process.stdout.read())
+                self.assertGreater(self.read_json("stats.json")["evictions"], 3)
+
+    def test_names_without_the_script(self):
+        process = self.start(self.subject("packed", "-O2"), {"THAW_DEBUG": "1"})
+        output = self.attach(process, ["backtrace", "break last", "wake", "continue", "backtrace"])
+        self.assert_frames(output, NAMES)
+        self.assert_frames(output, ["last", "main"])
+
+    def test_eviction_goes_on_when_gdb_has_left(self):
+        command = self.subject("packed", "-O0")
+        evictions = []
+        for commands in (None, [f"source {SCRIPT}", "backtrace"]):
+            process = self.start(command, {"THAW_DEBUG": "0"})
+            if commands:
+                self.assert_frames(self.attach(process, commands), NAMES)
+            self.assertIn(OUTPUT, process.communicate("\n")[0])
+            evictions.append(self.read_json("stats.json")["evictions"])
+        self.assertEqual(evictions[0], evictions[1])

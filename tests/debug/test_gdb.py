@@ -1,0 +1,120 @@
+"""Programs that a stock gdb starts."""
+import re
+
+from debugging import HERE, OUTPUT, STRESS, Debugging, frames, place
+from harness import BIN, CLANG, LIB, ROOT, THAW
+
+MODES = ("mapped", "packed", "kept", "object", "jit")
+
+
+class Started(Debugging):
+    def check_source_level(self, command):
+        output = self.gdb(["break middle", f"break {place('leaf')} if seed == 102", "run", "continue", "continue",
+                           "continue", "backtrace", "info locals", "print *point", "print total", "up", "info locals",
+                           "continue"], "--args", *command, env=STRESS)
+        self.assertEqual(re.findall(r"^Breakpoint 1\S*, middle \(round=(\d)\)", output, re.M), ["0", "1", "2"], output)
+        self.assert_frames(output, [f"leaf {place('leaf')}", f"middle {place('middle')}", f"detour {place('detour')}",
+                                    f"main {place('main')}"])
+        self.assert_prints(output, "doubled = 204", "calls = 3", "{x = 2, y = 5}", "= 409", "kept = 102", OUTPUT)
+        return output
+
+    def test_breakpoints_backtraces_and_locals(self):
+        for mode in MODES:
+            with self.subTest(mode):
+                self.check_source_level(self.subject(mode, "-g", "-O0"))
+
+    def test_other_forms_of_debug_information(self):
+        for mode, flags in [("packed", ["-gdwarf-4"]), ("object", ["-gdwarf-4"]), ("packed", ["-g", "-gz"]),
+                            ("packed", ["-g", "-no-pie"]), ("kept", ["-g", "-fuse-ld=lld"])]:
+            with self.subTest(mode=mode, flags=flags):
+                self.check_source_level(self.subject(mode, "-O0", *flags))
+
+    def test_separate_debug_file(self):
+        command = self.subject("packed", "-g", "-O0")
+        self.succeed("objcopy", "--only-keep-debug", "subject", "subject.debug")
+        self.succeed("objcopy", "--strip-all", "--add-gnu-debuglink=subject.debug", "subject")
+        self.check_source_level(command)
+
+    def test_optimised_code_looks_as_it_does_mapped(self):
+        """Its variables have lists of locations, which each version of DWARF writes in its own way."""
+        for version in ("-gdwarf-4", "-gdwarf-5"):
+            seen = {}
+            for mode in ("mapped", "packed"):
+                output = self.gdb([f"break {place('leaf')}", "run", "continue", "continue", "backtrace -full 3"],
+                                  "--args", *self.subject(mode, "-O2", version))
+                seen[mode] = re.sub(r"0x\w+|\(.*?\)", "", output[output.index("#0"):output.index("#2")])
+            self.assert_prints(seen["mapped"], "doubled = 204", "kept = 102")
+            self.assertEqual(seen["packed"], seen["mapped"])
+
+    def test_names_without_debug_information(self):
+        for mode in MODES:
+            with self.subTest(mode):
+                output = self.gdb(["break leaf", "run", "continue", "continue", "backtrace", "continue"], "--args",
+                                  *self.subject(mode, "-O2"), env=STRESS)
+                self.assert_frames(output, ["leaf", "middle", "detour", "main"])
+                self.assertIn(OUTPUT, output)
+
+    def test_steps_through_entries_and_stubs(self):
+        for mode in ("mapped", "packed", "object"):
+            with self.subTest(mode):
+                output = self.gdb([f"break {place('pointer')}", "run", "print pointer", "step", "backtrace 1", "finish",
+                                   "next", "step", "backtrace 1"], "--args", *self.subject(mode, "-g", "-O0"), env=STRESS)
+                self.assertEqual([frame.split()[0] for frame in frames(output)], ["by_pointer", "middle"], output)
+                self.assert_prints(output, "<by_pointer>", "Value returned is $2 = 8")
+
+    def test_stops_once_in_a_function_that_is_called_through_its_stub(self):
+        for mode in ("mapped", "packed"):
+            output = self.gdb(["break by_pointer", "run", "continue"], "--args", *self.subject(mode, "-g", "-O0"))
+            self.assertEqual(output.count(", by_pointer ("), 1, output)
+            self.assert_prints(output, "by_pointer (value=1)", OUTPUT)
+
+    def test_thread_local_variable_of_a_packed_module(self):
+        output = self.gdb([f"break {place('leaf')}", "run", "print per_thread"], "--args",
+                          *self.subject("packed", "-g", "-O0"))
+        self.assertIn("$1 = 43", output)
+
+    def test_gdb_is_stopped_once_for_a_module_however_many_page_ins_it_has(self):
+        functions = "".join(f"__attribute__((noinline)) int f{i}(int x) {{ return x + {i}; }}\n" for i in range(200))
+        calls = "".join(f"x = f{i}(x);" for i in range(200))
+        self.write("many.c", functions + f"int main(void) {{ for (int x = 0; x < 99999;) {{ {calls} }} }}")
+        self.succeed(BIN / "thaw-cc", "-g", "many.c", "-o", "many")
+        self.succeed(THAW, "pack", "many")
+        output = self.gdb(["break f199", "ignore 1 99", "break __jit_debug_register_code", "ignore 2 9999", "run",
+                           "info breakpoints"], "many", env=STRESS)
+        self.assertEqual(re.findall(r"already hit (\d+)", output), ["6", "4"], output)  # once to show, thrice to hide
+
+
+class Reloading(Debugging):
+    def setUp(self):
+        super().setUp()
+        self.succeed(CLANG, "-g", HERE / "reloader.c", f"-I{ROOT / 'include'}", f"-L{LIB}", f"-Wl,-rpath,{LIB}", "-lthaw",
+                     "-o", "reloader")
+
+    def test_a_module_in_the_place_of_one_that_had_a_breakpoint(self):
+        self.write("first.c", "int entry(int n) {\nint first = n + 10;\nreturn first;\n}")
+        self.write("second.c", "int entry(int n) {\nlong second = 0x1122334455667788;\nreturn n + (second & 255);\n}")
+        for name in ("first", "second"):
+            self.succeed(THAW, "compile", "-g", "-O0", f"{name}.c")
+        output = self.gdb(["break first.c:3", "run", "info locals", "continue", "info locals", "continue"], "--args",
+                          "reloader", "first.o", "second.o", "first.o")
+        self.assert_prints(output, "first = 11", "first = 13", "second.o gives 138", "first.o gives 13")
+
+    def test_pinned_code_and_several_objects(self):
+        self.write("pinned.c", '__attribute__((section("own"))) int pinned(int n) {\nint held = n * 3;\nreturn held;\n}')
+        self.write("main.c", "int pinned(int);\nint main(void) {\nint given = 4;\nreturn pinned(given) - 12;\n}")
+        for name in ("pinned", "main"):
+            self.succeed(THAW, "compile", "-g", "-O0", f"{name}.c")
+        output = self.gdb(["break pinned.c:3", "run", "backtrace -full 2"], "--args", THAW, "run", "main.o", "pinned.o")
+        self.assert_frames(output, ["pinned pinned.c:3", "main main.c:4"])
+        self.assert_prints(output, "held = 12", "given = 4")
+
+
+class Unwatched(Debugging):
+    def test_nothing_is_loaded_without_a_debugger(self):
+        for mode in ("packed", "object"):
+            command = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *self.subject(mode, "-g", "-O0")]
+            plain = self.attempt(*command, env={"LD_DEBUG": "files", **STRESS})
+            asked = self.attempt(*command, env={"LD_DEBUG": "files", "THAW_DEBUG": 1, **STRESS})
+            self.assertIn(OUTPUT, plain.stdout)
+            self.assertNotIn("libthaw-debug", plain.stderr)
+            self.assertIn("libthaw-debug", asked.stderr)

@@ -1,0 +1,74 @@
+"""Real perf, on code that moves."""
+import struct
+
+from debugging import HERE, STRESS
+from harness import BIN, THAW, Case
+
+SOURCE = HERE / "turns.c"
+
+
+class Perf(Case):
+    def build(self, mode):
+        if mode == "jit":
+            return [THAW, "run", "-O1", SOURCE]
+        self.succeed(BIN / "thaw-cc", "-O1", SOURCE, "-o", "turns")
+        if mode == "packed":
+            self.succeed(THAW, "pack", "turns")
+        return ["./turns"]
+
+    def perf(self, *words, **options):
+        return self.succeed("perf", "--buildid-dir", self.work / "ids", *words, **options)
+
+    def record(self, command, *flags):
+        """Leaves the profile in jit.data."""
+        flags = ["-k", "mono", "-e", "cpu-clock:u", "-F", "1000", "--no-bpf-event", "-o", "perf.data", *flags]
+        trial = self.attempt("sh", "-c", 'perf "$@"', "sh", "record", "-N", *flags, "true")
+        if trial.returncode:
+            self.skipTest(f"perf cannot record here: {trial.stderr[:200]}")
+        self.perf("record", *flags, "--", *command, env={"THAW_PERF": ".", **STRESS})
+        self.perf("inject", "--jit", "-i", "perf.data", "-o", "jit.data")
+
+    def dumps(self):
+        """Takes the files away, and returns for each, the largest first, the name and address of each body in it."""
+        dumps = []
+        for path in sorted(self.work.glob("jit-*.dump"), key=lambda path: -path.stat().st_size):
+            data = path.read_bytes()
+            path.unlink()
+            magic, _, offset, _, _, pid = struct.unpack_from("6I", data)
+            self.assertEqual((magic, path.name), (0x4A695444, f"jit-{pid}.dump"))
+            dumps.append([])
+            while offset < len(data):
+                kind, size, _, _, address = struct.unpack_from("IIQQQ", data, offset)
+                if kind == 0:
+                    dumps[-1].append((data[offset + 56:data.index(0, offset + 56)].decode(), address))
+                offset += size
+            self.assertEqual(offset, len(data))
+        return dumps
+
+    def test_names_methods_that_used_one_address_in_turn(self):
+        for mode in ("mapped", "packed", "jit"):
+            with self.subTest(mode):
+                self.record(self.build(mode))
+                self.assertEqual(len({address for name, address in self.dumps()[0] if name != "main"}), 1)
+                report = self.perf("report", "-i", "jit.data", "--stdio", "-n", "--sort", "symbol")
+                self.assertRegex(report, r"\[\.\] in_child")
+                names = self.perf("script", "-i", "jit.data", "-F", "ip,sym").split()[1::2]
+                names = [name for name in names if name in ("ping", "pong")]
+                turns = [name for i, name in enumerate(names) if not i or name != names[i - 1]]
+                self.assertEqual(turns, ["ping", "pong"] * 4)
+
+    def test_call_graphs_without_frame_pointers(self):
+        self.record(self.build("packed"), "--call-graph", "dwarf,2048")
+        stacks = self.perf("script", "-i", "jit.data", "-F", "ip,sym", "--no-inline")
+        self.assertRegex(stacks, r"\w+ ping\s+\w+ main\s")
+
+    def test_the_file_has_each_body_as_it_came(self):
+        """Needs no perf."""
+        self.succeed(*self.build("packed"), env={"THAW_PERF": self.work, **STRESS})
+        self.assertEqual([[name for name, _ in loads] for loads in self.dumps()],
+                         [["main", *["ping", "pong"] * 4], ["main", "in_child"]])
+
+    def test_a_missing_folder_is_reported_and_the_program_runs(self):
+        done = self.attempt(*self.build("packed"), env={"THAW_PERF": "nowhere"})
+        self.assertEqual(done.returncode, 0)
+        self.assertIn("ignoring THAW_PERF=nowhere: there is no such folder", done.stderr)

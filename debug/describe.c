@@ -108,7 +108,8 @@ static void find_linked_moves(const struct subject *subject, const struct module
             address = mapped_body(subject, copy, i, &store);
         if (fact.code_size && address != home)
             add_move(plan, home, fact.code_size, address);
-        plan->homes = (struct span){smaller(plan->homes.start, home), larger(plan->homes.end, home + fact.code_size + 1)};
+        plan->homes =
+            (struct span){smaller(plan->homes.start, home), larger(plan->homes.end, home + fact.code_size + 1)};
     }
     buffer_free(&store);
 }

@@ -119,8 +119,9 @@ static int compare_address(const void *key, const void *item) {
 
 static const struct move *move_at(const struct job *job, uint64_t address) {
     const struct buffer *moves = &job->plan->moves;
-    return moves->size ? bsearch(&address, moves->bytes, BUFFER_COUNT(moves, struct move), sizeof(struct move), compare_address)
-                       : NULL;
+    return moves->size
+               ? bsearch(&address, moves->bytes, BUFFER_COUNT(moves, struct move), sizeof(struct move), compare_address)
+               : NULL;
 }
 
 /* Linkers mark what they discarded with 0, 1, -1 or -2. Debuggers take 0 to mean that code is nowhere. */
@@ -224,12 +225,12 @@ static void read_abbreviations(struct job *job, const struct unit *unit) {
 /* 7.5.5. Returns the value's bytes, without any length before them. */
 static struct reader read_value(struct reader *entry, uint64_t form) {
     static const uint8_t sizes[] = {
-        [FORM_ADDR] = 8,     [FORM_DATA1] = 1,    [FORM_DATA2] = 2,    [FORM_DATA4] = 4,     [FORM_DATA8] = 8,
-        [FORM_DATA16] = 16,  [FORM_FLAG] = 1,     [FORM_STRP] = 4,     [FORM_LINE_STRP] = 4, [FORM_STRP_SUP] = 4,
-        [FORM_REF1] = 1,     [FORM_REF2] = 2,     [FORM_REF4] = 4,     [FORM_REF8] = 8,      [FORM_REF_ADDR] = 4,
-        [FORM_REF_SIG8] = 8, [FORM_REF_SUP4] = 4, [FORM_REF_SUP8] = 8, [FORM_SEC_OFFSET] = 4,
-        [FORM_STRX1] = 1,    [FORM_STRX2] = 2,    [FORM_STRX3] = 3,    [FORM_STRX4] = 4,     [FORM_ADDRX1] = 1,
-        [FORM_ADDRX2] = 2,   [FORM_ADDRX3] = 3,   [FORM_ADDRX4] = 4};
+        [FORM_ADDR] = 8,     [FORM_DATA1] = 1,    [FORM_DATA2] = 2,    [FORM_DATA4] = 4,      [FORM_DATA8] = 8,
+        [FORM_DATA16] = 16,  [FORM_FLAG] = 1,     [FORM_STRP] = 4,     [FORM_LINE_STRP] = 4,  [FORM_STRP_SUP] = 4,
+        [FORM_REF1] = 1,     [FORM_REF2] = 2,     [FORM_REF4] = 4,     [FORM_REF8] = 8,       [FORM_REF_ADDR] = 4,
+        [FORM_REF_SIG8] = 8, [FORM_REF_SUP4] = 4, [FORM_REF_SUP8] = 8, [FORM_SEC_OFFSET] = 4, [FORM_STRX1] = 1,
+        [FORM_STRX2] = 2,    [FORM_STRX3] = 3,    [FORM_STRX4] = 4,    [FORM_ADDRX1] = 1,     [FORM_ADDRX2] = 2,
+        [FORM_ADDRX3] = 3,   [FORM_ADDRX4] = 4};
     const uint8_t *start = entry->at;
     switch (form) {
     case FORM_BLOCK1:
@@ -387,7 +388,8 @@ static int compare_moves(const void *left, const void *right) {
 }
 
 bool dwarf_relocate(struct dwarf *dwarf, struct relocation_plan *plan) {
-    static const enum dwarf_section read[] = {DWARF_info, DWARF_abbrev, DWARF_line, DWARF_addr, DWARF_ranges, DWARF_loc};
+    static const enum dwarf_section read[] = {DWARF_info, DWARF_abbrev, DWARF_line,
+                                              DWARF_addr, DWARF_ranges, DWARF_loc};
     struct dwarf original = {0};
     bool failed = plan->moves.failed;
     for (size_t i = 0; i < COUNT_OF(read); i++) {

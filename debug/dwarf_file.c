@@ -19,7 +19,8 @@ static bool open_image(const char *path, struct image *out) {
     struct stat status;
     if (file < 0)
         return false;
-    void *bytes = fstat(file, &status) ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    void *bytes =
+        fstat(file, &status) ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
     if (bytes == MAP_FAILED)
         return false;

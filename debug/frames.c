@@ -69,7 +69,8 @@ static size_t fde_size(const struct records *records) {
 
 size_t frames_size(const struct subject *subject, const struct function *function) {
     struct records records;
-    return function->fde && read_records(subject, function->fde, &records) ? cie_size(&records) + fde_size(&records) : 0;
+    return function->fde && read_records(subject, function->fde, &records) ? cie_size(&records) + fde_size(&records)
+                                                                           : 0;
 }
 
 static uint8_t *put_span(const struct subject *subject, uint8_t *to, struct span span) {

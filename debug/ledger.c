@@ -119,7 +119,8 @@ static void create_file(const size_t *needed) {
     }
     size_t symbol_limit = ledger.capacities[SECTION_SYMBOLS] / sizeof(Elf64_Sym);
     ledger.bucket_count = symbol_limit + symbol_limit / 2;
-    ledger.entry = registry_allocate(size + symbol_limit * sizeof *ledger.places + ledger.bucket_count * sizeof(uint32_t));
+    ledger.entry =
+        registry_allocate(size + symbol_limit * sizeof *ledger.places + ledger.bucket_count * sizeof(uint32_t));
     if (!ledger.entry)
         return;
     ledger.places = (struct frames_place *)(ledger.entry->file + size);

@@ -65,15 +65,16 @@ static int create_file(void) {
     return result < 0 ? (int)result : 0;
 }
 
-/* Writes the record to `to`, which has room for it. */
-static size_t describe_frames(const struct function *function, size_t frames, uint8_t *to) {
+/* Writes the record to `to`, which has room for it. perf may take the addresses up to `limit` for it. */
+static size_t describe_frames(const struct function *function, size_t frames, uintptr_t limit, uint8_t *to) {
     uint64_t start = function->code.start + align_up(function->code.end - function->code.start, 8);
     uint64_t table = start + frames + offsetof(struct frames_end, encodings);
-    size_t size = frames + sizeof(struct frames_end), fde = frames_copy(&self, function, to + sizeof(struct unwinding_record), start);
+    size_t size = frames + sizeof(struct frames_end),
+           fde = frames_copy(&self, function, to + sizeof(struct unwinding_record), start);
     struct unwinding_record record = {{CODE_UNWINDING_INFO, (uint32_t)(sizeof record + size), now()},
                                       size,
                                       sizeof(struct frames_end) - offsetof(struct frames_end, encodings),
-                                      0};
+                                      start + size <= limit ? size : 0};
     struct frames_end end = {0,
                              {1, 0x1b, 0x03, 0x3b},
                              (int32_t)(start - (table + 4)),
@@ -85,10 +86,11 @@ static size_t describe_frames(const struct function *function, size_t frames, ui
     return record.header.size;
 }
 
-static void write_function(long file, const struct function *function) {
+static void write_function(long file, const struct function *function, uintptr_t limit) {
     static uint8_t unwinding[16 * PAGE];
     size_t frames = frames_size(&self, function);
-    bool has_frames = frames && frames <= sizeof unwinding - sizeof(struct unwinding_record) - sizeof(struct frames_end);
+    bool has_frames =
+        frames && frames <= sizeof unwinding - sizeof(struct unwinding_record) - sizeof(struct frames_end);
     size_t name_size = text_length(function->name) + 1, code_size = function->code.end - function->code.start;
     struct load_record load = {{CODE_LOAD, (uint32_t)(sizeof load + name_size + code_size), now()},
                                pid,
@@ -97,7 +99,7 @@ static void write_function(long file, const struct function *function) {
                                function->code.start,
                                code_size,
                                serial++};
-    struct iovec parts[] = {{unwinding, has_frames ? describe_frames(function, frames, unwinding) : 0},
+    struct iovec parts[] = {{unwinding, has_frames ? describe_frames(function, frames, limit, unwinding) : 0},
                             {&load, sizeof load},
                             {(void *)function->name, name_size},
                             {(void *)function->code.start, code_size}};
@@ -113,7 +115,7 @@ static void write_method(void *unused, const struct method *method) {
         return;
     struct function function;
     for (uint32_t i = 0; subject_function(&self, method, i, &function); i++)
-        write_function(file, &function);
+        write_function(file, &function, method->stub ? subject_block(&self, method).end : 0);
     kernel(close, file);
 }
 
@@ -129,6 +131,8 @@ int perf_set_folder(const char *new_folder) {
     int status = *folder ? start_file() : 0;
     if (status)
         *folder = 0;
+    /* To unwind, perf pretends that the records lie behind the code, where they must not hide another body. */
+    self.runtime.pager->options.block_padding = *folder ? ZONE_GRANULE : 0;
     return status;
 }
 

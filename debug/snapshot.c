@@ -23,7 +23,8 @@ struct snapshot {
 
 static void note_owner(void *user, const struct method *method) {
     struct snapshot *snapshot = user;
-    buffer_append64(&snapshot->modules, (uintptr_t)subject_heap_at(&snapshot->subject, PEEK(&snapshot->subject, &method->module)));
+    buffer_append64(&snapshot->modules,
+                    (uintptr_t)subject_heap_at(&snapshot->subject, PEEK(&snapshot->subject, &method->module)));
 }
 
 static int compare_addresses(const void *left, const void *right) {
@@ -41,7 +42,8 @@ static void find_modules(struct snapshot *snapshot) {
         module = subject_heap_at(subject, PEEK(subject, &module->next));
     }
     if (snapshot->modules.size)
-        qsort(snapshot->modules.bytes, BUFFER_COUNT(&snapshot->modules, uintptr_t), sizeof(uintptr_t), compare_addresses);
+        qsort(snapshot->modules.bytes, BUFFER_COUNT(&snapshot->modules, uintptr_t), sizeof(uintptr_t),
+              compare_addresses);
 }
 
 static void deliver(const struct snapshot *snapshot, uintptr_t module, struct symbol_file *file) {

@@ -100,8 +100,10 @@ static const char *set_perf_folder(const char *folder) {
                                 : NULL;
 }
 
-__attribute__((visibility("default"))) const struct debug_tools *thaw_debug_connect(const struct debug_runtime *runtime) {
-    static const struct debug_tools tools = {note_body, ledger_announce, hide_module, show_module, keep_ledger, set_perf_folder};
+__attribute__((visibility("default"))) const struct debug_tools *
+thaw_debug_connect(const struct debug_runtime *runtime) {
+    static const struct debug_tools tools = {note_body,   ledger_announce, hide_module,
+                                             show_module, keep_ledger,     set_perf_folder};
     if (runtime->version != DEBUG_RUNTIME_VERSION)
         return NULL;
     self.runtime = *runtime;

@@ -6,14 +6,15 @@
 #include <string.h>
 
 #define DWARF_SECTIONS(X)                                                                                              \
-    X(info) X(abbrev) X(types) X(str) X(str_offsets) X(line) X(line_str) X(addr) X(ranges) X(rnglists) X(loc)          \
-    X(loclists) X(macro) X(macinfo)
+    X(info)                                                                                                            \
+    X(abbrev) X(types) X(str) X(str_offsets) X(line) X(line_str) X(addr) X(ranges) X(rnglists) X(loc) X(loclists)      \
+        X(macro) X(macinfo)
 
 enum dwarf_section {
 #define X(name) DWARF_##name,
     DWARF_SECTIONS(X)
 #undef X
-    DWARF_SECTION_COUNT
+        DWARF_SECTION_COUNT
 };
 
 static inline const char *dwarf_section_name(enum dwarf_section section) {

@@ -67,7 +67,8 @@ static void copy_section(const struct link *link, const struct section *section,
         uint64_t value;
         if (object_read_relocation(&section->input->object, source, i, &relocation) || relocation.size > sizeof value)
             continue;
-        value = find_value(link, section->input, relocation.symbol, &value) ? value + (uint64_t)relocation.addend : nowhere;
+        value =
+            find_value(link, section->input, relocation.symbol, &value) ? value + (uint64_t)relocation.addend : nowhere;
         memcpy(to + relocation.offset, &value, relocation.size);
     }
 }

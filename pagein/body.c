@@ -16,7 +16,7 @@ static size_t fde_offset(const struct body_shape *shape) {
 }
 
 size_t body_block_size(const struct body_shape *shape) {
-    return zone_block_size(fde_offset(shape) + shape->fde_size);
+    return zone_block_size(fde_offset(shape) + shape->fde_size + pager.options.block_padding);
 }
 
 struct body_place body_place_at(const struct body_shape *shape, uintptr_t address, uint8_t *bytes) {

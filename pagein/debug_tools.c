@@ -10,8 +10,8 @@
 struct debug_runtime debug_runtime PAGER_API(debug_runtime);
 
 void debugger_start(void) {
-    debug_runtime =
-        (struct debug_runtime){DEBUG_RUNTIME_VERSION, &pager, &heap, &spaces, &jit_descriptor, notify_debugger, run_locked};
+    debug_runtime = (struct debug_runtime){DEBUG_RUNTIME_VERSION, &pager,          &heap,     &spaces,
+                                           &jit_descriptor,       notify_debugger, run_locked};
 }
 
 /* Threads may race here: all of them store the same value. */

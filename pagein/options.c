@@ -12,12 +12,23 @@
 
 #include <thaw/thaw.h>
 
-enum option { OPTION_BUDGET, OPTION_IDLE, OPTION_STRESS, OPTION_STACKS, OPTION_STATS, OPTION_PROFILE, OPTION_DEBUG, OPTION_PERF, OPTION_COUNT };
+enum option {
+    OPTION_BUDGET,
+    OPTION_IDLE,
+    OPTION_STRESS,
+    OPTION_STACKS,
+    OPTION_STATS,
+    OPTION_PROFILE,
+    OPTION_DEBUG,
+    OPTION_PERF,
+    OPTION_COUNT
+};
 
 static const struct {
     char name[8], variable[14];
 } option_names[OPTION_COUNT] = {{"budget", "THAW_BUDGET="}, {"idle", "THAW_IDLE="},   {"stress", "THAW_STRESS="},
-                                {"stacks", "THAW_STACKS="}, {"stats", "THAW_STATS="}, {"profile", "THAW_PROFILE="}, {"debug", "THAW_DEBUG="}, {"perf", "THAW_PERF="}};
+                                {"stacks", "THAW_STACKS="}, {"stats", "THAW_STATS="}, {"profile", "THAW_PROFILE="},
+                                {"debug", "THAW_DEBUG="},   {"perf", "THAW_PERF="}};
 
 struct change {
     enum option option;
@@ -70,13 +81,13 @@ static const char *set_option(enum option option, const char *text) {
     uint64_t value = option == OPTION_PROFILE && *text;
     const char *problem = option == OPTION_STATS     ? report_set_path(REPORT_STATS, text)
                           : option == OPTION_PROFILE ? report_set_path(REPORT_PROFILE, text)
-                          : option == OPTION_PERF ? debugger_set_perf_folder(text)
+                          : option == OPTION_PERF    ? debugger_set_perf_folder(text)
                           : !*text                   ? NULL
                           : option == OPTION_BUDGET  ? parse_size(text, &value)
                           : option == OPTION_IDLE    ? parse_duration(text, &value)
                           : option == OPTION_STRESS  ? parse_count(text, &value)
-                          : option == OPTION_DEBUG ? parse_debug(text, &value)
- : parse_stacks(text, &value);
+                          : option == OPTION_DEBUG   ? parse_debug(text, &value)
+                                                     : parse_stacks(text, &value);
     if (problem)
         return problem;
     if (!change_option(option, smaller(value, INT64_MAX / 16)))

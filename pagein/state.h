@@ -59,7 +59,7 @@ struct module {
     heap_ref methods; /* those that have a state: all of a loaded module's, and those of a linked one that were used */
     heap_ref next;    /* in one of the pager's lists */
     heap_ref leader;  /* of the group with which it is retired, or 0 */
-    bool is_settled, is_shown; /* see debugger.h */
+    bool is_settled, is_shown;    /* see debugger.h */
     struct linked_header *header; /* NULL in a loaded module */
     union {
         struct {
@@ -113,6 +113,7 @@ extern struct pager {
         enum stacks_option stacks;
         enum debug_option debug;
         bool profile;
+        uint8_t block_padding; /* for debug/perf.c */
     } options;
 } pager;
 
@@ -156,7 +157,8 @@ static inline bool debugger_holds_bodies(void) {
 
 /* Whether bodies leave memory at all, in which case a mapped module's run from the zone too. */
 static inline bool is_evicting(void) {
-    return (pager.stats.budget_bytes || pager.options.stress || pager.options.idle_nanoseconds) && !debugger_holds_bodies();
+    return (pager.stats.budget_bytes || pager.options.stress || pager.options.idle_nanoseconds) &&
+           !debugger_holds_bodies();
 }
 
 #endif

@@ -43,7 +43,8 @@ int point_symbols_at_bodies(const struct image *image, const struct module_parts
         Elf64_Sym symbol = symbols[i];
         bool is_function = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
         if (is_function && i < local_count &&
-            bsearch(&symbol.st_value, named.bytes, BUFFER_COUNT(&named, uint64_t), sizeof(uint64_t), compare_addresses)) {
+            bsearch(&symbol.st_value, named.bytes, BUFFER_COUNT(&named, uint64_t), sizeof(uint64_t),
+                    compare_addresses)) {
             table->sh_info--;
             continue;
         }

@@ -1,4 +1,5 @@
 """Real perf, on code that moves."""
+import re
 import struct
 
 from debugging import HERE, STRESS
@@ -52,8 +53,7 @@ class Perf(Case):
                 self.assertEqual(len({address for name, address in self.dumps()[0] if name != "main"}), 1)
                 report = self.perf("report", "-i", "jit.data", "--stdio", "-n", "--sort", "symbol")
                 self.assertRegex(report, r"\[\.\] in_child")
-                names = self.perf("script", "-i", "jit.data", "-F", "ip,sym").split()[1::2]
-                names = [name for name in names if name in ("ping", "pong")]
+                names = re.findall(r"\bp[io]ng\b", self.perf("script", "-i", "jit.data", "-F", "ip,sym"))
                 turns = [name for i, name in enumerate(names) if not i or name != names[i - 1]]
                 self.assertEqual(turns, ["ping", "pong"] * 4)
 

@@ -24,6 +24,7 @@ struct hasher {
     const struct job *job;
     const struct listing *listing;
     struct meaning *meanings;
+    const struct line *constant; /* the innermost that is being hashed */
     unsigned nesting;
     bool shallow;           /* leaves out what constants refer to */
     uint64_t all_constants; /* 0 until needed */
@@ -57,8 +58,11 @@ static uint64_t hash_constant(struct hasher *hasher, const struct line *label) {
     const struct line *line = label + 1;
     while (line < end && (line->kind == LINE_LABEL || span_starts(line->all, "\t.type"))) /* its `$local` alias */
         line++;
+    const struct line *outer = hasher->constant;
+    hasher->constant = label;
     for (; line < end && !ends_constant(line); line++)
         hash = hash_line(hasher, hash, line);
+    hasher->constant = outer;
     return hash;
 }
 
@@ -77,7 +81,8 @@ static uint64_t hash_all_constants(struct hasher *hasher) {
 static uint64_t hash_label(struct hasher *hasher, uint32_t index) {
     const struct line *line = &hasher->listing->lines[index];
     struct meaning *meaning = &hasher->meanings[index];
-    if (hasher->shallow && starts_constant(line))
+    /* A switch table's items are relative to the table, which is no cycle. */
+    if (line == hasher->constant || (hasher->shallow && starts_constant(line)))
         return 0;
     if (meaning->progress == KNOWN)
         return meaning->hash;

@@ -117,6 +117,7 @@ int bind_references(struct job *job);
 
 /* optimise.c */
 int optimise(struct job *job);
+int expand_library_calls(struct job *job);
 bool is_replaceable(LLVMValueRef function);
 
 /* inlining.c */

@@ -4,6 +4,7 @@
 #include "aotc/text.h"
 
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
 
 #define REPLACEABLE_ATTRIBUTE "thaw-replaceable"
 #define REPLACEABLE_ANNOTATION "thaw_replaceable"
@@ -71,13 +72,13 @@ static bool needs_passes(const struct job *job) {
     return false;
 }
 
-static int run_passes(struct job *job) {
+static int run_passes(struct job *job, const char *pipeline) {
     enum optimisation level = job->options->optimisation;
     bool unrolls = job->options->unrolling ? job->options->unrolling == UNROLL_LOOPS : level > OPTIMISE_O1;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMPassBuilderOptionsSetLoopUnrolling(options, unrolls);
     LLVMPassBuilderOptionsSetLoopInterleaving(options, unrolls);
-    LLVMErrorRef error = LLVMRunPasses(job->module, pipelines[level], job->machine, options);
+    LLVMErrorRef error = LLVMRunPasses(job->module, pipeline, job->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (error) {
         char *message = LLVMGetErrorMessage(error);
@@ -94,12 +95,52 @@ int optimise(struct job *job) {
     int status = hidden.failed ? fail_out_of_memory() : 0;
     if (!status && needs_passes(job)) {
         inlining_begin(job);
-        status = job->out_of_memory ? fail_out_of_memory() : run_passes(job);
+        status = job->out_of_memory ? fail_out_of_memory() : run_passes(job, pipelines[job->options->optimisation]);
     }
     for (size_t i = 0; i < BUFFER_COUNT(&hidden, struct hidden); i++) {
         const struct hidden *one = &BUFFER_ITEMS(&hidden, struct hidden)[i];
         LLVMSetLinkage(one->function, one->linkage);
     }
     buffer_free(&hidden);
+    return status;
+}
+
+/* The pass leaves the call that is to become an instruction marked as touching no memory. */
+static void finish_square_roots(LLVMModuleRef module, const char *name, LLVMTypeRef type) {
+    static const char intrinsic[] = "llvm.sqrt";
+    LLVMValueRef function = LLVMGetNamedFunction(module, name);
+    if (!function || is_emitted(function))
+        return;
+    for (LLVMUseRef use = LLVMGetFirstUse(function), next; use; use = next) {
+        next = LLVMGetNextUse(use);
+        LLVMValueRef call = LLVMGetUser(use);
+        if (!LLVMIsACallInst(call) || !is_callee_use(use) ||
+            LLVMGetCalledFunctionType(call) != LLVMFunctionType(type, &type, 1, false) ||
+            LLVMGetCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("nobuiltin")))
+            continue;
+        LLVMAttributeRef memory =
+            LLVMGetCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("memory"));
+        unsigned id = LLVMLookupIntrinsicID(intrinsic, strlen(intrinsic));
+        if (memory && !LLVMGetEnumAttributeValue(memory))
+            LLVMSetOperand(call, 1, LLVMGetIntrinsicDeclaration(module, id, &type, 1));
+    }
+}
+
+/*
+ * These passes belong to code generation, but there the C API does not tell them which C library there is. LLVM 22
+ * then assumes a standard one, which lacks bcmp, and older versions assume none.
+ */
+int expand_library_calls(struct job *job) {
+    static const char *const expandable[] = {"memcmp", "bcmp", "sqrt", "sqrtf"};
+    bool worthwhile = job->options->optimisation > OPTIMISE_O0;
+    for (size_t i = 0; job->options->optimisation == OPTIMISE_NOTHING && i < COUNT_OF(expandable); i++)
+        worthwhile |= LLVMGetNamedFunction(job->module, expandable[i]) != NULL;
+    if (!worthwhile)
+        return 0;
+    if (LLVM_VERSION_MAJOR >= 22)
+        return run_passes(job, "function(mergeicmps,expand-memcmp)");
+    int status = run_passes(job, "function(mergeicmps,expand-memcmp,partially-inline-libcalls)");
+    finish_square_roots(job->module, "sqrt", LLVMDoubleTypeInContext(job->context));
+    finish_square_roots(job->module, "sqrtf", LLVMFloatTypeInContext(job->context));
     return status;
 }

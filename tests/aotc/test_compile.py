@@ -143,6 +143,18 @@ class Flags(CompilerCase):
         self.assertEqual({flags for flags in bodies if "paddd" in bodies[flags]}, {"-O2", "-O3", "-O2 -march=haswell"})
         self.assertEqual({flags for flags in bodies if "%ymm" in bodies[flags]}, {"-O2 -march=haswell"})
 
+    def test_library_calls_are_expanded_as_clang_expands_them(self):
+        self.write("library.c", "#include <math.h>\n#include <string.h>\n"
+                   "int compare(char *a, char *b) { return memcmp(a, b, 12); }\n"
+                   "double root(double x) { return sqrt(x); }\n")
+        self.succeed(CLANG, "-O2", "-c", "-emit-llvm", "library.c")
+        for words in (["-O2", "library.c"], ["library.bc"]):
+            self.compile(*words)
+            self.assertNotIn("memcmp", self.instructions("library.o", "compare"))
+            self.assertIn("sqrtsd", self.instructions("library.o", "root"))
+        self.compile("-O2", "-fno-builtin", "library.c")
+        self.assertIn("memcmp", self.instructions("library.o", "compare"))
+
     def test_ir_is_optimised_only_when_asked(self):
         self.write("kernel.ll", KERNEL)
         self.compile("kernel.ll")

@@ -11,7 +11,7 @@
  * awaited thread may block or exit instead of arriving. */
 enum { WAIT_LIMIT = 25 * MILLISECOND, LOOK_INTERVAL = 100 * MICROSECOND, PAUSE_DOUBLINGS = 7 };
 
-/* After a wait that came to nothing, there is a growing pause before the next. */
+/* After several waits that came to nothing, there is a growing pause before the next. */
 static int64_t no_wait_before;
 static unsigned vain_waits;
 
@@ -23,7 +23,9 @@ static void end_wait(bool succeeded) {
     wake_waiting_jobs();
     int64_t now = read_clock(CLOCK_MONOTONIC);
     vain_waits = succeeded ? 0 : vain_waits + 1;
-    no_wait_before = succeeded ? 0 : now + ((now - roll_call->started) << smaller(vain_waits, PAUSE_DOUBLINGS));
+    unsigned borne = pager.options.stress ? STRESS_RETRIES : 2;
+    no_wait_before =
+        vain_waits <= borne ? 0 : now + ((now - roll_call->started) << smaller(vain_waits - borne, PAUSE_DOUBLINGS));
 }
 
 static void conclude(struct proof proof) {

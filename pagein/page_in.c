@@ -75,7 +75,14 @@ static int64_t copy_body(struct page_in *job, struct method *method) {
 }
 
 int64_t page_in_step(struct page_in *job, struct method *method) {
+    struct goal goal;
     job->status = 0;
+    if (method->block && job->progress == POLICY_NOT_ASKED && policy_before_touch(&goal)) {
+        job->progress = POLICY_ASKED;
+        int64_t wait = collect(&job->caller, goal, true);
+        if (wait)
+            return wait;
+    }
     if (method->block) {
         publish(method, block_of(method).start);
         return 0;

@@ -25,6 +25,7 @@ enum {
 };
 
 static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
+static unsigned stress_retries;
 
 static struct {
     int64_t debt, settled;
@@ -139,12 +140,25 @@ static struct goal aim_at_budget(size_t size) {
         .for_budget = true, .target_bytes = larger(target - smaller(target, size), 1), .unwanted_bodies = true};
 }
 
+static bool stress_is_due(struct goal *goal) {
+    if (!pager.options.stress || ++page_ins_since_stress < pager.options.stress)
+        return false;
+    page_ins_since_stress = 0;
+    *goal = aim_at_everything();
+    return true;
+}
+
+/* After a few failed collections all the code would be resident, and with no more page-ins the stress would be over. */
+bool policy_before_touch(struct goal *goal) {
+    if (!pager.stats.last_kept || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
+        return false;
+    stress_retries++;
+    return true;
+}
+
 bool policy_before_page_in(const struct method *method, size_t size, struct goal *goal) {
-    if (pager.options.stress && ++page_ins_since_stress >= pager.options.stress) {
-        page_ins_since_stress = 0;
-        *goal = aim_at_everything();
+    if (stress_is_due(goal))
         return true;
-    }
     if (!pager.stats.budget_bytes)
         return false;
     if (pager.stats.resident_bytes + size <= limit() || paged_in_bytes + size < next_attempt) {
@@ -177,6 +191,8 @@ bool policy_on_request(enum collect_scope scope, struct goal *goal) {
 
 void policy_note_collection(struct goal goal) {
     size_t resident = pager.stats.resident_bytes, budget = pager.stats.budget_bytes;
+    if (!pager.stats.last_kept)
+        stress_retries = 0;
     if (!goal.for_budget && goal.target_bytes)
         return;
     /* If what is active or kept fills the budget, trying again at once would only fail again. */

@@ -10,7 +10,10 @@
 
 #include "pagein/state.h"
 
-enum { IDLE_TICKS = 4 }; /* in the idle time */
+enum {
+    IDLE_TICKS = 4,      /* in the idle time */
+    STRESS_RETRIES = 32, /* of a collection that could not prove anything */
+};
 
 /* Called before none of the last eight ticks, before some, or before each of the last four. */
 enum warmth { COLD, WARM, HOT };
@@ -24,6 +27,7 @@ void policy_arm_all(void);
 
 /* Each returns whether to collect, and if so has armed what that needs. */
 bool policy_before_page_in(const struct method *method, size_t size, struct goal *goal);
+bool policy_before_touch(struct goal *goal);
 bool policy_on_request(enum collect_scope scope, struct goal *goal);
 bool policy_on_idle_tick(struct goal *goal);
 

@@ -5,32 +5,49 @@
 
 /*
  * Thrashing is spending too much of the time on bringing back what was evicted. That time runs up a debt, which wall
- * time pays off at 1/REPAYMENT of its rate. A body that was away for long is cheap here: its program is moving between
+ * time pays off at a fraction of its rate. A body that was away for long is cheap here: its program is moving between
  * phases, and no modest growth would have kept it.
  *
  * The user asked for the budget, so a burst is borne: the pager gives way only when one spell of debt has lasted for
  * many rounds, first by a little and then by whatever it takes. A round is a budget's worth of bodies brought back, or
- * ROUND_TIME spent on it if that comes first.
+ * ROUND_TIME spent on it if that comes first. The worse the thrashing, the fewer rounds are borne.
  */
 enum {
     TICKS_PER_BUDGET = 16,
-    REPAYMENT = 5,
     DEBT_LIMIT = 10 * MILLISECOND,
     LONG_AWAY = 3, /* budgets' worth of page-ins */
     LONG_AWAY_DISCOUNT = 3,
     ROUND_TIME = 10 * MILLISECOND,
-    ROUNDS_TO_BEND = 32,
-    ROUNDS_TO_YIELD = 44,
     BEND = 5, /* the first step is this fraction of the budget */
 };
 
+static const struct severity {
+    uint8_t repayment; /* a spell lasts while paging takes more than this fraction of the time */
+    uint8_t rounds_to_bend, rounds_to_yield;
+} severities[] = {{5, 32, 44}, {2, 9, 10}};
+
+static struct spell {
+    uint64_t debt;
+    uint64_t returned_bytes, spent; /* since there was last no debt */
+} spells[COUNT_OF(severities)];
+
+static int64_t last_settled;
 static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
 static unsigned stress_retries;
 
-static struct {
-    int64_t debt, settled;
-    uint64_t returned_bytes, spent; /* since there was last no debt */
-} thrashing;
+enum stance { HOLD, BEND_A_LITTLE, YIELD };
+
+static enum stance stance(void) {
+    enum stance result = HOLD;
+    for (size_t i = 0; i < COUNT_OF(spells); i++) {
+        const struct spell *spell = &spells[i];
+        if (spell->spent < DEBT_LIMIT)
+            continue;
+        uint64_t rounds = larger(spell->returned_bytes / pager.stats.budget_bytes, spell->spent / ROUND_TIME);
+        result = larger(result, (rounds >= severities[i].rounds_to_bend) + (rounds >= severities[i].rounds_to_yield));
+    }
+    return result;
+}
 
 static size_t limit(void) {
     return pager.stats.budget_bytes + pager.stats.excess_bytes;
@@ -41,13 +58,13 @@ static size_t low_water_of(size_t bytes) {
 }
 
 size_t policy_low_water(void) {
-    return low_water_of(pager.stats.budget_bytes);
+    return low_water_of(stance() == HOLD ? pager.stats.budget_bytes : limit());
 }
 
 void policy_set_budget(size_t bytes) {
     pager.stats.budget_bytes = bytes;
     pager.stats.excess_bytes = next_attempt = 0;
-    thrashing.debt = 0;
+    __builtin_memset(spells, 0, sizeof spells);
 }
 
 /* ---- Ticks ---- */
@@ -85,22 +102,24 @@ bool policy_on_idle_tick(struct goal *goal) {
 
 /* ---- Backing off ---- */
 
-static void settle_debt(void) {
+static void settle_debts(void) {
     int64_t now = read_clock(CLOCK_MONOTONIC);
-    thrashing.debt -= (int64_t)smaller((uint64_t)thrashing.debt, (uint64_t)(now - thrashing.settled) / REPAYMENT);
-    thrashing.settled = now;
-    if (!thrashing.debt)
-        thrashing.returned_bytes = thrashing.spent = 0;
+    for (size_t i = 0; i < COUNT_OF(spells); i++) {
+        spells[i].debt -= smaller(spells[i].debt, (uint64_t)(now - last_settled) / severities[i].repayment);
+        if (!spells[i].debt)
+            spells[i] = (struct spell){0};
+    }
+    last_settled = now;
 }
 
 /* Returns whether the limit now has room. Yielding lasts until the debt is paid, by a working set that fits. */
 static bool backs_off(size_t size) {
-    settle_debt();
-    size_t budget = pager.stats.budget_bytes, needed = pager.stats.resident_bytes + size - budget;
-    uint64_t rounds = larger(thrashing.returned_bytes / budget, thrashing.spent / ROUND_TIME);
-    if (rounds < ROUNDS_TO_BEND || thrashing.spent < DEBT_LIMIT)
+    settle_debts();
+    enum stance now = stance();
+    if (now == HOLD)
         return false;
-    size_t excess = larger(pager.stats.excess_bytes, rounds < ROUNDS_TO_YIELD ? budget / BEND : needed);
+    size_t budget = pager.stats.budget_bytes, needed = pager.stats.resident_bytes + size - budget;
+    size_t excess = larger(pager.stats.excess_bytes, now == YIELD ? needed : budget / BEND);
     pager.stats.back_offs += !pager.stats.excess_bytes;
     pager.stats.excess_bytes = excess;
     return excess >= needed;
@@ -115,11 +134,13 @@ void policy_note_page_in(const struct method *method, int64_t cost) {
     if (!policy_times_page_in(method))
         return;
     uint64_t away = (uint64_t)((uint32_t)(paged_in_bytes / ZONE_GRANULE) - method->evicted_at) * ZONE_GRANULE;
-    settle_debt();
-    cost = away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost;
-    thrashing.debt = (int64_t)smaller((uint64_t)(thrashing.debt + cost), DEBT_LIMIT);
-    thrashing.spent += (uint64_t)cost;
-    thrashing.returned_bytes += method->block_size;
+    uint64_t charge = (uint64_t)(away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost);
+    settle_debts();
+    for (struct spell *spell = spells; spell < spells + COUNT_OF(spells); spell++) {
+        spell->debt = smaller(spell->debt + charge, DEBT_LIMIT);
+        spell->spent += charge;
+        spell->returned_bytes += method->block_size;
+    }
 }
 
 void policy_note_eviction(struct method *method) {

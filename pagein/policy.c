@@ -3,6 +3,8 @@
 #include "pagein/cells.h"
 #include "pagein/method.h"
 
+#include <sys/resource.h>
+
 /*
  * Thrashing is spending too much of the time on bringing back what was evicted. That time runs up a debt, which wall
  * time pays off at a fraction of its rate. A body that was away for long is cheap here: its program is moving between
@@ -31,7 +33,6 @@ static struct spell {
     uint64_t returned_bytes, spent; /* since there was last no debt */
 } spells[COUNT_OF(severities)];
 
-static int64_t last_settled;
 static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
 static unsigned stress_retries;
 
@@ -102,14 +103,34 @@ bool policy_on_idle_tick(struct goal *goal) {
 
 /* ---- Backing off ---- */
 
+/* Wall time since the last answer that was not 0, without what the program visibly spent waiting for a CPU. That
+ * would hide thrashing on a busy host. */
+static uint64_t time_passed(void) {
+    static struct moment {
+        uint64_t wall, cpu, sleeps;
+    } last;
+    struct moment now = {.wall = (uint64_t)read_clock(CLOCK_MONOTONIC)};
+    struct rusage usage = {0};
+    uint64_t passed = now.wall - last.wall;
+    if (passed < MILLISECOND)
+        return 0;
+    if (!kernel(getrusage, RUSAGE_SELF, &usage)) {
+        now.cpu = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                             (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND);
+        now.sleeps = (uint64_t)usage.ru_nvcsw;
+        passed = now.sleeps == last.sleeps ? smaller(passed, now.cpu - last.cpu) : passed;
+    }
+    last = now;
+    return passed;
+}
+
 static void settle_debts(void) {
-    int64_t now = read_clock(CLOCK_MONOTONIC);
+    uint64_t passed = time_passed();
     for (size_t i = 0; i < COUNT_OF(spells); i++) {
-        spells[i].debt -= smaller(spells[i].debt, (uint64_t)(now - last_settled) / severities[i].repayment);
+        spells[i].debt -= smaller(spells[i].debt, passed / severities[i].repayment);
         if (!spells[i].debt)
             spells[i] = (struct spell){0};
     }
-    last_settled = now;
 }
 
 /* Returns whether the limit now has room. Yielding lasts until the debt is paid, by a working set that fits. */

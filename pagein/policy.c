@@ -19,14 +19,14 @@ enum {
     DEBT_LIMIT = 10 * MILLISECOND,
     LONG_AWAY = 3, /* budgets' worth of page-ins */
     LONG_AWAY_DISCOUNT = 3,
-    ROUND_TIME = 10 * MILLISECOND,
+    ROUND_TIME = 30 * MILLISECOND,
     BEND = 5, /* the first step is this fraction of the budget */
 };
 
 static const struct severity {
     uint8_t repayment; /* a spell lasts while paging takes more than this fraction of the time */
     uint8_t rounds_to_bend, rounds_to_yield;
-} severities[] = {{5, 32, 44}, {2, 9, 10}};
+} severities[] = {{5, 32, 44}, {2, 10, 12}};
 
 static struct spell {
     uint64_t debt;

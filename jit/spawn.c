@@ -61,7 +61,8 @@ IN_CHILD static bool arrange_descriptors(int socket) {
 IN_CHILD static int become_helper(void *argument) {
     static const uint64_t default_action[4], no_signals;
     struct spawning *spawning = argument;
-    syscall(SYS_setsid);
+    /* Not a session, which the scheduler would give a share of its own, whatever the host's nice value. */
+    syscall(SYS_setpgid, 0, 0);
     for (int signal = 1; signal <= SIGNAL_COUNT; signal++)
         syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof no_signals);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);

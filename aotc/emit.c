@@ -1,6 +1,8 @@
 /* From optimised IR to the object: LLVM prints assembly, which is split and then handed back to LLVM's assembler. */
 #include "aotc/listing.h"
 
+#include <llvm-c/Support.h>
+
 static int emit(struct job *job, LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType type,
                 LLVMMemoryBufferRef *out) {
     char *message = NULL;
@@ -13,6 +15,13 @@ static int emit(struct job *job, LLVMTargetMachineRef machine, LLVMModuleRef mod
                  : 0;
 }
 
+/* Setting up the passes of code generation is a sixth of a small compile, and assembly alone needs none of them. Only
+ * an option, which holds for the whole process, can leave them out. */
+static void skip_code_generation(bool skips) {
+    const char *words[] = {"thaw", skips ? "-start-after=unpack-mi-bundles" : "-start-after="};
+    LLVMParseCommandLineOptions(COUNT_OF(words), words, NULL);
+}
+
 /* The C API has no assembler, but a module may consist of assembly alone. */
 static int assemble(struct job *job, const struct buffer *text, struct buffer *image) {
     LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", job->context);
@@ -23,7 +32,9 @@ static int assemble(struct job *job, const struct buffer *text, struct buffer *i
     LLVMSetModuleInlineAsm2(module, (const char *)text->bytes, text->size);
     LLVMMemoryBufferRef bytes = NULL;
     job->is_assembling = true;
+    skip_code_generation(true);
     int status = emit(job, job->assembler, module, LLVMObjectFile, &bytes);
+    skip_code_generation(false);
     if (!status)
         buffer_append(image, LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));
     if (bytes)

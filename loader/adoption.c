@@ -205,6 +205,8 @@ static int adopt(struct module *table) {
 }
 
 int adopt_owner(const void *address) {
+    if (!pager_next_linked_module(NULL))
+        return 0;
     struct method_info info = {0};
     loader_lock();
     struct method *method = pager_method_of(address);

@@ -160,30 +160,32 @@ bool piece_is_visible(const struct piece *piece) {
     return is_ours_or_none(piece->loading_thread) && is_ours_or_none(piece->module->loading_thread);
 }
 
-struct piece *piece_at(const void *address) {
-    struct method *method = pager_method_of(address);
-    if (method) {
-        struct method_info info;
-        pager_describe_method(method, &info);
-        struct piece *piece = piece_of(&info);
-        return piece && piece->module->state != MODULE_DEAD ? piece : NULL;
+/* Leaves the index of a pinned method unset. */
+static struct method_ref locate(const void *address) {
+    struct method_ref ref = {.address = (void *)address, .method = pager_method_of(address)};
+    if (!ref.method) {
+        ref.piece = range_owner((uintptr_t)address);
+        return ref;
     }
-    return range_owner((uintptr_t)address);
+    struct method_info info;
+    pager_describe_method(ref.method, &info);
+    struct piece *piece = piece_of(&info);
+    ref.piece = piece && piece->module->state != MODULE_DEAD ? piece : NULL;
+    ref.index = info.index;
+    return ref;
+}
+
+struct piece *piece_at(const void *address) {
+    return locate(address).piece;
 }
 
 bool find_method(void *address, struct method_ref *out) {
-    struct piece *piece = piece_at(address);
-    if (!piece)
-        return false;
-    *out = (struct method_ref){address, piece, 0, pager_method_of(address)};
-    if (out->method) {
-        struct method_info info;
-        pager_describe_method(out->method, &info);
-        out->index = info.index;
-        return true;
-    }
-    out->index = catalog_pinned_at(piece->catalog, (uintptr_t)address);
-    return out->index != UINT32_MAX && catalog_pinned_span(piece->catalog, out->index).address == (uintptr_t)address;
+    *out = locate(address);
+    if (!out->piece || out->method)
+        return out->piece;
+    const struct catalog *catalog = out->piece->catalog;
+    out->index = catalog_pinned_at(catalog, (uintptr_t)address);
+    return out->index != UINT32_MAX && catalog_pinned_span(catalog, out->index).address == (uintptr_t)address;
 }
 
 int require_method(const char *function, void *address, struct method_ref *out) {

@@ -62,6 +62,11 @@ static inline thaw_module *load_adder(int amount, const thaw_load_options *optio
     return load(ir, options);
 }
 
+/* `send` calls through a linked cell. */
+static const char sender_ir[] = "declare i32 @thaw.cell(ptr nest, i32)\n"
+                                "define i32 @send(ptr %cell, i32 %x) {\n"
+                                "  %y = call i32 @thaw.cell(ptr nest %cell, i32 %x)  ret i32 %y }\n";
+
 static inline thaw_method_info describe(void *method) {
     thaw_method_info info = {.size = sizeof info};
     assert_ok(thaw_describe(method, &info));

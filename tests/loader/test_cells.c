@@ -3,10 +3,6 @@
 
 typedef int sender(void **cell, int x);
 
-static const char sender_ir[] = "declare i32 @thaw.cell(ptr nest, i32)\n"
-                                "define i32 @send(ptr %cell, i32 %x) {\n"
-                                "  %y = call i32 @thaw.cell(ptr nest %cell, i32 %x)  ret i32 %y }\n";
-
 static void assert_leads_to_code_of(void *cell, void *method) {
     thaw_location location = {.size = sizeof location};
     assert_int_equal(thaw_find_pc(cell, &location), 0);

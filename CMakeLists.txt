@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(thaw VERSION 0.1.0 LANGUAGES C ASM DESCRIPTION "A hybrid AOT and JIT toolchain that evicts cold code")
 
 option(THAW_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(THAW_INSTALL "Add the rules that install and package Thaw" ${PROJECT_IS_TOP_LEVEL})
 option(THAW_WERROR "Treat warnings as errors" OFF)
 option(THAW_SANITIZE "Use AddressSanitizer and UBSan on all code that can take them" OFF)
 option(THAW_FUZZ "Build the libFuzzer targets; needs clang and THAW_SANITIZE" OFF)
@@ -21,6 +22,8 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE THAW_VERSION_STRING="${PROJECT_VERSION}")
 # Assertions guard against our own bugs, and stay on in every build type.
 add_compile_options(-Wall -Wextra -UNDEBUG -ffunction-sections -fdata-sections $<$<BOOL:${THAW_WERROR}>:-Werror>)
+# A project that fetches Thaw may have no build type.
+add_compile_options($<$<CONFIG:>:-O2>)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,noexecstack)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 if(THAW_SANITIZE)
@@ -36,6 +39,11 @@ include(cmake/Dependencies.cmake)
 foreach(folder format pagein aotc jit loader debug cli)
     add_subdirectory(${folder})
 endforeach()
+
+include(cmake/Targets.cmake)
+if(THAW_INSTALL)
+    add_subdirectory(packaging)
+endif()
 
 if(THAW_TESTS)
     enable_testing()

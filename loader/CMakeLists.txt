@@ -13,7 +13,7 @@ target_sources(thaw PRIVATE anatomy.c join.c origins.c symbol_table.c)
 set_target_properties(thaw PROPERTIES SOVERSION 1
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
 target_compile_definitions(thaw PRIVATE THAW_ZONE_LIBRARY="$<TARGET_FILE_NAME:thaw-zone>")
-target_include_directories(thaw INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(thaw INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 # Loaded code calls into it, so it is never unloaded. Page-in calls into it, so it is bound at once.
 target_link_options(thaw PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/thaw.map")

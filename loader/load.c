@@ -6,6 +6,7 @@
 
 #include "loader/gather.h"
 #include "loader/hooks.h"
+#include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/sized.h"
 
@@ -52,6 +53,16 @@ struct start {
     size_t constructor_count;
 };
 
+/* They stay open for good, since nothing proves that no thread is in one. */
+static void keep_libraries(struct buffer *libraries) {
+    bool any_is_new = false;
+    FOR_EACH (const struct library, library, libraries)
+        any_is_new |= library->is_new;
+    if (any_is_new)
+        finalise_before_libraries();
+    buffer_free(libraries);
+}
+
 static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
                  const thaw_hooks *hooks, compile_function *compile, struct start *start) {
     struct link link = {.options = options, .piece = piece};
@@ -65,8 +76,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
         *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
                                 link.constructors.count};
         link.ifuncs = (struct buffer){0};
-        /* They stay open for good, since nothing proves that no thread is in one. */
-        buffer_free(&link.libraries);
+        keep_libraries(&link.libraries);
     }
     link_free(&link);
     gathering_free(&gathering);

@@ -71,6 +71,10 @@ static void finalise_all(void) {
     loader_unlock();
 }
 
+void finalise_before_libraries(void) {
+    atexit(finalise_all);
+}
+
 /* After the atexit handlers, as for any library. Other threads may still be running, so nothing is freed. */
 __attribute__((destructor)) static void finish_at_exit(void) {
     if (unfinalised_count)

@@ -12,6 +12,9 @@ void initialise_piece(struct piece *piece, constructor *const *constructors, siz
 /* Under the lock, which it lets go of meanwhile. The caller holds the module. */
 void finalise_piece(struct piece *piece);
 
+/* At exit, runs the pieces' destructors before those of the libraries that are open now, which they may use. */
+void finalise_before_libraries(void);
+
 /* What loaded code gets in place of the C library's functions, so that no handler outlives its code. A thunk in the
  * piece adds the fourth argument. */
 int piece_atexit(void (*handler)(void), void *, void *, struct piece *piece);

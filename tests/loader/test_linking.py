@@ -39,6 +39,18 @@ class Linking(Case):
                 """
         self.agree({"a.c": unit("a", 300) + 'int main(void) { puts("main"); }', "b.c": unit("b", 200)})
 
+    def test_destructors_run_before_those_of_libraries(self):
+        self.write("library.cpp", """
+            extern "C" int puts(const char *);
+            static struct Log { const char *state = "open"; ~Log() { puts(state = "closed"); } } log;
+            extern "C" void show() { puts(log.state); }
+            __attribute__((destructor)) static void stop() { puts("library stops"); }
+            """)
+        self.succeed(CLANG, "-shared", "-fPIC", "-fno-exceptions", "library.cpp", "-o", "liblog.so")
+        source = "void show(void); __attribute__((destructor)) static void stop(void) { show(); } int main(void) {}"
+        self.succeed(THAW, "compile", self.write("main.c", source))
+        self.assertEqual(self.succeed(THAW, "run", "main.o", "liblog.so").split()[0], "open")
+
     def test_weak_and_common_symbols_aliases_and_ifuncs(self):
         self.agree({"a.c": """
             #include <stdio.h>

@@ -126,6 +126,38 @@ TEST(thread_local_data_is_shared_with_threads_that_started_before) {
     collect_until_freed(&host);
 }
 
+static int read_own_thread(int unused) {
+    (void)unused;
+    park();
+    host_variable = 33;
+    return call(late_module, "f", 0);
+}
+
+TEST(a_static_model_is_served_for_the_host_s_variable_and_refused_for_others) {
+    const char *source = "int f(int x) { __asm__(\"movq fast@gottpoff(%%rip), %q0; movl %%fs:(%q0), %0\" : \"=r\"(x));"
+                         "  return x; }";
+    start_parked(read_own_thread, 0);
+    struct host host = {.imports = {{"fast", &host_variable}}};
+    late_module = load(source, OPTIONS(.name = "static.c", .resolve = resolve_from_host, .user = &host));
+    assert_int_equal(call(late_module, "f", 0), host_variable);
+    assert_int_equal(finish_parked(), 33);
+    thaw_module *owner = load("@fast = thread_local global i32 1", NULL);
+    assert_refused(try_load(source, OPTIONS(.name = "static.c", .into = owner), NULL), THAW_EUNSUPPORTED,
+                   "'fast' uses the initial-exec model");
+}
+
+TEST(modules_share_the_inline_variables_of_a_global_one) {
+    const char *source = "inline int count() { static int calls; return ++calls; }"
+                         "extern \"C\" __attribute__((weak)) int next(int) { return count(); }";
+    thaw_module *alone = load(source, OPTIONS(.name = "alone.cpp"));
+    thaw_module *global = load(source, OPTIONS(.name = "global.cpp", .flags = THAW_GLOBAL));
+    thaw_module *sharing = load(source, OPTIONS(.name = "sharing.cpp"));
+    assert_int_equal(call(global, "next", 0), 1);
+    assert_ok(thaw_unload(global) || thaw_trim());
+    assert_int_equal(call(sharing, "next", 0), 2);
+    assert_int_equal(call(alone, "next", 0), 1);
+}
+
 static const char counter_ir[] = "@count = thread_local global [4096 x i32] zeroinitializer\n"
                                  "define i32 @f(i32 %x) { %a = load i32, ptr @count  %b = add i32 %a, %x\n"
                                  "  store i32 %b, ptr @count  ret i32 %b }";
@@ -237,6 +269,8 @@ int main(void) {
         cmocka_unit_test(evicted_code_comes_back_without_compiling),
         cmocka_unit_test(small_modules_share_mappings_and_the_budget),
         cmocka_unit_test(thread_local_data_is_shared_with_threads_that_started_before),
+        cmocka_unit_test(a_static_model_is_served_for_the_host_s_variable_and_refused_for_others),
+        cmocka_unit_test(modules_share_the_inline_variables_of_a_global_one),
         cmocka_unit_test(a_later_module_does_not_inherit_thread_local_data),
         cmocka_unit_test(dead_threads_give_their_blocks_back_but_a_fork_child_keeps_its_own),
     };

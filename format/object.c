@@ -240,14 +240,14 @@ int object_open(const char *file, const void *bytes, size_t size, struct object 
         status = errno == ENOMEM ? fail_out_of_memory() : object_damaged(&object, elf_errmsg(-1));
     if (!status)
         status = read_sections(&opening);
+    /* libelf keeps some 300 bytes for each section, and all that is needed has been copied. */
+    elf_end(opening.elf);
     if (!status)
         status = read_units(&object);
     if (!status)
         status = read_symbols(&opening);
     if (!status)
         status = connect_sections(&opening);
-    /* libelf keeps some 300 bytes for each section, and all that is needed has been copied. */
-    elf_end(opening.elf);
     free(opening.headers);
     if (status)
         object_close(&object);

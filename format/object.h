@@ -18,9 +18,9 @@ struct object_section {
     const char *name;
     const uint8_t *bytes; /* NULL if it is all zero */
     uint64_t size, flags, alignment;
-    uint32_t type;
     const char *comdat; /* the signature of its group, or NULL */
     uint32_t group;     /* that group's section */
+    uint32_t type;
     size_t relocation_count;
     const uint8_t *relocations;
 };

@@ -44,13 +44,20 @@ static uint8_t *put_shape(uint8_t *to, const struct body_shape *shape) {
     return to;
 }
 
+static bool is_sound_shape(uint64_t code_size, uint64_t label_count, uint64_t fde_size, uint8_t align_log2) {
+    return code_size <= BODY_SIZE_LIMIT && label_count <= BODY_SIZE_LIMIT / 8 && fde_size <= BODY_SIZE_LIMIT &&
+           (!fde_size || fde_size >= FDE_MIN_SIZE) && align_log2 <= BODY_ALIGN_LOG2_LIMIT;
+}
+
 static bool read_shape(struct reader *reader, struct body_shape *out) {
     uint64_t code_size = read_varint(reader), fde_size = read_varint(reader), label_count = read_varint(reader);
     uint8_t align_log2 = read8(reader);
     *out = (struct body_shape){(uint32_t)code_size, (uint32_t)label_count, (uint32_t)fde_size, align_log2};
-    return !reader->failed && code_size <= BODY_SIZE_LIMIT && label_count <= BODY_SIZE_LIMIT / 8 &&
-           fde_size <= BODY_SIZE_LIMIT && (!fde_size || fde_size >= FDE_MIN_SIZE) &&
-           align_log2 <= BODY_ALIGN_LOG2_LIMIT;
+    return !reader->failed && is_sound_shape(code_size, label_count, fde_size, align_log2);
+}
+
+bool record_is_sound(const struct body_shape *shape) {
+    return is_sound_shape(shape->code_size, shape->label_count, shape->fde_size, shape->align_log2);
 }
 
 /* ---- Encoding ---- */
@@ -59,16 +66,21 @@ size_t record_token_bound(const struct body_shape *shape) {
     return 4 * VARINT_MAX_SIZE + 2 * (size_t)shape->code_size + shape->fde_size + 5 * (size_t)shape->label_count;
 }
 
+static bool has_sound_fde(const struct body_view *view) {
+    const uint8_t *fde = view->place.fde.bytes;
+    uint32_t size = view->shape.fde_size;
+    return size >= FDE_MIN_SIZE && load32(fde) == size - 4 && load32(fde + FDE_RANGE) <= view->shape.code_size &&
+           load32(fde + FDE_START) == (uint32_t)(view->place.code.address - (view->place.fde.address + FDE_START)) &&
+           (!fde[FDE_AUGMENTATION] || (fde[FDE_AUGMENTATION] == 4 && size >= FDE_LSDA + 4));
+}
+
 static uint8_t *encode_fde(uint8_t *to, const struct body_view *view, uint64_t anchor) {
     const uint8_t *fde = view->place.fde.bytes;
     uint64_t address = view->place.fde.address;
     uint32_t size = view->shape.fde_size;
-    if (size < FDE_MIN_SIZE || load32(fde) != size - 4 || load32(fde + FDE_RANGE) > view->shape.code_size ||
-        load32(fde + FDE_START) != (uint32_t)(view->place.code.address - (address + FDE_START)))
+    if (!has_sound_fde(view))
         return NULL;
     bool has_lsda = fde[FDE_AUGMENTATION] != 0;
-    if (has_lsda && (fde[FDE_AUGMENTATION] != 4 || size < FDE_LSDA + 4))
-        return NULL;
 
     to = put_operand(to, (uint32_t)(address + FDE_CIE - load32(fde + FDE_CIE) - anchor), 4);
     to = put_varint(to, view->shape.code_size - load32(fde + FDE_RANGE));
@@ -153,8 +165,7 @@ static uint8_t *encode_code(uint8_t *to, const struct body_view *view, uint64_t 
 
 size_t record_encode(const struct body_view *view, uint64_t anchor, uint8_t *tokens) {
     uint8_t *to = put_shape(tokens, &view->shape);
-    struct body_shape checked;
-    if (!record_shape(tokens, (size_t)(to - tokens), &checked))
+    if (!record_is_sound(&view->shape))
         return 0;
     if (view->shape.fde_size && !(to = encode_fde(to, view, anchor)))
         return 0;
@@ -240,6 +251,44 @@ bool record_decode(const uint8_t *tokens, size_t size, uint64_t anchor, const st
     struct body_shape shape;
     return read_shape(&reader, &shape) && (!shape.fde_size || decode_fde(&reader, &shape, (uint32_t)anchor, place)) &&
            decode_labels(&reader, &shape, place) && decode_code(reader, shape.code_size, (uint32_t)anchor, place);
+}
+
+/* ---- Moving ---- */
+
+static void add32(uint8_t *field, uint64_t amount) {
+    store32(field, load32(field) + (uint32_t)amount);
+}
+
+static bool move_fde(const struct body_view *view, const struct body_place *to) {
+    if (!has_sound_fde(view))
+        return false;
+    uint64_t distance = to->fde.address - view->place.fde.address;
+    uint8_t *fde = __builtin_memcpy(to->fde.bytes, view->place.fde.bytes, view->shape.fde_size);
+    add32(fde + FDE_CIE, distance);
+    store32(fde + FDE_START, (uint32_t)(to->code.address - (to->fde.address + FDE_START)));
+    if (fde[FDE_AUGMENTATION] && load32(fde + FDE_LSDA))
+        add32(fde + FDE_LSDA, -distance);
+    return true;
+}
+
+bool record_move(const struct body_view *view, const struct body_place *to) {
+    uint64_t distance = to->code.address - view->place.code.address;
+    for (size_t i = 0; i < view->shape.label_count; i++) {
+        uint64_t label = load64(view->place.labels.bytes + 8 * i);
+        if (label && label - view->place.code.address > view->shape.code_size)
+            return false;
+        store64(to->labels.bytes + 8 * i, label ? label + distance : 0);
+    }
+    __builtin_memcpy(to->code.bytes, view->place.code.bytes, view->shape.code_size);
+    struct reader sites = reader_over(view->sites, view->sites_size);
+    for (uint64_t at = 0, site = 0; reader_left(&sites); at = site + 4) {
+        uint64_t step = read_varint(&sites);
+        site += step >> 1;
+        if (sites.failed || site < at || site + 4 > view->shape.code_size)
+            return false;
+        add32(to->code.bytes + site, (step & 1 ? to->labels.address - view->place.labels.address : 0) - distance);
+    }
+    return !view->shape.fde_size || move_fde(view, to);
 }
 
 /* ---- Mapped records: a checksum, the shape, the offsets of the parts that exist, and the sites ---- */

@@ -57,6 +57,12 @@ bool record_shape(const uint8_t *tokens, size_t size, struct body_shape *out);
 /* Writes the body, as record_shape() sized it. False if the tokens are malformed. */
 bool record_decode(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place);
 
+/* Whether a record can describe such a body. */
+bool record_is_sound(const struct body_shape *shape);
+
+/* Encodes and decodes in one quick step. The view's shape must be sound. False if it is inconsistent. */
+bool record_move(const struct body_view *view, const struct body_place *to);
+
 /* Every record begins with one. It covers the index too, so that a damaged entry cannot run another method's body. */
 enum { RECORD_CHECKSUM_SIZE = 4 };
 uint32_t record_checksum(uint32_t method_index, const uint8_t *bytes, size_t size);

@@ -18,7 +18,7 @@ static int write_drafts(struct link *link) {
     return pager_status(status, link_name(link));
 }
 
-int link_piece(struct link *link) {
+int link_draft(struct link *link) {
     static int (*const passes[])(struct link *) = {
         /* What is needed, and where it will lie. */
         find_uses,
@@ -42,14 +42,23 @@ int link_piece(struct link *link) {
         /* From here on there is code. */
         write_drafts,
         describe_pinned_frames,
-        define_bodies,
     };
     int status = module_space(link->piece->module, &link->space);
     for (size_t i = 0; !status && i < COUNT_OF(passes); i++)
         status = passes[i](link);
+    return status;
+}
+
+int link_install(struct link *link) {
+    int status = define_bodies(link);
     if (!status)
         pager_announce_module(link->piece->pager);
     return status;
+}
+
+int link_piece(struct link *link) {
+    int status = link_draft(link);
+    return status ? status : link_install(link);
 }
 
 int link_attach(struct link *link) {

@@ -1,5 +1,5 @@
 /*
- * Links objects into one piece, in memory. link_piece() lists the passes. All that is
+ * Links objects into one piece, in memory. link_draft() lists the passes. All that is
  * declared here is gone when the load ends. None of it runs under the loader's lock.
  */
 #ifndef THAW_LOADER_LINK_H
@@ -53,8 +53,8 @@ enum role {
 struct section {
     const struct object_section *source;
     struct input *input;
-    enum role role;
     struct place place;
+    enum role role;
     uint32_t first_frame, frame_count; /* with ROLE_FRAMES, its records in link->frames */
 };
 
@@ -93,9 +93,9 @@ struct symbol {
     uint32_t storage, address_cell, target_cell, tls_index_cells, tls_offset_cell, thunk;
     uint32_t common_alignment;
     uint8_t kind, uses;
-    bool is_required;   /* some reference is not weak */
-    bool is_static_tls; /* imported, and `target` bytes from the thread pointer in every thread */
-    bool is_in_reach;   /* an imported method of this space */
+    bool is_static_tls;   /* imported, and `target` bytes from the thread pointer in every thread */
+    bool is_required : 1; /* some reference is not weak */
+    bool is_in_reach : 1; /* an imported method of this space */
 };
 
 struct input {
@@ -163,6 +163,9 @@ struct section *section_of(const struct symbol *symbol);
 
 /* link.c. Leaves link->piece complete, but not attached to its module. */
 int link_piece(struct link *link);
+/* Its two halves. The second no longer needs the objects' names or bytes. */
+int link_draft(struct link *link);
+int link_install(struct link *link);
 int link_attach(struct link *link);
 void link_free(struct link *link);
 

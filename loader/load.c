@@ -69,7 +69,11 @@ static int build(struct piece *piece, const struct load_source *source, const th
     struct gathering gathering = {.link = &link, .hooks = hooks, .compile = compile};
     int status = gather(&gathering, source);
     if (!status)
-        status = link_piece(&link);
+        status = link_draft(&link);
+    /* The files go before the code comes, which lowers the peak. */
+    gathering_free(&gathering);
+    if (!status)
+        status = link_install(&link);
     if (!status)
         status = link_attach(&link);
     if (!status) {
@@ -79,7 +83,6 @@ static int build(struct piece *piece, const struct load_source *source, const th
         keep_libraries(&link.libraries);
     }
     link_free(&link);
-    gathering_free(&gathering);
     if (gathering.byte_count >= LARGE_LOAD)
         malloc_trim(0);
     return status;

@@ -39,13 +39,17 @@ static uint8_t *blank_block(const struct method *method, size_t size) {
     return bytes;
 }
 
-static int write_body(const struct method *method, const struct tokens *tokens, struct span block) {
+/* From `view` if there is one, and otherwise from `tokens`. */
+static int write_body(const struct method *method, const struct tokens *tokens, const struct body_view *view,
+                      struct span block) {
     struct module *module = module_of(method);
     uint8_t *bytes = blank_block(method, block.end - block.start);
     if (!bytes)
         return THAW_ENOMEM;
     struct body_place place = body_place_at(&tokens->shape, block.start, bytes);
-    if (!record_decode(tokens->bytes, tokens->size, tokens->anchor, &place))
+    if (view && !record_move(view, &place))
+        return THAW_EINVAL;
+    if (!view && !record_decode(tokens->bytes, tokens->size, tokens->anchor, &place))
         linked_die_of_damage(module->header);
     struct unwind_range range = {block.start, place.fde.address};
     if (!zone_install(module->space, block, bytes, &range, tokens->shape.fde_size != 0))
@@ -67,19 +71,27 @@ static void count_resident(const struct method *method) {
         pager.stats.pinned_bytes += method->block_size;
 }
 
-int body_install(struct method *method, const struct tokens *tokens) {
+static int install(struct method *method, const struct tokens *tokens, const struct body_view *view) {
     struct module *module = module_of(method);
     int status = module->space ? 0 : linked_open_space(module);
     if (status)
         return status;
     struct span block = find_room(module->space, body_block_size(&tokens->shape), 1u << tokens->shape.align_log2);
-    if ((status = block.start ? write_body(method, tokens, block) : THAW_ELIMIT))
+    if ((status = block.start ? write_body(method, tokens, view, block) : THAW_ELIMIT))
         return status;
     method->code_size = tokens->shape.code_size;
     set_block(method, block);
     count_resident(method);
     debugger_note_body(method, true);
     return 0;
+}
+
+int body_install(struct method *method, const struct tokens *tokens) {
+    return install(method, tokens, NULL);
+}
+
+int body_install_view(struct method *method, const struct body_view *view) {
+    return install(method, &(struct tokens){.shape = view->shape}, view);
 }
 
 int body_reserve(struct method *method, size_t size, size_t alignment) {
@@ -143,7 +155,7 @@ void body_move_down(struct method *method) {
     if (!room.start || room.start > old.start || !store_stash(method) || !store_fetch(method, &tokens))
         return;
     room = find_room(space, method->block_size, 1u << tokens.shape.align_log2);
-    if (!room.start || room.start > old.start || write_body(method, &tokens, room))
+    if (!room.start || room.start > old.start || write_body(method, &tokens, NULL, room))
         return;
     debugger_note_body(method, false);
     set_block(method, room);

@@ -16,6 +16,8 @@ struct body_place body_place_at(const struct body_shape *shape, uintptr_t addres
 /* Writes the body to the lowest room in the zone, and leaves the entry alone. THAW_ELIMIT means that the zone is full,
  * and THAW_EUNSUPPORTED that code cannot be written. */
 int body_install(struct method *method, const struct tokens *tokens);
+/* The same for a body that has no tokens yet. THAW_EINVAL if it is inconsistent. */
+int body_install_view(struct method *method, const struct body_view *view);
 
 /* A block of int3 for pinned code. Fails in the same ways. */
 int body_reserve(struct method *method, size_t size, size_t alignment);

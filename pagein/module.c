@@ -205,15 +205,20 @@ bool pager_starts_evicted(size_t code_size) {
     return pager.options.stress || (budget && pager.stats.resident_bytes + code_size > budget);
 }
 
-static int keep_body(struct method *method, const struct body_view *body, bool evicted) {
+static int store_body(struct method *method, const struct body_view *body) {
     struct tokens tokens;
     int status = store_encode(body, (uintptr_t)module_of(method)->table, &tokens);
-    if (status)
-        return status;
+    return status || store_keep_tokens(method, &tokens) ? status : THAW_ENOMEM;
+}
+
+static int keep_body(struct method *method, const struct body_view *body, bool evicted) {
+    if (!record_is_sound(&body->shape))
+        return THAW_EINVAL;
     method->code_size = body->shape.code_size;
     method->block_size = (uint32_t)body_block_size(&body->shape);
-    if (evicted || (status = body_install(method, &tokens)) == THAW_ELIMIT)
-        return store_keep_tokens(method, &tokens) ? 0 : THAW_ENOMEM;
+    int status = evicted ? THAW_ELIMIT : body_install_view(method, body);
+    if (status == THAW_ELIMIT)
+        return store_body(method, body);
     if (status)
         return status;
     struct body_view resident = *body;

@@ -115,6 +115,9 @@ static void test_a_body_comes_back_relocated(void **state) {
         twin.fde.bytes = expected.fde;
         lay_out(&model, &twin);
         assert_memory_equal(&moved, &expected, sizeof moved);
+        memset(&moved, 0, sizeof moved);
+        assert_true(record_move(&view, &place));
+        assert_memory_equal(&moved, &expected, sizeof moved);
         assert_false(record_decode(expanded, size - 1, ANCHOR, &place));
     }
 }

@@ -9,7 +9,7 @@ add_library(thaw-aotc STATIC
 target_link_libraries(thaw-aotc PUBLIC thaw-command thaw-format thaw-llvm)
 
 add_executable(thaw-compile compile_main.c)
-target_link_libraries(thaw-compile PRIVATE thaw-aotc)
+target_link_libraries(thaw-compile PRIVATE thaw-allocator thaw-aotc)
 
 add_subdirectory(cc)
 add_subdirectory(link)

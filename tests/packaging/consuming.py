@@ -28,6 +28,3 @@ class ConsumerCase(Case):
         self.evicts(thaw, "run", "source/plugin.c", compiles=1)
         self.succeed(thaw, "pack", "consumer/linked", "-o", "packed")
         self.evicts("./packed")
-
-    def loaded_files(self, program, env=None):
-        return self.succeed("ldd", program, env=env)

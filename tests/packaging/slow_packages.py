@@ -2,19 +2,24 @@
 import os
 import re
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 from consuming import CONSUMER, ConsumerCase
 from harness import BUILD, CLANG, ROOT
 
 
 class Packages(ConsumerCase):
-    def make_packages(self):
-        self.succeed("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", "packages")
-        runtime, toolchain = sorted(self.work.glob("packages/*.deb"))
-        return runtime, toolchain
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory(prefix="thaw-test-")
+        cls.addClassCleanup(folder.cleanup)
+        subprocess.run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder.name], check=True)
+        cls.packages = sorted(Path(folder.name).glob("*.deb"))
 
     def test_unpacked(self):
-        runtime, toolchain = self.make_packages()
+        runtime, toolchain = self.packages
         self.assertNotRegex(self.succeed("dpkg-deb", "-f", runtime, "Depends"), "llvm|clang")
         self.assertRegex(self.succeed("dpkg-deb", "-f", toolchain, "Depends"), r"thaw-runtime \(=.*clang-.*libllvm")
         for package in (runtime, toolchain):
@@ -27,7 +32,7 @@ class Packages(ConsumerCase):
         if not os.environ.get("INSTALL_PACKAGES"):
             self.skipTest("scripts/test-packages --install also installs the packages, and then removes them")
         self.assertIsNone(shutil.which("thaw", path="/usr/bin"), "Thaw's packages are installed already")
-        runtime, toolchain = self.make_packages()
+        runtime, toolchain = self.packages
         dpkg = ["dpkg"] if os.geteuid() == 0 else ["sudo", "dpkg"]
         self.addCleanup(self.succeed, *dpkg, "--purge", "thaw-toolchain", "thaw-runtime")
         self.succeed(*dpkg, "--install", runtime, toolchain)
@@ -45,7 +50,9 @@ class Packages(ConsumerCase):
         self.succeed("/usr/bin/thaw", "pack", "visitor")
         self.evicts("./visitor")
 
-    def test_fetch_content(self):
+
+class FetchContent(ConsumerCase):
+    def test_main_job(self):
         """From a repository that holds the working tree as it is now."""
         repository = self.work / "thaw repository"
         for name in self.succeed("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=ROOT).split("\0"):

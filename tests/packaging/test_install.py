@@ -31,7 +31,7 @@ class Install(ConsumerCase):
         self.build_consumer(f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.do_main_job(self.thaw)
         for program in (self.thaw, "consumer/host", "./packed"):
-            self.assertIn(f"libthaw-rt.so.1 => {self.prefix}/", self.loaded_files(program))
+            self.assertIn(f"libthaw-rt.so.1 => {self.prefix}/", self.succeed("ldd", program))
 
     def test_pkg_config(self):
         (self.work / "plain name").symlink_to(self.prefix)  # pkgconf escapes each byte of any other letter
@@ -58,7 +58,7 @@ class Install(ConsumerCase):
         self.refuse(runtime / "bin/thaw", "run", CONSUMER / "plugin.c", saying=["install Thaw's toolchain"],
                     env={"THAW_CACHE": "off"})
         for path in [*runtime.glob("bin/*"), *runtime.glob("lib/*.so*")]:
-            self.assertNotIn("LLVM", self.loaded_files(path))
+            self.assertNotIn("LLVM", self.succeed("ldd", path))
 
     def test_each_command_has_a_man_page_with_all_of_its_help(self):
         for verb in ["", *self.verbs(), "cc", "c++"]:

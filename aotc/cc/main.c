@@ -23,7 +23,7 @@ volatile sig_atomic_t interruption;
 
 struct invocation {
     struct command words; /* the user's, with response files expanded */
-    bool is_question, is_verbose, needs_link_time;
+    bool is_question, is_verbose, needs_link_time, wants_database;
 };
 
 static int read_invocation(char **arguments, struct invocation *out) {
@@ -36,6 +36,7 @@ static int read_invocation(char **arguments, struct invocation *out) {
         out->is_question |= is_one_of(word, questions);
         out->is_verbose |= is_one_of(word, "-v --verbose");
         out->needs_link_time |= starts_with(word, "-fsanitize=") && strstr(word, "cfi");
+        out->wants_database |= starts_with(word, "-MJ");
         i += flag_takes_value(word);
     }
     return status;
@@ -90,10 +91,21 @@ static int run_steps(struct driver *driver, struct command *steps, size_t count)
     return exit_status;
 }
 
+/* Only a real run of clang writes the entry for a compilation database. The steps then replace what else it wrote. */
+static int write_database(struct invocation *invocation) {
+    struct buffer nothing = {0}, ignored = {0};
+    int exit_status;
+    int status = command_capture(&invocation->words, (struct streams){&nothing, &ignored, &ignored}, &exit_status);
+    buffer_free(&ignored);
+    return status;
+}
+
 static int build(struct driver *driver, struct invocation *invocation) {
     struct buffer steps = {0};
     int status = ask_for_plan(driver, invocation, &steps), exit_status;
     size_t count = BUFFER_COUNT(&steps, struct command);
+    if (!status && count && invocation->wants_database)
+        status = write_database(invocation);
     if (status)
         exit_status = report_error(driver);
     else if (!count)

@@ -16,7 +16,7 @@ static const char conflicting_flags[] =
     "-fsanitize=* -fsanitize-coverage-* -fmemory-profile* -mcmodel=medium -mcmodel=large -mcmodel=kernel -pg "
     "-fsplit-stack -fxray-instrument -femulated-tls -fsplit-machine-functions -fbasic-block-sections=all "
     "-fbasic-block-sections=list* -fbasic-block-address-map +retpoline-indirect-calls +lvi-cfi "
-    "-mfunction-return=thunk* "
+    "-mfunction-return=thunk* -fpatchable-function-entry=* -fms-hotpatch "
     "-exception-model=sjlj -fno-use-init-array -no-integrated-as -save-temps=*";
 
 /* These add to clang's optimiser, which must then run in place of Thaw's. */

@@ -60,7 +60,8 @@ static int link_plainly(const struct link_arguments *arguments, const char *caus
     pid_t process;
     int status = command_start(&command, -1, -1, &process) ? report() : command_wait(process);
     command_free(&command);
-    if (!status && cause && has_methods(arguments->output))
+    /* libtool takes any text from its probe to mean that -static does not work. */
+    if (!status && cause && strcmp(arguments->output, "conftest") != 0 && has_methods(arguments->output))
         fprintf(stderr, "thaw-ld: warning: %s. It works, but its code is not managed by Thaw\n", cause);
     return status;
 }

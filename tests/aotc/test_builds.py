@@ -68,6 +68,7 @@ class Builds(CompilerCase):
         self.build("autoreconf", "--install")
         (self.work / "build").mkdir()
         said = self.build("env", "-Cbuild", "../configure", f"--prefix={self.work}/prefix")
-        self.assertRegex(said, r"PIC flag -fPIC -DPIC works... yes(.|\n)*build shared libraries... yes")
+        self.assertRegex(said, r"PIC flag -fPIC -DPIC works... yes\n.*static flag -static works... yes")
+        self.assertIn("build shared libraries... yes", said)
         self.build("make", "-Cbuild", "install")
         self.check_installed("42\n")

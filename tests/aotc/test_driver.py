@@ -2,8 +2,9 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
-from harness import CLANG
+from harness import CLANG, LLVM
 from tools import CC, CLANGXX, CXX, MAIN, TWICE, CompilerCase
 
 
@@ -71,6 +72,19 @@ class Compiling(DriverCase):
                 ours = (self.work / name).read_text()
                 self.succeed(CLANG, "-c", "sub dir/twice.c", *words)
                 self.assertEqual(ours, (self.work / name).read_text())
+
+    def test_an_entry_for_a_compilation_database(self):
+        self.cc("-c", "twice.c", "-MJ", "entry.json")
+        self.assertIn('"file": "twice.c", "output": "twice.o"', (self.work / "entry.json").read_text())
+        self.assertIn("twice", self.methods("twice.o"))
+
+    def test_coverage(self):
+        if not Path(self.succeed(CLANG, "--print-file-name=libclang_rt.profile-x86_64.a").strip()).is_absolute():
+            self.skipTest("clang's runtime libraries are not installed")
+        self.cc("--coverage", "-c", "main.c", "twice.c")
+        self.cc("--coverage", "main.o", "twice.o")
+        self.assertEqual(self.stressed("./a.out"), "42\n")
+        self.assertIn("Lines executed:100.00%", self.succeed(LLVM / "llvm-cov", "gcov", "twice.c"))
 
     def test_standard_input_and_languages(self):
         self.write("twice.txt", TWICE)

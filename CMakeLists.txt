@@ -36,7 +36,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 
-foreach(folder format pagein aotc jit loader debug cli)
+foreach(folder format pagein aotc jit loader debug control cli)
     add_subdirectory(${folder})
 endforeach()
 

@@ -45,18 +45,21 @@ static uint64_t assumed_hash(struct job *job, LLVMModuleRef scratch, LLVMValueRe
             LLVMAddAttributeAtIndex(declaration, LLVMAttributeFunctionIndex, promise);
     }
     copy_attributes(function, declaration, LLVMAttributeReturnIndex, room);
-    uint64_t hash = 0;
+    uint64_t hash = 0, promised = (has_attribute(function, "noreturn") ? PROMISE_NO_RETURN : 0) |
+                                  (has_attribute(function, "nounwind") ? PROMISE_NO_UNWIND : 0);
     for (unsigned i = 0; i < LLVMCountParams(function); i++) {
         copy_attributes(function, declaration, i + 1, room);
         /* Callers pass poison for a parameter that is dead, or was replaced by a constant. */
-        hash = hash_word(hash, LLVMGetFirstUse(LLVMGetParam(function, i)) || is_replaceable(function));
+        bool is_dead = !LLVMGetFirstUse(LLVMGetParam(function, i)) && !is_replaceable(function);
+        hash = hash_word(hash, is_dead);
+        promised |= is_dead && i < PROMISE_SHIFT ? (uint64_t)PROMISE_DEAD_PARAMETER << i : 0;
     }
     char *text = LLVMPrintValueToString(declaration);
     job->out_of_memory |= !text;
     hash = text ? hash_bytes(hash, text, strlen(text)) : 0;
     LLVMDisposeMessage(text);
     LLVMDeleteFunction(declaration);
-    return hash;
+    return promised << PROMISE_SHIFT | hash >> (64 - PROMISE_SHIFT);
 }
 
 int describe_signatures(struct job *job) {

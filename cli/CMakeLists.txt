@@ -1,4 +1,11 @@
-add_executable(thaw-cli census.c inspect.c main.c run.c)
+add_library(thaw-remote OBJECT remote.c show.c)
+
+add_executable(thaw-cli census.c inspect.c main.c patch.c run.c trace.c trim.c)
 set_target_properties(thaw-cli PROPERTIES OUTPUT_NAME thaw)
 target_compile_definitions(thaw-cli PRIVATE THAW_LLVM_MAJOR=${THAW_LLVM_MAJOR})
-target_link_libraries(thaw-cli PRIVATE thaw thaw-format)
+target_link_libraries(thaw-cli PRIVATE thaw thaw-remote thaw-format)
+
+find_library(THAW_NCURSES ncursesw REQUIRED)
+find_library(THAW_TERMINFO NAMES tinfo ncursesw REQUIRED)
+add_executable(thaw-top screen.c top.c watch.c)
+target_link_libraries(thaw-top PRIVATE thaw-remote thaw-format ${THAW_NCURSES} ${THAW_TERMINFO})

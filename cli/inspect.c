@@ -1,6 +1,7 @@
 /* `thaw inspect`: a census as tables or as JSON. */
 #include "cli/census.h"
 #include "cli/commands.h"
+#include "cli/show.h"
 #include "format/error.h"
 #include "format/quantity.h"
 
@@ -27,54 +28,18 @@ static const struct {
 #undef X
 };
 
-/* ---- Names ---- */
-
-/* Characters that steer a terminal or reorder the text around them. */
-static bool is_control(uint32_t code) {
-    return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x061c || (code >= 0x200b && code <= 0x200f) ||
-           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-}
-
-/* The size of the harmless, well-formed UTF-8 character at `text`, or 0. */
-static size_t printable_size(const uint8_t *text) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t size = *text < 0x80 ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf8 ? 4 : 0;
-    uint32_t code = size == 1 ? *text : *text & (0x7fu >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    bool valid = code >= smallest[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-    return valid && !is_control(code) ? size : 0;
-}
-
-/* Any other byte is spelled \xNN, in JSON too. */
-static void print_name(const char *name, bool json) {
-    for (const uint8_t *at = (const uint8_t *)name; *at;) {
-        size_t size = printable_size(at);
-        if (json && (!size || *at == '"' || *at == '\\'))
-            putchar('\\');
-        if (size)
-            fwrite(at, 1, size, stdout);
-        else
-            printf("\\x%02x", *at);
-        at += size ? size : 1;
-    }
-}
-
 /* ---- JSON ---- */
 
-static void print_json_string(const char *key, const char *value) {
-    printf("\"%s\": \"", key);
-    print_name(value, true);
-    fputs("\", ", stdout);
+static void print_json_field(const char *key, const char *value) {
+    printf("\"%s\": ", key);
+    print_json_string(value);
+    fputs(", ", stdout);
 }
 
 static void print_json(const char *path, const struct census *census) {
     printf("{\"version\": %d, ", JSON_VERSION);
-    print_json_string("file", path);
-    print_json_string("kind", census->kind);
+    print_json_field("file", path);
+    print_json_field("kind", census->kind);
     printf("\"file_bytes\": %" PRIu64 ",\n", census->file_size);
     if (census->packed_raw_size)
         printf(" \"store\": {\"stored\": %" PRIu32 ", \"raw\": %" PRIu64 "},\n", census->module.header.store.size,
@@ -87,11 +52,11 @@ static void print_json(const char *path, const struct census *census) {
     for (size_t i = 0; i < BUFFER_COUNT(&census->methods, struct census_method); i++) {
         const struct census_method *method = &BUFFER_ITEMS(&census->methods, struct census_method)[i];
         printf("%s\n  {", i ? "," : "");
-        print_json_string("name", method->name);
-        print_json_string("source", method->source);
-        print_json_string("state", method->state);
+        print_json_field("name", method->name);
+        print_json_field("source", method->source);
+        print_json_field("state", method->state);
         if (method->pin)
-            print_json_string("pin_reason", pin_reason_text(method->pin));
+            print_json_field("pin_reason", pin_reason_text(method->pin));
         printf("\"pinned\": %s, \"size\": %" PRIu32 ", \"stored_bytes\": %" PRIu32 "}", method->pin ? "true" : "false",
                method->size, method->stored_size);
     }
@@ -103,18 +68,14 @@ static void print_json(const char *path, const struct census *census) {
 static void print_size(uint64_t size) {
     if (!size)
         printf("%11s", "-");
-    else if (size < 1024)
-        printf("%7" PRIu64 " B  ", size);
-    else if (size < 1 << 20)
-        printf("%7.1f KiB", (double)size / 1024);
-    else
-        printf("%7.2f MiB", (double)size / (1 << 20));
+    else /* the numbers line up */
+        printf(size < 1024 ? "%9s  " : "%11s", size_text(size).text);
 }
 
 static void print_method(const struct census_method *method) {
-    print_name(method->name, false);
+    print_name(method->name);
     fputs(" (", stdout);
-    print_name(basename(method->source), false);
+    print_name(basename(method->source));
     putchar(')');
 }
 
@@ -195,7 +156,7 @@ static void print_tables(const char *path, const struct census *census, size_t r
     size_t count = BUFFER_COUNT(&census->methods, struct census_method), pinned = 0;
     for (size_t i = 0; i < count; i++)
         pinned += methods[i].pin != PIN_NONE;
-    print_name(path, false);
+    print_name(path);
     printf(": %s%s with %zu method%s, %zu pinned\n", census->kind, census->module.method_count ? " module" : "", count,
            count == 1 ? "" : "s", pinned);
     print_methods(methods, count, rows ? rows : count, census->packed_raw_size);

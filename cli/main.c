@@ -20,6 +20,10 @@ static const struct command {
     {"run", command_run, "Load objects, IR or source, and call main()"},
     {"pack", run_sibling, "Compress the cold code of an executable or shared library"},
     {"inspect", command_inspect, "Show the methods of an object or module, and where its bytes go"},
+    {"top", run_sibling, "Watch a running process page its code in and out"},
+    {"trim", command_trim, "Have a running process free the code that it can"},
+    {"trace", command_trace, "Count and time the calls of a running process's methods"},
+    {"patch", command_patch, "Give a running process the changed methods of rebuilt objects"},
     {"help", command_help, "Describe a command"},
 };
 

@@ -22,6 +22,7 @@ static const struct option {
     {"--stacks", "threads|memory", "Say where stacks can be: 'memory' if the program switches them itself"},
     {"--debug", "1|0", "Keep what a core file or an attaching debugger needs, or keep nothing"},
     {"--perf", "FOLDER", "Describe code for perf, in FOLDER/jit-PID.dump"},
+    {"--control", "", "Let 'thaw top', 'trim', 'trace' and 'patch' reach the process"},
 };
 
 struct run {
@@ -56,7 +57,7 @@ static int set_option(char ***word) {
         const char *flag = options[i].flag;
         if (strlen(flag) != length || strncmp(**word, flag, length) != 0)
             continue;
-        const char *value = (**word)[length] ? **word + length + 1 : *++*word;
+        const char *value = (**word)[length] ? **word + length + 1 : *options[i].value ? *++*word : "1";
         if (!value || !*value)
             return report_misuse("run", "%s needs a value: %s", flag, options[i].value);
         return thaw_configure(flag + 2, value) ? report_misuse("run", "--%s", thaw_error()) : 0;

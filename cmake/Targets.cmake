@@ -9,6 +9,6 @@ endforeach()
 # Such a project may build one target alone, which must bring what it starts or links.
 if(NOT PROJECT_IS_TOP_LEVEL)
     add_dependencies(thaw thaw-jit)
-    add_dependencies(thaw-cli thaw-compile thaw-pack)
+    add_dependencies(thaw-cli thaw-compile thaw-pack thaw-top)
     add_dependencies(thaw-ld thaw)
 endif()

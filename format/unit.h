@@ -63,6 +63,13 @@ struct unit_method {
     const char *const *inlined;
 };
 
+/* The top bits of `assumed_hash` are no hash. Each stands for a fact without which a caller's code would be wrong. */
+enum { PROMISE_SHIFT = 48, PROMISE_NO_RETURN = 1, PROMISE_NO_UNWIND = 2, PROMISE_DEAD_PARAMETER = 4 /* and up */ };
+
+static inline uint16_t promises_of(const struct unit_method *method) {
+    return (uint16_t)(method->assumed_hash >> PROMISE_SHIFT);
+}
+
 struct unit_variable {
     const char *name;
     uint64_t size;

@@ -184,6 +184,7 @@ static int adopt(struct module *table) {
     int status = adoption && piece ? 0 : fail_out_of_memory();
     if (!status) {
         *adoption = (struct adoption){.piece = piece, .space = info.space, .handle = handle};
+        adoption->is_program = !path[0];
         piece->pager = table;
         status = describe(piece, file, &info);
     }

@@ -1,6 +1,7 @@
 /* The API's functions that need no file of their own. */
 #include "format/error.h"
 #include "loader/adoption.h"
+#include "loader/features.h"
 #include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/names.h"
@@ -63,9 +64,22 @@ int thaw_set_budget(size_t bytes) {
     return pager_status(status, "thaw_set_budget");
 }
 
+static struct feature *features;
+
+void feature_offer(struct feature *feature) {
+    feature->next = features;
+    features = feature;
+}
+
 int thaw_configure(const char *name, const char *value) {
     if (!name || !value)
         return fail(THAW_EINVAL, "thaw_configure: it needs a name and a value");
+    for (const struct feature *feature = features; feature; feature = feature->next) {
+        if (strcmp(name, feature->name) != 0)
+            continue;
+        int status = feature->configure(value);
+        return status ? fail(status, "%s '%s': %s", name, value, last_failure()) : 0;
+    }
     const char *problem = pager_set_option(name, value);
     return problem ? fail(THAW_EINVAL, "%s '%s': %s", name, value, problem) : 0;
 }

@@ -34,6 +34,8 @@ static void reserve_for(struct link *link, struct symbol *symbol) {
         symbol->address_cell = is_far && symbol->target_cell ? symbol->target_cell : reserve_cells(link, 1);
     if (symbol->uses & USE_TLS_INDEX)
         symbol->tls_index_cells = reserve_cells(link, 2);
+    if (symbol->tls_module && symbol->uses & USE_FIXED && link->join)
+        symbol->tls_block_cells = reserve_cells(link, 2);
     if (symbol->uses & USE_TLS_OFFSET)
         symbol->tls_offset_cell = reserve_cells(link, 1);
     if (symbol->kind == SYMBOL_COMMON)
@@ -129,6 +131,7 @@ static void assign_address(struct link *link, struct symbol *symbol) {
     fill(link, symbol->target_cell, symbol->target);
     fill(link, symbol->address_cell, symbol->address);
     fill(link, symbol->tls_offset_cell, symbol->target);
+    fill_tls_index(link, symbol->tls_block_cells, symbol->tls_module, 0);
     fill_tls_index(link, symbol->tls_index_cells,
                    symbol->kind == SYMBOL_IMPORTED ? symbol->tls_module : own_tls_module(link), symbol->address);
 }
@@ -136,8 +139,7 @@ static void assign_address(struct link *link, struct symbol *symbol) {
 int assign_addresses(struct link *link) {
     FOR_EACH_SYMBOL (symbol, link)
         assign_address(link, symbol);
-    fill_tls_index(link, link->own_tls_cells, link->joined_tls_module ? link->joined_tls_module : own_tls_module(link),
-                   0);
+    fill_tls_index(link, link->own_tls_cells, own_tls_module(link), 0);
     if (link->dso_handle) {
         if (!piece_extras(link->piece))
             return fail_out_of_memory();

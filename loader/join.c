@@ -61,11 +61,9 @@ int join_add(struct join *join, const char *file, const void *bytes, size_t size
     int status = part ? link_add_object(&join->link, file, bytes, size) : fail_out_of_memory();
     if (status)
         return status;
-    part->input =
-        BUFFER_ITEMS(&join->link.inputs, struct input *)[slot - BUFFER_ITEMS(&join->parts, struct join_part *)];
+    part->number = (uint32_t)BUFFER_COUNT(&join->parts, struct join_part *) - 1;
+    part->input = BUFFER_ITEMS(&join->link.inputs, struct input *)[part->number];
     const struct object *object = &part->input->object;
-    if (object->units.count != 1)
-        return fail(THAW_EUNSUPPORTED, "%s: it was made from several objects; give those instead", file);
     if ((status = anatomy_read(object, &part->anatomy)))
         return status;
     part->methods = calloc(part->anatomy.unit->method_count + 1, sizeof *part->methods);
@@ -92,6 +90,7 @@ static struct join_node *node_of_symbol(const struct join *join, struct join_par
 static int add_edges(struct join *join, struct join_node *node) {
     const struct section *section = node->section;
     struct join_node *code = node;
+    node->first_edge = BUFFER_COUNT(&join->edges, struct join_edge);
     for (size_t i = 0; i < section->source->relocation_count; i++) {
         struct object_relocation relocation;
         int status = object_read_relocation(&section->input->object, section->source, i, &relocation);
@@ -108,6 +107,7 @@ static int add_edges(struct join *join, struct join_node *node) {
         if (edge.to && edge.to != edge.from)
             buffer_append(&join->edges, &edge, sizeof edge);
     }
+    node->end_edge = BUFFER_COUNT(&join->edges, struct join_edge);
     return join->edges.failed ? fail_out_of_memory() : 0;
 }
 
@@ -200,6 +200,33 @@ static void drop_the_unneeded(struct join *join) {
     join->link.sections.size = kept * sizeof(struct section *);
 }
 
+static const char *name_of_node(const struct join_node *node) {
+    const struct unit *unit = node->part->anatomy.unit;
+    if (node->method != NAME_ABSENT)
+        return unit->methods[node->method].name;
+    return node->variable != NAME_ABSENT ? unit->variables[node->variable].name : node->section->source->name;
+}
+
+/* Local-dynamic code asks once for a block, and takes all its thread-local variables to lie in that. */
+static int check_tls_blocks(const struct join *join, const struct join_node *node) {
+    const struct section *section = node->section;
+    const struct join_node *first = NULL;
+    for (size_t i = 0; i < section->source->relocation_count; i++) {
+        struct object_relocation relocation;
+        if (object_read_relocation(&section->input->object, section->source, i, &relocation) ||
+            (relocation.type != R_X86_64_TLSLD && relocation.type != R_X86_64_DTPOFF32))
+            continue;
+        const struct join_node *used = node_of_symbol(join, node->part, section->input->symbols[relocation.symbol]);
+        if (first && used && used->base.module != first->base.module)
+            return fail(THAW_EUNSUPPORTED,
+                        "%s: '%s' uses thread-local variables that came at different times, '%s' and '%s'; reach the "
+                        "newer through a noinline function",
+                        section->input->object.file, name_of_node(node), name_of_node(first), name_of_node(used));
+        first = first ? first : used;
+    }
+    return 0;
+}
+
 /* ---- Turning symbols into imports ---- */
 
 static void import_place(struct link *link, struct symbol *symbol, struct tls_index place) {
@@ -217,13 +244,6 @@ static void import_place(struct link *link, struct symbol *symbol, struct tls_in
         symbol->tls_module = place.module;
         symbol->address = place.offset;
     }
-    if (place.module && symbol->uses & USE_FIXED && !link->joined_tls_module)
-        link->joined_tls_module = place.module;
-}
-
-static const char *name_of_node(const struct join_node *node) {
-    const struct unit *unit = node->part->anatomy.unit;
-    return node->method != NAME_ABSENT ? unit->methods[node->method].name : unit->variables[node->variable].name;
 }
 
 static int bind_defined(struct join *join, const struct join_node *node, struct symbol *symbol) {
@@ -295,7 +315,8 @@ static int remember_part(struct link *link, const struct join_part *part) {
     struct origin origin;
     int status = remember_origin(link->piece, &part->anatomy, part->superseded, &origin);
     for (uint32_t i = 0; !status && i < unit->method_count; i++)
-        origin.methods[i] = part->methods[i].existing ? part->methods[i].existing : part->methods[i].loaded;
+        if (!part->methods[i].is_overridden)
+            origin.methods[i] = part->methods[i].existing ? part->methods[i].existing : part->methods[i].loaded;
     for (uint32_t i = 0; !status && i < unit->variable_count; i++)
         origin.variables[i] = is_placed(part->variables[i].existing)
                                   ? part->variables[i].existing
@@ -311,7 +332,11 @@ int join_link(struct join *join) {
     if (status)
         return status;
     drop_the_unneeded(join);
-    status = link_piece(&join->link);
+    FOR_EACH (struct join_part *, each, &join->parts)
+        for (uint32_t i = 0; !status && i < (*each)->input->object.section_count; i++)
+            status = (*each)->nodes[i].is_loaded ? check_tls_blocks(join, &(*each)->nodes[i]) : 0;
+    if (!status)
+        status = link_piece(&join->link);
     FOR_EACH (struct join_part *, each, &join->parts) {
         if (!status)
             note_loaded_methods(&join->link, *each);

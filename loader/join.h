@@ -16,9 +16,10 @@
 #include "loader/origins.h"
 
 struct join_method {
-    void *existing; /* chosen: the module's own, or NULL to bring the object's if it is needed */
-    bool is_wanted; /* chosen: load it in any case; beside an existing method, as a version of that */
-    void *loaded;   /* after join_link(): the object's, or NULL */
+    void *existing;     /* chosen: the module's own, or NULL to bring the object's if it is needed */
+    bool is_wanted;     /* chosen: load it in any case; beside an existing method, as a version of that */
+    bool is_overridden; /* chosen: `existing` is another function, to which this weak one gave way */
+    void *loaded;       /* after join_link(): the object's, or NULL */
 };
 
 struct join_variable {
@@ -30,9 +31,10 @@ struct join_variable {
 struct join_node {
     struct section *section;
     struct join_part *part;
-    uint32_t method, variable; /* the one whose part it is, or NAME_ABSENT */
-    bool is_wanted;            /* chosen, for a list of constructors or destructors */
-    bool is_marked;            /* for the chooser's use */
+    uint32_t method, variable;   /* the one whose part it is, or NAME_ABSENT */
+    bool is_wanted;              /* chosen, for a list of constructors or destructors */
+    bool is_marked;              /* for the chooser's use */
+    size_t first_edge, end_edge; /* those that start here, but for the one to its exception table */
     bool is_loaded, is_bound, is_mixed;
     struct tls_index base; /* where a bound one lies in the module */
 };
@@ -43,6 +45,7 @@ struct join_edge {
 
 /* An object. */
 struct join_part {
+    uint32_t number; /* in the order of adding */
     struct input *input;
     struct anatomy anatomy;
     struct join_method *methods; /* as in its unit */
@@ -64,7 +67,7 @@ struct join {
 int join_begin(struct origins *origins, struct join *join);
 void join_end(struct join *join);
 
-/* `file` and `bytes` must outlive the join. Nothing is existing or wanted at first. */
+/* The object has one unit, and `file` and `bytes` outlive the join. Nothing is existing or wanted at first. */
 int join_add(struct join *join, const char *file, const void *bytes, size_t size, struct join_part **out);
 
 /* Lists which section refers to which, for a chooser that needs to know. */

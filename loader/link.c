@@ -24,6 +24,7 @@ int link_draft(struct link *link) {
         find_uses,
         bind_to_module,
         lay_out,
+        leave_spare_tls,
         lay_out_frames,
         resolve_imports,
         reserve_indirection,

@@ -90,7 +90,7 @@ struct symbol {
     uintptr_t call_cell;  /* what six-byte calls go through; 0 makes them direct */
     uintptr_t tls_module; /* of an imported thread-local variable, whose `address` is its offset */
     /* Offsets in AREA_DATA, or for the thunk in AREA_STUBS, plus one so that 0 means none. */
-    uint32_t storage, address_cell, target_cell, tls_index_cells, tls_offset_cell, thunk;
+    uint32_t storage, address_cell, target_cell, tls_index_cells, tls_block_cells, tls_offset_cell, thunk;
     uint32_t common_alignment;
     uint8_t kind, uses;
     bool is_static_tls;   /* imported, and `target` bytes from the thread pointer in every thread */
@@ -143,8 +143,6 @@ struct link {
     uint32_t pinned_frame_count;
     uint32_t own_tls_cells; /* as a symbol's cells: the tls_index of the piece's whole block */
     uint32_t dso_handle;    /* likewise */
-    /* The block that local-dynamic code means, if it is not the piece's own. */
-    uintptr_t joined_tls_module;
     bool has_variables, needs_own_tls_index, needs_dso_handle;
 
     uint32_t method_count;

@@ -63,6 +63,7 @@ struct piece_extras {
     struct cell *cells; /* linked cells in its data */
     struct tls_template *tls;
     struct kept_dwarf *dwarf;
+    size_t spare_tls; /* where origins_spare_tls() lies in that, or 0 */
     void *dso_handle;
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;

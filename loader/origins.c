@@ -73,6 +73,15 @@ static int remember_input(struct link *link, const struct input *input, const st
     return status;
 }
 
+int leave_spare_tls(struct link *link) {
+    if (!are_kept || !link->piece->is_first_load || !link->areas[AREA_TLS].size)
+        return 0;
+    if (!piece_extras(link->piece))
+        return fail_out_of_memory();
+    link->piece->extras->spare_tls = area_reserve(link, AREA_TLS, SPARE_TLS_SIZE, SPARE_TLS_ALIGNMENT).offset;
+    return 0;
+}
+
 /* An object from `ld -r`, or one that lost its symbols, loads well enough and only cannot be joined. */
 int remember_origins(struct link *link) {
     if (!are_kept || !link->piece->is_first_load)
@@ -315,6 +324,21 @@ void *origin_method(struct origins *origins, const struct origin *origin, uint32
         return origin->methods[index];
     bool is_local = method->flags & UNIT_LOCAL;
     return (void *)(is_local ? find_in_file(origins, method->name, true) : origins_place(origins, method->name)).offset;
+}
+
+/* An executable's code finds such variables at a fixed distance from the thread pointer, where libthaw's lie too. */
+struct tls_index origins_spare_tls(const struct origins *origins) {
+    static _Thread_local _Alignas(SPARE_TLS_ALIGNMENT) uint8_t spare[SPARE_TLS_SIZE]
+        __attribute__((tls_model("initial-exec")));
+    if (origins->module->linked && origins->module->linked->is_program)
+        return place_at(spare);
+    struct tls_index place = {0};
+    loader_lock();
+    for (const struct piece *piece = origins->module->pieces; piece; piece = piece->older)
+        if (piece->extras && piece->extras->spare_tls)
+            place = (struct tls_index){(uintptr_t)piece->extras->tls, piece->extras->spare_tls};
+    loader_unlock();
+    return place;
 }
 
 int origins_status(const struct origins *origins) {

@@ -56,6 +56,10 @@ const struct origin_item *origins_find(const struct origins *origins, const char
 struct tls_index origins_place(struct origins *origins, const char *name);
 /* `methods[index]`, or else where a pinned method lies. NULL if that is not known. */
 void *origin_method(struct origins *origins, const struct origin *origin, uint32_t index);
+/* Zeros that every thread has where the module's code can reach them as it does its own thread-local variables. Not
+ * placed if there are none. The caller keeps count of what it takes. */
+enum { SPARE_TLS_SIZE = 128, SPARE_TLS_ALIGNMENT = 16 };
+struct tls_index origins_spare_tls(const struct origins *origins);
 /* Fails if a search may have missed something for lack of memory. */
 int origins_status(const struct origins *origins);
 
@@ -68,7 +72,8 @@ static inline bool is_placed(struct tls_index place) {
 struct input;
 struct link;
 
-/* A pass of the link. It leaves out code that is added to a module. */
+/* Passes of the link. They leave out code that is added to a module. */
+int leave_spare_tls(struct link *link);
 int remember_origins(struct link *link);
 /* Adds a record, whose addresses the caller fills in through `out` at once. `superseded` is a unit's id, or 0. */
 int remember_origin(struct piece *piece, const struct anatomy *anatomy, uint64_t superseded, struct origin *out);

@@ -162,12 +162,11 @@ static int apply_tls(const struct fix *fix, uint32_t type) {
             return object_damaged(&fix->section->input->object, "a thread-local variable lies in ordinary data");
         return put_distance(fix, cell_address(fix->link, symbol->tls_index_cells));
     case R_X86_64_TLSLD:
-        return put_distance(fix, cell_address(fix->link, fix->link->own_tls_cells));
+        return put_distance(
+            fix, cell_address(fix->link, symbol->tls_block_cells ? symbol->tls_block_cells : fix->link->own_tls_cells));
     case R_X86_64_DTPOFF32:
-        if (is_own ? fix->link->joined_tls_module
-                   : !symbol->tls_module || symbol->tls_module != fix->link->joined_tls_module)
-            return refuse_tls_model(fix, "the local-dynamic model");
-        return put32(fix, symbol->address + fix->addend);
+        return is_own || symbol->tls_block_cells ? put32(fix, symbol->address + fix->addend)
+                                                 : refuse_tls_model(fix, "the local-dynamic model");
     case R_X86_64_DTPOFF64:
         return put64(fix, symbol->address + fix->addend);
     case R_X86_64_GOTTPOFF:

@@ -128,6 +128,9 @@ void pager_note_import(const char *name) PAGER_API(note_import);
 /* Registers a fiber's stack; a size of 0 removes the one at `base`. */
 int pager_set_stack(const void *base, size_t size) PAGER_API(set_stack);
 
+/* From now on, a word in the Nth 8 bytes at `start` counts as the return address `~complements[N]`. */
+void pager_set_detours(const void *start, const uintptr_t *complements, size_t count) PAGER_API(set_detours);
+
 void pager_read_stats(struct pager_stats *out) PAGER_API(read_stats);
 void pager_count_jit_compile(uint64_t nanoseconds) PAGER_API(count_jit_compile);
 

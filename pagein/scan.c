@@ -25,7 +25,22 @@ void keep_method(struct method *method) {
         leader->proof_epoch = pager.epoch + 1;
 }
 
+static struct {
+    uintptr_t start;
+    const uintptr_t *complements;
+    size_t count;
+} detours;
+
+void pager_set_detours(const void *start, const uintptr_t *complements, size_t count) {
+    detours.start = (uintptr_t)start;
+    detours.complements = complements;
+    __atomic_store_n(&detours.count, count, __ATOMIC_RELEASE);
+}
+
 void scan_word(uintptr_t word) {
+    size_t detour_count = __atomic_load_n(&detours.count, __ATOMIC_ACQUIRE);
+    if ((word - detours.start) / sizeof word < detour_count)
+        word = ~detours.complements[(word - detours.start) / sizeof word];
     const struct space *space = space_of(word);
     struct method *method = space ? method_in_zone(space, word) : NULL;
     if (method)

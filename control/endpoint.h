@@ -1,0 +1,29 @@
+/* The socket on which this process listens, and who may use it. */
+#ifndef THAW_CONTROL_ENDPOINT_H
+#define THAW_CONTROL_ENDPOINT_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* The program may close any descriptor and get its number again, so each is checked before it is used. */
+struct descriptor {
+    int number; /* 0 for none: Thaw's lie above the standard streams */
+    ino_t inode;
+};
+
+/* Forgets one that is no longer ours. */
+bool descriptor_is_open(struct descriptor *descriptor);
+void descriptor_close(struct descriptor *descriptor);
+
+/* `folder` is THAW_CONTROL_DIR, or NULL. Call it once. */
+int endpoint_choose(const char *folder);
+
+/* Listens, or does so again if the socket or its file has gone. Allocates nothing. */
+int endpoint_open(struct descriptor *listener);
+/* Removes the file, unless an ancestor made it. */
+void endpoint_remove(void);
+
+/* False if nobody is waiting. `is_allowed` tells whether the peer may be served. */
+bool endpoint_accept(const struct descriptor *listener, struct descriptor *out, bool *is_allowed);
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * What a patch does to one module: which methods it replaces, what it adds, and what it leaves as it is. Content hashes
+ * say what has changed, and they cover inlined code, so callers that hold a copy of a changed function follow by
+ * themselves. docs/patching.md gives the rules.
+ */
+#ifndef THAW_CONTROL_PLAN_H
+#define THAW_CONTROL_PLAN_H
+
+#include "control/sources.h"
+#include "control/switching.h"
+#include "loader/join.h"
+
+enum fate {
+    FATE_KEPT,
+    FATE_REPLACED, /* methods only */
+    FATE_RENEWED,  /* new code gets another of the same name, and old code keeps the old one */
+    FATE_ADDED,
+};
+
+struct method_verdict {
+    enum fate fate;
+    const struct unit_method *old; /* NULL if the module has no record of it */
+    bool is_pointed_to, is_ordered;
+};
+
+struct variable_verdict {
+    enum fate fate;
+    const struct unit_variable *old;
+    bool is_warned_of;
+};
+
+/* An object. */
+struct subject {
+    struct join_part *part;
+    const struct origin *origin; /* NULL for a new source file */
+    struct method_verdict *methods;
+    struct variable_verdict *variables;
+};
+
+struct plan {
+    struct join join;
+    struct buffer subjects; /* of struct subject */
+    struct buffer *lines;   /* for the user */
+    size_t *spare_tls_used; /* see origins_spare_tls() */
+};
+
+/* Chooses and links, and adds to `lines` what would change. Free `out` also after a failure. */
+int plan_make(struct origins *origins, struct sources *sources, struct buffer *lines, size_t *spare_tls_used,
+              struct plan *out);
+void plan_free(struct plan *plan);
+
+/* Appends to `steps`, callees before callers. */
+void plan_list_steps(struct plan *plan, struct buffer *steps);
+
+/* plan_methods.c and plan_variables.c: these compare a subject with its origin. */
+int judge_methods(struct plan *plan, struct subject *subject);
+int judge_variables(struct plan *plan, struct subject *subject);
+/* For one that is kept so far, and refers to something that is renewed. */
+int replace_kept_method(struct subject *subject, uint32_t index);
+void renew_variable(struct subject *subject, uint32_t index);
+
+static inline const struct unit *unit_of(const struct subject *subject) {
+    return subject->part->anatomy.unit;
+}
+
+static inline const char *file_of(const struct subject *subject) {
+    return subject->part->input->object.file;
+}
+
+#endif

@@ -1,0 +1,280 @@
+/*
+ * The thread behind THAW_CONTROL=1. It never blocks on a client: each is read and written as far as its socket allows,
+ * and dropped once it has been silent for too long, or when a newer one needs its place.
+ */
+#include "control/endpoint.h"
+#include "control/requests.h"
+#include "control/trace.h"
+#include "format/error.h"
+#include "loader/features.h"
+#include "loader/module.h"
+#include "loader/origins.h"
+#include "pagein/pager.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { CLIENT_LIMIT = 16, TICK_MILLISECONDS = 200, READ_SIZE = 256 << 10 };
+
+/* Most children call exec at once, and would only leave a socket behind. */
+enum { CHILD_DELAY_MILLISECONDS = 30 };
+
+struct client {
+    struct descriptor socket;
+    struct buffer in, out;
+    size_t sent;
+    time_t last_heard;
+    bool is_done; /* it goes once its reply is sent */
+};
+
+static struct descriptor listener;
+static struct client clients[CLIENT_LIMIT], *tracer;
+static atomic_bool is_exiting;
+
+/* ---- Forks ---- */
+
+static pthread_mutex_t changes = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_changes(void) {
+    pthread_mutex_lock(&changes);
+}
+
+void changes_unlock(void) {
+    pthread_mutex_unlock(&changes);
+}
+
+/* Handlers that are registered later run first, and this lock comes before the loader's and the allocator's. */
+static void guard_forks(void) {
+    loader_lock();
+    loader_unlock();
+    pthread_atfork(take_changes, changes_unlock, changes_unlock);
+}
+
+void changes_lock(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, guard_forks);
+    take_changes();
+}
+
+/* The buffers may have been halfway through growing, so they are left to leak. */
+static void forget_parents_sockets(void) {
+    int saved_errno = errno;
+    descriptor_close(&listener);
+    for (size_t i = 0; i < CLIENT_LIMIT; i++) {
+        descriptor_close(&clients[i].socket);
+        clients[i] = (struct client){0};
+    }
+    tracer = NULL;
+    errno = saved_errno;
+}
+
+/* ---- Requests ---- */
+
+static int dispatch(struct client *client, const struct request *request) {
+    static int (*const servers[REQUEST_KIND_END])(const struct request *, struct buffer *) = {
+        [REQUEST_STATUS] = serve_status, [REQUEST_TRIM] = serve_trim,
+        [REQUEST_TRACE] = serve_trace,   [REQUEST_STOP_TRACING] = serve_stop_tracing,
+        [REQUEST_PATCH] = serve_patch,   [REQUEST_REVERT] = serve_revert,
+    };
+    enum request_kind kind = request->kind;
+    if (kind == REQUEST_TRACE && tracer)
+        return fail(THAW_EINVAL, "it is being traced already; stop the other 'thaw trace' first");
+    if ((kind == REQUEST_KEEP_TRACING || kind == REQUEST_STOP_TRACING) && tracer != client)
+        return fail(THAW_EINVAL, "no trace is under way");
+    int status = servers[kind] ? servers[kind](request, &client->out) : 0;
+    if (kind == REQUEST_STOP_TRACING || (kind == REQUEST_TRACE && !status))
+        tracer = kind == REQUEST_TRACE ? client : NULL;
+    return status;
+}
+
+static void put_failure(struct client *client, int status) {
+    buffer_free(&client->out);
+    control_begin(&client->out);
+    buffer_append_string(&client->out, last_failure());
+    if (control_end(&client->out, status))
+        buffer_free(&client->out);
+}
+
+static void answer(struct client *client) {
+    struct request request;
+    int status = request_parse(client->in.bytes, client->in.size, &request);
+    client->is_done = status;
+    control_begin(&client->out);
+    if (!status)
+        status = client->out.failed ? fail_out_of_memory() : dispatch(client, &request);
+    if (status || (status = control_end(&client->out, 0)))
+        put_failure(client, status);
+    buffer_free(&client->in);
+}
+
+/* ---- Clients ---- */
+
+static time_t seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec;
+}
+
+static void drop(struct client *client) {
+    descriptor_close(&client->socket);
+    buffer_free(&client->in);
+    buffer_free(&client->out);
+    *client = (struct client){0};
+    if (tracer == client)
+        tracer = NULL;
+}
+
+/* Memory follows the bytes that arrive, not the size that a header claims. False if the client has to go. */
+static bool receive(struct client *client) {
+    struct buffer *in = &client->in;
+    int64_t whole = control_message_size(in->bytes, in->size);
+    size_t wanted = (whole > 0 ? (size_t)whole : sizeof(struct control_header)) - in->size;
+    wanted = wanted < READ_SIZE ? wanted : READ_SIZE;
+    uint8_t *room = buffer_extend(in, wanted);
+    ssize_t count = room ? recv(client->socket.number, room, wanted, 0) : 0;
+    if (count <= 0 && (!count || errno != EAGAIN))
+        return false;
+    in->size -= wanted - (count > 0 ? (size_t)count : 0);
+    whole = control_message_size(in->bytes, in->size);
+    if (!whole || (whole > 0 && (size_t)whole > in->size))
+        return true;
+    answer(client);
+    return client->out.size;
+}
+
+static bool transmit(struct client *client) {
+    struct buffer *out = &client->out;
+    ssize_t count = send(client->socket.number, out->bytes + client->sent, out->size - client->sent, MSG_NOSIGNAL);
+    if (count < 0)
+        return errno == EAGAIN;
+    if ((client->sent += (size_t)count) < out->size)
+        return true;
+    buffer_free(out);
+    client->sent = 0;
+    return !client->is_done;
+}
+
+static struct client *make_room(void) {
+    struct client *quietest = NULL;
+    for (struct client *client = clients; client < clients + CLIENT_LIMIT; client++)
+        if (client != tracer && (!quietest || client->last_heard < quietest->last_heard))
+            quietest = client;
+    drop(quietest);
+    return quietest;
+}
+
+static bool admit(void) {
+    struct descriptor socket;
+    bool is_allowed;
+    if (!descriptor_is_open(&listener) || !endpoint_accept(&listener, &socket, &is_allowed))
+        return false;
+    if (is_allowed) {
+        *make_room() = (struct client){.socket = socket, .last_heard = seconds_now() + 1};
+        return true;
+    }
+    struct {
+        struct control_header header;
+        char text[64];
+    } refusal = {{CONTROL_MAGIC, CONTROL_VERSION, THAW_EUNSUPPORTED, sizeof refusal.text},
+                 "only the user that started it may control it"};
+    send(socket.number, &refusal, sizeof refusal, MSG_NOSIGNAL);
+    descriptor_close(&socket);
+    return true;
+}
+
+static void attend(void) {
+    struct pollfd waits[CLIENT_LIMIT + 1];
+    for (size_t i = 0; i < CLIENT_LIMIT; i++)
+        waits[i] = (struct pollfd){descriptor_is_open(&clients[i].socket) ? clients[i].socket.number : -1,
+                                   clients[i].out.size ? POLLOUT : POLLIN, 0};
+    waits[CLIENT_LIMIT] = (struct pollfd){listener.number ? listener.number : -1, POLLIN, 0};
+    bool has_failed = poll(waits, COUNT_OF(waits), TICK_MILLISECONDS) < 0;
+    time_t now = seconds_now();
+    for (struct client *client = clients; client < clients + CLIENT_LIMIT; client++) {
+        bool is_ready = waits[client - clients].revents;
+        if (!client->last_heard)
+            continue;
+        if (!descriptor_is_open(&client->socket) || (is_ready ? !(client->out.size ? transmit : receive)(client)
+                                                              : now - client->last_heard > CONTROL_PATIENCE_SECONDS))
+            drop(client);
+        else if (is_ready)
+            client->last_heard = seconds_now() + 1; /* never 0 */
+    }
+    /* With no descriptor left to accept it, a waiting client would make this spin. */
+    if (has_failed || (waits[CLIENT_LIMIT].revents && !admit()))
+        poll(NULL, 0, TICK_MILLISECONDS);
+}
+
+static void serve(void) {
+    pthread_setname_np(pthread_self(), "thaw-control");
+    trace_stop(); /* the parent's */
+    if (!listener.number)
+        poll(NULL, 0, CHILD_DELAY_MILLISECONDS);
+    while (!pager_program_has_ended()) {
+        if (!is_exiting)
+            endpoint_open(&listener);
+        attend();
+        if (!tracer)
+            trace_stop();
+    }
+}
+
+/* ---- Starting and ending ---- */
+
+static int start(const char *folder) {
+    static atomic_bool has_started;
+    if (getauxval(AT_SECURE))
+        return fail(THAW_EUNSUPPORTED, "a set-uid process cannot be controlled");
+    if (atomic_exchange(&has_started, true))
+        return 0;
+    origins_keep();
+    int status = endpoint_choose(folder);
+    if (!status)
+        status = endpoint_open(&listener);
+    if (!status && (pthread_atfork(NULL, NULL, forget_parents_sockets) || pager_start_service(serve))) {
+        descriptor_close(&listener);
+        endpoint_remove();
+        status = fail(THAW_ENOMEM, "its thread cannot be started; raise the limit on threads or memory");
+    }
+    has_started = !status;
+    return status;
+}
+
+/* A program that defines getenv() is not called before its time. */
+static const char *find_variable(char *const *environment, const char *prefix) {
+    for (; environment && *environment; environment++)
+        if (!strncmp(*environment, prefix, strlen(prefix)))
+            return *environment + strlen(prefix);
+    return NULL;
+}
+
+static int configure(const char *value) {
+    if (strcmp(value, "1") != 0)
+        return fail(THAW_EINVAL, "it must be 1, and cannot be turned off again");
+    return start(find_variable(environ, "THAW_CONTROL_DIR="));
+}
+
+__attribute__((constructor)) static void start_if_asked(int argc, char **argv, char **environment) {
+    (void)argc;
+    (void)argv;
+    static struct feature feature = {"control", configure, NULL};
+    feature_offer(&feature);
+    int saved_errno = errno;
+    const char *value = getauxval(AT_SECURE) ? NULL : find_variable(environment, "THAW_CONTROL=");
+    if (value && !strcmp(value, "1") && start(find_variable(environment, "THAW_CONTROL_DIR=")))
+        dprintf(STDERR_FILENO, "thaw: ignoring THAW_CONTROL=1: %s\n", last_failure());
+    errno = saved_errno;
+}
+
+__attribute__((destructor)) static void end(void) {
+    is_exiting = true;
+    endpoint_remove();
+}

@@ -1,0 +1,103 @@
+"""A running program to control. It answers each line on its standard input with one line."""
+import json
+import os
+import subprocess
+
+from harness import BIN, THAW, Case
+
+# The loop lies in an object of its own, so that a patch to the other leaves it alone.
+MAIN = r"""
+#include <stdio.h>
+#include <string.h>
+#ifdef __cplusplus
+extern "C"
+#endif
+void handle(const char *line);
+int main(void) {
+    char line[256];
+    puts("ready");
+    for (fflush(stdout); fgets(line, sizeof line, stdin); fflush(stdout)) {
+        line[strcspn(line, "\n")] = 0;
+        handle(line);
+    }
+    return 0;
+}
+"""
+
+
+class ControlCase(Case):
+    flags = ("-O2",)
+
+    def setUp(self):
+        super().setUp()
+        self.folder = self.work / "sockets"
+        self.env = {"THAW_CONTROL_DIR": self.folder}
+
+    def compile(self, name, text, *flags):
+        """Returns the object."""
+        self.write(name, text)
+        compiler = [THAW, "compile"] if self.mode == "object" else [BIN / "thaw-cc", "-c"]
+        self.succeed(*compiler, *self.flags, *(["-fPIC"] if self.mode == "library" else []), *flags, name,
+                     "-o", f"{name}.o")
+        return f"{name}.o"
+
+    def build(self, sources, mode="mapped"):
+        """Returns the command. `mode` is object, mapped, packed or library."""
+        self.mode = mode
+        if not any(" main(" in text for text in sources.values()):
+            sources = {"main.c": MAIN, **sources}
+        first, *rest = [self.compile(name, text) for name, text in sources.items()]
+        cxx = any(name.endswith(".cpp") for name in sources)
+        linker = BIN / ("thaw-c++" if cxx else "thaw-cc")
+        if mode == "object":
+            return [THAW, "run", first, *rest, *(["-lstdc++"] if cxx else [])]
+        if mode == "library":
+            self.succeed(linker, "-shared", *rest, "-o", "libpart.so")
+            rest = [self.work / "libpart.so"]
+        self.succeed(linker, first, *rest, "-o", "program")
+        if mode == "packed":
+            self.succeed(THAW, "pack", "program", "-o", "program")
+        return [self.work / "program"]
+
+    def spawn(self, *command, env=None, **options):
+        clean = {name: value for name, value in os.environ.items() if not name.startswith("THAW_")}
+        added = {name: str(value) for name, value in {**self.env, **(env or {})}.items()}
+        process = subprocess.Popen([str(word) for word in command], env={**clean, **added}, cwd=self.work, text=True,
+                                   stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1, **options)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def launch(self, command, env=None, **options):
+        self.process = self.spawn(*command, env={"THAW_CONTROL": 1, **(env or {})}, **options)
+        self.pid = self.process.pid
+        self.assertEqual(self.process.stdout.readline(), "ready\n")
+
+    def start(self, sources, mode="mapped", env=None):
+        self.launch(self.build(sources, mode), env)
+
+    def ask(self, line=""):
+        self.process.stdin.write(line + "\n")
+        answer = self.process.stdout.readline()
+        self.assertTrue(answer, f"the program has ended: {self.process.poll()}")
+        return answer.rstrip("\n")
+
+    def finish(self):
+        self.process.stdin.close()
+        self.assertEqual(self.process.wait(timeout=60), 0)
+
+    def thaw(self, verb, *words):
+        """Returns how a verb that must succeed on the process ended."""
+        done = self.attempt(THAW, verb, self.pid, *words, env=self.env)
+        self.assertEqual(done.returncode, 0, f"{done.args}\n{done.stdout}\n{done.stderr}")
+        return done
+
+    def thaw_refuses(self, verb, *words, saying):
+        return self.refuse(THAW, verb, self.pid, *words, env=self.env, saying=saying)
+
+    def top(self):
+        return json.loads(self.thaw("top", "--json", "--interval", "1ms").stdout)
+
+    def method(self, name):
+        found, = [method for method in self.top()["methods"] if method["name"] == name]
+        return found

@@ -1,0 +1,269 @@
+"""thaw patch, on each kind of module."""
+import re
+
+from harness import THAW
+from target import ControlCase
+
+HEAD = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#define APART __attribute__((noinline))\n"
+
+COUNTER = HEAD + r"""
+int total = 100;
+static _Thread_local int own;
+static int answer(void) { return 41; }
+APART static int next(void) { static int calls; return ++calls; }
+void handle(const char *line) {
+    static int counter;
+    printf("%d %d %d %d %d\n", answer(), ++counter, next(), ++total, ++own);
+}
+"""
+
+
+class PatchCase(ControlCase):
+    def edit(self, name, *changes):
+        text = (self.work / name).read_text()
+        for old, new in zip(changes[::2], changes[1::2]):
+            self.assertIn(old, text)
+            text = text.replace(old, new)
+        return self.compile(name, text)
+
+    def patch(self, *words):
+        """Returns the listed changes, and keeps the warnings."""
+        done = self.thaw("patch", *words)
+        self.warnings = done.stderr
+        return re.findall(r"^(\w+) +'(.*)'", done.stdout, re.MULTILINE)
+
+
+class EveryKindOfModule(PatchCase):
+    def check_inlined_static(self, mode, env=None):
+        self.start({"part.c": COUNTER}, mode, env)
+        self.assertEqual(self.ask(), "41 1 1 101 1")
+        part = self.edit("part.c", "return 41", "return 42")
+        self.assertEqual(self.patch("--dry-run", part), [("replace", "handle")])
+        self.assertEqual(self.ask(), "41 2 2 102 2")
+        self.assertEqual(self.patch("main.c.o", part), [("replace", "handle")])
+        self.assertEqual(self.warnings, "")
+        self.assertEqual(self.ask(), "42 3 3 103 3")
+        self.thaw("trim")
+        self.assertEqual(self.method("handle")["state"], "evicted")
+        self.assertEqual(self.ask(), "42 4 4 104 4")
+        self.assertEqual(self.patch(part), [])
+
+        self.patch(self.edit("part.c", "return 42", "return 43", "++calls", "calls += 10"))
+        self.assertEqual(self.ask(), "43 5 14 105 5")
+        self.assertEqual(self.top()["patches"], 2)
+        self.assertEqual(self.patch("--revert"), [("restore", "handle")])
+        self.assertEqual(self.ask(), "42 6 15 106 6")
+        self.patch("--revert")
+        self.assertEqual(self.ask(), "41 7 16 107 7")
+        self.thaw_refuses("patch", "--revert", saying=["no patch to revert"])
+        self.patch(part)
+        self.assertEqual(self.ask(), "43 8 26 108 8")
+        self.finish()
+
+    def test_loaded_objects(self):
+        self.check_inlined_static("object")
+
+    def test_executable(self):
+        self.check_inlined_static("mapped")
+
+    def test_packed_executable_under_stress(self):
+        self.check_inlined_static("packed", {"THAW_STRESS": 1})
+
+    def test_shared_library(self):
+        self.check_inlined_static("library")
+
+
+class Changes(PatchCase):
+    def test_new_functions_strings_variables_and_files(self):
+        for mode in ("object", "mapped"):
+            with self.subTest(mode):
+                self.start({"part.c": COUNTER}, mode)
+                self.ask()
+                part = self.edit("part.c", "void handle", """
+                    extern const char *extra(void);
+                    int fresh = 7;
+                    static _Thread_local int mine;
+                    APART static int twice(int n) { return 2 * n + fresh++ + mine++; }
+                    void handle""", "answer(),", "twice(printf(\"%s \", extra())),")
+                extra = self.compile("extra.c", """
+                    static const char *text;
+                    __attribute__((constructor)) static void start(void) { text = getenv("none") ?: "started"; }
+                    const char *extra(void) { return text; }""".join([HEAD, ""]))
+                stranger = self.compile("tool.c", "int main(void) { return 3; }")
+                self.assertLessEqual({("add", "twice"), ("add", "fresh"), ("add", "extra"), ("replace", "handle")},
+                                     set(self.patch(stranger, extra, part)))
+                self.assertIn("tool.c.o is left out", self.warnings)
+                self.assertEqual(self.ask(), "started 23 2 2 102 2")
+                self.patch(self.edit("part.c", "2 * n", "3 * n"))
+                self.assertEqual(self.ask(), "started 33 3 3 103 3")
+                self.finish()
+
+    def test_a_new_thread_local_variable_in_a_library(self):
+        self.start({"part.c": COUNTER}, "library")
+        part = self.edit("part.c", "own;", "own, mine = 5;", "answer(),", "++mine,")
+        self.thaw_refuses("patch", part, saying=["'handle' uses thread-local variables", "'mine'", "noinline"])
+        self.patch(self.edit("part.c", "++mine,", "bump(),", "void handle",
+                             "APART static int bump(void) { return ++mine; }\nvoid handle"))
+        self.assertEqual([self.ask(), self.ask()], ["6 1 1 101 1", "7 2 2 102 2"])
+
+    def test_pointers_stay_equal_and_reach_the_new_code(self):
+        self.start({"part.c": HEAD + r"""
+            static int first(int n) { return n + 1; }
+            int (*volatile kept)(int) = first;
+            void handle(const char *line) { printf("old %d %d\n", kept(1), kept == first); }"""})
+        self.patch(self.edit("part.c", "return n + 1", "return n + atoi(\"5\") + !getenv(\"none\")", "old", "new"))
+        self.assertEqual(self.ask(), "new 7 1")
+
+    def test_a_static_with_another_signature_leaves_old_callers_the_old_one(self):
+        self.start({"part.c": HEAD + r"""
+            APART static int pick(int a, int b) { return a + 1; }
+            void handle(const char *line) {
+                int a = atoi(line);
+                if (a == 9) {
+                    puts("waiting");
+                    fflush(stdout);
+                    a += getchar() == '\n';
+                }
+                printf("%d\n", pick(a, a * 2));
+            }"""})
+        self.assertEqual(self.ask("9"), "waiting")
+        self.assertEqual(set(self.patch(self.edit("part.c", "a + 1", "a + b"))),
+                         {("renew", "pick"), ("replace", "handle")})
+        self.assertIn("'handle' is still running its old code", self.warnings)
+        self.assertEqual(self.ask(), "11")
+        self.assertEqual(self.ask("5"), "15")
+
+    def test_a_callee_that_starts_using_a_parameter_waits_for_its_old_callers(self):
+        self.start({"part.c": HEAD + r"""
+            APART int pick(int a, int b) { return a + 1; }
+            void handle(const char *line) {
+                int a = atoi(line);
+                if (a == 9) {
+                    puts("waiting");
+                    fflush(stdout);
+                    a += getchar() == '\n';
+                }
+                printf("%d\n", pick(a, a * 2));
+            }"""})
+        part = self.edit("part.c", "a + 1", "a + b")
+        self.assertEqual(self.ask("9"), "waiting")
+        self.thaw_refuses("patch", part, saying=["'pick' now uses a parameter", "'handle' is running"])
+        self.assertEqual(self.ask(), "11")
+        self.patch(part)
+        self.assertEqual(self.ask("5"), "15")
+        self.patch("--revert")
+        self.assertEqual(self.ask("5"), "6")
+
+    def test_a_changed_constant_reaches_its_users_in_other_objects(self):
+        self.start({"table.c": "const int table[] = {1, 2, 3};", "part.c": HEAD + r"""
+            extern const int table[];
+            static const char *const words[] = {"a", "b", "c"};
+            void handle(const char *line) { printf("%d %s\n", table[atoi(line)], words[atoi(line)]); }"""})
+        self.patch(self.edit("table.c", "2", "20"), "part.c.o")
+        self.assertIn("'table' has a new copy", self.warnings)
+        self.assertEqual(self.ask("1"), "20 b")
+        self.patch(self.edit("part.c", '"b"', '"longer", "d"'))
+        self.assertEqual(self.ask("1"), "20 longer")
+
+    def test_statics_of_one_name_in_two_files_of_one_name(self):
+        part = "static int n; __attribute__((noinline)) static int step(void) { return n += %d; } " \
+               "int %s(void) { return step(); }"
+        self.start({"a/util.c": part % (1, "left"), "b/util.c": part % (100, "right"), "part.c": HEAD + r"""
+            int left(void), right(void);
+            void handle(const char *line) { printf("%d %d\n", left(), right()); }"""})
+        self.assertEqual(self.ask(), "1 100")
+        self.patch(self.edit("b/util.c", "100", "5"))
+        self.assertEqual(self.ask(), "2 105")
+
+    def test_cxx_with_exceptions_virtual_and_inline_functions(self):
+        source = r"""
+            #include <cstdio>
+            #include <stdexcept>
+            struct Shape { virtual int sides() const; int made = 5; };
+            int Shape::sides() const { return 3; }
+            Shape *shape = new Shape;
+            __attribute__((noinline)) inline int check(int n) {
+                static int calls;
+                if (++calls > 1000) throw std::runtime_error("many");
+                return n * calls;
+            }
+            extern "C" void handle(const char *) {
+                try { std::printf("%d\n", check(shape->sides()) + shape->made++); }
+                catch (const std::exception &error) { std::puts(error.what()); }
+            }"""
+        for mode in ("object", "mapped"):
+            with self.subTest(mode):
+                self.start({"part.cpp": source}, mode)
+                self.assertEqual(self.ask(), "8")
+                self.assertEqual(set(self.patch(self.edit("part.cpp", "return 3", "return 4", "1000", "2"))),
+                                 {("replace", "Shape::sides() const"), ("replace", "check(int)")})
+                self.assertEqual([self.ask(), self.ask()], ["14", "many"])
+                part = self.edit("part.cpp", "Shape *shape", "Shape *other = new Shape;\nShape *shape")
+                self.thaw_refuses("patch", part, saying=["'other' is new and needs a constructor"])
+
+    def test_threads_never_see_a_caller_before_its_callee(self):
+        self.start({"callee.c": "int level(void) { return 1; }", "part.c": HEAD + r"""
+            #include <pthread.h>
+            #include <unistd.h>
+            int level(void);
+            _Atomic int lowest = 99, seen;
+            APART int compare(void) { int mine = 1; seen = mine; return level() - mine; }
+            static void *work(void *unused) {
+                for (unsigned i = 0;; i++) {
+                    int lead = compare();
+                    lowest = lead < lowest ? lead : lowest;
+                    if (i % 4096 == 0) usleep(1000);
+                }
+            }
+            void handle(const char *line) {
+                pthread_t thread;
+                if (*line) pthread_create(&thread, NULL, work, NULL);
+                for (seen = 0; !seen;) usleep(100);
+                for (seen = 0; !seen;) usleep(100);
+                printf("%d %d\n", seen, lowest);
+            }"""}, env={"THAW_STRESS": 1})
+        self.ask("start")
+        self.ask("start")
+        for level in (2, 3):
+            listed = self.patch(self.edit("part.c", f"mine = {level - 1}", f"mine = {level}"),
+                                self.edit("callee.c", str(level - 1), str(level)))
+            self.assertEqual(len(listed), 2)
+            self.assertEqual(self.ask().split()[1], "0")
+        self.assertEqual(self.patch("--dry-run", "--revert"), [("restore", "compare"), ("restore", "level")])
+
+
+class Refusals(PatchCase):
+    def test_each_is_by_name_and_changes_nothing(self):
+        source = HEAD + r"""
+            int sizes[4];
+            static struct { long a, b; } pair;
+            __attribute__((naked)) int fixed(void) { __asm__("mov $1, %eax; ret"); }
+            APART int shared(int n) { return n + fixed(); }
+            void handle(const char *line) { printf("old %d %ld\n", shared(sizes[0]++), pair.a++); }"""
+        self.start({"part.c": source, "other.c": "int other(void) { return 1; }"})
+        other = self.edit("other.c", "1", "2")
+        refusals = {
+            "'sizes' has changed its size from 16 to 20 bytes": ["sizes[4]", "sizes[5]"],
+            "'sizes' has changed whether it is thread-local": ["int sizes", "_Thread_local int sizes"],
+            "'fixed' has changed, and cannot be replaced because it is pinned": ["$1", "$2"],
+            "'shared' has changed its signature": ["shared(int n)", "shared(double n)"],
+            "static variables called 'pair'": ["pair.a++", "pair.a++ + pair.b++"],
+            "undefined symbol 'missing'": ["pair.a++", "({ long missing(void); missing(); })"],
+            "'handle.mine' is a new thread-local": ["pair.a++", "({ static _Thread_local long mine = 1; mine++; })"],
+        }
+        for count, (message, change) in enumerate(refusals.items()):
+            with self.subTest(message):
+                self.write("part.c", source)
+                self.thaw_refuses("patch", other, self.edit("part.c", "old", "new", *change), saying=[message])
+                self.assertEqual(self.ask(), f"old {count + 1} {count}")
+        self.assertFalse([method for method in self.top()["methods"] if method["replaced"]])
+
+        stranger = self.compile("tool.c", "int main(void) { return 3; }")
+        self.thaw_refuses("patch", stranger, saying=["tool.c.o", "has no code from tool.c"])
+        self.write("cut.o", (self.work / other).read_bytes()[:300])
+        self.thaw_refuses("patch", other, "cut.o", saying=["cut.o"])
+        self.thaw_refuses("patch", "part.c", saying=["part.c"])
+        self.thaw_refuses("patch", "absent.o", saying=["absent.o"])
+        self.assertEqual(self.attempt(THAW, "patch", self.pid).returncode, 2)
+        self.assertEqual(self.top()["patches"], 0)
+        self.finish()

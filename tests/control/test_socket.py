@@ -1,0 +1,170 @@
+"""Who can reach a process, and that no client can harm it. Every socket here is of a process that the test started."""
+import os
+import random
+import shutil
+import socket
+import stat
+import struct
+import unittest
+
+from harness import LIB, THAW
+from target import ControlCase
+
+NOBODY = 65534
+STATUS, TRACE, STOP_TRACING, PATCH = 1, 3, 5, 6
+
+PART = r"""
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <string.h>
+#include <pthread.h>
+#include <unistd.h>
+#include <sys/wait.h>
+void handle(const char *line) {
+    static int count, ends[2];
+    if (!strcmp(line, "fork")) {
+        pipe(ends);
+        int child = fork();
+        if (!child) { close(ends[1]); read(ends[0], &child, 1); _exit(0); }
+        printf("%d\n", child);
+    } else if (!strcmp(line, "reap")) {
+        close(ends[1]);
+        printf("%d\n", wait(NULL) > 0);
+    } else if (!strcmp(line, "close")) {
+        close_range(3, ~0u, 0);
+        for (int i = 3; i < 960; i++) dup2(0, i);
+        puts("closed");
+    } else if (!strcmp(line, "leave")) {
+        puts("left");
+        pthread_exit(NULL);
+    } else {
+        printf("%d\n", ++count);
+    }
+}
+"""
+
+
+def message(kind, payload=b"\0\0", version=1, size=None):
+    return struct.pack("<4sIiI", b"TCTL", version, kind, len(payload) if size is None else size) + payload
+
+
+class SocketCase(ControlCase):
+    def path_of(self, pid):
+        return self.folder / f"{pid}.socket"
+
+    def connect(self):
+        client = socket.socket(socket.AF_UNIX)
+        self.addCleanup(client.close)
+        client.connect(str(self.path_of(self.pid)))
+        client.settimeout(60)
+        return client
+
+    def exchange(self, request):
+        """Returns the reply's status and payload, or None if the connection was just closed."""
+        with self.connect() as client, client.makefile("rb") as replies:
+            try:
+                client.sendall(request)
+                client.shutdown(socket.SHUT_WR)
+            except (BrokenPipeError, ConnectionResetError):
+                pass
+            try:
+                header = replies.read(16)
+            except ConnectionResetError:
+                return None
+            return (struct.unpack("<8xi4x", header)[0], replies.read(struct.unpack("<12xI", header)[0])) \
+                if header else None
+
+
+class Socket(SocketCase):
+    def test_without_the_variable_there_is_no_socket_or_thread(self):
+        self.start({"part.c": PART}, env={"THAW_CONTROL": ""})
+        self.assertFalse(self.folder.exists())
+        self.assertEqual(os.listdir(f"/proc/{self.pid}/task"), [str(self.pid)])
+        for words in (["top"], ["trim"], ["trace", "*"], ["patch", "part.c.o"]):
+            self.thaw_refuses(*words, saying=["THAW_CONTROL=1"])
+        self.finish()
+        self.thaw_refuses("trim", saying=["no such process"])
+
+    def test_thaw_run_has_a_flag(self):
+        self.launch([*self.build({"part.c": PART}, "object"), "--control"], {"THAW_CONTROL": ""})
+        self.assertEqual(self.method("handle")["module"], "main.c.o")
+
+    def test_garbage_and_idle_clients_leave_the_process_right(self):
+        self.start({"part.c": PART})
+        for _ in range(40):
+            self.connect().sendall(message(PATCH, size=400 << 20)[:random.randint(1, 16)])
+        self.assertIn(b"different versions", self.exchange(message(STATUS, version=2))[1])
+        self.assertIn(b"not one of Thaw's", self.exchange(b"GET / HTTP/1.1\r\n\r\n")[1])
+        self.assertIn(b"over the limit", self.exchange(message(PATCH, size=0xffffffff))[1])
+        self.assertIn(b"malformed", self.exchange(message(PATCH, b"\0\1name\0\x7f"))[1])
+        self.assertIn(b"no trace", self.exchange(message(STOP_TRACING))[1])
+        self.assertIsNone(self.exchange(message(STATUS)[:-1]))
+        self.assertEqual(self.exchange(message(TRACE, b"\0\2" + struct.pack("<2Q", 0, 0x7fff12345678)))[0], 0)
+        chance = random.Random(1)
+        for count in range(1, 201):
+            noise = chance.randbytes(chance.randint(0, 300))
+            self.exchange(chance.choice([noise, message(chance.randint(-1, 9), noise),
+                                         message(PATCH, b"\0\1x.o\0\x40" + b"\x7fELF" + chance.randbytes(60))]))
+            self.assertEqual(self.ask(), str(count))
+        # One that leaves before its reply.
+        with self.connect() as client:
+            client.sendall(message(STATUS, b"\1\0"))
+        self.assertLess(self.top()["process_bytes"], 200 << 20)
+        self.assertEqual(self.ask(), "201")
+        self.finish()
+
+    def test_the_socket_is_private_and_goes_with_the_process(self):
+        command = self.build({"part.c": PART})
+        self.launch(command)
+        self.assertEqual(stat.S_IMODE(self.folder.stat().st_mode), 0o700)
+        self.assertEqual(stat.S_IMODE(self.path_of(self.pid).stat().st_mode), 0o600)
+
+        child = int(self.ask("fork"))
+        self.assertIn(f"program ({child})", self.succeed(THAW, "top", child, env=self.env))
+        self.assertEqual(self.ask("reap"), "1")
+        self.assertEqual(self.ask("close"), "closed")
+        self.thaw("trim")
+        self.assertEqual(self.ask(), "1")
+        self.process.kill()
+        self.process.wait()
+        self.assertTrue(self.path_of(self.pid).exists())
+
+        self.launch(command)
+        self.assertEqual(list(self.folder.iterdir()), [self.path_of(self.pid)])
+        self.process.stdin.write("leave\n")
+        self.assertEqual(self.process.stdout.read(), "left\n")
+        self.finish()
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_a_folder_that_others_can_use_is_refused(self):
+        self.folder.mkdir()
+        self.folder.chmod(0o777)
+        done = self.attempt(*self.build({"part.c": PART}), env={**self.env, "THAW_CONTROL": 1}, input="\n")
+        self.assertEqual(done.stdout, "ready\n1\n")
+        self.assertIn("other users can use this folder", done.stderr)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+
+@unittest.skipUnless(os.geteuid() == 0, "only root can be two users")
+class AnotherUser(SocketCase):
+    def setUp(self):
+        super().setUp()
+        self.work.chmod(0o755)
+        shutil.copytree(LIB, self.work / "lib", symlinks=True)
+        self.env["LD_LIBRARY_PATH"] = self.work / "lib"
+        self.copy = shutil.copy(THAW, self.work)
+
+    def test_permissions_and_then_credentials_keep_them_out(self):
+        self.start({"part.c": PART})
+        for _ in range(2):
+            self.refuse(self.copy, "trim", self.pid, env=self.env, user=NOBODY, saying=["only the user that started"])
+            self.folder.chmod(0o777)
+            self.path_of(self.pid).chmod(0o777)
+        self.assertEqual(self.ask(), "1")
+
+    def test_credentials_keep_even_root_out(self):
+        self.folder.mkdir(0o700)
+        os.chown(self.folder, NOBODY, NOBODY)
+        self.launch(self.build({"part.c": PART}), user=NOBODY)
+        self.assertIn(b"only the user", self.exchange(message(STATUS))[1])
+        self.assertIn("Evicted", self.succeed(self.copy, "trim", self.pid, env=self.env, user=NOBODY))

@@ -26,6 +26,7 @@ static const struct builtin {
     {"pthread_key_delete", SYMBOL_IMPORTED, (any_function *)piece_key_delete, NULL, 0},
     {"tss_delete", SYMBOL_IMPORTED, (any_function *)piece_key_delete, NULL, 0},
     {"atexit", SYMBOL_BOUND, (any_function *)piece_atexit, NULL, 0},
+    {"__cxa_atexit", SYMBOL_BOUND, (any_function *)piece_cxa_atexit, NULL, 0},
     {"at_quick_exit", SYMBOL_BOUND, (any_function *)piece_at_quick_exit, NULL, 0},
     {"on_exit", SYMBOL_BOUND, (any_function *)piece_on_exit, NULL, 0},
     {"pthread_atfork", SYMBOL_BOUND, (any_function *)piece_atfork, NULL, 0},

@@ -105,9 +105,11 @@ int thaw_link(void **cell, void *method) {
         return status;
     struct method_ref ref;
     loader_lock();
-    if (find_method(method, &ref))
+    /* Until `freed` has run, a VM cannot know that the cell's memory is about to go. */
+    bool is_dying = range_owner((uintptr_t)cell) && !piece_at(cell);
+    if (!is_dying && find_method(method, &ref))
         status = link_cell(cell, &ref);
-    else if (pager_method_of(method))
+    else if (!is_dying && pager_method_of(method))
         status = fail(THAW_EINVAL, "thaw_link: the method's module has been unloaded");
     else
         unlink_cell(cell, method);

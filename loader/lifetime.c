@@ -176,7 +176,7 @@ static void cut_off(struct thaw_module *first) {
         for (struct piece *piece = module->pieces; piece; piece = piece->older) {
             cells_unlink_all(piece);
             history_end_versions(piece);
-            piece_withdraw(piece);
+            piece_refuse(piece);
         }
         while (module->uses)
             remove_edge(module->uses);
@@ -208,6 +208,7 @@ static bool retire(struct thaw_module *first) {
 }
 
 void retire_unreachable(void) {
+    struct thaw_module *postponed = NULL; /* for lack of memory */
     while (suspects) {
         struct thaw_module *module = suspects;
         suspects = module->next_suspect;
@@ -218,10 +219,12 @@ void retire_unreachable(void) {
         for (struct thaw_module *member = module; member; member = member->next_in_group)
             member->is_visited = false;
         if (is_unreachable && !retire(module)) {
-            suspect(module);
-            return;
+            module->is_suspect = true;
+            module->next_suspect = postponed;
+            postponed = module;
         }
     }
+    suspects = postponed;
 }
 
 /* The group's newest piece whose destructors have not run: it may import from older ones. */

@@ -121,13 +121,9 @@ void piece_refuse(struct piece *piece) {
     piece->is_unlisted = true;
 }
 
-void piece_withdraw(struct piece *piece) {
-    piece_refuse(piece);
-    remove_ranges(piece);
-}
-
 /* Under the lock, a method that an address has led to stays valid. */
 void piece_destroy_table(struct piece *piece) {
+    remove_ranges(piece);
     if (piece->pager)
         pager_destroy_module(piece->pager);
     piece->pager = NULL;
@@ -163,13 +159,10 @@ bool piece_is_visible(const struct piece *piece) {
 /* Leaves the index of a pinned method unset. */
 static struct method_ref locate(const void *address) {
     struct method_ref ref = {.address = (void *)address, .method = pager_method_of(address)};
-    if (!ref.method) {
-        ref.piece = range_owner((uintptr_t)address);
-        return ref;
-    }
-    struct method_info info;
-    pager_describe_method(ref.method, &info);
-    struct piece *piece = piece_of(&info);
+    struct method_info info = {0};
+    if (ref.method)
+        pager_describe_method(ref.method, &info);
+    struct piece *piece = ref.method ? piece_of(&info) : range_owner((uintptr_t)address);
     ref.piece = piece && piece->module->state != MODULE_DEAD ? piece : NULL;
     ref.index = info.index;
     return ref;

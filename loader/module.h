@@ -96,8 +96,6 @@ struct piece_extras *piece_extras(struct piece *piece);
 int piece_attach(struct piece *piece);
 /* Takes back its names, and hides its methods from lists. */
 void piece_refuse(struct piece *piece);
-/* Takes back its ranges too, but leaves it in the module's list. */
-void piece_withdraw(struct piece *piece);
 /* The piece never ran, or is idle. The second is not for use under the lock, unless the first came before it. */
 void piece_destroy_table(struct piece *piece);
 void piece_free(struct piece *piece);
@@ -105,7 +103,7 @@ void piece_free(struct piece *piece);
 /* False while another thread is loading it. */
 bool piece_is_visible(const struct piece *piece);
 
-/* The loaded piece that `address` leads into, or NULL. */
+/* The loaded piece that `address` leads into, or NULL. A dead one does not count. */
 struct piece *piece_at(const void *address);
 
 /* A method as the API is given it: by its stub, or if it is pinned, by the address of its code. */

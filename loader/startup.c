@@ -27,13 +27,19 @@ __attribute__((constructor)) static void remember_arguments(int argc, char **arg
     arguments = argv;
 }
 
+/* Returns the handle under which to register a handler. That can happen again after the piece's destructors have run.
+ */
+static void *owe_finalising(struct piece *piece) {
+    loader_lock();
+    unfinalised_count += !piece->needs_finalising;
+    piece->needs_finalising = true;
+    loader_unlock();
+    return piece->extras->dso_handle;
+}
+
 void initialise_piece(struct piece *piece, constructor *const *constructors, size_t count) {
-    if (piece->extras && (piece->extras->destructor_count || piece->extras->dso_handle)) {
-        loader_lock();
-        piece->needs_finalising = true;
-        unfinalised_count++;
-        loader_unlock();
-    }
+    if (piece->extras && piece->extras->destructor_count)
+        owe_finalising(piece);
     /* Counted now, because `thaw run` puts the program's arguments in the place of its own. */
     int argc = 0;
     while (count && arguments && arguments[argc])
@@ -43,12 +49,13 @@ void initialise_piece(struct piece *piece, constructor *const *constructors, siz
 }
 
 void finalise_piece(struct piece *piece) {
-    const struct piece_extras *extras = piece->extras;
+    struct piece_extras *extras = piece->extras;
+    uint32_t left = extras->destructor_count;
+    extras->destructor_count = 0;
     piece->needs_finalising = false;
     unfinalised_count--;
     loader_unlock();
     /* In a shared library too, atexit handlers run after the plain destructors and before those with a priority. */
-    uint32_t left = extras->destructor_count;
     while (left > extras->prioritised_count)
         extras->destructors[--left]();
     if (extras->dso_handle)
@@ -98,11 +105,15 @@ static void release(struct thaw_module *module) {
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 int piece_atexit(void (*handler)(void), void *second, void *third, struct piece *piece) {
-    return __cxa_atexit(handler, NULL, piece->extras->dso_handle);
+    return __cxa_atexit(handler, NULL, owe_finalising(piece));
+}
+
+int piece_cxa_atexit(void (*handler)(void), void *argument, void *third, struct piece *piece) {
+    return __cxa_atexit(handler, argument, owe_finalising(piece));
 }
 
 int piece_at_quick_exit(void (*handler)(void), void *second, void *third, struct piece *piece) {
-    return __cxa_at_quick_exit(handler, piece->extras->dso_handle);
+    return __cxa_at_quick_exit(handler, owe_finalising(piece));
 }
 
 /* Such a handler wants the exit status, so it cannot run sooner, and its module stays. */
@@ -112,7 +123,7 @@ int piece_on_exit(void (*handler)(int, void *), void *argument, void *third, str
 }
 
 int piece_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), struct piece *piece) {
-    return __register_atfork(prepare, parent, child, piece->extras->dso_handle);
+    return __register_atfork(prepare, parent, child, owe_finalising(piece));
 }
 
 struct thread_exit {

@@ -48,6 +48,27 @@ TEST(modules_whose_caches_link_to_each_other_go_together) {
     assert_int_equal(second.freed, 1);
 }
 
+static void **dying_cell;
+static void *target;
+
+static void relink(void *unused) {
+    (void)unused;
+    assert_ok(thaw_link(dying_cell, target));
+    dying_cell = NULL;
+}
+
+TEST(a_cell_that_is_linked_as_its_module_goes_is_not_followed_afterwards) {
+    struct host host = {0};
+    thaw_module *owner = load("@cache = global ptr null", OPTIONS(.freed = relink)),
+                *module = load_adder(1, HOSTED(&host));
+    dying_cell = symbol(owner, "cache");
+    target = symbol(module, "f");
+    assert_ok(thaw_unload(owner) || thaw_collect());
+    assert_null(dying_cell);
+    assert_ok(thaw_unload(module));
+    collect_until_freed(&host);
+}
+
 static const char statepoint_ir[] =
     "declare void @collect()\n"
     "declare token @llvm.experimental.gc.statepoint.p0(i64, i32, ptr, i32, i32, ...)\n"
@@ -93,6 +114,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(many_cells_follow_one_method_with_no_extra_jump),
         cmocka_unit_test(modules_whose_caches_link_to_each_other_go_together),
+        cmocka_unit_test(a_cell_that_is_linked_as_its_module_goes_is_not_followed_afterwards),
         cmocka_unit_test(stack_maps_follow_a_body_that_moves_or_is_wrapped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -156,6 +156,16 @@ TEST(exit_handlers_run_at_unload_and_never_after) {
     assert_int_equal(status, 0);
 }
 
+TEST(a_handler_that_the_last_destructor_registers_runs_before_its_code_goes) {
+    struct host host = {.imports = {{"note", note}}};
+    thaw_module *module = load("extern \"C\" void note(int); struct Late { ~Late() { note('l'); } };"
+                               "__attribute__((destructor(200))) static void last() { static Late late; note('d'); }",
+                               HOSTED(&host, .name = "late.cpp", .arguments = ARGUMENTS("-lstdc++")));
+    assert_ok(thaw_unload(module));
+    collect_until_freed(&host);
+    assert_string_equal(notes, "dl");
+}
+
 static int_function *touch;
 
 static int touch_and_park(int x) {
@@ -253,6 +263,7 @@ int main(void) {
         cmocka_unit_test(a_module_may_be_unloaded_from_inside),
         cmocka_unit_test(any_imported_address_keeps_its_module),
         cmocka_unit_test_setup(exit_handlers_run_at_unload_and_never_after, clear_notes),
+        cmocka_unit_test_setup(a_handler_that_the_last_destructor_registers_runs_before_its_code_goes, clear_notes),
         cmocka_unit_test_setup(a_registered_fiber_keeps_the_code_that_it_is_in, clear_notes),
         cmocka_unit_test(a_parked_call_finishes_after_its_module_is_unloaded),
         cmocka_unit_test(a_tail_call_of_the_host_keeps_the_data_that_it_passes),

@@ -1,9 +1,11 @@
 add_library(thaw-remote OBJECT remote.c show.c)
 
-add_executable(thaw-cli census.c inspect.c main.c patch.c run.c trace.c trim.c)
+add_executable(thaw-cli census.c inspect.c main.c patch.c run.c saving.c trace.c treemap.c treemap/page.S trim.c)
 set_target_properties(thaw-cli PROPERTIES OUTPUT_NAME thaw)
 target_compile_definitions(thaw-cli PRIVATE THAW_LLVM_MAJOR=${THAW_LLVM_MAJOR})
 target_link_libraries(thaw-cli PRIVATE thaw thaw-remote thaw-format)
+set_source_files_properties(treemap/page.S PROPERTIES
+    OBJECT_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/treemap/page.html;${CMAKE_CURRENT_SOURCE_DIR}/treemap/page.js")
 
 find_library(THAW_NCURSES ncursesw REQUIRED)
 find_library(THAW_TERMINFO NAMES tinfo ncursesw REQUIRED)

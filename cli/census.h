@@ -34,6 +34,7 @@ struct census_method {
     enum pin_reason pin;
     uint32_t size;
     uint32_t stored_size; /* of its record in a module's store */
+    bool is_local;
 };
 
 struct census {

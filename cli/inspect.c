@@ -1,8 +1,10 @@
-/* `thaw inspect`: a census as tables or as JSON. */
+/* `thaw inspect`: a census as tables, as JSON or as a page. */
 #include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/show.h"
+#include "cli/treemap.h"
 #include "format/error.h"
+#include "format/profile_file.h"
 #include "format/quantity.h"
 
 #include <inttypes.h>
@@ -12,13 +14,17 @@
 
 enum { JSON_VERSION = 1, DEFAULT_ROWS = 20 };
 
-static const char help[] = "Usage: thaw inspect [--json] [-n ROWS] FILE\n\n"
+static const char help[] = "Usage: thaw inspect [--json] [-n ROWS] FILE\n"
+"       thaw inspect --html [--profile PROFILE]... FILE > PAGE\n\n"
                            "Describes an object, or an executable or shared library that thaw-cc linked: its methods\n"
                            "by size, which are pinned and why, and where its bytes go. It also checks the store.\n\n"
-                           "  -n ROWS  list this many methods, 20 unless told; 0 lists all\n"
-                           "  --json   print everything as JSON\n\n"
-                           "Example:\n"
-                           "  thaw inspect -n 50 libengine.so | c++filt\n";
+                           "  -n ROWS            list this many methods, 20 unless told; 0 lists all\n"
+                           "  --json             print everything as JSON\n"
+"  --html             print a page with a treemap, and what packing would save\n"
+"  --profile PROFILE  colour the methods that it names as hot\n\n"
+                           "Examples:\n"
+                           "  thaw inspect -n 50 libengine.so | c++filt\n"
+"  thaw inspect --html --profile hot.txt server > server.html\n";
 
 static const struct {
     const char *key, *text;
@@ -167,42 +173,69 @@ static void print_tables(const char *path, const struct census *census, size_t r
 
 /* ---- The command ---- */
 
-static int inspect(const char *path, bool json, size_t rows) {
+struct request {
+    const char *path;
+    bool json, html, has_profile;
+    uint64_t rows;
+    struct profile profile;
+};
+
+static int inspect(struct request *request) {
+    if (!request->path)
+        return report_misuse("inspect", "name an object, executable or shared library");
+    if (request->html ? request->json : request->has_profile)
+        return report_misuse("inspect", request->html ? "choose --json or --html" : "--profile needs --html");
     struct census census;
-    int status = census_take(path, &census);
-    if (!status && json)
-        print_json(path, &census);
+    int status = census_take(request->path, &census);
+    if (!status && request->html)
+        status = print_treemap(request->path, &census, request->has_profile ? &request->profile : NULL);
+    else if (!status && request->json)
+        print_json(request->path, &census);
     else if (!status)
-        print_tables(path, &census, rows);
+        print_tables(request->path, &census, request->rows);
     census_free(&census);
     return status ? report_failure("%s", last_failure()) : finish_output();
 }
 
-int command_inspect(int argc, char **argv) {
-    static const char *const options[] = {"--json", "--help", "-n"};
-    const char *path = NULL;
-    bool json = false, only_files = false;
-    uint64_t rows = DEFAULT_ROWS;
+static int run(int argc, char **argv, struct request *request) {
+    static const char *const options[] = {"--json", "--html", "--profile", "--help", "-n"};
+    bool only_files = false;
     for (int i = 1; i < argc; i++) {
         const char *word = argv[i];
         if (only_files || word[0] != '-') {
-            if (path)
-                return report_misuse("inspect", "name one file, not both '%s' and '%s'", path, word);
-            path = word;
+            if (request->path)
+                return report_misuse("inspect", "name one file, not both '%s' and '%s'", request->path, word);
+            request->path = word;
         } else if (asks_for_help(word)) {
             fputs(help, stdout);
             return finish_output();
         } else if (!strcmp(word, "--")) {
             only_files = true;
         } else if (!strcmp(word, "--json")) {
-            json = true;
+            request->json = true;
+        } else if (!strcmp(word, "--html")) {
+            request->html = true;
+        } else if (!strcmp(word, "--profile") || !strncmp(word, "--profile=", strlen("--profile="))) {
+            const char *path = strchr(word, '=') ? strchr(word, '=') + 1 : argv[++i];
+            if (!path)
+                return report_misuse("inspect", "--profile needs a file that THAW_PROFILE wrote");
+            if (read_profile(path, &request->profile))
+                return report_failure("%s", last_failure());
+            request->has_profile = true;
         } else if (word[1] == 'n') {
-            const char *problem = parse_count(word[2] || i + 1 == argc ? word + 2 : argv[++i], &rows);
+            const char *problem = parse_count(word[2] || i + 1 == argc ? word + 2 : argv[++i], &request->rows);
             if (problem)
                 return report_misuse("inspect", "-n: %s", problem);
         } else {
             return report_unknown("inspect", "option", word, options, COUNT_OF(options), sizeof *options);
         }
     }
-    return path ? inspect(path, json, rows) : report_misuse("inspect", "name an object, executable or shared library");
+    return inspect(request);
+}
+
+int command_inspect(int argc, char **argv) {
+    struct request request = {.rows = DEFAULT_ROWS};
+    int status = run(argc, argv, &request);
+    profile_free(&request.profile);
+    return status;
 }

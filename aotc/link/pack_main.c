@@ -2,6 +2,7 @@
 #include "aotc/link/pack.h"
 #include "format/error.h"
 #include "format/file.h"
+#include "format/profile_file.h"
 #include "format/report.h"
 
 #include <errno.h>
@@ -45,19 +46,6 @@ static void show_progress(uint32_t done, uint32_t count) {
         fputs("\r\033[K", stderr);
     else if (done % 128 == 0)
         fprintf(stderr, "\rPacking: %u of %u methods", done, count);
-}
-
-static int read_profile(const char *path, struct profile *profile) {
-    struct buffer text = {0};
-    struct stat file;
-    if (!stat(path, &file) && file.st_size > PROFILE_SIZE_LIMIT)
-        return fail(THAW_ELIMIT, "%s: " PROFILE_TOO_LARGE, path);
-    int status = file_read(path, &text);
-    const char *problem = status ? NULL : profile_parse(profile, text.bytes, text.size);
-    if (!status && !problem)
-        problem = profile_sort(profile);
-    buffer_free(&text);
-    return problem ? fail(THAW_EFORMAT, "%s: %s", path, problem) : status;
 }
 
 static bool is_same_file(const char *path, const struct stat *other) {

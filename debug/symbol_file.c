@@ -9,7 +9,8 @@
 
 #include <stdlib.h>
 
-enum { NAME_LIMIT = 1 << 20, SECTION_LIMIT = SHN_LORESERVE - DWARF_SECTION_COUNT - 2 };
+enum { SECTION_DYNAMIC = FIRST_FREE_SECTION, FIRST_DWARF_SECTION, SECTION_LIMIT = SHN_LORESERVE - 2 };
+enum { NAME_LIMIT = 1 << 20 };
 
 struct symbol {
     struct span code, room;
@@ -107,7 +108,6 @@ static void append_contents(struct buffer *out, Elf64_Shdr *section, const struc
 }
 
 bool symbol_file_write(struct symbol_file *file, struct buffer *out) {
-    enum { FIRST_DWARF_SECTION = FIRST_FREE_SECTION };
     struct buffer sections = {0}, symbols = {0};
     if (!buffer_extend(&sections, (FIRST_DWARF_SECTION + DWARF_SECTION_COUNT) * sizeof(Elf64_Shdr)))
         return false;
@@ -131,6 +131,10 @@ bool symbol_file_write(struct symbol_file *file, struct buffer *out) {
         section->sh_type = file->dwarf.sections[i].size ? SHT_PROGBITS : SHT_NULL;
         append_contents(out, section, &file->dwarf.sections[i]);
     }
+    /* In this file's code, a name then means this file's function, rather than its host's or its empty home. */
+    Elf64_Dyn symbolic[] = {{.d_tag = DT_SYMBOLIC}, {.d_tag = DT_NULL}};
+    headers[SECTION_DYNAMIC] = (Elf64_Shdr){.sh_name = (uint32_t)add_string(file, ".dynamic"), .sh_type = SHT_PROGBITS};
+    append_contents(out, &headers[SECTION_DYNAMIC], &(struct buffer){.bytes = (uint8_t *)symbolic, .size = sizeof symbolic});
     append_contents(out, &headers[SECTION_STRINGS], &file->strings);
     append_contents(out, &headers[SECTION_SYMBOLS], &symbols);
     append_contents(out, &headers[SECTION_FRAMES], &file->frames);

@@ -65,11 +65,33 @@ static const char *path_of(const struct linked_header *header) {
     return *map->l_name ? map->l_name : "/proc/self/exe";
 }
 
+/* A packed module's own symbols still give the empty homes of its bodies, and gdb may call a function there. So each
+ * home gets a jump to its stub, unless a breakpoint is in the way. */
+static void forward_homes(const struct module *module) {
+    enum { JUMP = 0xe9, JUMP_SIZE = 5, INT3 = 0xcc };
+    struct span homes = {UINTPTR_MAX, subject_extent(&self, module->header, &module->header->bodies).start};
+    for (const struct method *method = subject_heap_at(&self, module->methods); method;
+         method = subject_heap_at(&self, method->next)) {
+        const char *strings;
+        struct method_fact fact = subject_fact(&self, module->header, method->index, &strings);
+        uint8_t *home = (uint8_t *)module->table + fact.code;
+        if (fact.code_size < JUMP_SIZE || memchr(home, INT3, JUMP_SIZE))
+            continue;
+        *home = JUMP;
+        store32(home + 1, (uint32_t)(method->stub - (uintptr_t)(home + JUMP_SIZE)));
+        homes.start = smaller(homes.start, align_down((uintptr_t)home, PAGE));
+    }
+    if (homes.start < homes.end)
+        mprotect((void *)homes.start, homes.end - homes.start, CODE_PROTECTION);
+}
+
 /* The module is settled, so nothing that this reads can change. Without memory, its code runs undescribed. */
 static void show_module(struct module *module) {
     int saved_errno = errno;
     struct symbol_file file = {0};
     struct buffer bytes = {0};
+    if (module->header && module->header->token_limit /* it is packed */)
+        forward_homes(module);
     describe_code(&file, &self, module);
     describe_source(&file, &self, module, path_of(module->header));
     struct jit_entry *entry = symbol_file_write(&file, &bytes) ? registry_allocate(bytes.size) : NULL;

@@ -25,7 +25,7 @@ class Started(Debugging):
 
     def test_other_forms_of_debug_information(self):
         for mode, flags in [("packed", ["-gdwarf-4"]), ("object", ["-gdwarf-4"]), ("packed", ["-g", "-gz"]),
-                            ("packed", ["-g", "-no-pie"]), ("kept", ["-g", "-fuse-ld=lld"])]:
+                            ("packed", ["-g", "-no-pie"]), ("packed", ["-g", "-gsplit-dwarf"]), ("kept", ["-g", "-fuse-ld=lld"])]:
             with self.subTest(mode=mode, flags=flags):
                 self.check_source_level(self.subject(mode, "-O0", *flags))
 
@@ -68,6 +68,13 @@ class Started(Debugging):
             self.assertEqual(output.count(", by_pointer ("), 1, output)
             self.assert_prints(output, "by_pointer (value=1)", OUTPUT)
 
+    def test_calls_a_packed_function_from_any_frame(self):
+        output = self.gdb(["break by_pointer", "break printf", "run", "delete 1", "print by_pointer(100)", "continue",
+                           "print middle(0)"], "--args", *self.subject("packed", "-g", "-O2"))
+        if "extended state" in output:
+            self.skipTest("this gdb cannot call functions on this CPU")
+        self.assert_prints(output, "$1 = 107", "$2 = 305")
+
     def test_thread_local_variable_of_a_packed_module(self):
         output = self.gdb([f"break {place('leaf')}", "run", "print per_thread"], "--args",
                           *self.subject("packed", "-g", "-O0"))
@@ -107,6 +114,28 @@ class Reloading(Debugging):
         output = self.gdb(["break pinned.c:3", "run", "backtrace -full 2"], "--args", THAW, "run", "main.o", "pinned.o")
         self.assert_frames(output, ["pinned pinned.c:3", "main main.c:4"])
         self.assert_prints(output, "held = 12", "given = 4")
+
+
+class Libraries(Debugging):
+    def test_a_packed_cxx_library_that_is_opened_twice(self):
+        self.write("plugin.cpp", """namespace shapes {
+            template <class T> struct Box { T side; virtual T area() const {
+                T square = side * side;
+                if (square > 10) throw square;
+                return square; } }; }
+            extern "C" int entry(int n) { shapes::Box<int> box, *any = &box; box.side = n;
+                try { return any->area(); } catch (int thrown) { return -thrown; } }""")
+        self.write("host.c", """#include <dlfcn.h>
+            #include <stdio.h>
+            int main(void) { for (int n = 3; n < 5; n++) { void *plugin = dlopen("./plugin.so", RTLD_NOW);
+                printf("gives %d\\n", ((int (*)(int))dlsym(plugin, "entry"))(n)); dlclose(plugin); } }""")
+        self.succeed(BIN / "thaw-c++", "-g", "-shared", "-fPIC", "plugin.cpp", "-o", "plugin.so")
+        self.succeed(THAW, "pack", "plugin.so")
+        self.succeed(CLANG, "host.c", "-o", "host")
+        output = self.gdb(["break plugin.cpp:4", "run", "print square", "continue", "print square", "backtrace",
+                           "continue"], "host", env=STRESS)
+        self.assert_frames(output, ["shapes::Box<int>::area plugin.cpp:4", "entry plugin.cpp:7", "main"])
+        self.assert_prints(output, "$1 = 9", "$2 = 16", "gives 9\ngives -16")
 
 
 class Unwatched(Debugging):

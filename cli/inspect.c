@@ -15,16 +15,16 @@
 enum { JSON_VERSION = 1, DEFAULT_ROWS = 20 };
 
 static const char help[] = "Usage: thaw inspect [--json] [-n ROWS] FILE\n"
-"       thaw inspect --html [--profile PROFILE]... FILE > PAGE\n\n"
+                           "       thaw inspect --html [--profile PROFILE]... FILE > PAGE\n\n"
                            "Describes an object, or an executable or shared library that thaw-cc linked: its methods\n"
                            "by size, which are pinned and why, and where its bytes go. It also checks the store.\n\n"
                            "  -n ROWS            list this many methods, 20 unless told; 0 lists all\n"
                            "  --json             print everything as JSON\n"
-"  --html             print a page with a treemap, and what packing would save\n"
-"  --profile PROFILE  colour the methods that it names as hot\n\n"
+                           "  --html             print a page with a treemap, and what packing would save\n"
+                           "  --profile PROFILE  colour the methods that it names as hot\n\n"
                            "Examples:\n"
                            "  thaw inspect -n 50 libengine.so | c++filt\n"
-"  thaw inspect --html --profile hot.txt server > server.html\n";
+                           "  thaw inspect --html --profile hot.txt server > server.html\n";
 
 static const struct {
     const char *key, *text;

@@ -48,7 +48,8 @@ static int add_cold(const struct linked_module *module, uint32_t index, struct c
 }
 
 static int measure_store(const struct cold_bodies *cold, uint64_t *size) {
-    struct samples samples = {cold->tokens.bytes, BUFFER_ITEMS(&cold->sizes, uint32_t), BUFFER_COUNT(&cold->sizes, uint32_t)};
+    struct samples samples = {cold->tokens.bytes, BUFFER_ITEMS(&cold->sizes, uint32_t),
+                              BUFFER_COUNT(&cold->sizes, uint32_t)};
     size_t capacity = dictionary_size_for(cold->tokens.size);
     uint8_t *workspace = malloc(COMPRESS_WORKSPACE_SIZE + capacity + record_packed_bound(cold->tokens.size));
     if (!workspace || cold->tokens.failed || cold->sizes.failed ||
@@ -90,7 +91,8 @@ static int estimate_linked(const struct census *census, struct profile *profile,
         const struct linked_method *method = &module->methods[i];
         if (is_kept(census, profile, method->name, method->packed)) {
             hot_size += align_up(method->fact.code_size, BODY_ALIGNMENT);
-            out->memory_before += FAULT_WINDOW * mark_windows(&windows, (uint32_t)method->fact.code, method->fact.code_size);
+            out->memory_before +=
+                FAULT_WINDOW * mark_windows(&windows, (uint32_t)method->fact.code, method->fact.code_size);
         } else {
             dropped_records += method->packed ? 0 : method->record_size;
             status = add_cold(module, i, &cold);

@@ -19,14 +19,17 @@ static void write_method(struct buffer *json, const struct census_method *method
         buffer_printf(json, ",\"pin_reason\":");
         show_json(json, pin_reason_text(method->pin));
     }
-    buffer_printf(json, ",\"size\":%" PRIu32 ",\"heat\":\"%s\"}", method->size, method->pin ? "pinned" : hot ? "hot" : "cold");
+    buffer_printf(json, ",\"size\":%" PRIu32 ",\"heat\":\"%s\"}", method->size,
+                  method->pin ? "pinned"
+                  : hot       ? "hot"
+                              : "cold");
     json->failed |= name.failed;
     buffer_free(&name);
 }
 
 /* treemap/page.js has the types. */
-static void write_census(struct buffer *json, const char *path, const struct census *census,
-                         struct profile *profile, const struct saving *saving) {
+static void write_census(struct buffer *json, const char *path, const struct census *census, struct profile *profile,
+                         const struct saving *saving) {
     buffer_printf(json, "{\"file\":");
     show_json(json, path);
     buffer_printf(json,

@@ -214,9 +214,9 @@ static void read_abbreviations(struct job *job, const struct unit *unit) {
         buffer_append(&job->abbreviations, &reader, sizeof reader);
         read_varint(&reader);
         read8(&reader);
-        for (uint64_t name = 1, form; name;) {
+        for (uint64_t name = 1; name;) {
             name = read_varint(&reader);
-            if ((form = read_varint(&reader)) == FORM_IMPLICIT_CONST)
+            if (read_varint(&reader) == FORM_IMPLICIT_CONST)
                 read_varint(&reader);
         }
     }

@@ -1,7 +1,7 @@
 /*
  * A symbol file that always names what is in the zones, and is never announced: a debugger finds it when it opens a
  * core file or attaches. It is how a stock gdb gets a backtrace from a process that no debugger was watching. It takes
- * about 150 bytes for each resident body, so only a process that may dump core keeps it.
+ * about 200 bytes for each resident body, so only a process that may dump core keeps it.
  * Freestanding; needs the pager's lock.
  */
 #ifndef THAW_DEBUG_LEDGER_H

@@ -47,7 +47,7 @@ static uint64_t now(void) {
     return (uint64_t)read_clock(CLOCK_MONOTONIC);
 }
 
-/* perf finds the file by a mapping of it that is executable, even if that does not last. */
+/* perf finds the file by a mapping of it that is executable. It stays, for a perf that attaches later. */
 static int create_file(void) {
     pid = (uint32_t)kernel(getpid, 0);
     text_put(text_put_number(text_put(text_put(path, folder), "/jit-"), pid), ".dump");
@@ -59,8 +59,6 @@ static int create_file(void) {
     long result = kernel(write, file, &header, sizeof header);
     if (result >= 0)
         result = kernel(mmap, 0, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file);
-    if (result >= 0)
-        kernel(munmap, result, PAGE);
     kernel(close, file);
     return result < 0 ? (int)result : 0;
 }

@@ -22,7 +22,7 @@ bool subject_read(const struct subject *subject, uintptr_t address, void *to, si
 #define PEEK(subject, pointer)                                                                                         \
     __extension__({                                                                                                    \
         __typeof__((void)0, *(pointer)) peeked;                                                                        \
-        subject_read(subject, (uintptr_t)(pointer), &peeked, sizeof peeked);                                           \
+        subject_read(subject, (uintptr_t)(pointer), &peeked, sizeof peeked); /* NOLINT(bugprone-sizeof-expression) */  \
         peeked;                                                                                                        \
     })
 

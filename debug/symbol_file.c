@@ -134,7 +134,8 @@ bool symbol_file_write(struct symbol_file *file, struct buffer *out) {
     /* In this file's code, a name then means this file's function, rather than its host's or its empty home. */
     Elf64_Dyn symbolic[] = {{.d_tag = DT_SYMBOLIC}, {.d_tag = DT_NULL}};
     headers[SECTION_DYNAMIC] = (Elf64_Shdr){.sh_name = (uint32_t)add_string(file, ".dynamic"), .sh_type = SHT_PROGBITS};
-    append_contents(out, &headers[SECTION_DYNAMIC], &(struct buffer){.bytes = (uint8_t *)symbolic, .size = sizeof symbolic});
+    append_contents(out, &headers[SECTION_DYNAMIC],
+                    &(struct buffer){.bytes = (uint8_t *)symbolic, .size = sizeof symbolic});
     append_contents(out, &headers[SECTION_STRINGS], &file->strings);
     append_contents(out, &headers[SECTION_SYMBOLS], &symbols);
     append_contents(out, &headers[SECTION_FRAMES], &file->frames);

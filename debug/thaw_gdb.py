@@ -1,4 +1,4 @@
-"""Gives gdb the names, lines and variables of code that Thaw had moved before gdb came: in a core file, or on attaching.
+"""Gives gdb the names, lines and variables of code that Thaw moved before gdb came: in a core file, or on attaching.
 
 A program that gdb starts needs none of this. The work is done by libthaw-debug.so, beside this file, which reads the
 process through gdb and writes symbol files; debug/snapshot.c is the other side of the callbacks here.
@@ -16,7 +16,6 @@ FILE_AT = ctypes.CFUNCTYPE(ctypes.c_void_p, ADDRESS)
 WANTS = ctypes.CFUNCTYPE(ctypes.c_bool, ADDRESS, ctypes.c_bool)
 ADD_FILE = ctypes.CFUNCTYPE(None, ADDRESS, ctypes.c_void_p, ctypes.c_size_t)
 LIBRARY = "libthaw-debug.so.1"
-SHARED_FILE = 0
 
 
 class Callbacks(ctypes.Structure):

@@ -7,8 +7,9 @@
 
 #define DWARF_SECTIONS(X)                                                                                              \
     X(info)                                                                                                            \
-    X(abbrev) X(types) X(str) X(str_offsets) X(line) X(line_str) X(addr) X(ranges) X(rnglists) X(loc) X(loclists)      \
-        X(macro) X(macinfo)
+    X(abbrev)                                                                                                          \
+    X(types) X(str) X(str_offsets) X(line) X(line_str) X(addr) X(ranges) X(rnglists) X(loc) X(loclists) X(macro)       \
+        X(macinfo)
 
 enum dwarf_section {
 #define X(name) DWARF_##name,

@@ -70,10 +70,10 @@ class Attaching(Debugging):
         self.assertEqual(process.stdout.readline(), "waiting\n")
         return process
 
-    def attach(self, process, commands, *arguments):
+    def attach(self, process, commands):
         """`wake` lets the program go on, once it is continued."""
         wake = f"shell echo > /proc/{process.pid}/fd/0"
-        output = self.gdb([wake if command == "wake" else command for command in commands], *arguments, "-p", process.pid)
+        output = self.gdb([wake if command == "wake" else command for command in commands], "-p", process.pid)
         if "ptrace: Operation not permitted" in output:
             self.skipTest("the kernel forbids attaching")
         return output
@@ -83,8 +83,8 @@ class Attaching(Debugging):
             with self.subTest(mode=mode, debug=debug):
                 process = self.start(self.subject(mode, "-g", "-O0"), {"THAW_DEBUG": debug})
                 output = self.attach(process, [f"source {SCRIPT}", "backtrace -full", f"break {place('leaf')}",
-                                               f"break {place('last')}", "wake", "continue", "continue", "backtrace -full 2",
-                                               "continue"])
+                                               f"break {place('last')}", "wake", "continue", "continue",
+                                               "backtrace -full 2", "continue"])
                 self.assert_frames(output, with_lines("wait"))
                 self.assert_prints(output, "kept = 102", "seed=102) at", "final = 935", "exited normally")
                 self.assertRegex(output, r"Breakpoint 1\S*, leaf")

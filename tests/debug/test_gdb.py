@@ -25,7 +25,8 @@ class Started(Debugging):
 
     def test_other_forms_of_debug_information(self):
         for mode, flags in [("packed", ["-gdwarf-4"]), ("object", ["-gdwarf-4"]), ("packed", ["-g", "-gz"]),
-                            ("packed", ["-g", "-no-pie"]), ("packed", ["-g", "-gsplit-dwarf"]), ("kept", ["-g", "-fuse-ld=lld"])]:
+                            ("packed", ["-g", "-no-pie"]), ("packed", ["-g", "-gsplit-dwarf"]),
+                            ("kept", ["-g", "-fuse-ld=lld"])]:
             with self.subTest(mode=mode, flags=flags):
                 self.check_source_level(self.subject(mode, "-O0", *flags))
 
@@ -58,7 +59,8 @@ class Started(Debugging):
         for mode in ("mapped", "packed", "object"):
             with self.subTest(mode):
                 output = self.gdb([f"break {place('pointer')}", "run", "print pointer", "step", "backtrace 1", "finish",
-                                   "next", "step", "backtrace 1"], "--args", *self.subject(mode, "-g", "-O0"), env=STRESS)
+                                   "next", "step", "backtrace 1"],
+                                  "--args", *self.subject(mode, "-g", "-O0"), env=STRESS)
                 self.assertEqual([frame.split()[0] for frame in frames(output)], ["by_pointer", "middle"], output)
                 self.assert_prints(output, "<by_pointer>", "Value returned is $2 = 8")
 
@@ -94,8 +96,8 @@ class Started(Debugging):
 class Reloading(Debugging):
     def setUp(self):
         super().setUp()
-        self.succeed(CLANG, "-g", HERE / "reloader.c", f"-I{ROOT / 'include'}", f"-L{LIB}", f"-Wl,-rpath,{LIB}", "-lthaw",
-                     "-o", "reloader")
+        self.succeed(CLANG, "-g", HERE / "reloader.c", f"-I{ROOT / 'include'}", f"-L{LIB}", f"-Wl,-rpath,{LIB}",
+                     "-lthaw", "-o", "reloader")
 
     def test_a_module_in_the_place_of_one_that_had_a_breakpoint(self):
         self.write("first.c", "int entry(int n) {\nint first = n + 10;\nreturn first;\n}")
@@ -107,7 +109,8 @@ class Reloading(Debugging):
         self.assert_prints(output, "first = 11", "first = 13", "second.o gives 138", "first.o gives 13")
 
     def test_pinned_code_and_several_objects(self):
-        self.write("pinned.c", '__attribute__((section("own"))) int pinned(int n) {\nint held = n * 3;\nreturn held;\n}')
+        self.write("pinned.c",
+                   '__attribute__((section("own"))) int pinned(int n) {\nint held = n * 3;\nreturn held;\n}')
         self.write("main.c", "int pinned(int);\nint main(void) {\nint given = 4;\nreturn pinned(given) - 12;\n}")
         for name in ("pinned", "main"):
             self.succeed(THAW, "compile", "-g", "-O0", f"{name}.c")

@@ -100,7 +100,7 @@ class Page(Case):
         source = "<img src=x onerror=ran=1>.ll"
         self.write(source, "".join(
             f'define void @"{name}"() {{ ret void }}\n'
-            for name in (markup, r"quote\22back\5Cline\0A\FF\E2\80\AE", "__proto__", "caf\\C3\\A9", "_ZN2ns3getIiEEvv")))
+            for name in (markup, r"quote\22back\5Cline\0A\FF\E2\80\AE", "__proto__", r"caf\C3\A9", "_ZN2ns3getIiEEvv")))
         self.succeed(THAW, "compile", source, "-o", "<b>odd.o")
         self.show("<b>odd.o")
         self.assertEqual({name for name, _, _ in self.listed()}, {

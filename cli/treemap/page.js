@@ -23,9 +23,15 @@ const census = /** @type {Census} */ (JSON.parse(part("census").textContent || "
 const search = /** @type {HTMLInputElement} */ (part("search"));
 const folder = commonFolder(census.methods.map(method => method.source));
 
-/** What each box of the map stands for. @type {Map<EventTarget | null, Group>} */
+/**
+ * What each box of the map stands for.
+ * @type {Map<EventTarget | null, Group>}
+ */
 const drawn = new Map();
-/** The one source file that is shown, if not all are. @type {string | null} */
+/**
+ * The one source file that is shown, if not all are.
+ * @type {string | null}
+ */
 let zoomed = null;
 
 // ---- Words ----
@@ -72,7 +78,10 @@ function groupOf(methods) {
     return {methods, size: methods.reduce((sum, method) => sum + method.size, 0)};
 }
 
-/** The largest first. @param {Method[]} methods @param {(method: Method, index: number) => unknown} keyOf */
+/**
+ * The largest first.
+ * @param {Method[]} methods @param {(method: Method, index: number) => unknown} keyOf
+ */
 function groupBy(methods, keyOf) {
     /** @type {Map<unknown, Method[]>} */
     const groups = new Map();
@@ -130,7 +139,10 @@ function put(element, group, {x, y, width, height}) {
     part("map").append(element);
 }
 
-/** Methods that are too small to see share a tile. @param {Group} group @param {Box} box */
+/**
+ * Methods that are too small to see share a tile.
+ * @param {Group} group @param {Box} box
+ */
 function drawMethods(group, box) {
     const smallest = SMALLEST_TILE * group.size / (box.width * box.height);
     divide(groupBy(group.methods, (method, index) => method.size < smallest ? "small" : index), box, (tile, place) => {

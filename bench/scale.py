@@ -1,5 +1,7 @@
 """Whether any cost grows faster than the number of methods."""
+import shlex
 import statistics
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
@@ -50,12 +52,20 @@ def tool_rows(step: str, series: Sequence[Sequence[Outcome]]) -> Iterator[Row]:
     return per_method(step, series, lambda run: run.cpu, lambda run: run.figures()["kib"])
 
 
+def link_command(workshop: Workshop, stem: Path) -> list[object]:
+    """What thaw-cc would run. Its own peak is that of clang's driver, which would hide the linker's."""
+    plan = subprocess.check_output([workshop.clang, "-###", f"{stem}.o", "-o", stem], stderr=subprocess.STDOUT,
+                                   text=True)
+    linker, *arguments = shlex.split(plan.splitlines()[-1])
+    return [workshop.bin / "thaw-ld", f"--thaw-linker={linker}", *arguments]
+
+
 def growth(workshop: Workshop, folder: Path) -> Iterator[Row]:
     stems = [write_module(folder / f"methods{count}.ll", count).with_suffix("") for count in (BARE, FEW, MANY)]
     yield from tool_rows("Compile", [[with_peak(workshop.thaw, "compile", f"{stem}.ll", "-o", f"{stem}.o").run()]
                                      for stem in stems])
     yield from tool_rows("Link", interleave(
-        [with_peak(workshop.bin / "thaw-cc", f"{stem}.o", "-o", stem) for stem in stems], ROUNDS))
+        [with_peak(*link_command(workshop, stem)) for stem in stems], ROUNDS))
     yield from tool_rows("Pack", interleave(
         [with_peak(workshop.thaw, "pack", stem, "-o", f"{stem}.packed") for stem in stems], ROUNDS))
     host = workshop.program("load_and_trim", "native", [PROGRAMS / "load_and_trim.c"], ["-O2", f"-I{ROOT}/include"],

@@ -84,15 +84,20 @@ struct dictionary {
 /* zlib takes its memory from `workspace`, which is 16-byte aligned, so compressing allocates nothing. */
 enum { COMPRESS_WORKSPACE_SIZE = 400 << 10 };
 
-enum compress_effort { COMPRESS_QUICKLY, COMPRESS_BEST };
-
 static inline size_t record_packed_bound(size_t token_size) {
     return RECORD_CHECKSUM_SIZE + token_size + token_size / 8 + token_size / 64 + 16;
 }
 
 /* Returns the size of the record, or 0 if zlib wants more than the workspace. */
 size_t record_compress(const uint8_t *tokens, size_t size, uint32_t method_index, struct dictionary dictionary,
-                       enum compress_effort effort, void *workspace, uint8_t *out);
+                       void *workspace, uint8_t *out);
+
+/* The same for many bodies and one dictionary, trying harder. A compressor is COMPRESSOR_SIZE bytes from malloc(). */
+struct compressor;
+enum { COMPRESSOR_SIZE = 2 * COMPRESS_WORKSPACE_SIZE + 256 };
+bool compressor_prime(struct compressor *compressor, struct dictionary dictionary);
+size_t record_compress_best(const uint8_t *tokens, size_t size, uint32_t method_index, struct compressor *compressor,
+                            uint8_t *out);
 
 /* Reads at most `size` bytes. Returns the number of token bytes, or 0 if the record or the dictionary is damaged. */
 size_t record_expand(const uint8_t *record, size_t size, uint32_t method_index, struct dictionary dictionary,

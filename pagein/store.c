@@ -82,7 +82,7 @@ bool store_keep_tokens(struct method *method, const struct tokens *tokens) {
     return workspace && packed &&
            replace_record(method, RECORD_STASHED, packed,
                           module->hooks->compress(tokens->bytes, tokens->size, method->index, dictionary_of(module),
-                                                  COMPRESS_QUICKLY, workspace, packed));
+                                                  workspace, packed));
 }
 
 /* A resident record is a checksum of the code, then a mapped record that counts from the code. */

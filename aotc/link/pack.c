@@ -36,7 +36,7 @@ struct packer {
     struct buffer tokens, kept, store;
     struct buffer code, labels, sites; /* of the body in hand */
     uint32_t dictionary_size, token_limit;
-    void *workspace;
+    struct compressor *compressor;
 };
 
 static int damaged_body(const struct packer *packer) {
@@ -91,8 +91,8 @@ static int read_module(struct packer *packer) {
     uint32_t count = packer->module->method_count;
     packer->bodies = calloc(count, sizeof *packer->bodies);
     packer->sorted = calloc(count, sizeof(struct body *));
-    packer->workspace = malloc(COMPRESS_WORKSPACE_SIZE);
-    if (!packer->bodies || !packer->sorted || !packer->workspace)
+    packer->compressor = malloc(COMPRESSOR_SIZE);
+    if (!packer->bodies || !packer->sorted || !packer->compressor)
         return fail_out_of_memory();
     int status = find_parts(packer->image, &packer->parts);
     if (!status)
@@ -216,7 +216,8 @@ static int train_dictionary(struct packer *packer) {
     uint8_t *room = buffer_extend(&packer->store, capacity);
     bool failed = !room || cold.failed || sizes.failed;
     struct samples samples = {cold.bytes, BUFFER_ITEMS(&sizes, uint32_t), BUFFER_COUNT(&sizes, uint32_t)};
-    failed = failed || !dictionary_train(samples, room, &capacity);
+    failed = failed || !dictionary_train(samples, room, &capacity) ||
+             !compressor_prime(packer->compressor, (struct dictionary){room, capacity});
     packer->store.size = packer->dictionary_size = failed ? 0 : (uint32_t)capacity;
     buffer_free(&cold);
     buffer_free(&sizes);
@@ -255,10 +256,8 @@ static int store_packed(struct packer *packer, uint32_t index) {
     const struct body *body = &packer->bodies[index];
     size_t bound = record_packed_bound(body->token_size);
     uint8_t *room = buffer_extend(&packer->store, bound);
-    struct dictionary dictionary = {packer->store.bytes, packer->dictionary_size};
-    size_t size = room ? record_compress(packer->tokens.bytes + body->tokens, body->token_size, index, dictionary,
-                                         COMPRESS_BEST, packer->workspace, room)
-                       : 0;
+    const uint8_t *tokens = packer->tokens.bytes + body->tokens;
+    size_t size = room ? record_compress_best(tokens, body->token_size, index, packer->compressor, room) : 0;
     if (!size)
         return fail_out_of_memory();
     packer->store.size -= bound - size;
@@ -307,7 +306,7 @@ static void free_packer(struct packer *packer) {
     pointers_close(&packer->pointers);
     free(packer->bodies);
     free(packer->sorted);
-    free(packer->workspace);
+    free(packer->compressor);
     struct buffer *buffers[] = {&packer->unwind.rows, &packer->tokens, &packer->kept, &packer->store,
                                 &packer->code,        &packer->labels, &packer->sites};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)

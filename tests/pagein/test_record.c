@@ -103,7 +103,11 @@ static void test_a_body_comes_back_relocated(void **state) {
         assert_in_range(size, 1, record_token_bound(&model.shape));
 
         struct dictionary dictionary = {model.code, random_below(2) * random_below(CODE)};
-        size_t packed = record_compress(tokens, size, INDEX, dictionary, round % 2, workspace, record);
+        static _Alignas(16) uint8_t room[COMPRESSOR_SIZE];
+        struct compressor *compressor = (struct compressor *)room;
+        assert_true(compressor_prime(compressor, dictionary));
+        size_t packed = round % 2 ? record_compress_best(tokens, size, INDEX, compressor, record)
+                                  : record_compress(tokens, size, INDEX, dictionary, workspace, record);
         assert_in_range(packed, 1, record_packed_bound(size));
         assert_int_equal(record_expand(record, packed, INDEX, dictionary, expanded, size), size);
 
@@ -129,7 +133,7 @@ static void test_damage_never_gives_other_tokens(void **state) {
         struct body_view view = view_of(&model);
         struct dictionary none = {0};
         size_t size = record_encode(&view, ANCHOR, tokens);
-        size_t packed = record_compress(tokens, size, INDEX, none, COMPRESS_QUICKLY, workspace, record);
+        size_t packed = record_compress(tokens, size, INDEX, none, workspace, record);
         assert_int_equal(record_expand(record, packed, INDEX + 1, none, expanded, sizeof expanded), 0);
         record[random_below(packed)] ^= 1 << random_below(8);
         if (record_expand(record, packed, INDEX, none, expanded, sizeof expanded))

@@ -30,6 +30,8 @@ static const char usage[] =
     "\n"
     "Example: thaw compile -O2 -g main.c parser.cpp kernel.ll -o app.o\n";
 
+#define PREFIX_MAPS "-ffile-prefix-map=* -fdebug-prefix-map=*"
+
 struct file {
     const char *name, *language; /* that of -x, or NULL */
     struct buffer ir;
@@ -61,8 +63,8 @@ static int read_binding(const char *name, enum binding *out) {
     return fail(THAW_EINVAL, "--bind=%s: unknown; say local, separate or executable", name);
 }
 
-/* False if the flag is about something else. */
-static bool read_tuning(struct request *request, const char *flag) {
+/* False if the flag is for clang alone. */
+static bool read_shared_flag(struct request *request, const char *flag) {
     bool on = !starts_with(flag, "-fno-");
     const char *name = starts_with(flag, "-f") ? flag + strlen(on ? "-f" : "-fno-") : "";
     if (same_text(name, "unroll-loops"))
@@ -74,7 +76,7 @@ static bool read_tuning(struct request *request, const char *flag) {
     else if (same_text(name, "data-sections"))
         request->options.data_sections = on;
     else
-        return false;
+        return is_one_of(flag, PREFIX_MAPS);
     return true;
 }
 
@@ -85,7 +87,7 @@ static int read_clang_flag(struct request *request, const char *flag) {
     if (is_one_of(flag, "-fsanitize=* --coverage -fprofile-* -fcs-profile-* -fpass-plugin=* -fenable-matrix"))
         return fail(THAW_EUNSUPPORTED, "%s: needs clang's own passes, which thaw compile does not run; use thaw-cc",
                     flag);
-    request->has_flags_for_clang |= !read_tuning(request, flag) && !same_text(flag, "-c");
+    request->has_flags_for_clang |= !read_shared_flag(request, flag) && !same_text(flag, "-c");
     if (starts_with(flag, "-march="))
         request->options.cpu = flag + strlen("-march=");
     request->wants_dependencies |= is_one_of(flag, "-MD -MMD");
@@ -237,6 +239,17 @@ static int gather_inputs(struct request *request, struct compile_input *inputs, 
     return refused;
 }
 
+/* So that a build can be reproduced in another folder. As with clang, the last map that fits is the one that counts. */
+static void map_source_name(const struct request *request, const char *name, struct buffer *out) {
+    FOR_EACH (const char *, flag, &request->clang_flags) {
+        const char *old = is_one_of(*flag, PREFIX_MAPS) ? strchr(*flag, '=') + 1 : "", *new = strchr(old, '=');
+        if (new && !strncmp(name, old, (size_t)(new - old))) {
+            out->size = 0;
+            buffer_printf(out, "%s%s", new + 1, name + (new - old));
+        }
+    }
+}
+
 static void give_up(void) {
     _exit(report_failure("%s", last_failure()));
 }
@@ -253,10 +266,15 @@ static int serve(struct request *request) {
     size_t count = BUFFER_COUNT(&request->files, struct file);
     struct compile_input *inputs = calloc(count, sizeof *inputs);
     struct compiler *compiler = NULL;
-    struct buffer object = {0}, warnings = {0};
+    struct buffer object = {0}, warnings = {0}, source = {0};
     request->options.warnings = &warnings;
     compiler_on_fatal_error(give_up);
     int status = inputs ? gather_inputs(request, inputs, count) : fail_out_of_memory();
+    if (!status)
+        map_source_name(request, inputs->name, &source);
+    request->options.source = (const char *)source.bytes;
+    if (!status && source.failed)
+        status = fail_out_of_memory();
     if (!status && request->keeps_loops_scalar)
         status = compiler_add_llvm_option("-vectorize-loops=false");
     if (!status && request->keeps_blocks_scalar)
@@ -273,6 +291,7 @@ static int serve(struct request *request) {
     compiler_destroy(compiler);
     buffer_free(&object);
     buffer_free(&warnings);
+    buffer_free(&source);
     free(inputs);
     return status;
 }

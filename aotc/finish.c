@@ -33,7 +33,8 @@ static void gather_records(struct job *job, struct unit *unit) {
 
 /* The id is a hash of the rest, so units that share one are alike. */
 static uint64_t write_unit(struct job *job, struct buffer *out) {
-    struct unit unit = {.source = job->inputs[0].name, .opt_level = level_number(job->options->optimisation)};
+    const char *source = job->options->source ? job->options->source : job->inputs[0].name;
+    struct unit unit = {.source = source, .opt_level = level_number(job->options->optimisation)};
     gather_records(job, &unit);
     unit_write(&unit, out);
     unit.id = hash_bytes(0, out->bytes, out->size) >> (64 - UNIT_ID_BITS);

@@ -23,7 +23,7 @@ volatile sig_atomic_t interruption;
 
 struct invocation {
     struct command words; /* the user's, with response files expanded */
-    bool is_question, is_verbose, needs_link_time, wants_database;
+    bool is_question, is_verbose, asks_for_link_time, needs_link_time, wants_database;
 };
 
 static int read_invocation(char **arguments, struct invocation *out) {
@@ -35,6 +35,7 @@ static int read_invocation(char **arguments, struct invocation *out) {
         const char *word = command_word(&out->words, i);
         out->is_question |= is_one_of(word, questions);
         out->is_verbose |= is_one_of(word, "-v --verbose");
+        out->asks_for_link_time |= is_one_of(word, "-flto -flto=*");
         out->needs_link_time |= starts_with(word, "-fsanitize=") && strstr(word, "cfi");
         out->wants_database |= starts_with(word, "-MJ");
         i += flag_takes_value(word);
@@ -160,6 +161,7 @@ int main(int argc, char **argv) {
     signal(SIGCHLD, SIG_DFL);
     int status = read_invocation(argv + 1, &invocation);
     driver.verbose = invocation.is_verbose;
+    driver.may_link_bitcode = invocation.asks_for_link_time && !invocation.needs_link_time;
     if (!status && !invocation.is_question) {
         defer_interruptions();
         status = create_folder(&driver);

@@ -80,12 +80,12 @@ static void redirect(const struct command *step, const char *action, const char 
     }
 }
 
-static void add_tuning(const struct command *step, struct command *out) {
+static void add_shared_flags(const struct command *step, struct command *out) {
     command_add(out, find_word(step, "-vectorize-loops") ? "-fvectorize" : "-fno-vectorize");
     command_add(out, find_word(step, "-vectorize-slp") ? "-fslp-vectorize" : "-fno-slp-vectorize");
     for (size_t i = 1; i + 1 < command_count(step); i++) {
         const char *word = command_word(step, i);
-        if (is_one_of(word, "-funroll-loops -fno-unroll-loops -fdata-sections -mllvm"))
+        if (is_one_of(word, "-funroll-loops -fno-unroll-loops -fdata-sections -fdebug-prefix-map=* -mllvm"))
             command_add(out, word);
         if (same_text(word, "-mllvm"))
             command_add(out, command_word(step, ++i));
@@ -103,7 +103,7 @@ static void build_back_end(const struct command *step, const char *bitcode, stru
     command_addf(out, "--source-name=%s", source_of(step));
     if (optimisation == OPTIMISE_O0 || !find_word(step, optimiser_flags))
         command_add(out, level);
-    add_tuning(step, out);
+    add_shared_flags(step, out);
     command_add(out, "-o");
     command_add(out, value_of(step, "-o"));
     command_add(out, bitcode);
@@ -196,6 +196,8 @@ static int run_linker(const struct driver *driver, const struct command *step) {
     struct command command = {0};
     add_own_program(&command, "bin/thaw-ld");
     command_addf(&command, "--thaw-linker=%s", command_word(step, 0));
+    if (driver->may_link_bitcode)
+        command_add(&command, "-plugin-opt=O2"); /* which makes thaw-ld look for some, and compile it */
     for (size_t i = 1; i < command_count(step); i++)
         command_add(&command, command_word(step, i));
     int exit_status = run(driver, &command, (struct streams){0});

@@ -145,6 +145,12 @@ class Compiling(DriverCase):
         self.assertEqual((self.work / "one.o").read_bytes(), (self.work / "two.o").read_bytes())
         self.assertEqual(list(scratch.iterdir()), [])
 
+    def test_a_prefix_map_makes_builds_in_two_folders_alike(self):
+        for folder in (self.work / "one", self.work / "another"):
+            source = self.write(folder / "main.c", MAIN + TWICE)
+            self.cc("-O2", "-g", f"-ffile-prefix-map={folder}=.", source, cwd=folder)
+        self.assertEqual((self.work / "one/a.out").read_bytes(), (self.work / "another/a.out").read_bytes())
+
     def test_a_signal_stops_the_step_under_way_and_leaves_nothing(self):
         os.mkfifo(self.work / "slow.h")
         before = self.files()
@@ -242,6 +248,13 @@ class Linking(DriverCase):
                 self.cc(flag, "-O2", "-Werror", "-c", "main.c", "twice.c")
                 self.cc(flag, "-O2", "-Werror", "main.o", "twice.o")
                 self.check_program()
+
+    def test_link_time_optimisation_takes_clangs_bitcode(self):
+        self.succeed(CLANG, "-flto", "-O2", "-c", "twice.c")
+        self.succeed(LLVM / "llvm-ar", "rcs", "libtwice.a", "twice.o")
+        for words in (["twice.o"], ["libtwice.a", "-fuse-ld=lld"]):
+            self.cc("-flto", "main.c", *words)
+            self.check_program()
 
     def test_link_errors_are_the_linkers(self):
         said = self.refuse(CC, "main.c", saying=["undefined reference to `twice'", "linker command failed"])

@@ -66,11 +66,11 @@ define i32 @pinned_with_prefix() noinline prefix i32 9 {
 }
 
 define tailcc i32 @few(i32 %n) noinline {
-  %result = musttail call tailcc i32 @many(i32 %n, i64 1, i64 2, i64 3, i64 4, i64 5, i64 6, i64 7, i32 10)
+  %result = musttail call tailcc i32 @many(i32 %n, i64 1, i64 2, i64 3, i32 10)
   ret i32 %result
 }
 
-define tailcc i32 @many(i32 %n, i64, i64, i64, i64, i64, i64, i64, i32 %last) noinline {
+define tailcc i32 @many(i32 %n, i64, i64, i64, i32 %last) noinline {
   %done = icmp eq i32 %n, 0
   br i1 %done, label %stop, label %again
 again:

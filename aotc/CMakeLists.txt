@@ -6,7 +6,12 @@ target_link_libraries(thaw-command PUBLIC thaw-format)
 add_library(thaw-aotc STATIC
     binding.c bodies.c compile.c content.c emit.c finish.c inline_assembly.c inlining.c ir.c job.c labels.c listing.c
     lower.c methods.c names.c optimise.c producer.c read.c signature.c source.c split.c)
+target_sources(thaw-aotc PRIVATE tiers/snapshot.c tiers/survey.c)
 target_link_libraries(thaw-aotc PUBLIC thaw-command thaw-format thaw-llvm)
+
+add_library(thaw-recompile STATIC
+    tiers/counting.c tiers/extract.c tiers/original.c tiers/recompile.c tiers/target.c tiers/weights.c tiers/wrap.c)
+target_link_libraries(thaw-recompile PUBLIC thaw-aotc ${THAW_LIBMD})
 
 add_executable(thaw-compile compile_main.c)
 target_link_libraries(thaw-compile PRIVATE thaw-allocator thaw-aotc)

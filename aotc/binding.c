@@ -131,7 +131,8 @@ static void reach_imports_from_afar(struct job *job) {
 static bool may_point_into_module(LLVMValueRef function, LLVMValueRef value) {
     if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMPointerTypeKind || LLVMIsNull(value) || LLVMIsUndef(value))
         return false;
-    return !LLVMIsAArgument(value) || is_local(function) || LLVMGetFirstUse(function);
+    return !LLVMIsAArgument(value) || is_local(function) || LLVMGetFirstUse(function) ||
+           has_attribute(function, NEARBY_ATTRIBUTE);
 }
 
 static bool promises_tail_calls(LLVMValueRef call) {
@@ -146,7 +147,7 @@ static void keep_frames_under_imports(LLVMValueRef function) {
         if (!LLVMIsACallInst(call) || LLVMGetTailCallKind(call) != LLVMTailCallKindTail || promises_tail_calls(call))
             continue;
         LLVMValueRef callee = direct_callee(call);
-        if (!callee || !may_lie_elsewhere(callee))
+        if (!callee || !may_lie_elsewhere(callee) || has_attribute(callee, NEARBY_ATTRIBUTE))
             continue;
         for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++)
             if (may_point_into_module(function, LLVMGetOperand(call, i)))
@@ -165,7 +166,7 @@ int bind_references(struct job *job) {
             keep_frames_under_imports(function);
         }
     }
-    if (locally)
+    if (locally && !job->options->is_plain)
         reach_imports_from_afar(job);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Sets LLVM up, and takes a job through its passes. */
 #include "aotc/job.h"
 #include "aotc/text.h"
+#include "aotc/tiers/snapshot.h"
 
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Support.h>
@@ -144,9 +145,9 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
 
 static int run_passes(struct job *job, struct buffer *object) {
     static int (*const passes[])(struct job *) = {
-        read_inputs, name_the_unnamed, bind_definitions, optimise,
+        read_inputs, name_the_unnamed, bind_definitions, choose_laziness, optimise, take_snapshot,
         /* These see the optimised IR under its own names. */
-        list_methods, inlining_record, describe_signatures, place_labels, list_variables,
+        list_methods, inlining_record, describe_signatures, place_labels, choose_separable, list_variables,
         /* These prepare it for code generation. */
         expand_library_calls, encode_odd_names, list_symbols, lower_constructors, bind_references,
         separate_data, /* last, since its groups make a definition look overridable */
@@ -161,25 +162,58 @@ static int run_passes(struct job *job, struct buffer *object) {
     return 0;
 }
 
+/* Finding one machine may drop the other, but not once both are there. */
+static bool find_machines(struct compiler *compiler, struct job *job) {
+    struct compile_options quick = {.optimisation = OPTIMISE_O0, .cpu = job->options->cpu};
+    job->assembler = compiler->assembler;
+    for (int round = 0; job->options->laziness && round < 2; round++)
+        if (!find_machine(compiler, job->options) || !(job->quick_machine = find_machine(compiler, &quick)))
+            return false;
+    return (job->machine = find_machine(compiler, job->options));
+}
+
+static int run_plain_passes(struct job *job, struct buffer *object) {
+    int status = read_inputs(job);
+    if (!status && !(status = bind_references(job)))
+        status = emit_plain_object(job, object);
+    return status;
+}
+
+static int run_job(struct compiler *compiler, struct job *job, struct buffer *object) {
+    LLVMDiagnosticHandler handler = LLVMContextGetDiagnosticHandler(job->context);
+    LLVMContextSetDiagnosticHandler(job->context, on_diagnostic, job);
+    current_name = job->name;
+    int status = !find_machines(compiler, job) ? fail_out_of_memory()
+                 : job->options->is_plain      ? run_plain_passes(job, object)
+                                               : run_passes(job, object);
+    current_name = "thaw";
+    LLVMContextSetDiagnosticHandler(job->context, handler, NULL);
+    return status;
+}
+
 int compiler_run(struct compiler *compiler, const struct compile_input *inputs, size_t count,
                  const struct compile_options *options, struct buffer *object) {
     if (!count || options->optimisation > OPTIMISE_OZ)
         return fail(THAW_EINVAL, "a compile needs an input and a known level of optimisation");
     struct job job = {.options = options, .inputs = inputs, .input_count = count, .name = inputs[0].name};
-    job.assembler = compiler->assembler;
-    job.machine = find_machine(compiler, options);
-    if (!job.machine)
-        return fail_out_of_memory();
     if (count > 1) {
         char others[32];
         job.name =
             job_keep(&job, job.name, others, (size_t)snprintf(others, sizeof others, " and %zu more", count - 1));
     }
     job.context = LLVMContextCreate();
-    LLVMContextSetDiagnosticHandler(job.context, on_diagnostic, &job);
-    current_name = job.name;
-    int status = run_passes(&job, object);
-    current_name = "thaw";
+    int status = run_job(compiler, &job, object);
+    job_free(&job);
+    return status;
+}
+
+int compiler_run_module(struct compiler *compiler, const char *name, LLVMModuleRef module,
+                        const struct compile_options *options, struct buffer *object) {
+    struct job job = {.options = options, .inputs = &(struct compile_input){.name = name}, .name = name};
+    job.context = LLVMGetModuleContext(job.module = module);
+    int status = run_job(compiler, &job, object);
+    job.module = NULL;
+    job.context = NULL;
     job_free(&job);
     return status;
 }

@@ -22,6 +22,9 @@ enum binding {
 
 enum unrolling { UNROLL_BY_LEVEL, UNROLL_LOOPS, UNROLL_NOTHING };
 
+/* A lazy object holds its IR in place of its methods' code, which the loader has compiled as each is first called. */
+enum laziness { LAZY_NEVER, LAZY_IF_LARGE, LAZY_IF_POSSIBLE };
+
 /* Bitcode or IR text. The name is for messages, and the first one is the unit's source. */
 struct compile_input {
     const char *name;
@@ -37,6 +40,10 @@ struct compile_options {
     const char *source;      /* for the unit, if it is not the first input's name */
     enum unrolling unrolling;
     bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
+    bool embeds_ir;     /* as -fthaw-ir */
+    enum laziness laziness;
+    bool is_plain;      /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
+    const char *passes; /* if not NULL, LLVM's passes in place of those of the level */
 };
 
 /* Keeps target machines between compiles. One thread at a time. */
@@ -55,9 +62,6 @@ int compiler_run(struct compiler *compiler, const struct compile_input *inputs, 
 
 /* `handler` finds the cause in last_failure(), and must not return. For the whole process. */
 void compiler_on_fatal_error(void (*handler)(void));
-
-/* Whether the name is that of a C or C++ file, which needs compile_source() first. */
-bool is_source_name(const char *name);
 
 /*
  * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.

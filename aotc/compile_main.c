@@ -21,6 +21,7 @@ static const char usage[] =
     "  -o FILE             the object; by default the first input's name, with .o\n"
     "  -O0 to -O3, -Os, -Oz  optimise; without one, source gets -O0 and IR is taken as it is\n"
     "  -march=CPU          the CPU to compile for, or `native`\n"
+    "  -fthaw-ir           embed compressed IR, from which THAW_TIER=1 recompiles hot methods\n"
     "  -x c|c++|ir         the language of the files that follow; `-` is standard input\n"
     "  --bind=HOW          local: nothing overrides the strong definitions (the default)\n"
     "                      separate: symbols bind as the IR says, as in one file of a larger link\n"
@@ -112,6 +113,8 @@ static int read_word(struct request *request, const char *word, const char *valu
         request->source_name = word + strlen("--source-name=");
     } else if (value && same_text(word, "-mllvm")) {
         return compiler_add_llvm_option(value);
+    } else if (is_one_of(word, "-fthaw-ir -fno-thaw-ir")) {
+        request->options.embeds_ir = same_text(word, "-fthaw-ir");
     } else if (asks_for_help(word)) {
         request->help = true;
     } else if (!read_optimisation_flag(word, &request->options.optimisation)) {
@@ -171,7 +174,7 @@ static int read_file(const char *name, struct buffer *out) {
 }
 
 static bool is_source(const struct file *file) {
-    return file->language ? !same_text(file->language, "ir") : is_source_name(file->name);
+    return file->language ? !same_text(file->language, "ir") : source_language(file->name) != NULL;
 }
 
 static int translate(const struct request *request, struct file *file) {

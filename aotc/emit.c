@@ -1,6 +1,8 @@
 /* From optimised IR to the object: LLVM prints assembly, which is split and then handed back to LLVM's assembler. */
+#include "aotc/ir.h"
 #include "aotc/listing.h"
 
+#include <llvm-c/Comdat.h>
 #include <llvm-c/Support.h>
 
 static int emit(struct job *job, LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType type,
@@ -78,4 +80,26 @@ int emit_object(struct job *job, struct buffer *out) {
     if (assembly)
         LLVMDisposeMemoryBuffer(assembly);
     return status;
+}
+
+/*
+ * Printing and assembling the text takes as long as the cheapest code generation itself, and a batch of first-tier
+ * methods needs little of what splitting gives. A group gives each function and its switch tables sections of their
+ * own. `nonlazybind` makes a call `call *name@GOTPCREL(%rip)`, which is as long as a table call; where LLVM loads the
+ * address instead, it gets the stub.
+ */
+int emit_plain_object(struct job *job, struct buffer *out) {
+    FOR_EACH_FUNCTION (function, job->module) {
+        if (!LLVMGetIntrinsicID(function))
+            add_attribute(function, "nonlazybind", 0);
+        if (is_emitted(function))
+            LLVMSetComdat(function, LLVMGetOrInsertComdat(job->module, name_of(function)));
+    }
+    LLVMMemoryBufferRef bytes = NULL;
+    int status = emit(job, job->machine, job->module, LLVMObjectFile, &bytes);
+    if (!status)
+        buffer_append(out, LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));
+    if (bytes)
+        LLVMDisposeMemoryBuffer(bytes);
+    return !status && out->failed ? fail_out_of_memory() : status;
 }

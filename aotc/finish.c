@@ -1,10 +1,12 @@
 /*
  * Adds what only the assembled object could tell: the unit, and with it the id that the entries carry. Also gives
- * symbols their true names. Two sections grow, so they are written anew between the old contents and the headers.
+ * symbols their true names. Some sections grow, so they are written anew between the old contents and the headers.
  */
 #include "aotc/job.h"
 #include "aotc/text.h"
+#include "aotc/tiers/snapshot.h"
 #include "format/hash.h"
+#include "format/snapshot.h"
 
 #include <stdlib.h>
 
@@ -80,7 +82,7 @@ static void move_section(Elf64_Shdr *header, const struct buffer *contents, uint
 }
 
 void finish_object(struct job *job, struct buffer *image, const struct object *object, struct buffer *out) {
-    struct buffer unit = {0}, strings = {0};
+    struct buffer unit = {0}, strings = {0}, snapshot = {0};
     uint64_t id = write_unit(job, &unit);
     for (uint32_t i = 0; i < method_count(job); i++)
         if (!method_at(job, i)->record.pin)
@@ -91,17 +93,24 @@ void finish_object(struct job *job, struct buffer *image, const struct object *o
 
     Elf64_Ehdr *file = BUFFER_ITEMS(image, Elf64_Ehdr);
     uint64_t headers = file->e_shoff, end = headers;
+    if (job->snapshot) {
+        uint32_t index = find_section(object, SNAPSHOT_SECTION);
+        complete_snapshot(job, &object->sections[index], &snapshot);
+        move_section(header_at(image, index), &snapshot, &end);
+    }
     move_section(header_at(image, find_section(object, UNIT_SECTION)), &unit, &end);
     if (strings.size)
         move_section(header_at(image, symbols->sh_link), &strings, &end);
     file->e_shoff = align_up(end, sizeof(uint64_t));
 
     buffer_append(out, image->bytes, headers);
+    buffer_append(out, snapshot.bytes, snapshot.size);
     buffer_append(out, unit.bytes, unit.size);
     buffer_append(out, strings.bytes, strings.size);
     buffer_extend(out, file->e_shoff - end);
     buffer_append(out, image->bytes + headers, image->size - headers);
-    job->out_of_memory |= unit.failed || strings.failed || out->failed;
+    job->out_of_memory |= snapshot.failed || unit.failed || strings.failed || out->failed;
+    buffer_free(&snapshot);
     buffer_free(&unit);
     buffer_free(&strings);
 }

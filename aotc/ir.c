@@ -115,3 +115,27 @@ void add_attribute(LLVMValueRef function, const char *name, uint64_t value) {
                             kind ? LLVMCreateEnumAttribute(context, kind, value)
                                  : LLVMCreateStringAttribute(context, name, (unsigned)strlen(name), "", 0));
 }
+
+void move_blocks(LLVMValueRef from, LLVMValueRef to) {
+    for (LLVMBasicBlockRef block; (block = LLVMGetFirstBasicBlock(from));) {
+        LLVMRemoveBasicBlockFromParent(block);
+        LLVMAppendExistingBasicBlock(to, block);
+    }
+}
+
+void copy_attributes_at(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index, struct buffer *room) {
+    unsigned count = LLVMGetAttributeCountAtIndex(from, index);
+    room->size = 0;
+    LLVMAttributeRef *attributes = count ? buffer_extend(room, count * sizeof(LLVMAttributeRef)) : NULL;
+    if (!attributes)
+        return;
+    LLVMGetAttributesAtIndex(from, index, attributes);
+    for (unsigned i = 0; i < count; i++)
+        LLVMAddAttributeAtIndex(to, index, attributes[i]);
+}
+
+const char *assembly_prefix(LLVMValueRef global) {
+    size_t length;
+    bool mangled = LLVMGetValueName2(global, &length)[0] != '\1';
+    return mangled && LLVMGetLinkage(global) == LLVMPrivateLinkage ? ".L" : "";
+}

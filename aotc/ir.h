@@ -2,8 +2,9 @@
 #ifndef THAW_AOTC_IR_H
 #define THAW_AOTC_IR_H
 
+#include "format/buffer.h"
+
 #include <llvm-c/Core.h>
-#include <stdbool.h>
 
 #define FOR_EACH_FUNCTION(function, module)                                                                            \
     for (LLVMValueRef function = LLVMGetFirstFunction(module); function; (function) = LLVMGetNextFunction(function))
@@ -43,5 +44,12 @@ unsigned attribute_kind(const char *name);
 bool has_attribute(LLVMValueRef function, const char *name);
 void remove_attribute(LLVMValueRef function, const char *name);
 void add_attribute(LLVMValueRef function, const char *name, uint64_t value);
+/* `room` is working memory, and says whether that ran out. */
+void copy_attributes_at(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index, struct buffer *room);
+
+/* Appends all of one function's blocks to another. */
+void move_blocks(LLVMValueRef from, LLVMValueRef to);
+/* What goes before name_of() in assembly. */
+const char *assembly_prefix(LLVMValueRef global);
 
 #endif

@@ -1,5 +1,7 @@
 #include "aotc/job.h"
 
+#include "aotc/tiers/snapshot.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +54,7 @@ const char *job_take_errors(struct job *job) {
 
 void job_free(struct job *job) {
     inlining_free(job);
+    snapshot_free(job);
     if (job->module)
         LLVMDisposeModule(job->module);
     if (job->context)

@@ -26,6 +26,8 @@
 #define DATA_MARK "thaw.data."
 /* A body's symbol is assembled with this prefix, since its stub has the plain name. The object drops it. */
 #define BODY_PREFIX "thaw.body."
+/* In a batch of methods from a snapshot, marks a function that is as good as local: calls of it stay in its module. */
+#define NEARBY_ATTRIBUTE "thaw-nearby"
 #define ENCODED_PREFIX "thaw.name."
 
 struct method {
@@ -61,11 +63,14 @@ struct job {
     const char *name; /* for messages */
 
     LLVMTargetMachineRef machine, assembler;
+    LLVMTargetMachineRef quick_machine; /* for a lazy module that has no code at all */
     LLVMContextRef context;
     LLVMModuleRef module;
     struct buffer errors;      /* what LLVM reported */
     bool is_assembling;        /* so any warning was given before, or is about LLVM's own listing */
     struct inlining *inlining; /* while the optimiser's remarks are wanted */
+
+    struct snapshot *snapshot; /* if the object is to have one */
 
     struct buffer methods, variables, symbols; /* of the structs above */
     struct name_map symbol_indexes;
@@ -96,6 +101,10 @@ static inline void pin(struct method *method, enum pin_reason reason) {
     if (!method->record.pin)
         method->record.pin = reason;
 }
+
+/* compile.c. As compiler_run(), for a module that is known to be sound. It stays the caller's. */
+int compiler_run_module(struct compiler *compiler, const char *name, LLVMModuleRef module,
+                        const struct compile_options *options, struct buffer *object);
 
 /* job.c. This memory lasts as long as the job. Without any, the job is marked and these return NULL and "". */
 void *job_allocate(struct job *job, size_t size);
@@ -149,6 +158,7 @@ void decode_odd_name(const char *name, struct buffer *out);
 
 /* emit.c */
 int emit_object(struct job *job, struct buffer *out);
+int emit_plain_object(struct job *job, struct buffer *out);
 
 /* bodies.c. False if it pinned more methods, so that the listing must be split again. */
 bool survey_bodies(struct job *job, const struct object *object);

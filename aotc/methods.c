@@ -101,9 +101,7 @@ int list_variables(struct job *job) {
 }
 
 static const char *assembly_name(struct job *job, LLVMValueRef global) {
-    size_t length;
-    bool mangled = LLVMGetValueName2(global, &length)[0] != '\1';
-    return keep_name(job, mangled && LLVMGetLinkage(global) == LLVMPrivateLinkage ? ".L" : "", global);
+    return keep_name(job, assembly_prefix(global), global);
 }
 
 static bool is_bound(const struct job *job, LLVMValueRef global) {

@@ -63,7 +63,7 @@ static void hide_replaceable(LLVMModuleRef module, struct buffer *hidden) {
 
 /* Setting up the passes of O0 would be a fair part of a small compile, and most IR gives them nothing to do. */
 static bool needs_passes(const struct job *job) {
-    if (job->options->optimisation > OPTIMISE_O0)
+    if (job->options->optimisation > OPTIMISE_O0 || job->options->passes)
         return true;
     FOR_EACH_FUNCTION (function, job->module)
         if (has_attribute(function, "alwaysinline") || has_attribute(function, "instrument-function-entry") ||
@@ -95,7 +95,8 @@ int optimise(struct job *job) {
     int status = hidden.failed ? fail_out_of_memory() : 0;
     if (!status && needs_passes(job)) {
         inlining_begin(job);
-        status = job->out_of_memory ? fail_out_of_memory() : run_passes(job, pipelines[job->options->optimisation]);
+        const char *pipeline = job->options->passes ? job->options->passes : pipelines[job->options->optimisation];
+        status = job->out_of_memory ? fail_out_of_memory() : run_passes(job, pipeline);
     }
     for (size_t i = 0; i < BUFFER_COUNT(&hidden, struct hidden); i++) {
         const struct hidden *one = &BUFFER_ITEMS(&hidden, struct hidden)[i];

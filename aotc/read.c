@@ -139,6 +139,8 @@ static int read_input(struct job *job, struct name_map *owners, uint32_t index) 
 }
 
 int read_inputs(struct job *job) {
+    if (job->module)
+        return set_target(job, job->name, job->module);
     struct name_map owners = {0};
     int status = 0;
     for (uint32_t i = 0; !status && i < job->input_count; i++)

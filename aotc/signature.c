@@ -21,17 +21,6 @@ static const char *signature_of(struct job *job, LLVMValueRef function) {
     return signature;
 }
 
-static void copy_attributes(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index, struct buffer *room) {
-    unsigned count = LLVMGetAttributeCountAtIndex(from, index);
-    room->size = 0;
-    LLVMAttributeRef *attributes = count ? buffer_extend(room, count * sizeof(LLVMAttributeRef)) : NULL;
-    if (!attributes)
-        return;
-    LLVMGetAttributesAtIndex(from, index, attributes);
-    for (unsigned i = 0; i < count; i++)
-        LLVMAddAttributeAtIndex(to, index, attributes[i]);
-}
-
 /*
  * The C API cannot read every attribute, `range` for one, but it can print them. Printing costs as much as the module
  * is large, so the attributes are put on a declaration in an empty one.
@@ -44,11 +33,11 @@ static uint64_t assumed_hash(struct job *job, LLVMModuleRef scratch, LLVMValueRe
         if (promise)
             LLVMAddAttributeAtIndex(declaration, LLVMAttributeFunctionIndex, promise);
     }
-    copy_attributes(function, declaration, LLVMAttributeReturnIndex, room);
+    copy_attributes_at(function, declaration, LLVMAttributeReturnIndex, room);
     uint64_t hash = 0, promised = (has_attribute(function, "noreturn") ? PROMISE_NO_RETURN : 0) |
                                   (has_attribute(function, "nounwind") ? PROMISE_NO_UNWIND : 0);
     for (unsigned i = 0; i < LLVMCountParams(function); i++) {
-        copy_attributes(function, declaration, i + 1, room);
+        copy_attributes_at(function, declaration, i + 1, room);
         /* Callers pass poison for a parameter that is dead, or was replaced by a constant. */
         bool is_dead = !LLVMGetFirstUse(LLVMGetParam(function, i)) && !is_replaceable(function);
         hash = hash_word(hash, is_dead);

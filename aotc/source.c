@@ -4,23 +4,10 @@
 #include "aotc/text.h"
 #include "format/error.h"
 #include "format/file.h"
+#include "format/flags.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* NULL if the name says nothing. */
-static const char *language_of(const char *name) {
-    const char *suffix = strrchr(name, '.');
-    if (!suffix)
-        return NULL;
-    if (is_one_of(suffix, ".c .i"))
-        return "c";
-    return is_one_of(suffix, ".cc .cp .cpp .cxx .c++ .C .CC .CPP .ii") ? "c++" : NULL;
-}
-
-bool is_source_name(const char *name) {
-    return language_of(name);
-}
 
 static void build_command(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                           struct command *command) {
@@ -31,8 +18,8 @@ static void build_command(const struct compile_input *source, enum optimisation 
         "-fPIC -fno-lto -c -emit-llvm -Xclang -emit-llvm-uselists -Xclang -disable-llvm-passes -o -";
     command_add(command, THAW_CLANG);
     if (source->bytes)
-        command_addf(command, "-x%s", language_of(source->name) ? language_of(source->name) : "c");
-    bool is_cxx = language_of(source->name) && same_text(language_of(source->name), "c++");
+        command_addf(command, "-x%s", source_language(source->name) ? source_language(source->name) : "c");
+    bool is_cxx = source_language(source->name) && same_text(source_language(source->name), "c++");
     for (const char *const *flag = flags; flag && *flag; flag++)
         if (flag[1] && same_text(*flag, "-x"))
             is_cxx = strstr(flag[1], "++");

@@ -3,6 +3,7 @@
  * The stub takes the function's symbol, so every address, alias and vtable slot lands on it with no further work.
  */
 #include "aotc/listing.h"
+#include "aotc/tiers/snapshot.h"
 #include "format/table.h"
 
 #include <stdlib.h>
@@ -322,5 +323,6 @@ void split_methods(const struct job *job, const struct listing *listing, struct 
         if (is_movable(&splitter, i))
             put_stub_and_entry(&splitter, i);
     put_places(&splitter);
+    put_snapshot_links(job, listing, out);
     buffer_printf(out, "\t.section " UNIT_SECTION ",\"\",@progbits\n");
 }

@@ -36,6 +36,7 @@ class Command:
         """Ends the benchmark if the command fails."""
         words = [str(word) for word in self.words]
         env = {name: value for name, value in os.environ.items() if not name.startswith("THAW_")}
+        env["THAW_CACHE"] = "off"
         env.update((name, str(value)) for name, value in self.env.items())
         with tempfile.TemporaryFile("w+", errors="replace") as output, \
                 tempfile.TemporaryFile("w+", errors="replace") as errors:

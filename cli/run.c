@@ -23,6 +23,12 @@ static const struct option {
     {"--debug", "1|0", "Keep what a core file or an attaching debugger needs, or keep nothing"},
     {"--perf", "FOLDER", "Describe code for perf, in FOLDER/jit-PID.dump"},
     {"--control", "", "Let 'thaw top', 'trim', 'trace' and 'patch' reach the process"},
+    {"--lazy", "1|0|large", "Compile IR and source method by method, as it runs; by default, if it is large"},
+    {"--tier", "", "Recompile the hot methods of code that was compiled with -fthaw-ir"},
+    {"--threshold", "N", "Take a lazy method for hot after N calls and back edges"},
+    {"--wait", "", "Wait for each recompile, to test"},
+    {"--cache", "FOLDER|off", "Keep compiled code there between runs"},
+    {"--cache-size", "SIZE", "Keep the cache under SIZE"},
 };
 
 struct run {
@@ -30,7 +36,7 @@ struct run {
     const char **words; /* the rest of what the loader is to see */
     size_t word_count;
     char **arguments; /* the program's */
-    bool lacks_main;
+    bool lacks_main, chooses_laziness;
 };
 
 static int print_help(void) {
@@ -105,6 +111,8 @@ static int parse(char **word, struct run *run) {
 static int check_main(void *user, thaw_module *module) {
     struct run *run = user;
     thaw_set_hooks(NULL);
+    if (run->chooses_laziness)
+        thaw_configure("lazy", "");
     run->lacks_main = !thaw_symbol(module, "main");
     return run->lacks_main ? THAW_ESYMBOL : 0;
 }
@@ -158,6 +166,8 @@ int command_run(int argc, char **argv) {
         if (asks_for_help(*word))
             return print_help();
     struct run run = {.words = calloc((size_t)argc + 1, sizeof *run.words)};
+    const char *lazy = getenv("THAW_LAZY");
+    run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
     int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");
     /* The verb is the second word of the process's arguments. */
     char **process_argv = argv - 1;

@@ -26,11 +26,15 @@ if(NOT EXISTS ${THAW_LLVM_BINDIR}/clang OR NOT EXISTS ${llvm_includedir}/llvm-c/
     message(FATAL_ERROR "LLVM ${THAW_LLVM_MAJOR} lacks clang or its headers. "
         "Install clang-${THAW_LLVM_MAJOR} and llvm-${THAW_LLVM_MAJOR}-dev, or set THAW_LLVM_CONFIG.")
 endif()
+set(THAW_LLVM_VERSION ${llvm_version})
 message(STATUS "Using LLVM ${llvm_version}")
 
 add_library(thaw-llvm INTERFACE)
 target_include_directories(thaw-llvm SYSTEM INTERFACE ${llvm_includedir})
 target_link_libraries(thaw-llvm INTERFACE ${llvm_library})
+
+# LLVM's profiles name functions by their MD5.
+find_library(THAW_LIBMD md REQUIRED)
 
 find_library(THAW_LIBELF elf REQUIRED)
 add_library(thaw-libelf INTERFACE)

@@ -23,4 +23,15 @@ static inline bool flag_takes_value(const char *word) {
     return false;
 }
 
+/* As clang's -x spells it; NULL unless the name is that of a C or C++ file. */
+static inline const char *source_language(const char *name) {
+    static const char *const suffixes[] = {".c",   ".i", ".cc", ".cp",  ".cpp", ".cxx",
+                                           ".c++", ".C", ".CC", ".CPP", ".ii"};
+    const char *suffix = strrchr(name, '.');
+    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
+        if (!strcmp(suffix, suffixes[i]))
+            return i < 2 ? "c" : "c++";
+    return NULL;
+}
+
 #endif

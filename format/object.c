@@ -229,7 +229,7 @@ static int connect_sections(const struct opening *opening) {
     return status;
 }
 
-int object_open(const char *file, const void *bytes, size_t size, struct object *out) {
+static int open_object(const char *file, const void *bytes, size_t size, bool has_units, struct object *out) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
     struct object object = {.file = file};
@@ -242,7 +242,7 @@ int object_open(const char *file, const void *bytes, size_t size, struct object 
         status = read_sections(&opening);
     /* libelf keeps some 300 bytes for each section, and all that is needed has been copied. */
     elf_end(opening.elf);
-    if (!status)
+    if (!status && has_units)
         status = read_units(&object);
     if (!status)
         status = read_symbols(&opening);
@@ -254,6 +254,14 @@ int object_open(const char *file, const void *bytes, size_t size, struct object 
     else
         *out = object;
     return status;
+}
+
+int object_open(const char *file, const void *bytes, size_t size, struct object *out) {
+    return open_object(file, bytes, size, true, out);
+}
+
+int object_open_plain(const char *file, const void *bytes, size_t size, struct object *out) {
+    return open_object(file, bytes, size, false, out);
 }
 
 void object_close(struct object *object) {

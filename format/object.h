@@ -56,6 +56,8 @@ static inline bool bitcode_has_magic(const void *bytes, size_t size) {
 
 /* Borrows `file`, which is for messages, and `bytes`. Refuses an object that Thaw did not compile. */
 int object_open(const char *file, const void *bytes, size_t size, struct object *out);
+/* The same for one that is as LLVM emitted it, and so has no units. */
+int object_open_plain(const char *file, const void *bytes, size_t size, struct object *out);
 void object_close(struct object *object);
 
 /* Also refuses a type that x86-64 objects do not use for code or data. */

@@ -45,6 +45,8 @@ struct unit_site {
 };
 
 enum { UNIT_LOCAL = 1, UNIT_REPLACEABLE = 2, UNIT_THREAD_LOCAL = 4, UNIT_CONSTANT = 8 };
+/* The body is a stand-in: the method is compiled from the unit's snapshot when it is first called. */
+enum { UNIT_DEFERRED = 16 };
 
 struct unit_method {
     const char *name;

@@ -1,6 +1,9 @@
+add_compile_definitions(THAW_LLVM_VERSION="${THAW_LLVM_VERSION}")
+
 # The half that is linked into libthaw.
-add_library(thaw-jit-client OBJECT client.c pool.c protocol.c spawn.c)
+add_library(thaw-jit-client OBJECT cache.c client.c pool.c protocol.c settings.c spawn.c
+    tiers/courier.c tiers/install.c tiers/lock.c tiers/policy.c tiers/probe.c tiers/runtime.c tiers/units.c)
 target_compile_definitions(thaw-jit-client PRIVATE THAW_HELPER_PATH="../bin/thaw-jit")
 
-add_executable(thaw-jit helper.c protocol.c)
-target_link_libraries(thaw-jit PRIVATE thaw-allocator thaw-aotc thaw-format thaw-llvm)
+add_executable(thaw-jit cache.c helper.c protocol.c tiers/worker.c)
+target_link_libraries(thaw-jit PRIVATE thaw-allocator thaw-recompile thaw-aotc thaw-format thaw-llvm)

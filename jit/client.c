@@ -1,7 +1,10 @@
 /* Compiles through a helper process, so that LLVM never enters the host and no failure of its can hurt the host. */
 #include "format/error.h"
+#include "format/flags.h"
+#include "format/object.h"
 #include "jit/pool.h"
 #include "jit/protocol.h"
+#include "jit/settings.h"
 #include "loader/load.h"
 #include "pagein/pager.h"
 
@@ -18,6 +21,7 @@ struct exchange {
     struct message_header request, reply;
     struct buffer request_text, *reply_text, *output;
     uint64_t timeout_ms;
+    uint32_t wishes; /* flags of the request */
 };
 
 static int write_request(struct exchange *exchange) {
@@ -29,7 +33,7 @@ static int write_request(struct exchange *exchange) {
     buffer_append(&exchange->request_text, job->flags->bytes, job->flags->size);
     free(folder);
     exchange->request = (struct message_header){
-        .flags = (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
+        .flags = exchange->wishes | (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
                  (job->wants_text ? REQUEST_WANTS_TEXT : 0),
         .value = (int32_t)job->options->opt_level,
         .text_size = exchange->request_text.size,
@@ -95,8 +99,9 @@ static int exchange_with_helper(struct exchange *exchange) {
     }
 }
 
-static int compile_in_helper(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
-    struct exchange exchange = {.job = job, .reply_text = warnings, .output = out};
+static int compile_in_helper(const struct compile_job *job, uint32_t wishes, struct buffer *out,
+                             struct buffer *warnings) {
+    struct exchange exchange = {.job = job, .wishes = wishes, .reply_text = warnings, .output = out};
     exchange.timeout_ms = job->options->timeout_ms ? job->options->timeout_ms : DEFAULT_TIMEOUT_MS;
     uint64_t start = monotonic_nanoseconds();
     int status = write_request(&exchange);
@@ -106,15 +111,88 @@ static int compile_in_helper(const struct compile_job *job, struct buffer *out, 
     if (!status && exchange.reply.value)
         return fail(exchange.reply.value < 0 ? exchange.reply.value : THAW_EHELPER, "%s",
                     (const char *)warnings->bytes);
-    if (!status && !job->wants_text)
+    if (!status && !job->wants_text && !(wishes & REQUEST_WANTS_BITCODE))
         pager_count_jit_compile(monotonic_nanoseconds() - start);
     return status;
 }
 
+/* ---- The cache ---- */
+
+static struct digest key_of(const struct compile_job *job, uint32_t wishes) {
+    const char *cpu = job->options->cpu ? job->options->cpu : "";
+    const uint32_t numbers[] = {wishes, job->options->opt_level};
+    struct digest key = digest_bytes(cache_key_base(), numbers, sizeof numbers);
+    key = digest_bytes(key, cpu, strlen(cpu));
+    key = digest_bytes(key, job->source.name, strlen(job->source.name));
+    key = digest_bytes(key, job->flags->bytes, job->flags->size);
+    return digest_bytes(key, job->source.bytes, job->source.size);
+}
+
+/* Warnings are written before their object, so an object is never found without them. */
+static bool find_cached(const struct cache *cache, struct digest key, struct buffer *out, struct buffer *warnings) {
+    struct buffer records = {0};
+    struct cache_record object = {0}, warned = {0};
+    cache_read(cache, key, out, &records);
+    FOR_EACH (const struct cache_record, record, &records)
+        *(record->kind == CACHED_OBJECT ? &object : &warned) = *record;
+    buffer_free(&records);
+    if (!object.size) {
+        buffer_free(out);
+        return false;
+    }
+    if (warned.size)
+        buffer_append(warnings, warned.bytes, warned.size);
+    out->size = object.size;
+    memmove(out->bytes, object.bytes, object.size);
+    pager_count(PAGER_COUNTER(cache_hits), 1);
+    return true;
+}
+
+static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t wishes, struct buffer *out,
+                      struct buffer *warnings) {
+    struct digest key = key_of(job, wishes);
+    if (find_cached(cache, key, out, warnings))
+        return 0;
+    struct buffer warned = {0};
+    int status = compile_in_helper(job, wishes, out, &warned);
+    if (!status && warned.size) {
+        buffer_append(warnings, warned.bytes, warned.size);
+        cache_append(cache, key, (struct cache_record){CACHED_WARNINGS, warned.bytes, warned.size});
+    }
+    if (!status)
+        cache_append(cache, key, (struct cache_record){CACHED_OBJECT, out->bytes, out->size});
+    buffer_free(&warned);
+    return status;
+}
+
+static uint32_t wishes_of(const struct compile_job *job) {
+    bool is_lazy = job->options->flags & THAW_LAZY || settings.lazy == LAZY_WHENEVER_POSSIBLE;
+    return (settings.tier ? REQUEST_EMBEDS_IR : 0) | (is_lazy ? REQUEST_IS_LAZY : 0) |
+           (settings.lazy == LAZY_WHEN_LARGE ? REQUEST_IS_LAZY_IF_LARGE : 0);
+}
+
+/* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */
+static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    settings_read();
+    const struct cache *cache = settings.cache;
+    if (!cache || job->wants_text)
+        return compile_in_helper(job, wishes_of(job), out, warnings);
+    if (job->is_ir || !source_language(job->source.name) || bitcode_has_magic(job->source.bytes, job->source.size))
+        return compile_ir(cache, job, wishes_of(job), out, warnings);
+    struct buffer bitcode = {0};
+    struct compile_job translated = *job;
+    int status = compile_in_helper(job, REQUEST_WANTS_BITCODE, &bitcode, warnings);
+    translated.source = (struct load_source){job->source.name, bitcode.bytes, bitcode.size, false};
+    if (!status)
+        status = compile_ir(cache, &translated, wishes_of(job), out, warnings);
+    buffer_free(&bitcode);
+    return status;
+}
+
 int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {
-    return load_module(path, NULL, 0, options, compile_in_helper, out);
+    return load_module(path, NULL, 0, options, compile, out);
 }
 
 int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
-    return load_module(NULL, bytes, size, options, compile_in_helper, out);
+    return load_module(NULL, bytes, size, options, compile, out);
 }

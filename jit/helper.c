@@ -8,6 +8,7 @@
 #include "format/object.h"
 #include "format/report.h"
 #include "jit/protocol.h"
+#include "jit/tiers/mailbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,6 +70,8 @@ static void watch_host(int signal) {
 
 static void read_flag(struct request *request, const char *flag) {
     if (read_optimisation_flag(flag, &request->optimisation))
+        return;
+    if (same_text(flag, "-fthaw-ir")) /* the host asks for it when it has a use for it */
         return;
     if (!strncmp(flag, "-march=", strlen("-march=")))
         request->cpu = flag + strlen("-march=");
@@ -147,18 +150,34 @@ static bool print_ir(const struct compile_input *input, struct buffer *text) {
     return is_sound;
 }
 
+/* Some code compiles only once it is optimised, as assembly does that wants a constant from its caller. */
+static int run_compiler(struct compiler *compiler, const struct compile_input *input, struct compile_options options,
+                        struct buffer *output) {
+    int status = compiler_run(compiler, input, 1, &options, output);
+    if (status != THAW_ECOMPILE || !options.laziness)
+        return status;
+    options.laziness = LAZY_NEVER;
+    return compiler_run(compiler, input, 1, &options, output);
+}
+
 static int compile(struct compiler *compiler, struct request *request, struct buffer *warnings, struct buffer *output) {
     struct buffer bitcode = {0};
     bool is_source =
-        !(request->flags & REQUEST_IS_IR) && is_source_name(request->input.name) && !is_bitcode(&request->input);
+        !(request->flags & REQUEST_IS_IR) && source_language(request->input.name) && !is_bitcode(&request->input);
     int status = is_source ? run_clang(request, warnings, &bitcode) : 0;
     struct compile_options options = {.optimisation = request->optimisation,
                                       .binding = BIND_LOCALLY,
                                       .cpu = request->cpu[0] ? request->cpu : "native",
-                                      .warnings = warnings};
+                                      .warnings = warnings,
+                                      .embeds_ir = request->flags & REQUEST_EMBEDS_IR,
+                                      .laziness = request->flags & REQUEST_IS_LAZY            ? LAZY_IF_POSSIBLE
+                                                  : request->flags & REQUEST_IS_LAZY_IF_LARGE ? LAZY_IF_LARGE
+                                                                                              : LAZY_NEVER};
     /* What cannot be printed cannot be compiled either, and the compiler says better why. */
-    if (!status && !(request->flags & REQUEST_WANTS_TEXT && print_ir(&request->input, output)))
-        status = compiler_run(compiler, &request->input, 1, &options, output);
+    if (!status && request->flags & REQUEST_WANTS_BITCODE)
+        buffer_append(output, request->input.bytes, request->input.size);
+    else if (!status && !(request->flags & REQUEST_WANTS_TEXT && print_ir(&request->input, output)))
+        status = run_compiler(compiler, &request->input, options, output);
     buffer_free(&bitcode);
     return !status && output->failed ? fail_out_of_memory() : status;
 }
@@ -216,6 +235,8 @@ static bool serve_request(struct compiler *compiler) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2 && starts_with(argv[1], MAILBOX_ARGUMENT) && !chdir("/"))
+        return serve_mailbox((int)strtol(argv[1] + strlen(MAILBOX_ARGUMENT), NULL, 10));
     if (argc != 2 || strcmp(argv[1], HELPER_ARGUMENT) != 0 || fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC))
         return report_misuse(NULL, "thaw-jit compiles for libthaw, which starts it when needed; use 'thaw run'");
     if (chdir("/"))

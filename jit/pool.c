@@ -102,7 +102,7 @@ static int connect_to(const char *path, struct helper *helper) {
         return errno;
     struct helper started = {.socket = move_up(ends[0]), .is_fresh = true};
     struct stat status;
-    int error = fstat(started.socket, &status) ? errno : spawn_helper(path, ends[1], &started.pid);
+    int error = fstat(started.socket, &status) ? errno : spawn_helper(path, HELPER_ARGUMENT, ends[1], &started.pid);
     close(ends[1]);
     if (error) {
         close(started.socket);

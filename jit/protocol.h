@@ -21,6 +21,10 @@ enum {
     REQUEST_IS_IR = 2,   /* whatever its name says */
     REQUEST_WANTS_TEXT = 4, /* of the IR, in place of an object */
     REPLY_IS_LAST = 8,
+    REQUEST_WANTS_BITCODE = 16, /* of source, in place of an object */
+    REQUEST_EMBEDS_IR = 32,
+    REQUEST_IS_LAZY = 64,
+    REQUEST_IS_LAZY_IF_LARGE = 128,
 };
 
 /*

@@ -21,13 +21,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STACK_SIZE = 32 << 10, SIGNAL_COUNT = 64 };
+enum { STACK_SIZE = 32 << 10, SIGNAL_COUNT = 64, FEWEST_DESCRIPTORS = 64 };
 
 /* Not glibc's clone(), which sanitizers intercept. */
 int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...);
 
 struct spawning {
-    const char *path;
+    const char *path, *argument;
     char **environment;
     int socket;
     char *stacks;
@@ -48,9 +48,16 @@ IN_CHILD static void close_from(int first) {
 
 /* The helper may outlive the host, and must not keep its pipes open. */
 IN_CHILD static bool arrange_descriptors(int socket) {
-    if (syscall(SYS_dup2, socket, HELPER_SOCKET) < 0 || syscall(SYS_fcntl, HELPER_SOCKET, F_SETFD, 0))
+    if (socket != NO_SOCKET &&
+        (syscall(SYS_dup2, socket, HELPER_SOCKET) < 0 || syscall(SYS_fcntl, HELPER_SOCKET, F_SETFD, 0)))
         return false;
-    close_from(HELPER_SOCKET + 1);
+    close_from(HELPER_SOCKET + (socket != NO_SOCKET));
+    /* The host may have left itself none to open. */
+    struct rlimit limit;
+    if (!syscall(SYS_getrlimit, RLIMIT_NOFILE, &limit) && limit.rlim_cur < FEWEST_DESCRIPTORS) {
+        limit.rlim_cur = limit.rlim_max < FEWEST_DESCRIPTORS ? limit.rlim_max : FEWEST_DESCRIPTORS;
+        syscall(SYS_setrlimit, RLIMIT_NOFILE, &limit);
+    }
     for (int descriptor = 0; descriptor < HELPER_SOCKET; descriptor++) {
         syscall(SYS_close, descriptor);
         syscall(SYS_open, "/dev/null", O_RDWR);
@@ -66,7 +73,7 @@ IN_CHILD static int become_helper(void *argument) {
     for (int signal = 1; signal <= SIGNAL_COUNT; signal++)
         syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof no_signals);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);
-    const char *arguments[] = {spawning->path, HELPER_ARGUMENT, NULL};
+    const char *arguments[] = {spawning->path, spawning->argument, NULL};
     if (arrange_descriptors(spawning->socket))
         syscall(SYS_execve, spawning->path, arguments, spawning->environment);
     spawning->error = errno;
@@ -83,14 +90,6 @@ IN_CHILD static int start_orphan(void *argument) {
     return 0;
 }
 
-/* What was preloaded into the host is not meant for LLVM, and a set-uid host's caller has no say at all. */
-static void copy_environment(struct buffer *copy) {
-    for (char **variable = getauxval(AT_SECURE) ? NULL : environ; variable && *variable; variable++)
-        if (strncmp(*variable, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
-            buffer_append(copy, variable, sizeof *variable);
-    buffer_extend(copy, sizeof(char *));
-}
-
 static void run_children(struct spawning *spawning) {
     uint64_t all = UINT64_MAX, saved;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &saved, sizeof all);
@@ -98,23 +97,33 @@ static void run_children(struct spawning *spawning) {
     if (child < 0)
         spawning->error = errno;
     else
-        waitpid(child, NULL, __WCLONE);
+        syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &saved, NULL, sizeof all);
 }
 
-int spawn_helper(const char *path, int socket, pid_t *pid) {
-    struct buffer environment = {0};
-    copy_environment(&environment);
-    struct spawning spawning = {.path = path, .environment = BUFFER_ITEMS(&environment, char *), .socket = socket};
-    spawning.stacks =
-        mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-    if (environment.failed || spawning.stacks == MAP_FAILED)
-        spawning.error = ENOMEM;
-    else
-        run_children(&spawning);
-    if (spawning.stacks != MAP_FAILED)
-        munmap(spawning.stacks, 2 * STACK_SIZE);
-    buffer_free(&environment);
+/* What was preloaded into the host is not meant for LLVM, and a set-uid host's caller has no say at all. Returns how
+ * many variables there are, or were copied. */
+static size_t copy_environment(char **copy, size_t room) {
+    size_t count = 0;
+    for (char **variable = getauxval(AT_SECURE) ? NULL : environ; variable && *variable && count < room; variable++) {
+        if (!strncmp(*variable, "LD_PRELOAD=", strlen("LD_PRELOAD=")))
+            continue;
+        if (copy)
+            copy[count] = *variable;
+        count++;
+    }
+    return count;
+}
+
+int spawn_helper(const char *path, const char *argument, int socket, pid_t *pid) {
+    size_t count = copy_environment(NULL, SIZE_MAX), size = 2 * STACK_SIZE + (count + 1) * sizeof(char *);
+    char *memory = (char *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    if (memory == MAP_FAILED)
+        return ENOMEM;
+    struct spawning spawning = {path, argument, (char **)(void *)(memory + 2 * STACK_SIZE), socket, .stacks = memory};
+    copy_environment(spawning.environment, count);
+    run_children(&spawning);
+    syscall(SYS_munmap, memory, size);
     *pid = spawning.pid;
     return spawning.error;
 }

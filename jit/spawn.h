@@ -4,8 +4,10 @@
 
 #include <sys/types.h>
 
-/* The helper gets `socket` as HELPER_SOCKET, no other descriptor of ours, and a process group of its own, whose id
- * is its pid. Returns 0 or an errno value. */
-int spawn_helper(const char *path, int socket, pid_t *pid);
+enum { NO_SOCKET = -1 };
+
+/* The helper gets `socket` as HELPER_SOCKET, no other descriptor of ours, and a process group of its own, whose id is
+ * its pid. Returns 0 or an errno value. Takes no lock and does not call malloc(). */
+int spawn_helper(const char *path, const char *argument, int socket, pid_t *pid);
 
 #endif

@@ -6,6 +6,7 @@
 #include "loader/lifetime.h"
 #include "loader/names.h"
 #include "loader/space.h"
+#include "loader/tiering.h"
 #include "loader/tls.h"
 
 #include <dlfcn.h>
@@ -80,7 +81,9 @@ int thaw_configure(const char *name, const char *value) {
         int status = feature->configure(value);
         return status ? fail(status, "%s '%s': %s", name, value, last_failure()) : 0;
     }
-    const char *problem = pager_set_option(name, value);
+    const char *problem;
+    if (!tiering_configure(name, value, &problem))
+        problem = pager_set_option(name, value);
     return problem ? fail(THAW_EINVAL, "%s '%s': %s", name, value, problem) : 0;
 }
 

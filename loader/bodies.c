@@ -156,6 +156,9 @@ static void train_dictionary(const struct link *link) {
 }
 
 int define_bodies(struct link *link) {
+    for (uint32_t i = 0; i < link->method_count; i++)
+        if (BUFFER_ITEMS(&link->sources, struct catalog_source)[i].method->flags & UNIT_DEFERRED)
+            link->plans[i].body = (struct body_view){0};
     if (link->method_count > 1 && pager_starts_evicted(link->areas[AREA_BODIES].size))
         train_dictionary(link);
     return pager_status(pager_define_methods(link->piece->pager, link->plans), link_name(link));

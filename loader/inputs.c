@@ -1,7 +1,9 @@
 /* Takes objects into a link: what each section is for, which comdat groups stay, and which definitions win. */
+#include "format/snapshot.h"
 #include "loader/link.h"
 
 #include "format/error.h"
+#include "loader/tiering.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +20,13 @@ static enum role role_of_code(const struct object_section *section) {
     if (is_named(section, BODY_SECTION))
         return ROLE_BODIES;
     return section->name[0] == '.' ? ROLE_PINNED : ROLE_NAMED_CODE;
+}
+
+/* A precompiled object's IR takes no memory unless it may be used. */
+static enum role role_of_snapshots(const struct object_section *section) {
+    bool is_lazy = section->bytes && section->size >= sizeof(struct snapshot_header) &&
+                   load32(section->bytes + offsetof(struct snapshot_header, flags)) & SNAPSHOT_IS_LAZY;
+    return is_lazy || tiering_is_on() ? ROLE_CONSTANTS : ROLE_DROPPED;
 }
 
 static enum role role_of(const struct object_section *section) {
@@ -44,6 +53,8 @@ static enum role role_of(const struct object_section *section) {
     };
     if (!(section->flags & SHF_ALLOC) || section->flags & SHF_EXCLUDE || section->type == SHT_NOTE)
         return ROLE_DROPPED;
+    if (!strcmp(section->name, SNAPSHOT_SECTION))
+        return role_of_snapshots(section);
     if (section->flags & SHF_TLS)
         return section->bytes ? ROLE_TLS_DATA : ROLE_TLS_ZEROS;
     if (section->flags & SHF_EXECINSTR)

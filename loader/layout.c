@@ -3,6 +3,7 @@
 
 #include "format/error.h"
 #include "loader/space.h"
+#include "loader/tiering.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -162,7 +163,7 @@ const char *boundary_section(const char *symbol) {
 }
 
 static int create_table(struct link *link) {
-    static const struct module_hooks hooks = {.compress = record_compress};
+    static const struct module_hooks hooks = {record_compress, tiering_miss};
     _Static_assert(AREA_STUBS == (int)PART_STUBS && AREA_CONSTANTS == (int)PART_CONSTANTS &&
                        AREA_DATA == (int)PART_DATA,
                    "the first areas are the pager's parts");

@@ -4,13 +4,16 @@
  */
 #include "loader/load.h"
 
+#include "format/snapshot.h"
 #include "loader/gather.h"
 #include "loader/hooks.h"
 #include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/sized.h"
+#include "loader/tiering.h"
 
 #include <malloc.h>
+#include <string.h>
 
 /* After a load of this many bytes, it pays to return the drafts' memory to the kernel. */
 enum { LARGE_LOAD = 512 << 10 };
@@ -21,12 +24,12 @@ static int read_options(const char *name, const thaw_load_options *given, thaw_l
         return status;
     if (!options->name)
         options->name = name;
-    if (options->flags & ~(uint32_t)THAW_GLOBAL)
+    if (options->flags & ~(uint32_t)(THAW_GLOBAL | THAW_LAZY))
         return fail(THAW_EINVAL, "%s: a flag is set that this libthaw does not know", options->name);
     if (options->opt_level > THAW_O3)
         return fail(THAW_EINVAL, "%s: the optimisation level must be from THAW_O0 to THAW_O3", options->name);
-    if (options->into && (options->freed || options->flags))
-        return fail(THAW_EINVAL, "%s: added code shares its module's scope and life; leave out `flags` and `freed`",
+    if (options->into && (options->freed || options->flags & THAW_GLOBAL))
+        return fail(THAW_EINVAL, "%s: added code shares its module's scope and life; leave out THAW_GLOBAL and `freed`",
                     options->name);
     return 0;
 }
@@ -44,6 +47,22 @@ static struct thaw_module *open_module(const thaw_load_options *options) {
     }
     loader_unlock();
     return module;
+}
+
+static int enrol_snapshots(const struct link *link) {
+    const struct area *stubs = &link->areas[AREA_STUBS];
+    struct enrolment enrolment = {link_name(link), link->piece->pager, .stubs = stubs->address,
+                                  .stubs_end = stubs->address + stubs->size};
+    int status = 0;
+    FOR_EACH (struct section *, each, &link->sections) {
+        if (status || (*each)->role != ROLE_CONSTANTS || strcmp((*each)->source->name, SNAPSHOT_SECTION) != 0)
+            continue;
+        enrolment.snapshots = (const uint8_t *)address_of(link, (*each)->place);
+        enrolment.size = (*each)->source->size;
+        link->piece->has_tiers = true;
+        status = tiering_enrol(&enrolment);
+    }
+    return status;
 }
 
 /* What is left to do once the link is gone. */
@@ -74,6 +93,8 @@ static int build(struct piece *piece, const struct load_source *source, const th
     gathering_free(&gathering);
     if (!status)
         status = link_install(&link);
+    if (!status)
+        status = enrol_snapshots(&link);
     if (!status)
         status = link_attach(&link);
     if (!status) {

@@ -7,6 +7,7 @@
 #include "loader/lifetime.h"
 #include "loader/sized.h"
 #include "loader/space.h"
+#include "loader/tiering.h"
 
 /* ---- Advice ---- */
 
@@ -41,6 +42,11 @@ static int pin(const struct method_ref *ref, bool hold) {
 static int advise(const struct method_ref *ref, int advice) {
     struct method_ref version;
     bool is_managed = current_version(ref, &version);
+    if (is_managed && advice != THAW_EVICT && advice != THAW_UNPIN) {
+        int status = tiering_prepare(version.address, NEEDS_CODE | (advice == THAW_SEAL ? NEEDS_ONE_BODY : 0));
+        if (status)
+            return status;
+    }
     if (advice == THAW_SEAL)
         return seal(ref, is_managed ? &version : NULL);
     if (advice == THAW_PIN || advice == THAW_UNPIN)
@@ -78,6 +84,7 @@ static void describe_version(const struct method_ref *version, thaw_method_info 
         out->code_size = catalog_pinned_span(catalog, version->index).size;
         return;
     }
+    tiering_describe(version->address, out);
     struct method_info info;
     pager_describe_method(version->method, &info);
     out->code_size = info.size;

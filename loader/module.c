@@ -6,6 +6,7 @@
 #include "loader/lifetime.h"
 #include "loader/names.h"
 #include "loader/space.h"
+#include "loader/tiering.h"
 #include "loader/tls.h"
 
 #include <stdlib.h>
@@ -132,6 +133,8 @@ void piece_destroy_table(struct piece *piece) {
 void piece_free(struct piece *piece) {
     if (!piece)
         return;
+    if (piece->has_tiers)
+        tiering_withdraw(piece->pager);
     if (piece->pager) {
         loader_lock();
         piece_destroy_table(piece);

@@ -53,6 +53,7 @@ struct piece {
     bool is_unlisted;   /* a `previous` function, or code that a hook refused */
     bool has_history;   /* some method of it has a tag */
     bool needs_finalising;
+    bool has_tiers;
 };
 
 /* The parts of a piece that a pointer may lead to. */

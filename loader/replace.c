@@ -11,6 +11,7 @@
 #include "loader/history.h"
 #include "loader/lifetime.h"
 #include "loader/space.h"
+#include "loader/tiering.h"
 
 #include <stdlib.h>
 
@@ -93,6 +94,8 @@ static int prepare(void *method, void *with, struct change *out) {
         out->with = NULL;
     const struct piece *piece = out->with ? piece_at(with) : NULL;
     out->with_module = piece ? piece->module : NULL;
+    /* Optimised code that inlined it is undone, where code that was built so can only be refused. */
+    tiering_prepare(method, NEEDS_CALLS);
     struct method_ref version;
     if (piece && find_method(with, &version) && version.method && !(out->with_history = history_of(&version)))
         return fail_out_of_memory();
@@ -159,7 +162,10 @@ static int wrap(const struct change *change, void **previous) {
     struct history *history = change->history;
     struct thaw_module *module = change->ref.piece->module;
     bool wraps_own_code = !history->replacement;
-    int status = wraps_own_code && !history->heir ? declare_heir(&change->ref, &history->heir) : 0;
+    int status = 0;
+    if (wraps_own_code && !history->heir &&
+        !(status = tiering_prepare(change->ref.address, NEEDS_CODE | NEEDS_ONE_BODY)))
+        status = declare_heir(&change->ref, &history->heir);
     struct thaw_module *wrapper = change->with_module ? change->with_module : module;
     struct thaw_module *wrapped = wraps_own_code ? module : history->version_module;
     if (status || (status = module_use(wrapper, wrapped)))

@@ -16,8 +16,9 @@ _Static_assert(ZONE_SLOTS_SIZE == (ZONE_SIZE / ZONE_GRANULE + UNWIND_SPARE_SLOTS
 
 static char folder[PATH_MAX];
 
-/* Before main(), because the path that ld.so knows may be relative to the working folder. */
-__attribute__((constructor)) static void find_library_folder(void) {
+/* Before main(), because the path that ld.so knows may be relative to the working folder; and before the features
+ * that other constructors start. */
+__attribute__((constructor(101))) static void find_library_folder(void) {
     Dl_info library;
     if (!dladdr(folder, &library) || !realpath(library.dli_fname, folder))
         folder[0] = 0;

@@ -90,8 +90,29 @@ int body_install(struct method *method, const struct tokens *tokens) {
     return install(method, tokens, NULL);
 }
 
-int body_install_view(struct method *method, const struct body_view *view) {
+static int install_view(struct method *method, const struct body_view *view) {
     return install(method, &(struct tokens){.shape = view->shape}, view);
+}
+
+static int store_body(struct method *method, const struct body_view *body) {
+    struct tokens tokens;
+    int status = store_encode(body, (uintptr_t)module_of(method)->table, &tokens);
+    return status || store_keep_tokens(method, &tokens) ? status : THAW_ENOMEM;
+}
+
+int body_keep(struct method *method, const struct body_view *body, bool evicted) {
+    if (!record_is_sound(&body->shape))
+        return THAW_EINVAL;
+    method->code_size = body->shape.code_size;
+    method->block_size = (uint32_t)body_block_size(&body->shape);
+    int status = evicted ? THAW_ELIMIT : install_view(method, body);
+    if (status == THAW_ELIMIT)
+        return store_body(method, body);
+    if (status)
+        return status;
+    struct body_view resident = *body;
+    resident.place = body_place_at(&body->shape, block_of(method).start, (uint8_t *)block_of(method).start);
+    return store_keep_sites(method, &resident) ? 0 : THAW_ENOMEM;
 }
 
 int body_reserve(struct method *method, size_t size, size_t alignment) {

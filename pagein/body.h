@@ -16,8 +16,6 @@ struct body_place body_place_at(const struct body_shape *shape, uintptr_t addres
 /* Writes the body to the lowest room in the zone, and leaves the entry alone. THAW_ELIMIT means that the zone is full,
  * and THAW_EUNSUPPORTED that code cannot be written. */
 int body_install(struct method *method, const struct tokens *tokens);
-/* The same for a body that has no tokens yet. THAW_EINVAL if it is inconsistent. */
-int body_install_view(struct method *method, const struct body_view *view);
 
 /* A block of int3 for pinned code. Fails in the same ways. */
 int body_reserve(struct method *method, size_t size, size_t alignment);
@@ -33,5 +31,8 @@ void body_release(struct method *method);
 void body_forget(struct method *method);
 
 void body_set_unwanted(struct method *method, bool unwanted);
+
+/* Gives a method that has no block this body: in the zone, or if `evicted` or the zone is full, in the store. */
+int body_keep(struct method *method, const struct body_view *body, bool evicted);
 
 #endif

@@ -50,7 +50,12 @@ void method_publish(struct method *method, uintptr_t target) {
 }
 
 void method_arm(struct method *method) {
-    if (!method->stub || method->holds || is_unreachable(method) || debugger_holds_bodies())
+    if (!method->holds && !debugger_holds_bodies())
+        method_force_arm(method);
+}
+
+void method_force_arm(struct method *method) {
+    if (!method->stub || is_unreachable(method))
         return;
     method->proof_epoch = pager.epoch + 1;
     arm_entry(method);

@@ -10,6 +10,8 @@
 
 /* Sends the next call through the trampoline, which makes the body unreachable. Leaves a held method alone. */
 void method_arm(struct method *method);
+/* The same even if it is held, for a method that is about to lose its body. */
+void method_force_arm(struct method *method);
 
 /* Points the entry, and all that follows it, at a body. */
 void method_publish(struct method *method, uintptr_t target);

@@ -37,6 +37,12 @@ __attribute__((destructor)) static void end_runtime(void) {
     report_stats();
 }
 
+static linked_watcher *_Atomic watcher;
+
+void pager_watch_linked(linked_watcher *watch) {
+    watcher = watch;
+}
+
 static int64_t attach_step(void *header) {
     linked_apply_options(linked_attach(header));
     return 0;
@@ -47,6 +53,8 @@ void attach_module(struct linked_header *header) {
         debugger_expect_zone();
     run_locked(attach_step, header);
     pager_announce_module(heap_at((heap_ref)header->runtime));
+    if (watcher)
+        watcher(heap_at((heap_ref)header->runtime), header, true);
 }
 
 static int64_t detach_step(void *module) {
@@ -58,6 +66,8 @@ void detach_module(struct linked_header *header) {
     struct module *module = heap_at((heap_ref)header->runtime);
     if (!module)
         return;
+    if (watcher)
+        watcher(module, header, false);
     report_profile(module);
     run_locked(detach_step, module);
 }

@@ -205,27 +205,6 @@ bool pager_starts_evicted(size_t code_size) {
     return pager.options.stress || (budget && pager.stats.resident_bytes + code_size > budget);
 }
 
-static int store_body(struct method *method, const struct body_view *body) {
-    struct tokens tokens;
-    int status = store_encode(body, (uintptr_t)module_of(method)->table, &tokens);
-    return status || store_keep_tokens(method, &tokens) ? status : THAW_ENOMEM;
-}
-
-static int keep_body(struct method *method, const struct body_view *body, bool evicted) {
-    if (!record_is_sound(&body->shape))
-        return THAW_EINVAL;
-    method->code_size = body->shape.code_size;
-    method->block_size = (uint32_t)body_block_size(&body->shape);
-    int status = evicted ? THAW_ELIMIT : body_install_view(method, body);
-    if (status == THAW_ELIMIT)
-        return store_body(method, body);
-    if (status)
-        return status;
-    struct body_view resident = *body;
-    resident.place = body_place_at(&body->shape, block_of(method).start, (uint8_t *)block_of(method).start);
-    return store_keep_sites(method, &resident) ? 0 : THAW_ENOMEM;
-}
-
 /* Does some methods in each step, so that a large module does not stall other threads' page-ins or the signals. */
 static int64_t define_methods(void *argument) {
     enum { BATCH = 256 };
@@ -240,7 +219,7 @@ static int64_t define_methods(void *argument) {
         if (!method)
             job->status = THAW_ENOMEM;
         else if (plan->body.shape.code_size)
-            job->status = keep_body(method, &plan->body, pager_starts_evicted(job->size));
+            job->status = body_keep(method, &plan->body, pager_starts_evicted(job->size));
         if (method && method->block)
             job->size -= method->block_size;
     }

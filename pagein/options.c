@@ -105,7 +105,8 @@ const char *pager_set_option(const char *name, const char *value) {
     for (enum option option = 0; option < OPTION_COUNT; option++)
         if (text_equals(name, option_names[option].name))
             return set_option(option, value);
-    return "there is no such option; the options are budget, idle, stress, stacks, stats, profile, debug and perf";
+    return "there is no such option; the options are budget, idle, stress, stacks, stats, profile, debug, perf, tier, "
+           "cache, cache-size, lazy, threshold and wait";
 }
 
 int pager_set_budget(size_t bytes) {

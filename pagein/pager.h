@@ -14,6 +14,7 @@
 
 #define PAGER_API(name) __asm__("__thaw_" #name) __attribute__((visibility("default")))
 
+struct linked_header;
 struct space;  /* address space whose parts all reach each other: a zone, its unwind table, stubs and data */
 struct module; /* what has one table */
 struct method; /* a method's state, or that of a block of pinned code */
@@ -133,6 +134,8 @@ void pager_set_detours(const void *start, const uintptr_t *complements, size_t c
 
 void pager_read_stats(struct pager_stats *out) PAGER_API(read_stats);
 void pager_count_jit_compile(uint64_t nanoseconds) PAGER_API(count_jit_compile);
+#define PAGER_COUNTER(name) offsetof(struct pager_stats, name)
+void pager_count(size_t counter, uint64_t amount) PAGER_API(count);
 
 /* Zeroed memory that can be had and given back wherever page-in can run. `alignment` is at most a page. */
 void *pager_allocate(size_t size, size_t alignment) PAGER_API(allocate);
@@ -201,6 +204,19 @@ int pager_redirect(struct method *method, void *target) PAGER_API(redirect);
 /* Gives `heir`, a method with no body, a copy of `method`'s own body to run, wherever `method` is redirected. Both are
  * in one space, and `method`'s module must outlive `heir`'s. */
 int pager_copy_body(struct method *heir, struct method *method) PAGER_API(copy_body);
+
+/* Makes `body` the method's own. The one that it had is freed once it is idle. `*as_built` starts as NULL, and then
+ * stands for the method's first body, or its lack of one, which a failure and pager_restore() go back to. */
+int pager_renew(struct method *method, const struct body_view *body, __typeof__(record_compress) *compress,
+                struct method **as_built) PAGER_API(renew);
+void pager_restore(struct method *method, struct method *as_built) PAGER_API(restore);
+
+/* Arms the methods at these stubs, so that their entries show which are called next. Any address is safe. */
+void pager_arm(void *const *stubs, size_t count) PAGER_API(arm);
+
+/* Calls `watch`, with no lock held, in each linked module's first constructor and last destructor from now on. */
+typedef void linked_watcher(struct module *module, const struct linked_header *header, bool attaches);
+void pager_watch_linked(linked_watcher *watch) PAGER_API(watch_linked);
 
 /* Keeps `*cell` at the method's target. NULL unlinks the cell, and leaves the method's stub in it. */
 int pager_link_cell(void **cell, struct method *method) PAGER_API(link_cell);

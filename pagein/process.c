@@ -50,6 +50,10 @@ void pager_count_jit_compile(uint64_t nanoseconds) {
     __atomic_add_fetch(&pager.stats.jit_nanoseconds, nanoseconds, __ATOMIC_RELAXED);
 }
 
+void pager_count(size_t counter, uint64_t amount) {
+    __atomic_add_fetch((uint64_t *)((char *)&pager.stats + counter), amount, __ATOMIC_RELAXED);
+}
+
 void pager_note_import(const char *name) {
     signs_note_import(name);
 }

@@ -104,8 +104,9 @@ extern struct pager {
     uint32_t fork_generation;
     struct pager_stats stats;
     struct roll_call roll_call;
-    heap_ref linked, detached; /* linked modules, before and after their last destructor */
-    heap_ref retired, idle;    /* leaders of groups, before and after their proof */
+    heap_ref linked, detached;             /* linked modules, before and after their last destructor */
+    heap_ref retired, idle;                /* leaders of groups, before and after their proof */
+    __typeof__(record_compress) *compress; /* for the new bodies of linked modules, which have no hooks */
     bool has_had_modules, has_shown_modules;
     size_t unwanted_bytes;
     struct {
@@ -145,8 +146,14 @@ static inline struct span block_of(const struct method *method) {
     return (struct span){start, start + method->block_size};
 }
 
+/* Whether this state only holds a body that its method had before: see renew.c. */
+static inline bool is_superseded(const struct method *method) {
+    return entry_of(method)->arg != heap_ref_of(method);
+}
+
 static inline bool is_unreachable(const struct method *method) {
-    return method->stub && (method->redirect || entry_of(method)->target == armed_target(method->stub));
+    return method->stub &&
+           (method->redirect || is_superseded(method) || entry_of(method)->target == armed_target(method->stub));
 }
 
 /* Whether bodies must stay where they are, and entries unarmed. A description that is in the process must also stay

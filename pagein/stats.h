@@ -23,7 +23,12 @@
     X(memory_scans)    /* those that scanned all writable memory */                                                    \
     X(retired_modules) /* unloaded, and not yet freed */                                                               \
     X(jit_compiles)                                                                                                    \
-    X(jit_nanoseconds)
+    X(jit_nanoseconds)                                                                                                 \
+    X(first_tier_methods) /* bodies of each tier that have been installed */                                           \
+    X(profiling_methods)                                                                                               \
+    X(optimised_methods)                                                                                               \
+    X(undone_methods) /* optimised bodies dropped because what they inlined was replaced */                            \
+    X(cache_hits)     /* objects, and batches of bodies, that came from the cache */
 
 /* Why a collection had to keep bodies. */
 #define KEEP_REASONS(X)                                                                                                \

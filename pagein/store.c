@@ -77,12 +77,13 @@ static bool replace_record(struct method *method, enum record_kind kind, const u
 
 bool store_keep_tokens(struct method *method, const struct tokens *tokens) {
     const struct module *module = module_of(method);
+    __typeof__(record_compress) *compress = module->header ? pager.compress : module->hooks->compress;
     void *workspace = scratch_get(SCRATCH_COMPRESS, COMPRESS_WORKSPACE_SIZE);
     uint8_t *packed = scratch_get(SCRATCH_BYTES, record_packed_bound(tokens->size));
     return workspace && packed &&
-           replace_record(method, RECORD_STASHED, packed,
-                          module->hooks->compress(tokens->bytes, tokens->size, method->index, dictionary_of(module),
-                                                  workspace, packed));
+           replace_record(
+               method, RECORD_STASHED, packed,
+               compress(tokens->bytes, tokens->size, method->index, dictionary_of(module), workspace, packed));
 }
 
 /* A resident record is a checksum of the code, then a mapped record that counts from the code. */

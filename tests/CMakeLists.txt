@@ -12,7 +12,7 @@ function(thaw_unit_test source)
     add_executable(test-${folder}-${name} ${source})
     target_link_libraries(test-${folder}-${name} PRIVATE ${ARGN} ${THAW_CMOCKA})
     add_test(NAME ${folder}.${name} COMMAND test-${folder}-${name})
-    set_tests_properties(${folder}.${name} PROPERTIES LABELS unit TIMEOUT 300)
+    set_tests_properties(${folder}.${name} PROPERTIES LABELS unit TIMEOUT 300 ENVIRONMENT THAW_CACHE=off)
 endfunction()
 
 # Each test_NAME.py of the current folder: end-to-end tests built on harness.py, run as FOLDER.NAME.
@@ -25,7 +25,7 @@ function(thaw_script_tests)
         add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${stem}
             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
         set_tests_properties(${name} PROPERTIES LABELS end-to-end TIMEOUT 900 ENVIRONMENT
-            "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;BUILD_DIR=${PROJECT_BINARY_DIR};LLVM_BINDIR=${THAW_LLVM_BINDIR}")
+            "THAW_CACHE=off;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;BUILD_DIR=${PROJECT_BINARY_DIR};LLVM_BINDIR=${THAW_LLVM_BINDIR}")
     endforeach()
 endfunction()
 

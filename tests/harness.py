@@ -32,7 +32,7 @@ class Case(unittest.TestCase):
     def attempt(self, *command, env=None, timeout=300, **options):
         """Runs a command, with `env` added to an environment free of THAW_ variables, and returns how it ended."""
         clean = {name: value for name, value in os.environ.items() if not name.startswith("THAW_")}
-        added = {name: str(value) for name, value in (env or {}).items()}
+        added = {name: str(value) for name, value in {"THAW_CACHE": "off", **(env or {})}.items()}
         options.setdefault("cwd", self.work)
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

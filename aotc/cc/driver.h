@@ -13,7 +13,7 @@
 struct driver {
     const char *name; /* for messages */
     char *folder;     /* for temporary files */
-    bool verbose, warned;
+    bool embeds_ir, verbose, warned;
     bool may_link_bitcode;        /* -flto was given, so inputs may come from `clang -flto` */
     struct buffer standard_input; /* kept, since a source may be compiled twice */
 };

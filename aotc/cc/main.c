@@ -23,14 +23,23 @@ volatile sig_atomic_t interruption;
 
 struct invocation {
     struct command words; /* the user's, with response files expanded */
-    bool is_question, is_verbose, asks_for_link_time, needs_link_time, wants_database;
+    bool is_question, is_verbose, asks_for_link_time, needs_link_time, wants_database, embeds_ir;
 };
 
 static int read_invocation(char **arguments, struct invocation *out) {
     int status = 0;
-    command_add(&out->words, DRIVER_CLANG);
+    struct command given = {0};
     for (; !status && *arguments; arguments++)
-        status = command_add_expanded(&out->words, *arguments);
+        status = command_add_expanded(&given, *arguments);
+    command_add(&out->words, DRIVER_CLANG);
+    for (size_t i = 0; i < command_count(&given); i++) {
+        const char *word = command_word(&given, i);
+        if (is_one_of(word, "-fthaw-ir -fno-thaw-ir"))
+            out->embeds_ir = same_text(word, "-fthaw-ir");
+        else
+            command_add(&out->words, word);
+    }
+    command_free(&given);
     for (size_t i = 1; i < command_count(&out->words); i++) {
         const char *word = command_word(&out->words, i);
         out->is_question |= is_one_of(word, questions);
@@ -162,6 +171,7 @@ int main(int argc, char **argv) {
     int status = read_invocation(argv + 1, &invocation);
     driver.verbose = invocation.is_verbose;
     driver.may_link_bitcode = invocation.asks_for_link_time && !invocation.needs_link_time;
+    driver.embeds_ir = invocation.embeds_ir;
     if (!status && !invocation.is_question) {
         defer_interruptions();
         status = create_folder(&driver);

@@ -92,7 +92,8 @@ static void add_shared_flags(const struct command *step, struct command *out) {
     }
 }
 
-static void build_back_end(const struct command *step, const char *bitcode, struct command *out) {
+static void build_back_end(const struct driver *driver, const struct command *step, const char *bitcode,
+                           struct command *out) {
     const char *level = "-O0";
     enum optimisation optimisation = OPTIMISE_O0;
     for (size_t i = 1; i < command_count(step); i++)
@@ -104,15 +105,18 @@ static void build_back_end(const struct command *step, const char *bitcode, stru
     if (optimisation == OPTIMISE_O0 || !find_word(step, optimiser_flags))
         command_add(out, level);
     add_shared_flags(step, out);
+    if (driver->embeds_ir)
+        command_add(out, "-fthaw-ir");
     command_add(out, "-o");
     command_add(out, value_of(step, "-o"));
     command_add(out, bitcode);
 }
 
 /* Fails only if thaw-compile cannot be run, which is a broken installation and no reason to build native code. */
-static int run_back_end(const struct command *step, const char *bitcode, struct buffer *messages, bool *refused) {
+static int run_back_end(const struct driver *driver, const struct command *step, const char *bitcode,
+                        struct buffer *messages, bool *refused) {
     struct command command = {0};
-    build_back_end(step, bitcode, &command);
+    build_back_end(driver, step, bitcode, &command);
     int exit_status = EXIT_FAILURE;
     int status = command_capture(&command, (struct streams){.errors = messages}, &exit_status);
     command_free(&command);
@@ -160,7 +164,7 @@ static int compile(struct driver *driver, struct command *step, const char *bitc
                                                           : "-emit-llvm-bc -emit-llvm-uselists -disable-llvm-passes";
     int exit_status = run_redirected(driver, step, action, bitcode, (struct streams){plain.input, NULL, &diagnostics});
     bool refused = false;
-    if (!exit_status && run_back_end(step, bitcode, &messages, &refused))
+    if (!exit_status && run_back_end(driver, step, bitcode, &messages, &refused))
         exit_status = report_error(driver);
     else if (refused)
         exit_status = fall_back(driver, step, plain, &messages);

@@ -56,6 +56,7 @@ enum { THAW_O0 = 1, THAW_O1, THAW_O2, THAW_O3 };
 
 enum {
     THAW_GLOBAL = 1, /* later loads may import the module's names, which are otherwise private */
+    THAW_LAZY = 2,   /* compile each method of IR or source at its first call, and again if it is hot: docs/tiers.md */
 };
 
 typedef struct {
@@ -166,6 +167,9 @@ enum {
     THAW_NATIVE,   /* replaced by a native function */
 };
 
+/* A method that is neither lazy nor recompiled is in none of these, which is 0. */
+enum { THAW_TIER_FIRST = 1, THAW_TIER_PROFILING, THAW_TIER_OPTIMISED };
+
 /* A method's record, which lasts across its versions. The strings live as long as the module. */
 typedef struct {
     size_t size;
@@ -180,6 +184,8 @@ typedef struct {
     uint64_t code_size;
     /* Of all versions. Calls and back edges are 0 unless the code counts them. */
     uint64_t replacements, evictions, page_ins, calls, back_edges;
+    uint64_t tier;                 /* of the current version */
+    uint64_t compile_microseconds; /* spent in this run on the tiers of the current version */
 } thaw_method_info;
 
 THAW_API int thaw_describe(void *method, thaw_method_info *out);

@@ -1,0 +1,19 @@
+/* The passes that put a snapshot (format/snapshot.h) in an object, in their order. Each does nothing unless asked. */
+#ifndef THAW_AOTC_TIERS_SNAPSHOT_H
+#define THAW_AOTC_TIERS_SNAPSHOT_H
+
+#include "aotc/listing.h"
+
+/* Before the optimiser, which a lazy module goes without. */
+int choose_laziness(struct job *job);
+/* After it. */
+int take_snapshot(struct job *job);
+/* Once the methods that cannot move are known. A lazy module's other methods lose their code here. */
+int choose_separable(struct job *job);
+
+void put_snapshot_links(const struct job *job, const struct listing *listing, struct buffer *out);
+/* `assembled` is the section that put_snapshot_links() began. */
+void complete_snapshot(const struct job *job, const struct object_section *assembled, struct buffer *out);
+void snapshot_free(struct job *job);
+
+#endif

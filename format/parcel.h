@@ -1,0 +1,129 @@
+/*
+ * A parcel is new bodies for some methods of one snapshot, linked so far that installing them takes no symbol table and
+ * no allocator. Nothing in it depends on an address, so it also serves later runs. Freestanding.
+ *
+ *     parcel_header | imports | names | constants | their fixups | for each body: parcel_body | bytes | fixups |
+ * inlined
+ *
+ * Each part is padded to PARCEL_ALIGNMENT.
+ */
+#ifndef THAW_FORMAT_PARCEL_H
+#define THAW_FORMAT_PARCEL_H
+
+#include "format/record.h"
+
+enum { PARCEL_VERSION = 1, PARCEL_ALIGNMENT = 8 };
+
+/* The values are those of THAW_TIER_*. */
+enum tier { TIER_BUILT, TIER_FIRST, TIER_PROFILING, TIER_OPTIMISED, TIER_COUNT };
+
+struct parcel_header {
+    uint32_t version, body_count;
+    uint32_t import_count, names_size;
+    uint32_t constants_size, constants_alignment; /* they begin with a cell for each import */
+    uint32_t fixup_count, counts_size;
+};
+
+/* An import is the index of a link, or with this bit, the offset of the name of a function that the IR does not have.
+ */
+#define IMPORT_BY_NAME (UINT32_C(1) << 31)
+
+enum fixup_kind {
+    FIXUP_ADDRESS,  /* 64 bits */
+    FIXUP_DISTANCE, /* 32 bits, from the field */
+    FIXUP_CALL,     /* the same, of an unbound call: see format/table.h */
+    FIXUP_CIE,      /* 32 bits, back from the field */
+};
+
+/* What a fixup counts from. The imports follow. */
+enum { TARGET_BODY, TARGET_CONSTANTS, TARGET_COUNTS, TARGET_FIRST_IMPORT };
+
+struct fixup {
+    uint32_t offset;
+    uint32_t kind : 2, target : 30;
+    int32_t addend;
+};
+
+/* Its bytes are the code, the labels and the FDE, and its fixups are sorted. */
+struct parcel_body {
+    uint32_t link, tier;
+    uint32_t code_size, label_count, fde_size, align_log2;
+    uint32_t fixup_count, inlined_count;
+    uint32_t counts_offset; /* of its method_counts, unless it is optimised */
+    uint32_t slot_count, site_count;
+    uint32_t microseconds; /* its share of the time that the compile took */
+};
+_Static_assert(sizeof(struct parcel_header) == 32 && sizeof(struct fixup) == 12 && sizeof(struct parcel_body) == 48,
+               "part of the format");
+
+static inline uint64_t parcel_labels_offset(const struct parcel_body *body) {
+    return align_up(body->code_size, sizeof(uint64_t));
+}
+
+static inline uint64_t parcel_fde_offset(const struct parcel_body *body) {
+    return parcel_labels_offset(body) + (uint64_t)body->label_count * sizeof(uint64_t);
+}
+
+/*
+ * What counting code writes, with no lock: a lost update does no harm. If the body has slots, the first are a pair for
+ * each indirect call site, its likeliest target and that one's lead, and the rest count blocks and branches.
+ */
+struct method_counts {
+    int64_t countdown; /* of calls and back edges; the code calls POLL_FUNCTION when it is below zero */
+    void *owner;
+    uint64_t calls, back_edges;
+    uint64_t slots[];
+};
+
+/* Each takes the method_counts. Code with no slots leaves its counting to the first two. */
+#define COUNT_CALL_FUNCTION "thaw.count_call"
+#define COUNT_BACK_EDGE_FUNCTION "thaw.count_back_edge"
+#define POLL_FUNCTION "thaw.poll"
+
+/* A parcel, taken apart. */
+struct parcel {
+    const struct parcel_header *header;
+    const uint32_t *imports;
+    const char *names;
+    const uint8_t *constants;
+    const struct fixup *fixups;
+    struct reader bodies;
+};
+
+struct parcel_item {
+    const struct parcel_body *body;
+    const uint8_t *bytes;
+    const struct fixup *fixups;
+    const uint32_t *inlined; /* links */
+};
+
+static inline const void *parcel_part(struct reader *reader, uint64_t count, size_t size) {
+    return read_bytes(reader, align_up(count * size, PARCEL_ALIGNMENT));
+}
+
+/* `bytes` are aligned. */
+static inline bool parcel_open(const void *bytes, size_t size, struct parcel *out) {
+    struct reader reader = reader_over(bytes, size);
+    const struct parcel_header *header = out->header = parcel_part(&reader, 1, sizeof *header);
+    if (!header || header->version != PARCEL_VERSION)
+        return false;
+    out->imports = parcel_part(&reader, header->import_count, sizeof *out->imports);
+    out->names = parcel_part(&reader, header->names_size, 1);
+    out->constants = parcel_part(&reader, header->constants_size, 1);
+    out->fixups = parcel_part(&reader, header->fixup_count, sizeof *out->fixups);
+    out->bodies = reader;
+    return !reader.failed && header->constants_size / sizeof(uint64_t) >= header->import_count &&
+           (!header->names_size || !out->names[header->names_size - 1]);
+}
+
+static inline bool parcel_next(struct reader *bodies, struct parcel_item *out) {
+    const struct parcel_body *body = out->body = reader_left(bodies) ? parcel_part(bodies, 1, sizeof *body) : NULL;
+    if (!body)
+        return false;
+    out->bytes = parcel_part(bodies, parcel_fde_offset(body) + body->fde_size, 1);
+    out->fixups = parcel_part(bodies, body->fixup_count, sizeof *out->fixups);
+    out->inlined = parcel_part(bodies, body->inlined_count, sizeof *out->inlined);
+    return !bodies->failed && body->tier < TIER_COUNT;
+}
+
+#endif

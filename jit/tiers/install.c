@@ -1,0 +1,267 @@
+/* Relocates a parcel for its unit, and hands its bodies to the pager. */
+#include "jit/tiers/unit.h"
+
+#include "jit/settings.h"
+#include "loader/zone.h"
+
+#include <string.h>
+#include <thaw/thaw.h>
+
+enum { SITE_SIZE_LIMIT = 5 };
+
+/* A parcel's constants and counts lie in a module with no methods, for as long as the unit lives. */
+struct extra_memory {
+    struct extra_memory *next;
+    struct module *module;
+};
+
+struct installer {
+    struct tiered_unit *unit;
+    struct parcel parcel;
+    bool is_from_cache;
+    uintptr_t zone, table;
+    uintptr_t targets[TARGET_FIRST_IMPORT];
+    uint8_t *constants; /* a draft, which begins with the imports */
+};
+
+/* Whether a body reaches the address from anywhere in the zone. */
+static bool is_near(const struct installer *installer, uintptr_t address) {
+    intptr_t from_zone = (intptr_t)(address - installer->zone), from_table = (intptr_t)(address - installer->table);
+    return from_zone < INT32_MAX - PAGE && from_zone > (intptr_t)INT32_MIN + ZONE_SIZE + PAGE &&
+           from_table == (int32_t)from_table;
+}
+
+/* A stub, a PLT entry and a thunk all jump through a cell, and the call may as well go through it itself. */
+static uintptr_t cell_for_call(const struct installer *installer, uint32_t import, uintptr_t callee) {
+    if (!is_near(installer, callee))
+        return installer->targets[TARGET_CONSTANTS] + import * sizeof(uint64_t);
+    const uint8_t *code = (const uint8_t *)callee;
+    uintptr_t cell = stub_has_jump(code) ? stub_entry_address(code, callee) + offsetof(struct entry, target) : 0;
+    return cell && is_near(installer, cell) ? cell : 0;
+}
+
+/* `bytes` are `size` long, and meant for `address`. */
+static bool apply(const struct installer *installer, struct fixup fixup, struct body_part to, uint64_t size) {
+    uint32_t import = fixup.target - TARGET_FIRST_IMPORT;
+    bool is_import = fixup.target >= TARGET_FIRST_IMPORT;
+    if ((is_import && import >= installer->parcel.header->import_count) ||
+        (uint64_t)fixup.offset + (fixup.kind == FIXUP_ADDRESS ? sizeof(uint64_t) : sizeof(uint32_t)) > size)
+        return false;
+    uintptr_t base =
+        is_import ? load64(installer->constants + import * sizeof(uint64_t)) : installer->targets[fixup.target];
+    uintptr_t target = base + (uintptr_t)(intptr_t)fixup.addend, address = to.address + fixup.offset;
+    uint8_t *field = to.bytes + fixup.offset;
+    uintptr_t cell = fixup.kind == FIXUP_CALL && is_import ? cell_for_call(installer, import, base) : 0;
+    if (cell)
+        bind_call(field, address, cell);
+    else if (fixup.kind == FIXUP_ADDRESS)
+        store64(field, target);
+    else if (is_near(installer, base))
+        store32(field, (uint32_t)(fixup.kind == FIXUP_CIE ? address - target : target - address));
+    else
+        return false;
+    return true;
+}
+
+/* ---- Constants ---- */
+
+static bool find_imports(const struct installer *installer) {
+    const struct parcel *parcel = &installer->parcel;
+    const struct snapshot_header *snapshot = installer->unit->snapshot;
+    for (uint32_t i = 0; i < parcel->header->import_count; i++) {
+        uint32_t index = parcel->imports[i] & ~IMPORT_BY_NAME;
+        bool is_by_name = parcel->imports[i] & IMPORT_BY_NAME;
+        if (index >= (is_by_name ? parcel->header->names_size : snapshot->link_count))
+            return false;
+        uintptr_t address = is_by_name ? runtime_function(parcel->names + index)
+                                       : snapshot_link_address(&snapshot_links(snapshot)[index]);
+        if (is_by_name && !address)
+            return false;
+        store64(installer->constants + i * sizeof(uint64_t), address);
+    }
+    return true;
+}
+
+static struct module *reserve_memory(struct installer *installer) {
+    const struct parcel_header *header = installer->parcel.header;
+    struct module_info info;
+    pager_describe_module(installer->unit->module, &info);
+    struct module_plan plan = {.parts = {[PART_CONSTANTS] = {header->constants_size, header->constants_alignment},
+                                         [PART_DATA] = {header->counts_size, _Alignof(struct method_counts)}}};
+    struct extra_memory *extra = info.space ? pager_allocate(sizeof *extra, _Alignof(struct extra_memory)) : NULL;
+    if (!extra || pager_create_module(info.space, &plan, &extra->module)) {
+        pager_release(extra, sizeof *extra);
+        return NULL;
+    }
+    extra->next = installer->unit->extras;
+    installer->unit->extras = extra;
+    installer->zone = installer->targets[TARGET_BODY] = pager_space_zone(info.space);
+    installer->table = (uintptr_t)info.table;
+    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_module_part(extra->module, PART_CONSTANTS);
+    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_module_part(extra->module, PART_DATA);
+    return extra->module;
+}
+
+static bool place_constants(struct installer *installer) {
+    const struct parcel *parcel = &installer->parcel;
+    uint32_t size = parcel->header->constants_size;
+    memcpy(installer->constants, parcel->constants, size);
+    struct module *module = find_imports(installer) ? reserve_memory(installer) : NULL;
+    struct body_part constants = {installer->constants, installer->targets[TARGET_CONSTANTS]};
+    for (uint32_t i = 0; module && i < parcel->header->fixup_count; i++)
+        if (!apply(installer, parcel->fixups[i], constants, size))
+            return false;
+    return module && !pager_write(module, constants.address, constants.bytes, size);
+}
+
+void free_extras(struct tiered_unit *unit) {
+    for (struct extra_memory *extra; (extra = unit->extras);) {
+        unit->extras = extra->next;
+        pager_destroy_module(extra->module);
+        pager_release(extra, sizeof *extra);
+    }
+    FOR_EACH_TIERED(method, unit)
+    pager_release(method->inlined, method->inlined_count * sizeof *method->inlined);
+}
+
+/* ---- Bodies ---- */
+
+/* The method that the body is an advance for, or NULL. */
+static struct tiered *recipient_of(struct tiered_unit *unit, struct parcel_item item) {
+    struct tiered *method = item.body->link < unit->method_count ? &unit->methods[item.body->link] : NULL;
+    if (!method || !method->unit || item.body->tier <= method->tier || (method->is_final && has_code(method)) ||
+        (method->is_final && item.body->inlined_count))
+        return NULL;
+    /* It has been measured already, and only waits in its built form. */
+    if (item.body->tier == TIER_PROFILING && has_code(method) && (method->wanted | method->sent) == TIER_OPTIMISED)
+        return NULL;
+    for (uint32_t i = 0; i < item.body->inlined_count; i++) {
+        uint32_t link = item.inlined[i];
+        if (link >= unit->method_count || !unit->methods[link].unit || unit->methods[link].must_be_called)
+            return NULL;
+    }
+    return method;
+}
+
+static bool relocate_body(const struct installer *installer, struct parcel_item item, uint8_t *draft,
+                          struct body_view *view) {
+    const struct parcel_body *body = item.body;
+    uint64_t labels = parcel_labels_offset(body), fde = parcel_fde_offset(body), size = fde + body->fde_size;
+    uintptr_t address = installer->targets[TARGET_BODY];
+    uint8_t *sites = (uint8_t *)memcpy(draft, item.bytes, size) + size, *next = sites;
+    for (uint32_t i = 0, previous = 0; i < body->fixup_count; i++) {
+        struct fixup fixup = item.fixups[i];
+        if (!apply(installer, fixup, (struct body_part){draft, address}, size))
+            return false;
+        if (fixup.offset < body->code_size) {
+            next = put_site(next, previous, fixup.offset, fixup.target == TARGET_BODY);
+            previous = fixup.offset;
+        }
+    }
+    *view = (struct body_view){
+        {body->code_size, body->label_count, body->fde_size, (uint8_t)body->align_log2},
+        {{draft, address}, {draft + labels, address + labels}, {draft + fde, address + fde}},
+        sites,
+        (size_t)(next - sites),
+    };
+    return true;
+}
+
+static void begin_version(struct tiered *method, enum tier tier, uint32_t *inlined, uint32_t inlined_count) {
+    pager_release(method->inlined, method->inlined_count * sizeof *inlined);
+    method->inlined_count = 0;
+    keep_store_order();
+    method->inlined = inlined;
+    keep_store_order();
+    method->inlined_count = inlined_count;
+    method->tier = tier;
+    method->hot_since = 0;
+    method->sightings = 0;
+    method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
+    method->sent = method->sent > tier ? method->sent : 0;
+}
+
+static void record_version(const struct installer *installer, struct tiered *method, const struct parcel_body *body,
+                           struct method_counts *counts) {
+    static const size_t counters[] = {[TIER_FIRST] = PAGER_COUNTER(first_tier_methods),
+                                      [TIER_PROFILING] = PAGER_COUNTER(profiling_methods),
+                                      [TIER_OPTIMISED] = PAGER_COUNTER(optimised_methods)};
+    pager_count(counters[body->tier], 1);
+    method->is_from_cache = installer->is_from_cache;
+    method->microseconds += installer->is_from_cache ? 0 : body->microseconds;
+    method->unit->is_tuned |= installer->is_from_cache && body->tier == TIER_OPTIMISED;
+    if (!counts)
+        return;
+    method->earlier_calls += method->counts ? method->counts->calls : 0;
+    method->earlier_back_edges += method->counts ? method->counts->back_edges : 0;
+    method->slot_count = 0;
+    keep_store_order();
+    method->counts = counts;
+    method->site_count = body->site_count;
+    keep_store_order();
+    method->slot_count = body->slot_count;
+}
+
+/* An inline function of a lazy unit may have been bound to the code that another file brought. */
+static struct method *target_of(struct tiered *method) {
+    struct method *target = pager_method_of(method->stub);
+    struct method_info info = {0};
+    if (target)
+        pager_describe_method(target, &info);
+    return !has_code(method) && !method->as_built && info.state != METHOD_DECLARED ? NULL : target;
+}
+
+static void install_body(const struct installer *installer, struct tiered *method, struct parcel_item item) {
+    const struct parcel_body *body = item.body;
+    size_t draft_size = parcel_fde_offset(body) + body->fde_size + (size_t)body->fixup_count * SITE_SIZE_LIMIT;
+    size_t inlined_size = body->inlined_count * sizeof *item.inlined;
+    uint8_t *draft = pager_allocate(draft_size, sizeof(uint64_t));
+    uint32_t *inlined = inlined_size ? pager_allocate(inlined_size, sizeof *inlined) : NULL;
+    struct method_counts *counts = NULL;
+    if (body->tier != TIER_OPTIMISED) {
+        counts = (struct method_counts *)(installer->targets[TARGET_COUNTS] + body->counts_offset);
+        counts->owner = method;
+        /* A method that is being profiled was hot already, and reports its first call. */
+        counts->countdown = body->tier == TIER_FIRST || !has_code(method) ? (int64_t)settings.threshold - 1 : 0;
+        counts->countdown = installer->is_from_cache && body->tier == TIER_PROFILING ? 0 : counts->countdown;
+    }
+    struct method *target = target_of(method);
+    struct body_view view;
+    if (draft && (inlined || !inlined_size) && target && relocate_body(installer, item, draft, &view) &&
+        !pager_renew(target, &view, record_compress, &method->as_built)) {
+        if (inlined)
+            memcpy(inlined, item.inlined, inlined_size);
+        begin_version(method, body->tier, inlined, body->inlined_count);
+        record_version(installer, method, body, counts);
+    } else {
+        pager_release(inlined, inlined_size);
+    }
+    pager_release(draft, draft_size);
+}
+
+void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache) {
+    struct installer installer = {unit, .is_from_cache = is_from_cache};
+    struct parcel_item item;
+    if (!parcel_open(bytes, size, &installer.parcel))
+        return;
+    uint32_t draft_size = installer.parcel.header->constants_size + 1;
+    for (struct reader bodies = installer.parcel.bodies; parcel_next(&bodies, &item);) {
+        struct tiered *method = recipient_of(unit, item);
+        if (!method)
+            continue;
+        if (!installer.constants &&
+            (!(installer.constants = pager_allocate(draft_size, sizeof(uint64_t))) || !place_constants(&installer)))
+            break;
+        install_body(&installer, method, item);
+    }
+    if (installer.constants && is_from_cache)
+        pager_count(PAGER_COUNTER(cache_hits), 1);
+    pager_release(installer.constants, draft_size);
+}
+
+void restore_method(struct tiered *method) {
+    if (method->tier == TIER_BUILT)
+        return;
+    pager_restore(pager_method_of(method->stub), method->as_built);
+    begin_version(method, TIER_BUILT, NULL, 0);
+}

@@ -1,0 +1,44 @@
+/* The lock holds its owner's fork generation, so that a child finds it free whichever thread had it. */
+#include "jit/tiers/unit.h"
+
+#include <linux/futex.h>
+#include <signal.h>
+
+static uint32_t owner;
+
+static uint32_t this_process(void) {
+    return pager_fork_generation() << 1 | 1;
+}
+
+static bool take(void) {
+    return __atomic_exchange_n(&owner, this_process(), __ATOMIC_ACQUIRE) != this_process();
+}
+
+static void block_signals(uint64_t *mask) {
+    const uint64_t all = UINT64_MAX;
+    kernel(rt_sigprocmask, SIG_SETMASK, &all, mask, sizeof all);
+}
+
+static void restore_signals(const uint64_t *mask) {
+    kernel(rt_sigprocmask, SIG_SETMASK, mask, 0, sizeof *mask);
+}
+
+void tiers_lock(uint64_t *mask) {
+    block_signals(mask);
+    while (!take())
+        kernel(futex, &owner, FUTEX_WAIT_PRIVATE, this_process());
+}
+
+bool tiers_try_lock(uint64_t *mask) {
+    block_signals(mask);
+    bool is_taken = take();
+    if (!is_taken)
+        restore_signals(mask);
+    return is_taken;
+}
+
+void tiers_unlock(const uint64_t *mask) {
+    __atomic_store_n(&owner, 0, __ATOMIC_RELEASE);
+    kernel(futex, &owner, FUTEX_WAKE_PRIVATE, 1);
+    restore_signals(mask);
+}

@@ -1,0 +1,127 @@
+/*
+ * What the tiers know of the methods that have a snapshot. docs/tiers.md has the policy.
+ *
+ *     lazy:         no code ──call──▶ first tier ──hot──▶ profiling ──measured──▶ optimised
+ *     precompiled:  as built ─────────────────────hot──▶ profiling ──measured──▶ optimised
+ *
+ * A first call or a counter can bring any thread here, from a signal handler or from inside malloc(). So all that runs
+ * under the tiers' lock keeps the pager's rules: signals are blocked, memory is the pager's, system calls are raw, and
+ * the lock is free in a fork child. The loader's lock comes before this one, and the pager's after it.
+ */
+#ifndef THAW_JIT_TIERS_UNIT_H
+#define THAW_JIT_TIERS_UNIT_H
+
+#include "format/parcel.h"
+#include "format/snapshot.h"
+#include "pagein/kernel.h"
+#include "pagein/pager.h"
+
+/* One for each link, up to the last that is separable. */
+struct tiered {
+    struct tiered_unit *unit; /* NULL unless the link leads to a method, and this unit speaks for it */
+    struct tiered *next_in_bucket;
+    void *stub;
+    struct method *as_built;      /* see pager_renew() */
+    struct method_counts *counts; /* of its latest version that had any */
+    uint32_t *inlined;            /* links */
+    uint32_t inlined_count, slot_count, site_count;
+    uint32_t microseconds;
+    uint64_t earlier_calls, earlier_back_edges;
+    int64_t hot_since; /* 0 until its present version has been seen to matter */
+    uint8_t tier;
+    uint8_t wanted, sent; /* tiers that it is to get next, and that a helper is working on; or 0 */
+    uint8_t sightings;    /* by probes */
+    uint8_t failures;     /* of requests for it */
+    bool has_run, is_from_cache;
+    bool is_final; /* it gets no further tier */
+    bool must_be_called;
+};
+
+struct tiered_unit {
+    struct tiered_unit *next;
+    uint64_t serial;
+    const char *name;
+    const struct snapshot_header *snapshot;
+    struct digest key;
+    struct module *module;
+    struct extra_memory *extras;
+    uint64_t known_to; /* the serial of the helper that has its snapshot */
+    bool is_active;    /* some method may be hot; set without the lock */
+    bool is_tuned;     /* it started with optimised code */
+    uint32_t method_count;
+    struct tiered methods[];
+};
+
+#define FOR_EACH_UNIT(unit) for (struct tiered_unit * (unit) = tiered_units; (unit); (unit) = (unit)->next)
+#define FOR_EACH_TIERED(method, owner)                                                                                 \
+    for (struct tiered * (method) = (owner)->methods; (method) < (owner)->methods + (owner)->method_count; (method)++) \
+        if ((method)->unit)
+
+extern struct tiered_unit *tiered_units;
+
+static inline uint32_t link_of(const struct tiered *method) {
+    return (uint32_t)(method - method->unit->methods);
+}
+
+static inline uint32_t flags_of(const struct tiered *method) {
+    return snapshot_links(method->unit->snapshot)[link_of(method)].flags;
+}
+
+static inline bool is_lazy(const struct tiered_unit *unit) {
+    return unit->snapshot->flags & SNAPSHOT_IS_LAZY;
+}
+
+static inline bool has_code(const struct tiered *method) {
+    return method->tier != TIER_BUILT || !is_lazy(method->unit);
+}
+
+/* lock.c. `mask` keeps the caller's signal mask. */
+void tiers_lock(uint64_t *mask);
+bool tiers_try_lock(uint64_t *mask);
+void tiers_unlock(const uint64_t *mask);
+
+/* units.c. Not under the lock. From here on, linked modules are enrolled as they attach. */
+void watch_linked_modules(void);
+
+/* The rest is for use under the lock. */
+
+/* units.c. NULL for any other address. */
+struct tiered *tiered_at(const void *stub);
+
+/* install.c. Gives methods the parcel's bodies, where those are better than what they have. */
+void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
+/* Gives the method back the code that it was built with, which a lazy one lacks. */
+void restore_method(struct tiered *method);
+void free_extras(struct tiered_unit *unit);
+
+/* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
+ * the lock, and comes before the second, which gives 0 for another name. */
+void find_runtime_functions(void);
+uintptr_t runtime_function(const char *name);
+
+/* courier.c. Has a helper compile the methods that want `tier`. Unless this waits for the code, it sends nothing while
+ * a helper is busy with that tier. */
+void send_for_code(enum tier tier, bool waits);
+/* The same for every tier, of a module or of all, where only the cache will see the code. */
+void send_for_next_run(const struct module *module);
+/* The first tier, of this method and of its likely callees. Returns NULL, or why it cannot be had. */
+const char *fetch_first_code(struct tiered *method);
+/* Installs what has arrived from the background. */
+void collect_deliveries(void);
+
+/* policy.c */
+void note_hot(struct tiered *method, int64_t now);
+/* Takes each hot method to its next step. */
+void promote(int64_t now);
+/* Has the next run's code compiled, for a module or for all. */
+void promote_before_leaving(const struct module *module);
+/* What generated code calls, from anywhere and not under the lock: see format/parcel.h. */
+void count_call(struct method_counts *counts);
+void count_back_edge(struct method_counts *counts);
+void poll_counts(struct method_counts *counts);
+
+/* probe.c. The first is under the lock, and lets the second see which of a precompiled unit's methods run. */
+void probe_unit(struct tiered_unit *unit);
+void start_probing(void);
+
+#endif

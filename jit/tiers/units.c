@@ -1,0 +1,292 @@
+/* Which methods have tiers: enrolling snapshots, withdrawing them, and answering the loader. */
+#include "jit/tiers/unit.h"
+
+#include "format/error.h"
+#include "format/linked.h"
+#include "jit/settings.h"
+#include "loader/tiering.h"
+
+#include <errno.h>
+#include <link.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BUCKET_COUNT = 4096 };
+
+struct tiered_unit *tiered_units;
+static struct tiered *buckets[BUCKET_COUNT];
+
+/* The link that holds the method at `stub`, or the null one that ends its bucket. */
+static struct tiered **find(const void *stub) {
+    struct tiered **link = &buckets[(uintptr_t)stub / STUB_SIZE % BUCKET_COUNT];
+    while (*link && (*link)->stub != stub)
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+struct tiered *tiered_at(const void *stub) {
+    return *find(stub);
+}
+
+static bool has_units(void) {
+    return __atomic_load_n(&tiered_units, __ATOMIC_RELAXED);
+}
+
+/* ---- Enrolling ---- */
+
+static size_t unit_size(uint32_t method_count) {
+    return sizeof(struct tiered_unit) + method_count * sizeof(struct tiered);
+}
+
+static struct tiered_unit *create_unit(const struct enrolment *enrolment, const struct snapshot_header *snapshot) {
+    uint32_t count = snapshot->link_count;
+    while (count && !(snapshot_links(snapshot)[count - 1].flags & LINK_IS_SEPARABLE))
+        count--;
+    struct tiered_unit *unit = pager_allocate(unit_size(count), _Alignof(struct tiered_unit));
+    if (unit)
+        *unit = (struct tiered_unit){.name = enrolment->name,
+                                     .snapshot = snapshot,
+                                     .key = digest_bytes(cache_key_base(), &snapshot->digest, sizeof snapshot->digest),
+                                     .module = enrolment->module,
+                                     .method_count = count};
+    return unit;
+}
+
+/* A link leads elsewhere if its function was interposed or pinned. Of the units that share an inline function, the
+ * first speaks for it. */
+static void claim_methods(struct tiered_unit *unit, const struct enrolment *enrolment) {
+    for (uint32_t i = 0; i < unit->method_count; i++) {
+        const struct snapshot_link *link = &snapshot_links(unit->snapshot)[i];
+        uintptr_t stub = link->flags & LINK_IS_SEPARABLE ? snapshot_link_address(link) : 0;
+        if (stub < enrolment->stubs || stub >= enrolment->stubs_end || tiered_at((void *)stub))
+            continue;
+        unit->methods[i] =
+            (struct tiered){.unit = unit, .stub = (void *)stub, .is_final = !(link->flags & LINK_IS_OPTIMISABLE)};
+        keep_store_order();
+        *find((void *)stub) = &unit->methods[i];
+    }
+}
+
+/* The newest come first, so that the bodies which they supersede are never installed. */
+static void install_cached(struct tiered_unit *unit, const struct buffer *records) {
+    for (size_t i = BUFFER_COUNT(records, struct cache_record); i--;) {
+        struct cache_record record = BUFFER_ITEMS(records, struct cache_record)[i];
+        if (record.kind == CACHED_PARCEL)
+            install_parcel(unit, record.bytes, record.size, true);
+    }
+}
+
+static int enrol_snapshot(const struct enrolment *enrolment, const struct snapshot_header *snapshot) {
+    static uint64_t enrolled;
+    struct tiered_unit *unit = create_unit(enrolment, snapshot);
+    if (!unit)
+        return fail_out_of_memory();
+    find_runtime_functions();
+    struct buffer storage = {0}, records = {0};
+    const struct cache *cache = settings.cache;
+    if (cache)
+        cache_read(cache, unit->key, &storage, &records);
+    uint64_t mask;
+    tiers_lock(&mask);
+    unit->serial = ++enrolled;
+    claim_methods(unit, enrolment);
+    unit->next = tiered_units;
+    __atomic_store_n(&tiered_units, unit, __ATOMIC_RELEASE);
+    install_cached(unit, &records);
+    if (!is_lazy(unit))
+        probe_unit(unit);
+    tiers_unlock(&mask);
+    buffer_free(&storage);
+    buffer_free(&records);
+    if (!is_lazy(unit))
+        start_probing();
+    return 0;
+}
+
+int tiering_enrol(const struct enrolment *enrolment) {
+    int status = 0;
+    settings_read();
+    for (struct reader reader = reader_over(enrolment->snapshots, enrolment->size); !status && reader_left(&reader);) {
+        const struct snapshot_header *snapshot = snapshot_read(&reader);
+        if (!snapshot)
+            return fail(THAW_EVERSION, "%s: its IR is damaged, or from another version of Thaw; compile it again",
+                        enrolment->name);
+        status = enrol_snapshot(enrolment, snapshot);
+    }
+    return status;
+}
+
+/* ---- Withdrawing ---- */
+
+static void withdraw(const struct module *module, bool is_idle) {
+    if (!has_units())
+        return;
+    uint64_t mask;
+    tiers_lock(&mask);
+    promote_before_leaving(module);
+    for (struct tiered_unit **link = &tiered_units, *unit; (unit = *link);) {
+        if (unit->module != module) {
+            link = &unit->next;
+            continue;
+        }
+        *link = unit->next;
+        FOR_EACH_TIERED(method, unit)
+        *find(method->stub) = method->next_in_bucket;
+        if (is_idle) {
+            free_extras(unit);
+            pager_release(unit, unit_size(unit->method_count));
+        }
+    }
+    tiers_unlock(&mask);
+}
+
+void tiering_withdraw(const struct module *module) {
+    withdraw(module, true);
+}
+
+__attribute__((destructor)) static void promote_at_exit(void) {
+    uint64_t mask;
+    if (!has_units())
+        return;
+    tiers_lock(&mask);
+    promote_before_leaving(NULL);
+    tiers_unlock(&mask);
+}
+
+/* ---- Linked modules ---- */
+
+struct linked_search {
+    uintptr_t header;
+    const char *name;
+    struct buffer snapshots; /* of their addresses */
+};
+
+static void read_notes(struct reader notes, struct buffer *snapshots) {
+    while (reader_left(&notes)) {
+        uint32_t name_size = read32(&notes), size = read32(&notes), type = read32(&notes);
+        const uint8_t *name = read_bytes(&notes, align_up(name_size, 4)),
+                      *field = read_bytes(&notes, align_up(size, 4));
+        if (field && type == SNAPSHOT_NOTE_TYPE && size == sizeof(int32_t) && name_size == sizeof SNAPSHOT_NOTE_NAME &&
+            !memcmp(name, SNAPSHOT_NOTE_NAME, name_size))
+            buffer_append64(snapshots, (uintptr_t)(field + (int32_t)load32(field)));
+    }
+}
+
+static int search_library(struct dl_phdr_info *library, size_t size, void *argument) {
+    (void)size;
+    struct linked_search *search = argument;
+    const ElfW(Phdr) *first = library->dlpi_phdr, *end = first + library->dlpi_phnum;
+    bool is_found = false;
+    for (const ElfW(Phdr) *segment = first; segment < end; segment++)
+        is_found |=
+            segment->p_type == PT_LOAD && search->header - library->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+    for (const ElfW(Phdr) *segment = first; is_found && segment < end; segment++)
+        if (segment->p_type == PT_NOTE && segment->p_align == 4)
+            read_notes(reader_over((void *)(library->dlpi_addr + segment->p_vaddr), segment->p_memsz),
+                       &search->snapshots);
+    search->name = library->dlpi_name[0] ? library->dlpi_name : program_invocation_name;
+    return is_found;
+}
+
+/* A module whose IR is of no use runs as it was built. Other threads may still run one that detaches at exit. */
+static void on_linked_module(struct module *module, const struct linked_header *header, bool attaches) {
+    if (!attaches) {
+        withdraw(module, false);
+        return;
+    }
+    int saved_errno = errno;
+    struct linked_search search = {.header = (uintptr_t)header};
+    if (settings.tier)
+        dl_iterate_phdr(search_library, &search);
+    uintptr_t stubs = (uintptr_t)header + (uintptr_t)(intptr_t)header->stubs.offset;
+    struct enrolment enrolment = {search.name, module, .stubs = stubs, .stubs_end = stubs + header->stubs.size};
+    FOR_EACH (const struct snapshot_header *const, snapshot, &search.snapshots)
+        if ((*snapshot)->version == SNAPSHOT_VERSION)
+            enrol_snapshot(&enrolment, *snapshot);
+    buffer_free(&search.snapshots);
+    errno = saved_errno;
+}
+
+void watch_linked_modules(void) {
+    pager_watch_linked(on_linked_module);
+}
+
+/* ---- For the loader ---- */
+
+static _Noreturn void give_up(const char *why) {
+    const char *const pieces[] = {"thaw: cannot compile a method for its first call: ", why, "\n"};
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        kernel(write, 2, pieces[i], strlen(pieces[i]));
+    abort();
+}
+
+void *tiering_miss(void *user, struct method *missed) {
+    (void)user;
+    struct method_info info;
+    uint64_t mask;
+    pager_describe_method(missed, &info);
+    tiers_lock(&mask);
+    struct tiered *method = tiered_at(info.stub);
+    const char *problem = !method ? "its module's IR is damaged" : has_code(method) ? NULL : fetch_first_code(method);
+    tiers_unlock(&mask);
+    if (problem)
+        give_up(problem);
+    return info.stub;
+}
+
+static void undo(struct tiered *method) {
+    restore_method(method);
+    pager_count(PAGER_COUNTER(undone_methods), 1);
+}
+
+static void undo_inlining_of(struct tiered *callee) {
+    callee->must_be_called = true;
+    FOR_EACH_TIERED(caller, callee->unit)
+    for (uint32_t i = 0; i < caller->inlined_count; i++)
+        if (caller->inlined[i] == link_of(callee))
+            undo(caller);
+}
+
+/* What it inlined could be replaced later, and counting has no more use. */
+static void make_final(struct tiered *method) {
+    if (method->inlined_count)
+        undo(method);
+    else if (method->tier == TIER_PROFILING && !is_lazy(method->unit))
+        restore_method(method);
+    method->is_final = true;
+    method->wanted = 0;
+}
+
+int tiering_prepare(const void *stub, unsigned needs) {
+    if (!has_units())
+        return 0;
+    uint64_t mask;
+    tiers_lock(&mask);
+    struct tiered *method = tiered_at(stub);
+    if (method && needs & NEEDS_CALLS && !method->must_be_called)
+        undo_inlining_of(method);
+    if (method && needs & NEEDS_ONE_BODY)
+        make_final(method);
+    const char *problem = method && needs & NEEDS_CODE && !has_code(method) ? fetch_first_code(method) : NULL;
+    tiers_unlock(&mask);
+    return problem ? fail(THAW_EHELPER, "cannot compile a lazy method: %s", problem) : 0;
+}
+
+void tiering_describe(const void *stub, thaw_method_info *info) {
+    static const uint32_t levels[] = {[TIER_FIRST] = THAW_O0, [TIER_PROFILING] = THAW_O1, [TIER_OPTIMISED] = THAW_O2};
+    _Static_assert((int)TIER_FIRST == THAW_TIER_FIRST && (int)TIER_OPTIMISED == THAW_TIER_OPTIMISED, "one numbering");
+    if (!has_units())
+        return;
+    uint64_t mask;
+    tiers_lock(&mask);
+    const struct tiered *method = tiered_at(stub);
+    if (method) {
+        info->tier = method->tier;
+        info->opt_level = method->tier ? levels[method->tier] : info->opt_level;
+        info->compile_microseconds = method->microseconds;
+        info->calls = method->earlier_calls + (method->counts ? method->counts->calls : 0);
+        info->back_edges = method->earlier_back_edges + (method->counts ? method->counts->back_edges : 0);
+    }
+    tiers_unlock(&mask);
+}

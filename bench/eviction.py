@@ -83,7 +83,7 @@ GROUP = Group("eviction", "Under a budget", f"""
     budget. The figure is the highest `peak_resident_bytes` of three runs.
 
     The loop calls all the methods in turn, which is the worst order for a cache. SQLite runs `speedtest1 --size 30
-    --memdb`, and its code is what it pages in with no budget. Page-ins are of each of SQLite's methods in turn, after a
-    trim; their peer inflates the same machine code from a stream that is already set up. A throw passes three frames with a destructor each.
-    Times are wall times over {ROUNDS} rounds.
+    --memdb`, and its code is what it pages in with no budget. Page-ins are of each of SQLite's methods in turn, after
+    a trim; their peer inflates the same machine code from a stream that is already set up. A throw passes three
+    frames with a destructor each. Times are wall times over {ROUNDS} rounds.
     """, measure)

@@ -24,13 +24,13 @@ struct output {
 /* Provides the 48 bits that a length and a distance can take together, if the input has them. */
 static inline void refill(struct bits *bits) {
     if (bits->end - bits->at >= 8) {
-        bits->buffer |= load64(bits->at) << bits->count;
+        bits->buffer |= load64(bits->at) << (bits->count & 63);
         bits->at += (63 - bits->count) / 8;
         bits->count |= 56;
         return;
     }
     for (; bits->count <= 48 && bits->at < bits->end; bits->count += 8)
-        bits->buffer |= (uint64_t)*bits->at++ << bits->count;
+        bits->buffer |= (uint64_t)*bits->at++ << (bits->count & 63);
 }
 
 static inline unsigned take(struct bits *bits, unsigned count) {
@@ -205,7 +205,7 @@ static bool inflate_dynamic(struct bits *bits, struct output *out) {
  * Each macro is given the next nine bits as a number, the first bit highest. */
 #define FIXED_LITERAL(v)                                                                                               \
     ((v) < 96    ? (END_OF_BLOCK + (v) / 4) << 4 | 7                                                                   \
-     : (v) < 384 ? ((v) / 2u - 48) % 256 << 4 | 8                                                       \
+     : (v) < 384 ? ((v) / 2u - 48) % 256 << 4 | 8                                                                      \
      : (v) < 400 ? ((v) / 2 + 88) << 4 | 8                                                                             \
                  : ((v) % 256) << 4 | 9)
 #define FIXED_DISTANCE(v) ((v) / 16 << 4 | 5)

@@ -49,20 +49,22 @@ static struct thaw_module *open_module(const thaw_load_options *options) {
     return module;
 }
 
-static int enrol_snapshots(const struct link *link) {
+/* While the objects, which hold the sections' names, are still there. */
+static int find_snapshots(const struct link *link, struct buffer *enrolments) {
     const struct area *stubs = &link->areas[AREA_STUBS];
-    struct enrolment enrolment = {link_name(link), link->piece->pager, .stubs = stubs->address,
-                                  .stubs_end = stubs->address + stubs->size};
-    int status = 0;
     FOR_EACH (struct section *, each, &link->sections) {
-        if (status || (*each)->role != ROLE_CONSTANTS || strcmp((*each)->source->name, SNAPSHOT_SECTION) != 0)
+        if ((*each)->role != ROLE_CONSTANTS || strcmp((*each)->source->name, SNAPSHOT_SECTION) != 0)
             continue;
-        enrolment.snapshots = (const uint8_t *)address_of(link, (*each)->place);
-        enrolment.size = (*each)->source->size;
-        link->piece->has_tiers = true;
-        status = tiering_enrol(&enrolment);
+        struct enrolment enrolment = {.name = link_name(link),
+                                      .module = link->piece->pager,
+                                      .snapshots = (const uint8_t *)address_of(link, (*each)->place),
+                                      .size = (*each)->source->size,
+                                      .stubs = stubs->address,
+                                      .stubs_end = stubs->address + stubs->size};
+        buffer_append(enrolments, &enrolment, sizeof enrolment);
     }
-    return status;
+    link->piece->has_tiers = enrolments->size;
+    return enrolments->failed ? fail_out_of_memory() : 0;
 }
 
 /* What is left to do once the link is gone. */
@@ -89,12 +91,16 @@ static int build(struct piece *piece, const struct load_source *source, const th
     int status = gather(&gathering, source);
     if (!status)
         status = link_draft(&link);
+    struct buffer enrolments = {0};
+    if (!status)
+        status = find_snapshots(&link, &enrolments);
     /* The files go before the code comes, which lowers the peak. */
     gathering_free(&gathering);
     if (!status)
         status = link_install(&link);
-    if (!status)
-        status = enrol_snapshots(&link);
+    FOR_EACH (const struct enrolment, enrolment, &enrolments)
+        status = status ? status : tiering_enrol(enrolment);
+    buffer_free(&enrolments);
     if (!status)
         status = link_attach(&link);
     if (!status) {

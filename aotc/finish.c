@@ -47,7 +47,7 @@ static uint64_t write_unit(struct job *job, struct buffer *out) {
 
 /* The image is a buffer's, so it is aligned; and so are the tables in it, as LLVM writes them. */
 static Elf64_Shdr *header_at(const struct buffer *image, uint32_t index) {
-    return (Elf64_Shdr *)(void *)(image->bytes + BUFFER_ITEMS(image, Elf64_Ehdr)->e_shoff) + index;
+    return (Elf64_Shdr *)(image->bytes + BUFFER_ITEMS(image, Elf64_Ehdr)->e_shoff) + index;
 }
 
 static uint32_t find_section(const struct object *object, const char *name) {
@@ -61,7 +61,7 @@ static uint32_t find_section(const struct object *object, const char *name) {
 static void restore_names(struct buffer *image, const Elf64_Shdr *table, struct buffer *strings) {
     const Elf64_Shdr *names = header_at(image, table->sh_link);
     const char *old = (const char *)image->bytes + names->sh_offset;
-    Elf64_Sym *symbols = (Elf64_Sym *)(void *)(image->bytes + table->sh_offset);
+    Elf64_Sym *symbols = (Elf64_Sym *)(image->bytes + table->sh_offset);
     for (Elf64_Sym *symbol = symbols; symbol < symbols + table->sh_size / sizeof *symbol; symbol++) {
         if (symbol->st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC) && starts_with(old + symbol->st_name, BODY_PREFIX))
             symbol->st_name += strlen(BODY_PREFIX);

@@ -21,8 +21,12 @@ int name_the_unnamed(struct job *job) {
     return 0;
 }
 
-static bool is_odd(const char *name) {
-    if (isdigit((unsigned char)name[0]) || name[0] == '$' || is_one_of(name, ENCODED_PREFIX "* " BODY_PREFIX "* .L*") ||
+static bool is_odd(LLVMValueRef global) {
+    const char *name = name_of(global);
+    /* Any other such name may be meant for a label in assembly. */
+    if (starts_with(name, ".L") && !is_local(global) && !LLVMIsDeclaration(global))
+        return true;
+    if (isdigit((unsigned char)name[0]) || name[0] == '$' || is_one_of(name, ENCODED_PREFIX "* " BODY_PREFIX "*") ||
         (name[0] == '.' && (!name[1] || isdigit((unsigned char)name[1]))))
         return true;
     for (; *name; name++)
@@ -51,7 +55,7 @@ int encode_odd_names(struct job *job) {
     struct buffer encoded = {0}, groups = {0};
     struct name_map indexes = {0};
     FOR_EACH_GLOBAL (global, job->module) {
-        if (!is_odd(name_of(global)))
+        if (!is_odd(global))
             continue;
         encoded.size = 0;
         buffer_printf(&encoded, ENCODED_PREFIX);

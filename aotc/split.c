@@ -148,7 +148,7 @@ static enum call_form choose_form(const struct splitter *splitter, const struct 
     struct span plain = *name;
     const struct symbol *symbol = find_symbol(splitter->job, &plain);
     *callee = symbol ? symbol->method : NO_METHOD;
-    if (is_movable(splitter, *callee) && (symbol->bound || plain.length != name->length))
+    if (symbol && is_movable(splitter, *callee) && (symbol->bound || plain.length != name->length))
         return CALL_THROUGH_TABLE;
     if (!symbol && (span_is(*name, CELL_CALL) || span_starts(*name, CELL_CALL ".")))
         return CALL_THROUGH_CELL;

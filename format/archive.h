@@ -9,8 +9,8 @@ struct archive {
     const uint8_t *bytes;
     size_t size;
     struct Elf *elf, *member; /* the last one found, which owns its name */
-    struct name_map members; /* each symbol's, as an offset */
-    uint8_t *taken;          /* a flag for each place where a member's header could start */
+    struct name_map members;  /* each symbol's, as an offset */
+    uint8_t *taken;           /* a flag for each place where a member's header could start */
 };
 
 struct archive_member {

@@ -25,6 +25,7 @@ __asm__(".text\n"
         ".Lten: .long 10\n"
         ".text\n");
 int in_module(int), set_in_module(int), in_intel_syntax(int);
+extern const int ten __asm__(".Lten") __attribute__((visibility("hidden")));
 
 METHOD int movable_with_macro(int n) {
     __asm__("double_it %0\n.rept 3\nincl %0\n.endr" : "+r"(n));
@@ -90,7 +91,7 @@ __attribute__((naked)) int pinned_naked(int n) {
 }
 
 int main(void) {
-    CHECK(in_module(1) == 12 && set_in_module(1) == 2 && in_intel_syntax(2) == 6);
+    CHECK(in_module(1) == 12 && set_in_module(1) == 2 && in_intel_syntax(2) == 6 && ten == 10);
     CHECK(movable_with_macro(opaque(4)) == 11 && movable_with_loop(opaque(4)) == 10);
     CHECK(movable_with_goto(opaque(0)) == -1 && movable_with_goto(opaque(1)) == 2 && movable_with_prefixes() == 1);
     CHECK(pinned_by_call(opaque(3)) == 9 && pinned_naked(1) == 3);

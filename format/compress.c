@@ -66,10 +66,12 @@ struct compressor {
 _Static_assert(sizeof(struct compressor) <= COMPRESSOR_SIZE, "callers allocate it");
 
 bool compressor_prime(struct compressor *compressor, struct dictionary dictionary) {
-    enum { MEMORY_LEVEL = 8 };
+    /* The best level's own search gains nothing more, and slows with the square of how repetitive the code is. */
+    enum { MEMORY_LEVEL = 8, GOOD_LENGTH = 32, LONGEST_MATCH = 258, CHAIN_LIMIT = 256 };
     compressor->memory = (struct workspace){compressor->for_primed, COMPRESS_WORKSPACE_SIZE};
     return start_stream(&compressor->primed, &compressor->memory, Z_BEST_COMPRESSION, MAX_WBITS, MEMORY_LEVEL,
-                        dictionary);
+                        dictionary) &&
+           deflateTune(&compressor->primed, GOOD_LENGTH, LONGEST_MATCH, LONGEST_MATCH, CHAIN_LIMIT) == Z_OK;
 }
 
 size_t record_compress_best(const uint8_t *tokens, size_t size, uint32_t method_index, struct compressor *compressor,

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,8 @@ void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *memory, size_t size);
 void __libc_free(void *memory);
 
-static long allocation_count, doomed;
+static _Atomic long allocation_count, doomed;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *held[1 << 14];
 static size_t held_count;
 static bool is_started, is_closing;
@@ -45,6 +47,14 @@ __attribute__((constructor)) static void start(void) {
 void stop_failing(void) {
     doomed = -allocation_count;
     mark("faults end");
+}
+
+/* For a program that lives through many faults. Starts counting again, and reports on the last count. */
+void fail_next(long number, long *made, long *kept) {
+    *made = allocation_count;
+    *kept = (long)held_count;
+    allocation_count = 0;
+    doomed = number;
 }
 
 /* After every library's destructors. */
@@ -75,20 +85,25 @@ static bool fails(void *caller) {
 }
 
 static void *hold(void *caller, void *memory) {
+    if (!memory || !counts(caller))
+        return memory;
+    pthread_mutex_lock(&lock);
     if (held_count == sizeof held / sizeof *held)
         abort();
-    if (memory && counts(caller))
-        held[held_count++] = memory;
+    held[held_count++] = memory;
+    pthread_mutex_unlock(&lock);
     return memory;
 }
 
 static void let_go(const void *memory) {
+    pthread_mutex_lock(&lock);
     for (size_t i = held_count; memory && i--;) {
         if (held[i] == memory) {
             held[i] = held[--held_count];
-            return;
+            break;
         }
     }
+    pthread_mutex_unlock(&lock);
 }
 
 /* glibc leaves a library half closed if an allocation fails here, which its caller cannot mend. */

@@ -3,6 +3,10 @@
 int printf(const char *format, ...);
 void absent(void) __attribute__((weak));
 
+#ifndef FACTOR
+#define FACTOR 2
+#endif
+
 #define METHOD __attribute__((noinline))
 
 static const char *greeting;
@@ -21,7 +25,7 @@ __attribute__((destructor)) static void finish(void) {
 
 METHOD static int twice(int value) {
     tally++;
-    return 2 * value;
+    return FACTOR * value;
 }
 
 /* A switch table. */

@@ -1,3 +1,5 @@
+add_compile_definitions(SEEDS="${PROJECT_BINARY_DIR}/seeds")
+
 # Only the `fuzzers` preset, which scripts/fuzz uses, links these. Other builds compile them, to keep them in step.
 if(NOT THAW_FUZZ)
     file(GLOB sources CONFIGURE_DEPENDS *.c)
@@ -21,9 +23,11 @@ function(thaw_fuzzer name)
 endfunction()
 
 thaw_fuzzer(archive SOURCES load.c mutator.c LIBRARIES thaw)
+thaw_fuzzer(control)
 thaw_fuzzer(inflate)
 thaw_fuzzer(module SOURCES mutator.c ${PROJECT_SOURCE_DIR}/cli/census.c LIBRARIES thaw-link)
 thaw_fuzzer(object SOURCES load.c mutator.c LIBRARIES thaw)
+thaw_fuzzer(patch SOURCES mutator.c LIBRARIES thaw)
 thaw_fuzzer(profile)
 thaw_fuzzer(protocol SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol.c)
 thaw_fuzzer(quantity)

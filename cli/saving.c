@@ -51,22 +51,19 @@ static int measure_store(const struct cold_bodies *cold, uint64_t *size) {
     struct samples samples = {cold->tokens.bytes, BUFFER_ITEMS(&cold->sizes, uint32_t),
                               BUFFER_COUNT(&cold->sizes, uint32_t)};
     size_t capacity = dictionary_size_for(cold->tokens.size);
-    uint8_t *workspace = malloc(COMPRESS_WORKSPACE_SIZE + capacity + record_packed_bound(cold->tokens.size));
-    if (!workspace || cold->tokens.failed || cold->sizes.failed ||
-        !dictionary_train(samples, workspace + COMPRESS_WORKSPACE_SIZE, &capacity)) {
-        free(workspace);
-        return fail_out_of_memory();
-    }
-    struct dictionary dictionary = {workspace + COMPRESS_WORKSPACE_SIZE, capacity};
-    uint8_t *record = workspace + COMPRESS_WORKSPACE_SIZE + capacity;
+    struct compressor *compressor = malloc(COMPRESSOR_SIZE);
+    /* Holds the dictionary until the compressor has copied it, and then each record. */
+    uint8_t *room = malloc(capacity + record_packed_bound(cold->tokens.size));
+    bool has_memory = compressor && room && !cold->tokens.failed && !cold->sizes.failed &&
+                      dictionary_train(samples, room, &capacity) &&
+                      compressor_prime(compressor, (struct dictionary){room, capacity});
     const uint8_t *tokens = cold->tokens.bytes;
-    *size = dictionary.size;
-    FOR_EACH (const uint32_t, token_size, &cold->sizes) {
-        *size += record_compress(tokens, *token_size, 0, dictionary, COMPRESS_BEST, workspace, record);
-        tokens += *token_size;
-    }
-    free(workspace);
-    return 0;
+    *size = capacity;
+    for (size_t i = 0; has_memory && i < samples.count; tokens += samples.sizes[i++])
+        *size += record_compress_best(tokens, samples.sizes[i], 0, compressor, room);
+    free(room);
+    free(compressor);
+    return has_memory ? 0 : fail_out_of_memory();
 }
 
 /* `windows` has a byte for each. Returns how many of the body's were not marked yet. */

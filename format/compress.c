@@ -66,7 +66,7 @@ struct compressor {
 _Static_assert(sizeof(struct compressor) <= COMPRESSOR_SIZE, "callers allocate it");
 
 bool compressor_prime(struct compressor *compressor, struct dictionary dictionary) {
-    /* The best level's own search gains nothing more, and slows with the square of how repetitive the code is. */
+    /* The best level's own search gains a thousandth, and is slow on repetitive code. */
     enum { MEMORY_LEVEL = 8, GOOD_LENGTH = 32, LONGEST_MATCH = 258, CHAIN_LIMIT = 256 };
     compressor->memory = (struct workspace){compressor->for_primed, COMPRESS_WORKSPACE_SIZE};
     return start_stream(&compressor->primed, &compressor->memory, Z_BEST_COMPRESSION, MAX_WBITS, MEMORY_LEVEL,

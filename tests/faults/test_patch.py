@@ -9,13 +9,15 @@ from harness import BIN, THAW, Case
 from injection import ERRORS, HERE
 
 SOURCE = Path(__file__).with_name("patched.c")
+SWITCHING_ALLOCATIONS = 5
 State = namedtuple("State", "first second allocations held")
 
 
 class Patch(Case):
     def start(self, *command):
         self.env = {"THAW_CONTROL_DIR": str(self.work / "sockets")}
-        self.process = subprocess.Popen(command, cwd=self.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+        self.process = subprocess.Popen(command, cwd=self.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                        text=True,
                                         env={**os.environ, **self.env, "THAW_CONTROL": "1", "MALLOC_PERTURB_": "165",
                                              "LD_PRELOAD": f"{HERE}/libfailing-malloc.so"})
         self.addCleanup(self.process.communicate)
@@ -53,7 +55,7 @@ class Patch(Case):
         return state
 
     def fail_allocations(self):
-        refusals, strays = 0, 0
+        kept = []
         for number in itertools.count(1):
             self.settle()
             before = self.state(failing=number)
@@ -61,13 +63,12 @@ class Patch(Case):
             if after.allocations < number:
                 break
             if after.first == 1:
-                refusals += 1
                 self.settle()
-                strays += self.state().held - before.held
-        self.assertGreater(refusals, 20)
-        # What the first request sets up is kept.
-        self.assertLess(strays, 16, f"in {refusals} refusals")
-        print(f"{number} allocations, {refusals} refusals, {strays} kept")
+                kept.append(self.state().held - before.held)
+        self.assertGreater(len(kept), 20)
+        # The last few come after the new code has joined its module, where it stays, as it does after a revert. What
+        # the first request learns of the program is kept too.
+        self.assertLess(sum(kept[:-SWITCHING_ALLOCATIONS]), 12, kept)
 
     def trace(self, *options):
         """Patches while strace follows the server's thread, and returns what it saw."""

@@ -8,6 +8,9 @@
 
 enum { LINKED_VERSION = 1 };
 
+/* A position-independent executable exports its header under this name. No other module does. */
+#define PROGRAM_HEADER_SYMBOL "__thaw_program"
+
 /* `offset` counts from the header. */
 struct extent {
     int32_t offset;

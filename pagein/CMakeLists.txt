@@ -4,8 +4,8 @@ set(THAW_PAGE_IN_SOURCES
     reclaim.c scan.c signs.c space.c stacks.c store.c text.c threads.c trampoline.S unwind.c writer.c
     ../format/expand.c ../format/inflate.c ../format/record.c)
 set(THAW_RUNTIME_SOURCES
-    debug_tools.c idle.c lifetime.c method_control.c module.c options.c process.c renew.c report.c service.c sibling.c
-    ../format/buffer.c ../format/error.c ../format/file.c ../format/profile.c ../format/quantity.c)
+    debug_tools.c idle.c lifetime.c method_control.c module.c options.c prefault.c process.c renew.c report.c service.c
+    sibling.c ../format/buffer.c ../format/error.c ../format/file.c ../format/profile.c ../format/quantity.c)
 
 add_library(thaw-freestanding OBJECT freestanding.c)
 target_compile_options(thaw-freestanding PRIVATE ${THAW_FREESTANDING} -mgeneral-regs-only)

@@ -12,6 +12,8 @@ enum meaning {
     OUTPUT,
     NO_MODULE,
     SHARED,
+    PIE,
+    NO_PIE,
     INTERPRETER,
     NO_INTERPRETER,
     SCRIPT,
@@ -39,6 +41,9 @@ static const struct option {
     {"target-help", NO_MODULE, false},
     {"shared", SHARED, false},
     {"Bshareable", SHARED, false},
+    {"pie", PIE, false},
+    {"pic-executable", PIE, false},
+    {"no-pie", NO_PIE, false},
     {"dynamic-linker", INTERPRETER, true},
     {"no-dynamic-linker", NO_INTERPRETER, false},
     {"T", SCRIPT, true},
@@ -99,6 +104,10 @@ static enum role note(struct link_arguments *arguments, enum meaning meaning, co
         break;
     case SHARED:
         arguments->shared = true;
+        break;
+    case PIE:
+    case NO_PIE:
+        arguments->pie = meaning == PIE;
         break;
     case INTERPRETER:
     case NO_INTERPRETER:

@@ -19,7 +19,7 @@ struct link_arguments {
     enum strip strip;
     bool makes_no_module; /* -r, --version and the like */
     bool dynamic;         /* a shared library, or an executable with an interpreter */
-    bool shared, has_script, has_run_path, has_plugin, has_plugin_options;
+    bool shared, pie, has_script, has_run_path, has_plugin, has_plugin_options;
 };
 
 /* Free `out` also after a failure. */

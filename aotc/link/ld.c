@@ -84,6 +84,8 @@ static void build_command(struct command *command, const struct link_arguments *
     command_add(command, "--eh-frame-hdr");
     if (pack_relocations)
         command_add(command, "-z" PACK_RELOCATIONS);
+    if (arguments->pie && !arguments->shared)
+        command_add(command, "--defsym=" PROGRAM_HEADER_SYMBOL "=ADDR(" MODULE_HEADER ")");
     command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");
     if (run_path && *run_path && !arguments->has_run_path && !is_lld(arguments->linker))

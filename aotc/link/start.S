@@ -7,7 +7,7 @@
 .Lheader:
     .zero 96
 
-/* The link step stretches this symbol and its unwind record over the stubs, in all of which the return address is on top. */
+/* The link step stretches this symbol and its unwind record over the stubs, which push nothing either. */
     .section .text.thaw.thunk, "axR", @progbits
     .balign 16
     .type __thaw_stubs, @function

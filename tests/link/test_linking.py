@@ -95,6 +95,15 @@ class Driver(LinkCase):
                            f"-Wl,--disable-new-dtags,-rpath,{self.work}/private")
         self.succeed(host)
 
+    def test_large_table_is_faulted_in_at_once_if_it_is_relocated(self):
+        methods = "".join(f"define void @f{i}() {{ ret void }}\n" for i in range(2100))
+        self.succeed(CC, "-w", "-c", self.write("many.ll", methods), self.write("program.c", PROGRAM))
+        for linker, kind in itertools.product(LINKERS, ("-pie", "-no-pie")):
+            self.succeed(CC, f"-fuse-ld={linker}", kind, "many.o", "program.o")
+            calls = self.attempt("strace", "--trace=madvise", "./a.out").stderr
+            self.assertEqual(calls.count("MADV_POPULATE_WRITE"), int(kind == "-pie"), calls)
+        self.assertNotIn("thaw", self.succeed("nm", "-D", "--defined-only", self.program("-shared", "-fPIC")))
+
     def test_ld_run_path(self):
         self.succeed(CC, "-fuse-ld=bfd", self.write("program.c", PROGRAM), env={"LD_RUN_PATH": "/from/variable"})
         self.assertIn(":/from/variable]", self.succeed("readelf", "-d", "a.out"))

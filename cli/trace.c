@@ -122,10 +122,10 @@ static int begin(struct trace *trace) {
 
 /* The process drops a client that is silent for long, so that a command which hangs cannot leave a trace behind. */
 static int wait_for_end(struct trace *trace, const sigset_t *stops) {
-    struct reader reply;
+    struct reader reply = {0};
     int status = 0;
-    for (uint64_t start = nanoseconds_now(); !status;) {
-        uint64_t pause = NANOSECONDS_PER_SECOND / 2;
+    for (uint64_t start = nanoseconds_now(); !status && !reader_left(&reply);) {
+        uint64_t pause = NANOSECONDS_PER_SECOND / 10;
         if (trace->duration && trace->duration - trace->elapsed < pause)
             pause = trace->duration - trace->elapsed;
         bool is_stopped = sigtimedwait(stops, NULL, &(struct timespec){0, (long)pause}) > 0;

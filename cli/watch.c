@@ -118,19 +118,19 @@ void format_summary(const struct watch *watch, struct buffer *out) {
 }
 
 int column_end(enum column column) {
-    static const int ends[COLUMN_COUNT] = {8, 13, 24, 33, 43, 49};
+    static const int ends[COLUMN_COUNT] = {8, 14, 25, 35, 46, 52};
     return ends[column];
 }
 
 void format_row(const struct watch *watch, const struct row *row, struct buffer *out) {
     if (!row) {
-        buffer_printf(out, "%8s %4s %10s %8s %9s  %s", column_names[BY_STATE], column_names[BY_TIER],
+        buffer_printf(out, "%8s %5s %10s %9s %10s  %s", column_names[BY_STATE], column_names[BY_TIER],
                       column_names[BY_SIZE], column_names[BY_PAGE_INS], column_names[BY_EVICTIONS],
                       column_names[BY_NAME]);
         return;
     }
     const struct control_method *method = &row->method;
-    buffer_printf(out, "%8s %4s %10s %8" PRIu64 " %9" PRIu64 "  %s%s%s",
+    buffer_printf(out, "%8s %5s %10s %9" PRIu64 " %10" PRIu64 "  %s%s%s",
                   weight_of_state(method->state) || !strcmp(method->state, "declared") ? method->state : "native",
                   tier_text(method), size_text(method->size).text, method->page_ins, method->evictions,
                   row_name(watch, row), method->is_replaced ? " [replaced]" : "", method->is_traced ? " [traced]" : "");

@@ -12,6 +12,7 @@
 #include "pagein/pager.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,6 +28,9 @@ enum { CLIENT_LIMIT = 16, TICK_MILLISECONDS = 200, READ_SIZE = 256 << 10 };
 /* Most children call exec at once, and would only leave a socket behind. */
 enum { CHILD_DELAY_MILLISECONDS = 30 };
 
+/* How long a traced process holds up its exit, for the tracer to fetch the results. */
+enum { EXIT_PATIENCE_MILLISECONDS = 3000 };
+
 struct client {
     struct descriptor socket;
     struct buffer in, out;
@@ -37,7 +41,7 @@ struct client {
 
 static struct descriptor listener;
 static struct client clients[CLIENT_LIMIT], *tracer;
-static atomic_bool is_exiting;
+static atomic_bool is_exiting, owes_results;
 
 /* ---- Forks ---- */
 
@@ -73,6 +77,7 @@ static void forget_parents_sockets(void) {
         clients[i] = (struct client){0};
     }
     tracer = NULL;
+    owes_results = false;
     errno = saved_errno;
 }
 
@@ -89,9 +94,13 @@ static int dispatch(struct client *client, const struct request *request) {
         return fail(THAW_EINVAL, "it is being traced already; stop the other 'thaw trace' first");
     if ((kind == REQUEST_KEEP_TRACING || kind == REQUEST_STOP_TRACING) && tracer != client)
         return fail(THAW_EINVAL, "no trace is under way");
+    if (kind == REQUEST_KEEP_TRACING && is_exiting)
+        buffer_append_varint(&client->out, 1);
     int status = servers[kind] ? servers[kind](request, &client->out) : 0;
     if (kind == REQUEST_STOP_TRACING || (kind == REQUEST_TRACE && !status))
         tracer = kind == REQUEST_TRACE ? client : NULL;
+    if (tracer)
+        owes_results = true;
     return status;
 }
 
@@ -112,7 +121,10 @@ static void answer(struct client *client) {
         status = client->out.failed ? fail_out_of_memory() : dispatch(client, &request);
     if (status || (status = control_end(&client->out, 0)))
         put_failure(client, status);
+    bool was_large = client->in.size >= READ_SIZE;
     buffer_free(&client->in);
+    if (was_large)
+        malloc_trim(0);
 }
 
 /* ---- Clients ---- */
@@ -213,6 +225,13 @@ static void attend(void) {
         poll(NULL, 0, TICK_MILLISECONDS);
 }
 
+static bool is_sending(void) {
+    for (size_t i = 0; i < CLIENT_LIMIT; i++)
+        if (clients[i].out.size)
+            return true;
+    return false;
+}
+
 static void serve(void) {
     pthread_setname_np(pthread_self(), "thaw-control");
     trace_stop(); /* the parent's */
@@ -224,7 +243,10 @@ static void serve(void) {
         attend();
         if (!tracer)
             trace_stop();
+        if (!tracer && !is_sending())
+            owes_results = false;
     }
+    owes_results = false;
 }
 
 /* ---- Starting and ending ---- */
@@ -276,5 +298,7 @@ __attribute__((constructor)) static void start_if_asked(int argc, char **argv, c
 
 __attribute__((destructor)) static void end(void) {
     is_exiting = true;
+    for (int waited = 0; owes_results && waited < EXIT_PATIENCE_MILLISECONDS; waited++)
+        poll(NULL, 0, 1);
     endpoint_remove();
 }

@@ -32,6 +32,7 @@ enum request_kind {
     /* The flag asks for a timeline, and the items are the addresses of methods. The reply is a line for each that
      * cannot be traced. */
     REQUEST_TRACE,
+    /* The reply is not empty if the process is exiting, and waits a moment for the next request. */
     REQUEST_KEEP_TRACING,
     /* The reply is a control_tally for each address, the number of events that did not fit, and control_events. */
     REQUEST_STOP_TRACING,

@@ -1,9 +1,10 @@
 """A running program to control. It answers each line on its standard input with one line."""
 import json
 import os
+import re
 import subprocess
 
-from harness import BIN, THAW, Case
+from harness import BIN, LIB, THAW, Case
 
 # The loop lies in an object of its own, so that a patch to the other leaves it alone.
 MAIN = r"""
@@ -32,6 +33,9 @@ class ControlCase(Case):
         super().setUp()
         self.folder = self.work / "sockets"
         self.env = {"THAW_CONTROL_DIR": self.folder}
+        # With sanitizers in libthaw, a program that has none must start with their runtime.
+        runtimes = re.findall(r"libasan\S* => (\S+)", self.succeed("ldd", LIB / "libthaw.so.1"))
+        self.program_env = {"THAW_CONTROL": 1, "LD_PRELOAD": " ".join(runtimes)}
 
     def compile(self, name, text, *flags):
         """Returns the object."""
@@ -69,7 +73,7 @@ class ControlCase(Case):
         return process
 
     def launch(self, command, env=None, **options):
-        self.process = self.spawn(*command, env={"THAW_CONTROL": 1, **(env or {})}, **options)
+        self.process = self.spawn(*command, env={**self.program_env, **(env or {})}, **options)
         self.pid = self.process.pid
         self.assertEqual(self.process.stdout.readline(), "ready\n")
 

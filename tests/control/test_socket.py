@@ -139,7 +139,7 @@ class Socket(SocketCase):
     def test_a_folder_that_others_can_use_is_refused(self):
         self.folder.mkdir()
         self.folder.chmod(0o777)
-        done = self.attempt(*self.build({"part.c": PART}), env={**self.env, "THAW_CONTROL": 1}, input="\n")
+        done = self.attempt(*self.build({"part.c": PART}), env={**self.env, **self.program_env}, input="\n")
         self.assertEqual(done.stdout, "ready\n1\n")
         self.assertIn("other users can use this folder", done.stderr)
         self.assertEqual(list(self.folder.iterdir()), [])

@@ -15,14 +15,15 @@
 #include <string.h>
 #include <time.h>
 
-static const char help[] = "Usage: thaw trace [OPTION...] PID PATTERN...\n\n"
-                           "Counts and times the calls of the methods that match, until Ctrl-C. A pattern is a shell\n"
-                           "wildcard, for a symbol or a C++ name. The process needs THAW_CONTROL=1.\n\n"
-                           "  --duration SECONDS   Stop after this long\n"
-                           "  -o FILE              Also write a timeline of the calls, which Perfetto opens\n"
-                           "  --json               Print the summary as JSON\n\n"
-                           "Example:\n"
-                           "  thaw trace --duration 5 -o calls.json $(pidof redis-server) '*Command'";
+static const char help[] =
+    "Usage: thaw trace [OPTION...] PID PATTERN...\n\n"
+    "Counts and times the calls of the methods that match, until Ctrl-C or the process's exit.\n"
+    "A pattern is a shell wildcard, for a symbol or a C++ name. The process needs THAW_CONTROL=1.\n\n"
+    "  --duration SECONDS   Stop after this long\n"
+    "  -o FILE              Also write a timeline of the calls, which Perfetto opens\n"
+    "  --json               Print the summary as JSON\n\n"
+    "Example:\n"
+    "  thaw trace --duration 5 -o calls.json $(pidof redis-server) '*Command'";
 
 enum { NANOSECONDS_PER_SECOND = 1000000000, WRITE_SIZE = 1 << 20 };
 

@@ -30,6 +30,13 @@ static int add_subject(struct plan *plan, struct source *source) {
     return subject->methods && subject->variables ? 0 : fail_out_of_memory();
 }
 
+static bool is_outside(const struct plan *plan, const struct source *source) {
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        if (file_of(subject) == source->given.name)
+            return false;
+    return true;
+}
+
 static bool is_needed(struct plan *plan, const struct source *source) {
     for (uint32_t i = 0; i < source->object.symbol_count; i++) {
         const struct object_symbol *defined = &source->object.symbols[i];
@@ -42,7 +49,8 @@ static bool is_needed(struct plan *plan, const struct source *source) {
     return false;
 }
 
-/* An object that is new to the process is taken as an archive's member is, so a folder of objects may hold others. */
+/* The other objects are taken as an archive's members are, so a folder may hold those of other programs too. One that
+ * has not changed can still supply an alias, or what the linker discarded. */
 static int add_changed_and_needed(struct plan *plan, struct sources *sources) {
     int status = 0;
     FOR_EACH (struct source, source, &sources->list)
@@ -51,7 +59,8 @@ static int add_changed_and_needed(struct plan *plan, struct sources *sources) {
     for (size_t before = 0; !status && before != plan->subjects.size;) {
         before = plan->subjects.size;
         FOR_EACH (struct source, source, &sources->list)
-            if (!status && !source->running && is_needed(plan, source))
+            if (!status && (!source->running || source_origin(source, plan->join.origins)) &&
+                is_outside(plan, source) && is_needed(plan, source))
                 status = add_subject(plan, source);
     }
     return status;
@@ -120,7 +129,7 @@ static int add_unchanged(struct plan *plan, struct sources *sources) {
     size_t first = BUFFER_COUNT(&plan->subjects, struct subject);
     int status = 0;
     FOR_EACH (struct source, source, &sources->list)
-        if (!status && !source_has_changed(source) && source_origin(source, plan->join.origins))
+        if (!status && source_origin(source, plan->join.origins) && is_outside(plan, source))
             status = add_subject(plan, source);
     if (!status)
         status = judge_from(plan, first);

@@ -72,6 +72,10 @@ static bool has_late_step(const struct buffer *steps) {
 
 int switching_check(const struct buffer *steps, struct buffer *lines) {
     FOR_EACH (const struct step, step, steps)
+        if (record_of(step->replacement.method).state == THAW_SEALED)
+            return fail(THAW_EFIXED, "'%s' is sealed, so its callers may bypass its entry; rename it",
+                        name_of_method(step->replacement.method));
+    FOR_EACH (const struct step, step, steps)
         if (step->breaks_promise && step->makes_promise && find_in_unit(steps, step, false))
             return fail(THAW_EUNSUPPORTED,
                         "'%s' uses other parameters than it did, or ends in another way, so that neither it nor its "

@@ -2,9 +2,13 @@
 import json
 import os
 import re
+import socket
+import struct
 import subprocess
 
 from harness import BIN, LIB, THAW, Case
+
+STATUS, TRACE, STOP_TRACING, PATCH, REVERT = 1, 3, 5, 6, 7
 
 # The loop lies in an object of its own, so that a patch to the other leaves it alone.
 MAIN = r"""
@@ -24,6 +28,10 @@ int main(void) {
     return 0;
 }
 """
+
+
+def message(kind, payload=b"\0\0", version=1, size=None):
+    return struct.pack("<4sIiI", b"TCTL", version, kind, len(payload) if size is None else size) + payload
 
 
 class ControlCase(Case):
@@ -58,7 +66,7 @@ class ControlCase(Case):
         if mode == "library":
             self.succeed(linker, "-shared", *rest, "-o", "libpart.so")
             rest = [self.work / "libpart.so"]
-        self.succeed(linker, first, *rest, "-o", "program")
+        self.succeed(linker, *self.flags, first, *rest, "-o", "program")
         if mode == "packed":
             self.succeed(THAW, "pack", "program", "-o", "program")
         return [self.work / "program"]
@@ -105,3 +113,28 @@ class ControlCase(Case):
     def method(self, name):
         found, = [method for method in self.top()["methods"] if method["name"] == name]
         return found
+
+    def path_of(self, pid):
+        return self.folder / f"{pid}.socket"
+
+    def connect(self):
+        client = socket.socket(socket.AF_UNIX)
+        self.addCleanup(client.close)
+        client.connect(str(self.path_of(self.pid)))
+        client.settimeout(60)
+        return client
+
+    def exchange(self, request):
+        """Returns the reply's status and payload, or None if the connection was just closed."""
+        with self.connect() as client, client.makefile("rb") as replies:
+            try:
+                client.sendall(request)
+                client.shutdown(socket.SHUT_WR)
+            except (BrokenPipeError, ConnectionResetError):
+                pass
+            try:
+                header = replies.read(16)
+            except ConnectionResetError:
+                return None
+            return (struct.unpack("<8xi4x", header)[0], replies.read(struct.unpack("<12xI", header)[0])) \
+                if header else None

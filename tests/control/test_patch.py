@@ -1,8 +1,9 @@
 """thaw patch, on each kind of module."""
+import itertools
 import re
 
-from harness import THAW
-from target import ControlCase
+from harness import CLANG, THAW
+from target import MAIN, PATCH, REVERT, ControlCase, message
 
 HEAD = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#define APART __attribute__((noinline))\n"
 
@@ -71,6 +72,22 @@ class EveryKindOfModule(PatchCase):
 
     def test_shared_library(self):
         self.check_inlined_static("library")
+
+    def test_stripped_unoptimised_executable_at_a_fixed_address(self):
+        self.flags = ("-O0", "-g", "-fno-pie", "-no-pie", "-s", "-Qunused-arguments")
+        self.start({"part.c": COUNTER})
+        self.ask()
+        self.assertEqual(self.patch(self.edit("part.c", "return 41", "\n\nreturn 42", "%d\\n", "%d!\\n")),
+                         [("replace", "handle"), ("replace", "answer")])
+        self.assertEqual(self.ask(), "42 2 2 102 2!")
+
+    def test_source_that_was_compiled_at_run_time(self):
+        self.mode = "object"
+        self.write("part.c", COUNTER)
+        self.launch([THAW, "run", self.write("main.c", MAIN), "part.c"])
+        self.assertEqual(self.ask(), "41 1 1 101 1")
+        self.patch(self.edit("part.c", "return 41", "return 42"))
+        self.assertEqual(self.ask(), "42 2 2 102 2")
 
 
 class Changes(PatchCase):
@@ -165,6 +182,20 @@ class Changes(PatchCase):
         self.patch(self.edit("part.c", '"b"', '"longer", "d"'))
         self.assertEqual(self.ask("1"), "20 longer")
 
+    def test_an_unchanged_object_supplies_what_the_linker_discarded(self):
+        self.flags = ("-O2", "-Qunused-arguments", "-Wl,--gc-sections", "-s")
+        self.start({"part.c": HEAD + 'int used(void); void handle(const char *line) { printf("%d\\n", used()); }',
+                    "spare.c": """
+                        static int count;
+                        int used(void) { return ++count; }
+                        int unused(void) { return count += 10; }
+                        int alias(void) __attribute__((alias("used")));"""})
+        self.assertEqual(self.ask(), "1")
+        part = self.edit("part.c", "used(void)", "alias(void), unused(void)", "used())", "(alias(), unused()))")
+        self.thaw_refuses("patch", part, saying=["undefined symbols", "'unused'"])
+        self.assertEqual(self.patch(part, "spare.c.o"), [("replace", "handle"), ("add", "unused")])
+        self.assertEqual(self.ask(), "12")
+
     def test_statics_of_one_name_in_two_files_of_one_name(self):
         part = "static int n; __attribute__((noinline)) static int step(void) { return n += %d; } " \
                "int %s(void) { return step(); }"
@@ -251,10 +282,10 @@ class Refusals(PatchCase):
             "undefined symbol 'missing'": ["pair.a++", "({ long missing(void); missing(); })"],
             "'handle.mine' is a new thread-local": ["pair.a++", "({ static _Thread_local long mine = 1; mine++; })"],
         }
-        for count, (message, change) in enumerate(refusals.items()):
-            with self.subTest(message):
+        for count, (reason, change) in enumerate(refusals.items()):
+            with self.subTest(reason):
                 self.write("part.c", source)
-                self.thaw_refuses("patch", other, self.edit("part.c", "old", "new", *change), saying=[message])
+                self.thaw_refuses("patch", other, self.edit("part.c", "old", "new", *change), saying=[reason])
                 self.assertEqual(self.ask(), f"old {count + 1} {count}")
         self.assertFalse([method for method in self.top()["methods"] if method["replaced"]])
 
@@ -267,3 +298,41 @@ class Refusals(PatchCase):
         self.assertEqual(self.attempt(THAW, "patch", self.pid).returncode, 2)
         self.assertEqual(self.top()["patches"], 0)
         self.finish()
+
+    def test_whichever_allocation_fails_a_patch_and_its_revert_are_whole_or_absent(self):
+        if self.program_env["LD_PRELOAD"]:
+            self.skipTest("the sanitizer has its own allocator")
+        self.write("allocator.c", r"""
+            #include <stddef.h>
+            void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+            _Atomic int left;
+            static int fails(void) { return left && !--left; }
+            void *malloc(size_t size) { return fails() ? NULL : __libc_malloc(size); }
+            void *calloc(size_t count, size_t size) { return fails() ? NULL : __libc_calloc(count, size); }
+            void *realloc(void *old, size_t size) { return fails() ? NULL : __libc_realloc(old, size); }""")
+        self.succeed(CLANG, "-O2", "-shared", "-fPIC", "allocator.c", "-o", "liballocator.so")
+        source = HEAD + r"""
+            extern _Atomic int left __attribute__((weak));
+            static int calls;
+            APART int first(void) { return calls++ < 0 ? 0 : atoi("10"); }
+            void handle(const char *line) { printf("%d old %d\n", left, first()); left = atoi(line); }"""
+        for mode in ("object", "library"):
+            self.start({"part.c": source}, mode, {"LD_PRELOAD": self.work / "liballocator.so"})
+            edited = self.edit("part.c", "old", "new", '"10"', '"20"', "calls;", "calls; int fresh = 1;")
+            part = (self.work / edited).read_bytes()
+            size = bytes([len(part) & 127 | 128, len(part) >> 7])
+            requests = {"new 20": message(PATCH, b"\0\1part.o\0" + size + part), "old 10": message(REVERT)}
+            for doomed in itertools.count(1):
+                unspent = 0
+                for (after, request), before in zip(requests.items(), reversed(requests)):
+                    self.ask(str(doomed))
+                    reply = self.exchange(request)
+                    left, answer = self.ask("0").split(" ", 1)
+                    unspent += left != "0"
+                    self.assertEqual(answer, after if reply and reply[0] == 0 else before, f"{doomed}: {reply}")
+                    if answer == before:
+                        self.assertEqual(self.exchange(request)[0], 0, f"after {doomed}: {reply}")
+                if unspent == 2:
+                    break
+            self.assertGreater(doomed, 30)
+            self.finish()

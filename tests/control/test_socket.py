@@ -2,16 +2,14 @@
 import os
 import random
 import shutil
-import socket
 import stat
 import struct
 import unittest
 
 from harness import LIB, THAW
-from target import ControlCase
+from target import PATCH, STATUS, STOP_TRACING, TRACE, ControlCase, message
 
 NOBODY = 65534
-STATUS, TRACE, STOP_TRACING, PATCH = 1, 3, 5, 6
 
 PART = r"""
 #define _GNU_SOURCE
@@ -44,38 +42,7 @@ void handle(const char *line) {
 """
 
 
-def message(kind, payload=b"\0\0", version=1, size=None):
-    return struct.pack("<4sIiI", b"TCTL", version, kind, len(payload) if size is None else size) + payload
-
-
-class SocketCase(ControlCase):
-    def path_of(self, pid):
-        return self.folder / f"{pid}.socket"
-
-    def connect(self):
-        client = socket.socket(socket.AF_UNIX)
-        self.addCleanup(client.close)
-        client.connect(str(self.path_of(self.pid)))
-        client.settimeout(60)
-        return client
-
-    def exchange(self, request):
-        """Returns the reply's status and payload, or None if the connection was just closed."""
-        with self.connect() as client, client.makefile("rb") as replies:
-            try:
-                client.sendall(request)
-                client.shutdown(socket.SHUT_WR)
-            except (BrokenPipeError, ConnectionResetError):
-                pass
-            try:
-                header = replies.read(16)
-            except ConnectionResetError:
-                return None
-            return (struct.unpack("<8xi4x", header)[0], replies.read(struct.unpack("<12xI", header)[0])) \
-                if header else None
-
-
-class Socket(SocketCase):
+class Socket(ControlCase):
     def test_without_the_variable_there_is_no_socket_or_thread(self):
         self.start({"part.c": PART}, env={"THAW_CONTROL": ""})
         self.assertFalse(self.folder.exists())
@@ -146,7 +113,7 @@ class Socket(SocketCase):
 
 
 @unittest.skipUnless(os.geteuid() == 0, "only root can be two users")
-class AnotherUser(SocketCase):
+class AnotherUser(ControlCase):
     def setUp(self):
         super().setUp()
         self.work.chmod(0o755)

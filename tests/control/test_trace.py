@@ -87,8 +87,10 @@ class Trace(ControlCase):
                           "jumper": (6, 0), "even": (1000002, 1000002), "odd": (1000000, 1000000), "leaver": (2, 0),
                           "waiter": (0, 0)})
         self.assertEqual(self.traced(), [])
+        tracer = self.begin("--json", "work::twice")
         self.assertEqual(self.ask(), RIGHT)
         self.finish()
+        self.assertEqual(json.load(tracer.stdout)["methods"][0]["calls"], 1)
 
     def test_executable(self):
         self.check_counts("mapped")

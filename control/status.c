@@ -11,6 +11,9 @@
 /* A thread that was running is often found blocked a moment later. */
 enum { TRIM_ATTEMPTS = 8, TRIM_PAUSE_MILLISECONDS = 25 };
 
+/* Or watching a process would keep it from evicting. */
+enum { METHODS_BETWEEN_ATTENDING = 32 };
+
 static enum keep_reason write_status(struct buffer *reply) {
     static const char *const reasons[] = {"",
 #define X(name, text) text,
@@ -53,6 +56,9 @@ static int write_method(void *reply, const thaw_method_info *info) {
                                          [THAW_SEALED] = "sealed",
                                          [THAW_DECLARED] = "declared",
                                          [THAW_NATIVE] = "native"};
+    static unsigned count;
+    if (++count % METHODS_BETWEEN_ATTENDING == 0)
+        pager_attend();
     if (stands_in(info))
         return 0;
     thaw_method_info version = *info;

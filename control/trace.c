@@ -174,6 +174,7 @@ int serve_trace(const struct request *request, struct buffer *reply) {
     changes_unlock();
     memset(indexes, 0, use_count * sizeof *indexes);
     FOR_EACH (struct traced, traced, &traced_methods) {
+        pager_attend();
         int failure = status ? 0 : begin_tracing(traced);
         if (failure == THAW_ENOMEM)
             status = failure;

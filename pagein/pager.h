@@ -115,6 +115,9 @@ enum collect_scope {
  * the frames below it hold stale return addresses, which would keep idle code. */
 void pager_collect(enum collect_scope scope, const void *frame) PAGER_API(collect);
 
+/* For a service that computes and calls no method: answers a collection that is waiting for this thread. */
+void pager_attend(void) PAGER_API(attend);
+
 /* Sets what THAW_<NAME> sets: "budget", "idle" and so on. Returns NULL, or a static text that says what is wrong. */
 const char *pager_set_option(const char *name, const char *value) PAGER_API(set_option);
 /* 0 removes the budget. */

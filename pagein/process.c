@@ -35,6 +35,14 @@ void pager_collect(enum collect_scope scope, const void *frame) {
     run_locked(collect_on_request, &(struct collection){.caller.sp = (uintptr_t)frame, .scope = scope});
 }
 
+static int64_t attend(void *caller) {
+    return collect_attend(caller);
+}
+
+void pager_attend(void) {
+    run_locked(attend, &(struct caller){.sp = (uintptr_t)__builtin_frame_address(0)});
+}
+
 static int64_t read_stats(void *out) {
     linked_forget_unmapped();
     *(struct pager_stats *)out = pager.stats;

@@ -40,6 +40,10 @@ class Install(ConsumerCase):
         self.succeed("cc", CONSUMER / "host.c", *shlex.split(flags), f"-Wl,-rpath,{self.prefix}/lib", "-o", "host")
         self.evicts("./host", CONSUMER / "plugin.c", compiles=1)
 
+    def test_all_that_is_built_is_installed(self):
+        for path in [*BUILD.glob("bin/*"), *BUILD.glob("lib/**/*")]:
+            self.assertTrue((self.prefix / path.relative_to(BUILD)).exists(), path)
+
     def test_nothing_names_the_checkout(self):
         for path in self.prefix.rglob("*"):
             if path.is_file():

@@ -42,8 +42,9 @@ struct compile_options {
     bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
     bool embeds_ir;     /* as -fthaw-ir */
     enum laziness laziness;
-    bool is_plain;      /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
-    const char *passes; /* if not NULL, LLVM's passes in place of those of the level */
+    bool reads_everything; /* even of a large lazy module, and so knows which declarations are unused */
+    bool is_plain;         /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
+    const char *passes;    /* if not NULL, LLVM's passes in place of those of the level */
 };
 
 /* Keeps target machines between compiles. One thread at a time. */

@@ -70,6 +70,7 @@ struct job {
     bool is_assembling;        /* so any warning was given before, or is about LLVM's own listing */
     struct inlining *inlining; /* while the optimiser's remarks are wanted */
 
+    struct buffer outline;     /* if most bodies were left unread, the globals in the order of the bitcode */
     struct snapshot *snapshot; /* if the object is to have one */
 
     struct buffer methods, variables, symbols; /* of the structs above */
@@ -136,6 +137,7 @@ int inlining_record(struct job *job);
 void inlining_free(struct job *job);
 
 /* methods.c */
+enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function);
 int list_methods(struct job *job);
 int list_variables(struct job *job);
 int list_symbols(struct job *job);

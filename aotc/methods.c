@@ -32,7 +32,7 @@ static bool has_patch_room(LLVMValueRef function, const char *name) {
     return length && value[0] != '0';
 }
 
-static enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function) {
+enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function) {
     /* Compilers use these sections as mere hints, as clang does for C++ initialisers. */
     const char *section = section_of(function);
     if ((*section && !is_one_of(section, ".text.startup .text.exit .text.hot .text.unlikely")) ||

@@ -244,10 +244,15 @@ static bool names_the_file(const struct line *line) {
     return span_starts(line->all, "\t.file\t\"");
 }
 
+/* With a profile, LLVM advises the linker on the order of functions, whose symbols are stubs now. */
+static bool advises_on_order(const struct line *line) {
+    return span_starts(line->all, "\t.cg_profile");
+}
+
 static void split_line(struct splitter *splitter, const struct line *line) {
     if (line->kind == LINE_SECTION)
         splitter->section = line;
-    if (in_property_note(splitter) || (line->kind == LINE_NOTE && names_the_file(line)))
+    if (in_property_note(splitter) || advises_on_order(line) || (line->kind == LINE_NOTE && names_the_file(line)))
         return;
     /* So that every return address lies inside its body, and no body is empty. */
     if (line->kind == LINE_LABEL && splitter->needs_padding && is_movable(splitter, line->method) &&

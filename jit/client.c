@@ -2,6 +2,7 @@
 #include "format/error.h"
 #include "format/flags.h"
 #include "format/object.h"
+#include "format/snapshot.h"
 #include "jit/pool.h"
 #include "jit/protocol.h"
 #include "jit/settings.h"
@@ -166,33 +167,56 @@ static int compile_ir(const struct cache *cache, const struct compile_job *job, 
 }
 
 static uint32_t wishes_of(const struct compile_job *job) {
+    settings_read();
     bool is_lazy = job->options->flags & THAW_LAZY || settings.lazy == LAZY_WHENEVER_POSSIBLE;
     return (settings.tier ? REQUEST_EMBEDS_IR : 0) | (is_lazy ? REQUEST_IS_LAZY : 0) |
            (settings.lazy == LAZY_WHEN_LARGE ? REQUEST_IS_LAZY_IF_LARGE : 0);
 }
 
 /* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */
-static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
-    settings_read();
+static int compile_as(uint32_t wishes, const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     const struct cache *cache = settings.cache;
     if (!cache || job->wants_text)
-        return compile_in_helper(job, wishes_of(job), out, warnings);
+        return compile_in_helper(job, wishes, out, warnings);
     if (job->is_ir || !source_language(job->source.name) || bitcode_has_magic(job->source.bytes, job->source.size))
-        return compile_ir(cache, job, wishes_of(job), out, warnings);
+        return compile_ir(cache, job, wishes, out, warnings);
     struct buffer bitcode = {0};
     struct compile_job translated = *job;
     int status = compile_in_helper(job, REQUEST_WANTS_BITCODE, &bitcode, warnings);
     translated.source = (struct load_source){job->source.name, bitcode.bytes, bitcode.size, false};
     if (!status)
-        status = compile_ir(cache, &translated, wishes_of(job), out, warnings);
+        status = compile_ir(cache, &translated, wishes, out, warnings);
     buffer_free(&bitcode);
     return status;
 }
 
+/* ---- Loading ---- */
+
+static _Thread_local bool has_unread_functions;
+
+static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    uint32_t wishes = wishes_of(job);
+    has_unread_functions |= wishes & (REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE) && job->source.size >= LARGE_BITCODE;
+    return compile_as(wishes, job, out, warnings);
+}
+
+static int compile_thoroughly(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    return compile_as(wishes_of(job) | REQUEST_READS_EVERYTHING, job, out, warnings);
+}
+
+/* Where functions were left unread, an undefined symbol may be one that none of them uses. */
+static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    has_unread_functions = false;
+    int status = load_module(path, bytes, size, options, compile, out);
+    if (status == THAW_ESYMBOL && has_unread_functions && strstr(last_failure(), ": undefined symbol"))
+        status = load_module(path, bytes, size, options, compile_thoroughly, out);
+    return status;
+}
+
 int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {
-    return load_module(path, NULL, 0, options, compile, out);
+    return load(path, NULL, 0, options, out);
 }
 
 int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
-    return load_module(NULL, bytes, size, options, compile, out);
+    return load(NULL, bytes, size, options, out);
 }

@@ -170,6 +170,7 @@ static int compile(struct compiler *compiler, struct request *request, struct bu
                                       .cpu = request->cpu[0] ? request->cpu : "native",
                                       .warnings = warnings,
                                       .embeds_ir = request->flags & REQUEST_EMBEDS_IR,
+                                      .reads_everything = request->flags & REQUEST_READS_EVERYTHING,
                                       .laziness = request->flags & REQUEST_IS_LAZY            ? LAZY_IF_POSSIBLE
                                                   : request->flags & REQUEST_IS_LAZY_IF_LARGE ? LAZY_IF_LARGE
                                                                                               : LAZY_NEVER};

@@ -44,23 +44,12 @@ bool batch_begin(struct original *original, enum batch_use use, struct batch *ou
 
 /* ---- Declarations ---- */
 
-static void copy_attributes(struct batch *batch, LLVMValueRef from, LLVMValueRef to) {
-    struct buffer room = {0};
-    copy_attributes_at(from, to, LLVMAttributeFunctionIndex, &room);
-    for (unsigned i = 0; i <= LLVMCountParams(from); i++)
-        copy_attributes_at(from, to, i, &room);
-    batch->unfilled.failed |= room.failed;
-    buffer_free(&room);
-}
-
 static LLVMValueRef declare_function(struct batch *batch, LLVMValueRef global, const char *name) {
     LLVMValueRef function = LLVMIsAFunction(follow_aliases(global));
     LLVMTypeRef type = LLVMGlobalGetValueType(global);
     LLVMValueRef copy = LLVMAddFunction(batch->module, name, type);
-    if (function && LLVMGlobalGetValueType(function) == type) {
-        LLVMSetFunctionCallConv(copy, LLVMGetFunctionCallConv(function));
-        copy_attributes(batch, function, copy);
-    }
+    if (function && LLVMGlobalGetValueType(function) == type)
+        batch->unfilled.failed |= !copy_function_attributes(function, copy);
     return copy;
 }
 

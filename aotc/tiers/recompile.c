@@ -5,6 +5,7 @@
 #include "aotc/tiers/wrap.h"
 #include "format/error.h"
 
+#include <llvm-c/Analysis.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -57,6 +58,15 @@ static struct member member_at(const struct plan *plan, size_t index) {
 
 static size_t member_count(const struct plan *plan) {
     return BUFFER_COUNT(&plan->members, struct member);
+}
+
+/* Whether an unread function keeps its link's promise. */
+static bool is_sound(const struct plan *plan, uint32_t link) {
+    if (!(plan->original->header->flags & SNAPSHOT_IS_UNREAD))
+        return true;
+    LLVMValueRef function = original_function(plan->original, link);
+    return !LLVMVerifyFunction(function, LLVMReturnStatusAction) &&
+           (plan->order->tier == TIER_FIRST || survey_function(function, &(uint64_t){0}));
 }
 
 /* NAME_ABSENT unless the link has the flag, and its function is still there to be added. */
@@ -115,7 +125,8 @@ static void add_likely_callees(struct plan *plan, struct member caller) {
              call = LLVMGetNextInstruction(call)) {
             uint32_t link = candidate(plan, callee_of(plan, call), LINK_IS_SEPARABLE);
             if (link != NAME_ABSENT && !plan->order->knowledge[link].has_code &&
-                (1 - chance) * size_of(plan, link) < chance * BATCH_OVERHEAD && !starts_by_profiling(plan, link))
+                (1 - chance) * size_of(plan, link) < chance * BATCH_OVERHEAD && is_sound(plan, link) &&
+                !starts_by_profiling(plan, link))
                 add_member(plan, (struct member){link, true, chance});
         }
     }
@@ -162,7 +173,7 @@ static void find_hot_count(struct plan *plan) {
 static void consider_inlining(struct plan *plan, uint32_t callee, bool is_hot) {
     uint32_t link = candidate(plan, callee, LINK_IS_INLINABLE);
     if (link != NAME_ABSENT && !plan->order->knowledge[link].must_be_called && plan->size < INLINING_LIMIT &&
-        size_of(plan, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE))
+        size_of(plan, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE) && is_sound(plan, link))
         add_member(plan, (struct member){link, false, 1});
 }
 
@@ -215,10 +226,13 @@ static int choose_members(struct plan *plan, struct order *order) {
         lacks_any |= original->is_taken[order->links[i]];
     int status = lacks_any ? original_reopen(original) : 0;
     for (; order->count && (status || plan->size < LATER_BATCH_LIMIT); order->links++, order->count--)
-        if (!status && !plan->is_member[*order->links])
+        if (!status && !plan->is_member[*order->links] && is_sound(plan, *order->links))
             add_member(plan, (struct member){*order->links, true, 1});
     if (status || plan->members.failed)
         return status ? status : fail_out_of_memory();
+    if (!plan->members.size)
+        return fail(THAW_ECOMPILE, "%s: a function's IR is not valid; load the module eagerly to see why",
+                    original->name);
     if (order->tier == TIER_FIRST && starts_by_profiling(plan, member_at(plan, 0).link))
         plan->tier = TIER_PROFILING;
     for (size_t i = 0; i < member_count(plan); i++) {

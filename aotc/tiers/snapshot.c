@@ -18,8 +18,6 @@
 
 /* Below this many instructions, compiling everything well takes about a second. */
 enum { LARGE_MODULE = 20000 };
-/* A module is not worth being lazy if more than this fraction of it would be compiled at once, and unoptimised. */
-enum { EAGER_SHARE = 4 };
 
 struct link {
     LLVMValueRef global; /* NULL if it gets no address */
@@ -41,7 +39,9 @@ static bool has_debug_information(LLVMModuleRef module) {
 /* ---- Laziness ---- */
 
 /* Resolvers run before anything can be compiled, and coroutines and macros cross from one function to another. */
-static bool needs_compiling_whole(LLVMModuleRef module) {
+bool needs_compiling_whole(const struct job *job, LLVMModuleRef module) {
+    if (job->options->laziness == LAZY_IF_LARGE && has_debug_information(module))
+        return true;
     size_t length;
     const char *assembly = LLVMGetModuleInlineAsm(module, &length);
     FOR_EACH_FUNCTION (function, module)
@@ -50,31 +50,32 @@ static bool needs_compiling_whole(LLVMModuleRef module) {
     return LLVMGetFirstGlobalIFunc(module) || (length && memmem(assembly, length, ".macro", strlen(".macro")));
 }
 
-/* Returns whether enough of the module is separable, and leaves its size in `*size`. */
-static bool list_links(struct job *job, uint64_t *size) {
-    uint64_t separable_size = *size = 0;
-    job->snapshot->links.size = 0;
-    FOR_EACH_GLOBAL (global, job->module) {
-        if (!is_linked(global))
-            continue;
-        uint64_t before = *size;
-        struct link link = {global, .flags = 0};
-        if (LLVMIsAFunction(global) && is_emitted(global))
-            link.flags = survey_function(global, size);
-        separable_size += link.flags ? *size - before : 0;
+/* Returns how many of the instructions that it adds to `*size` are separable. */
+static uint64_t add_link(struct job *job, LLVMValueRef global, uint64_t *size) {
+    uint64_t before = *size;
+    struct link link = {global, .flags = 0};
+    if (LLVMIsAFunction(global) && is_emitted(global))
+        link.flags = survey_function(global, size);
+    if (is_linked(global))
         buffer_append(&job->snapshot->links, &link, sizeof link);
-    }
+    return link.flags ? *size - before : 0;
+}
+
+/* In the order of the bitcode. Returns whether the module is large, and enough of it separable. */
+static bool list_links(struct job *job) {
+    uint64_t size = 0, separable_size = 0;
+    job->snapshot->links.size = 0;
+    FOR_EACH (LLVMValueRef, global, &job->outline)
+        add_link(job, *global, &size);
+    if (!job->outline.size)
+        FOR_EACH_GLOBAL (global, job->module)
+            separable_size += add_link(job, global, &size);
     job->out_of_memory |= job->snapshot->links.failed;
-    return *size - separable_size <= *size / EAGER_SHARE;
+    return job->outline.size || (size >= LARGE_MODULE && size - separable_size <= size / EAGER_SHARE);
 }
 
 static bool should_be_lazy(struct job *job) {
-    bool is_free_to_choose = job->options->laziness == LAZY_IF_LARGE;
-    if (needs_compiling_whole(job->module) || (is_free_to_choose && has_debug_information(job->module)))
-        return false;
-    uint64_t size;
-    bool is_separable = list_links(job, &size);
-    return !is_free_to_choose || (is_separable && size >= LARGE_MODULE);
+    return !needs_compiling_whole(job, job->module) && (list_links(job) || job->options->laziness == LAZY_IF_POSSIBLE);
 }
 
 int choose_laziness(struct job *job) {
@@ -128,7 +129,7 @@ int take_snapshot(struct job *job) {
         return 0;
     bool has_changed = job->inlining || !snapshot->is_lazy;
     if (has_changed)
-        list_links(job, &(uint64_t){0});
+        list_links(job);
     if (snapshot->is_lazy && has_debug_information(job->module))
         LLVMStripModuleDebugInfo(job->module);
     if (!has_changed && job->input_count == 1 && bitcode_has_magic(job->inputs->bytes, job->inputs->size)) {
@@ -170,14 +171,14 @@ static bool can_move(const struct method *method) {
 }
 
 /* A link of another form than the code uses could change how the linker treats the symbol. */
-static void choose_form(struct link *link, bool binds_here) {
+static void choose_form(struct link *link, bool binds_here, bool knows_uses) {
     LLVMValueRef global = link->global;
     bool is_ifunc = LLVMIsAGlobalIFunc(global), is_declared = !is_emitted(global);
-    if (!is_reachable(global) || is_label_table(global) || (is_declared && !LLVMGetFirstUse(global))) {
+    if (!is_reachable(global) || is_label_table(global) || (knows_uses && is_declared && !LLVMGetFirstUse(global))) {
         *link = (struct link){0};
         return;
     }
-    link->is_only_called = (is_ifunc || is_declared) && LLVMGetLinkage(global) != LLVMExternalWeakLinkage;
+    link->is_only_called = knows_uses && (is_ifunc || is_declared) && LLVMGetLinkage(global) != LLVMExternalWeakLinkage;
     FOR_EACH_USE (use, global)
         link->is_only_called = link->is_only_called && is_callee_use(use);
     link->is_direct =
@@ -222,11 +223,12 @@ int choose_separable(struct job *job) {
     if (!snapshot)
         return 0;
     bool binds_here = job->options->binding == BIND_LOCALLY || is_executable(job);
-    uint32_t next_method = 0;
+    struct name_map indexes = {0};
+    for (uint32_t i = 0; i < method_count(job); i++)
+        name_map_add(&indexes, (const char *)&method_at(job, i)->function, sizeof(LLVMValueRef), i);
     FOR_EACH (struct link, link, &snapshot->links) {
-        struct method *method = NULL;
-        if (next_method < method_count(job) && method_at(job, next_method)->function == link->global)
-            method = method_at(job, next_method++);
+        uint32_t index = number_of(&indexes, link->global);
+        struct method *method = index == NAME_ABSENT ? NULL : method_at(job, index);
         if (!method || !can_move(method))
             link->flags = 0;
         else if (!snapshot->promotes)
@@ -237,8 +239,10 @@ int choose_separable(struct job *job) {
             link->flags |= survey_loops(link->global);
         if (link->flags && snapshot->is_lazy)
             method->record.flags |= UNIT_DEFERRED;
-        choose_form(link, binds_here);
+        choose_form(link, binds_here, !job->outline.size);
     }
+    job->out_of_memory |= indexes.failed;
+    name_map_free(&indexes);
     if (snapshot->is_lazy)
         defer_methods(job);
     return 0;
@@ -307,6 +311,7 @@ void complete_snapshot(const struct job *job, const struct object_section *assem
                                      .stored_size = (uint32_t)snapshot->stored.size,
                                      .bitcode_size = (uint32_t)snapshot->bitcode_size};
     header.flags |= job->options->binding == BIND_LOCALLY ? SNAPSHOT_IS_FOR_LOADER : 0;
+    header.flags |= job->outline.size ? SNAPSHOT_IS_UNREAD : 0;
     snprintf(header.cpu, sizeof header.cpu, "%s", job->options->cpu ? job->options->cpu : "x86-64");
     buffer_append(out, &header, sizeof header);
     buffer_append(out, assembled->bytes + sizeof header, assembled->size - sizeof header);
@@ -317,6 +322,7 @@ void complete_snapshot(const struct job *job, const struct object_section *assem
 }
 
 void snapshot_free(struct job *job) {
+    buffer_free(&job->outline);
     if (!job->snapshot)
         return;
     buffer_free(&job->snapshot->links);

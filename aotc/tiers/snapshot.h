@@ -4,6 +4,14 @@
 
 #include "aotc/listing.h"
 
+/* A module is not worth being lazy if more than this fraction of it would be compiled at once, and unoptimised. */
+enum { EAGER_SHARE = 4 };
+
+/* Whether a module that was asked to be lazy cannot be, or had better not. */
+bool needs_compiling_whole(const struct job *job, LLVMModuleRef module);
+
+/* outline.c. Before read_inputs(), whose work it may do. */
+int read_outline(struct job *job);
 /* Before the optimiser, which a lazy module goes without. */
 int choose_laziness(struct job *job);
 /* After it. */

@@ -34,6 +34,17 @@ bool is_label_table(LLVMValueRef global) {
     return LLVMIsAGlobalVariable(global) && owner_of_labels(LLVMGetInitializer(global));
 }
 
+bool copy_function_attributes(LLVMValueRef from, LLVMValueRef to) {
+    struct buffer room = {0};
+    LLVMSetFunctionCallConv(to, LLVMGetFunctionCallConv(from));
+    copy_attributes_at(from, to, LLVMAttributeFunctionIndex, &room);
+    for (unsigned i = 0; i <= LLVMCountParams(from); i++)
+        copy_attributes_at(from, to, i, &room);
+    bool had_room = !room.failed;
+    buffer_free(&room);
+    return had_room;
+}
+
 uint32_t count_instructions(LLVMValueRef function) {
     uint32_t count = 0;
     FOR_EACH_INSTRUCTION (instruction, function)
@@ -180,13 +191,17 @@ static bool is_portable_constant(LLVMValueRef constant, LLVMValueRef function) {
     return true;
 }
 
+bool is_tied_intrinsic(LLVMValueRef function) {
+    return LLVMGetIntrinsicID(function) &&
+           is_one_of(name_of(function), "llvm.experimental.stackmap llvm.experimental.patchpoint* llvm.eh.sjlj.* "
+                                        "llvm.experimental.gc.* llvm.localescape llvm.localrecover llvm.coro.*");
+}
+
 static bool is_portable_call(LLVMValueRef call) {
     LLVMValueRef callee = LLVMGetCalledValue(call);
     if (LLVMIsAInlineAsm(callee))
         return is_plain_assembly(callee);
-    return !LLVMIsAFunction(callee) || !LLVMGetIntrinsicID(callee) ||
-           !is_one_of(name_of(callee), "llvm.experimental.stackmap llvm.experimental.patchpoint* llvm.eh.sjlj.* "
-                                       "llvm.experimental.gc.* llvm.localescape llvm.localrecover llvm.coro.*");
+    return !LLVMIsAFunction(callee) || !is_tied_intrinsic(callee);
 }
 
 /* With these, results depend on what the optimiser happens to do. */

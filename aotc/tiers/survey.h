@@ -29,11 +29,17 @@ bool is_reachable(LLVMValueRef global);
 /* Whether it is a variable that holds addresses of labels, and so belongs to one version of one function. */
 bool is_label_table(LLVMValueRef global);
 
+/* Whether it is an intrinsic that ties its callers to their object. */
+bool is_tied_intrinsic(LLVMValueRef function);
+
 /* The LINK_ flags that a defined function's own IR allows. Adds its number of instructions to `*size`. */
 uint32_t survey_function(LLVMValueRef function, uint64_t *size);
 
 /* LINK_HAS_LOOP and LINK_IS_INTERPRETER. */
 uint32_t survey_loops(LLVMValueRef function);
+
+/* With its calling convention, to a function of the same type. False if memory ran out. */
+bool copy_function_attributes(LLVMValueRef from, LLVMValueRef to);
 
 uint32_t count_instructions(LLVMValueRef function);
 

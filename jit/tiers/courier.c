@@ -34,7 +34,7 @@ struct courier {
 
 /* By tier. That of the first serves every request that is waited for. */
 static struct courier couriers[TIER_COUNT];
-static const uint32_t niceness_of[] = {[TIER_PROFILING] = 5, [TIER_OPTIMISED] = 10};
+static const uint32_t niceness_of[] = {[TIER_PROFILING] = 2, [TIER_OPTIMISED] = 5};
 static char problem[sizeof((struct mailbox *)0)->failure];
 
 static const char *say(const char *first, const char *second, const char *third) {

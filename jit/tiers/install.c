@@ -221,9 +221,9 @@ static void install_body(const struct installer *installer, struct tiered *metho
     if (body->tier != TIER_OPTIMISED) {
         counts = (struct method_counts *)(installer->targets[TARGET_COUNTS] + body->counts_offset);
         counts->owner = method;
-        /* A method that is being profiled was hot already, and reports its first call. */
-        counts->countdown = body->tier == TIER_FIRST || !has_code(method) ? (int64_t)settings.threshold - 1 : 0;
-        counts->countdown = installer->is_from_cache && body->tier == TIER_PROFILING ? 0 : counts->countdown;
+        /* A method that was hot already reports its first call, which starts its window. */
+        bool was_hot = body->tier == TIER_PROFILING && (has_code(method) || installer->is_from_cache);
+        counts->countdown = was_hot && !settings.wait ? 0 : (int64_t)settings.threshold - 1;
     }
     struct method *target = target_of(method);
     struct body_view view;

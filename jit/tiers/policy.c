@@ -7,9 +7,14 @@ enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MIL
 
 static int64_t next_step;
 
-void note_hot(struct tiered *method, int64_t now) {
+/* Windows are measured in CPU time, so that one holds as much on a busy machine, or in a program that mostly waits. */
+static int64_t time_spent(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID) | 1;
+}
+
+void note_hot(struct tiered *method) {
     if (!method->hot_since)
-        method->hot_since = now;
+        method->hot_since = time_spent();
     method->unit->is_active = true;
 }
 
@@ -17,20 +22,20 @@ void note_hot(struct tiered *method, int64_t now) {
  * How long a method is measured for. First-tier code is too slow to stay in. Profiling code is not, and a program goes
  * through phases; a run that starts in it is the cache's one chance to see them all.
  */
-static int64_t window_of(const struct tiered *method) {
+static uint64_t window_of(const struct tiered *method) {
     if (settings.wait || method->tier != TIER_PROFILING)
         return 0;
-    return method->is_from_cache ? INT64_C(4) * SECOND : is_lazy(method->unit) ? SECOND / 2 : SECOND;
+    return method->is_from_cache ? UINT64_C(4) * SECOND : is_lazy(method->unit) ? SECOND / 2 : SECOND;
 }
 
-/* With no `now`, the run is over and every window with it. */
+/* With no `now`, the run is over and every window with it. So is one that began in a parent process. */
 static void choose_next_tier(struct tiered *method, int64_t now) {
     if (!method->hot_since || method->is_final || method->wanted || method->sent || method->tier == TIER_OPTIMISED ||
         !has_code(method))
         return;
     if (!method->slot_count) {
         method->wanted = TIER_PROFILING;
-    } else if (!now || now - method->hot_since >= window_of(method)) {
+    } else if (!now || (uint64_t)(now - method->hot_since) >= window_of(method)) {
         /* Its own code is faster than one that counts, and optimising takes seconds. */
         if (now && !settings.wait && !is_lazy(method->unit))
             restore_method(method);
@@ -45,20 +50,21 @@ static void choose_all(const struct module *module, int64_t now) {
     choose_next_tier(method, now);
 }
 
-void promote(int64_t now) {
+void promote(void) {
+    int64_t start = read_clock(CLOCK_MONOTONIC);
     collect_deliveries();
-    choose_all(NULL, now);
+    choose_all(NULL, time_spent());
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++)
         send_for_code(tier, settings.wait);
     /* However many methods there are, looking after them takes a small share of the time. */
     int64_t end = read_clock(CLOCK_MONOTONIC);
-    __atomic_store_n(&next_step, end + STEP_INTERVAL + (int64_t)smaller(50 * (end - now), 20 * MILLISECOND),
+    __atomic_store_n(&next_step, end + STEP_INTERVAL + (int64_t)smaller(50 * (end - start), 20 * MILLISECOND),
                      __ATOMIC_RELAXED);
 }
 
 void promote_before_leaving(const struct module *module) {
     if (settings.cache && settings.wait) {
-        promote(read_clock(CLOCK_MONOTONIC));
+        promote();
     } else if (settings.cache) {
         choose_all(module, 0);
         send_for_next_run(module);
@@ -66,10 +72,10 @@ void promote_before_leaving(const struct module *module) {
 }
 
 /* A program that waits would otherwise do so once for each method, so the batches grow. */
-static bool is_time_to_promote(const struct tiered *method, int64_t now) {
+static bool is_time_to_promote(const struct tiered *method) {
     static uint32_t reported, due;
     if (!settings.wait)
-        return now >= __atomic_load_n(&next_step, __ATOMIC_RELAXED);
+        return read_clock(CLOCK_MONOTONIC) >= __atomic_load_n(&next_step, __ATOMIC_RELAXED);
     if (++reported < due && !method->hot_since)
         return false;
     due = reported + reported / 2;
@@ -79,12 +85,11 @@ static bool is_time_to_promote(const struct tiered *method, int64_t now) {
 /* The counts may be those of an earlier version, in a call that has not returned: that too makes a method hot. */
 void poll_counts(struct method_counts *counts) {
     uint64_t mask;
-    int64_t now = read_clock(CLOCK_MONOTONIC);
     counts->countdown = POLL_INTERVAL;
-    bool is_time = is_time_to_promote(counts->owner, now);
-    note_hot(counts->owner, now);
+    bool is_time = is_time_to_promote(counts->owner);
+    note_hot(counts->owner);
     if (is_time && tiers_try_lock(&mask)) {
-        promote(now);
+        promote();
         tiers_unlock(&mask);
     }
 }

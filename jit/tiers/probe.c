@@ -51,15 +51,14 @@ void probe_unit(struct tiered_unit *unit) {
         arm(unit, false);
         return;
     }
-    int64_t now = read_clock(CLOCK_MONOTONIC);
     FOR_EACH_TIERED(method, unit)
     if (method->tier == TIER_BUILT)
-        note_hot(method, now);
-    promote(now);
+        note_hot(method);
+    promote();
 }
 
 /* A method that is called once and never returns shows in no glance. It can only be one that ran and has a loop. */
-static void find_hot_methods(int64_t now, bool has_run_long) {
+static void find_hot_methods(bool has_run_long) {
     size_t loop_count = 0;
     FOR_EACH_UNIT(unit)
     FOR_EACH_TIERED(method, unit)
@@ -72,7 +71,7 @@ static void find_hot_methods(int64_t now, bool has_run_long) {
             method->sightings += was_called(method);
             if (method->sightings >= (unit->is_tuned ? SIGHTINGS_WHEN_TUNED : SIGHTINGS) ||
                 (method->has_run && flags_of(method) & suspect))
-                note_hot(method, now);
+                note_hot(method);
         }
     }
 }
@@ -85,28 +84,42 @@ static int64_t program_time(void) {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* A program that gets only a share of a core may sit out a glance, which then lasts until it has run. Returns how many
+ * methods were armed. */
+static size_t glance(bool is_starved, bool has_run_long) {
+    size_t armed = 0;
+    uint64_t mask;
+    tiers_lock(&mask);
+    FOR_EACH_UNIT(unit)
+    armed += is_lazy(unit) ? 0 : arm(unit, true);
+    tiers_unlock(&mask);
+    int64_t start = program_time(), pause = GLANCE;
+    do
+        pause_for(pause);
+    while (is_starved && program_time() - start < GLANCE / 2 && (pause += pause / 2) < LONGEST_PAUSE / 2);
+    tiers_lock(&mask);
+    find_hot_methods(has_run_long);
+    tiers_unlock(&mask);
+    return armed;
+}
+
+/* What a program does at first says most, so the pauses grow as it runs, and while it is idle. */
 static void probe(void) {
-    int64_t pause = SHORTEST_PAUSE, start = program_time(), before = start;
-    for (; !pager_program_has_ended(); pause_for(pause)) {
-        int64_t spent = program_time() - before;
-        bool is_busy = spent > pause / 8;
-        size_t armed = 0;
-        uint64_t mask;
-        before += spent;
+    int64_t pause = SHORTEST_PAUSE / 4, start = program_time(), before = start, glanced = read_clock(CLOCK_MONOTONIC);
+    while (!pager_program_has_ended()) {
+        pause_for(pause);
+        int64_t now = program_time();
+        uint64_t fitting = 2 * (uint64_t)pause, mask;
+        if (now - before >= SHORTEST_PAUSE / 4) {
+            size_t armed = glance(2 * (now - before) < read_clock(CLOCK_MONOTONIC) - glanced, now - start > LONG_RUN);
+            fitting = larger((uint64_t)(now - start) / PAUSE_PER_COST, armed * ARMING_COST * PAUSE_PER_COST);
+            before = program_time();
+            glanced = read_clock(CLOCK_MONOTONIC);
+        }
+        pause = (int64_t)smaller(larger(fitting, SHORTEST_PAUSE), LONGEST_PAUSE);
         tiers_lock(&mask);
-        FOR_EACH_UNIT(unit)
-        armed += is_busy && !is_lazy(unit) ? arm(unit, true) : 0;
+        promote();
         tiers_unlock(&mask);
-        pause_for(GLANCE);
-        tiers_lock(&mask);
-        int64_t now = read_clock(CLOCK_MONOTONIC);
-        if (is_busy)
-            find_hot_methods(now, before - start > LONG_RUN);
-        promote(now);
-        tiers_unlock(&mask);
-        /* What a program does at first says most, so the pauses grow as it runs, and while it is idle. */
-        uint64_t fitting = larger((uint64_t)(before - start) / 100, armed * ARMING_COST * PAUSE_PER_COST);
-        pause = (int64_t)smaller(larger(is_busy ? fitting : 2 * (uint64_t)pause, SHORTEST_PAUSE), LONGEST_PAUSE);
     }
 }
 

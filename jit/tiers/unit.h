@@ -110,9 +110,9 @@ const char *fetch_first_code(struct tiered *method);
 void collect_deliveries(void);
 
 /* policy.c */
-void note_hot(struct tiered *method, int64_t now);
+void note_hot(struct tiered *method);
 /* Takes each hot method to its next step. */
-void promote(int64_t now);
+void promote(void);
 /* Has the next run's code compiled, for a module or for all. */
 void promote_before_leaving(const struct module *module);
 /* What generated code calls, from anywhere and not under the lock: see format/parcel.h. */

@@ -238,6 +238,8 @@ void *tiering_miss(void *user, struct method *missed) {
 static void undo(struct tiered *method) {
     restore_method(method);
     pager_count(PAGER_COUNTER(undone_methods), 1);
+    if (has_code(method))
+        note_hot(method);
 }
 
 static void undo_inlining_of(struct tiered *callee) {
@@ -268,6 +270,8 @@ int tiering_prepare(const void *stub, unsigned needs) {
         undo_inlining_of(method);
     if (method && needs & NEEDS_ONE_BODY)
         make_final(method);
+    if (method && settings.wait)
+        promote();
     const char *problem = method && needs & NEEDS_CODE && !has_code(method) ? fetch_first_code(method) : NULL;
     tiers_unlock(&mask);
     return problem ? fail(THAW_EHELPER, "cannot compile a lazy method: %s", problem) : 0;

@@ -176,7 +176,9 @@ static uint32_t wishes_of(const struct compile_job *job) {
 /* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */
 static int compile_as(uint32_t wishes, const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     const struct cache *cache = settings.cache;
-    if (!cache || job->wants_text)
+    /* A host that generates code all day has not asked for a file of each piece. */
+    bool is_generated = !job->source.is_file && !(wishes & REQUEST_IS_LAZY);
+    if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
         return compile_in_helper(job, wishes, out, warnings);
     if (job->is_ir || !source_language(job->source.name) || bitcode_has_magic(job->source.bytes, job->source.size))
         return compile_ir(cache, job, wishes, out, warnings);

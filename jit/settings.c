@@ -53,6 +53,7 @@ static const char *use_cache(const char *parent, const char *folder) {
 static const char *set_cache(const char *value) {
     const char *caches = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
     settings.cache = NULL;
+    settings.is_cache_chosen = *value;
     if (!*value && caches && *caches == '/')
         return use_cache(caches, "thaw");
     if (!*value)

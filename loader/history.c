@@ -17,8 +17,9 @@ struct history *history_if_any(const struct method *method) {
 struct history *history_of(const struct method_ref *ref) {
     struct history *history = history_if_any(ref->method);
     if (!history && (history = calloc(1, sizeof *history))) {
+        *history = (struct history){.next = ref->piece->histories, .index = ref->index};
+        ref->piece->histories = history;
         pager_tag_method(ref->method, history);
-        ref->piece->has_history = true;
     }
     return history;
 }
@@ -88,10 +89,9 @@ uintptr_t sealed_code(struct method *method, const struct space *space) {
 }
 
 void history_end_versions(struct piece *piece) {
-    for (uint32_t i = 0; piece->has_history && i < piece->catalog->method_count; i++) {
+    for (const struct history *history = piece->histories; history; history = history->next) {
         struct method_ref ref;
-        struct history *history = method_in_piece(piece, i, &ref) ? NULL : history_if_any(ref.method);
-        if (!history || !history->replacement)
+        if (!history->replacement || method_in_piece(piece, history->index, &ref))
             continue;
         if (history->holds)
             hold_version(&ref, history->replacement, false);
@@ -100,10 +100,9 @@ void history_end_versions(struct piece *piece) {
 }
 
 void history_free_all(struct piece *piece) {
-    for (uint32_t i = 0; piece->has_history && i < piece->catalog->method_count; i++) {
-        struct method *method = pager_method_in(piece->pager, i);
-        free(history_if_any(method));
-        if (method)
-            pager_tag_method(method, NULL);
+    for (struct history *history; (history = piece->histories);) {
+        piece->histories = history->next;
+        pager_tag_method(pager_method_in(piece->pager, history->index), NULL);
+        free(history);
     }
 }

@@ -9,6 +9,8 @@ struct paging {
 };
 
 struct history {
+    struct history *next;               /* in its piece */
+    uint32_t index;                     /* of its method there */
     void *replacement;                  /* a stub, native code or NULL */
     struct thaw_module *version_module; /* the replacement's, which the method's module uses */
     void *heir;                         /* runs the method's own code for wrappers */

@@ -48,10 +48,10 @@ struct piece {
     struct catalog *catalog;
     struct exports *exports;
     struct piece_extras *extras; /* may be NULL */
+    struct history *histories;
     pthread_t loading_thread;
     bool is_first_load; /* of its module */
     bool is_unlisted;   /* a `previous` function, or code that a hook refused */
-    bool has_history;   /* some method of it has a tag */
     bool needs_finalising;
     bool has_tiers;
 };

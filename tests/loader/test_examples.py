@@ -12,6 +12,12 @@ class Examples(Case):
             self.assertEqual(self.succeed(BUILD / "examples/first", env=env),
                              "loaded: 14\nreplaced: 21\ntrimmed to 0 bytes of code\npaged back in: 21\n")
 
+    def test_generated_code_is_cached_only_on_request(self):
+        self.succeed(BUILD / "examples/first", env={"THAW_CACHE": "", "XDG_CACHE_HOME": self.work})
+        self.assertEqual(list(self.work.iterdir()), [])
+        self.succeed(BUILD / "examples/first", env={"THAW_CACHE": self.work / "chosen"})
+        self.assertTrue(list((self.work / "chosen").iterdir()))
+
     def test_queries(self):
         for env in SETTINGS[:2]:
             output = self.succeed(BUILD / "examples/queries", env=env)

@@ -10,8 +10,8 @@ INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t(?:addr32 |data16 |rex\S* |cs )*(\S+
 def count_table_calls(case, *files):
     """Fails `case` if a body refers to another body, calls a stub, or does anything with an entry but call it."""
     output = case.succeed(BUILD / "tests/loader/dump-loaded", "image", *files)
-    stubs, entries, starts, sizes = zip(*sorted(([int(word, 16) for word in line.split()] for line in output.splitlines()),
-                                                key=lambda method: method[2]))
+    methods = [[int(word, 16) for word in line.split()] for line in output.splitlines()]
+    stubs, entries, starts, sizes = zip(*sorted(methods, key=lambda method: method[2]))
     stubs, entries = set(stubs), set(entries)
 
     def body_at(address):

@@ -76,7 +76,7 @@ class BrokenHelpers(Case):
 
     def refuse_reply(self, reply, saying):
         self.write("reply", reply)
-        self.refuse_with("head -c 32 <&3; cat reply >&3; exec timeout 0.5 cat <&3", saying)
+        self.refuse_with("head -c 32 <&3; cat reply >&3; exec cat <&3", saying)
 
     def test_one_that_cannot_start(self):
         self.refuse_with("exit 127", ["ended before it began", "LLVM is installed"])

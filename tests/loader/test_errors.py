@@ -1,23 +1,9 @@
 """Each failure of `thaw run` is one message that names the file, the cause and the remedy."""
+from bitcode import from_llvm_99
 from harness import CLANG, LLVM, THAW, Case
 
 MAIN = "int main(void) { return 0; }"
 NOISY = "int puts(const char *); __attribute__((constructor)) static void start(void) { puts(\"ran\"); }\n"
-
-
-def bitcode_block(kind, *records):
-    """A block of LLVM's bitstream, with no abbreviations. A record is a code and its operands."""
-    def bits(value, width):
-        return format(value, f"0{width}b")[::-1]
-
-    def variable(value):
-        return bits(value, 6) if value < 32 else bits(value % 32 + 32, 6) + variable(value // 32)
-
-    def words(text):
-        return int(text[::-1], 2).to_bytes((len(text) + 31) // 32 * 4, "little")
-
-    body = words("".join("11" + "".join(map(variable, [code, len(rest), *rest])) for code, *rest in records) + "00")
-    return words(bits(1, 2) + bits(kind, 8) + bits(2, 4)) + (len(body) // 4).to_bytes(4, "little") + body
 
 
 class Errors(Case):
@@ -27,7 +13,8 @@ class Errors(Case):
 
     def fails(self, *words, saying, status=1, **options):
         done = self.attempt(THAW, *words, **options)
-        self.assertEqual((done.returncode, done.stdout, done.stderr.count("thaw: error: ")), (status, "", 1), done.stderr)
+        messages = done.stderr.count("thaw: error: ")
+        self.assertEqual((done.returncode, done.stdout, messages), (status, "", 1), done.stderr)
         for phrase in saying:
             self.assertIn(phrase, done.stderr)
 
@@ -66,7 +53,8 @@ class Errors(Case):
         self.fails("run", self.write("cut.bc", (self.work / "main.bc").read_bytes()[:200]), saying=["cut.bc", "again"])
 
     def test_bitcode_from_a_newer_llvm(self):
-        self.write("newer.bc", b"BC\xc0\xde" + bitcode_block(13, [1, *b"LLVM99.0.0"], [2, 0]) + bitcode_block(8, [1, 9]))
+        self.succeed(CLANG, "-emit-llvm", "-c", self.write("main.c", MAIN))
+        self.write("newer.bc", from_llvm_99((self.work / "main.bc").read_bytes())[:400] + b"\xff" * 4000)
         self.fails("run", "newer.bc", saying=["newer.bc", "LLVM 99", "newer"])
 
     def test_clang_s_diagnostics_come_through(self):
@@ -101,8 +89,8 @@ class Errors(Case):
                    saying=["main.c", "/absent/thaw-jit", "No such file", "install"])
 
     def test_static_thread_local_model(self):
-        self.compile("main", '_Thread_local int fast; int main(void) { int x; __asm__("movl %%fs:fast@tpoff, %0" : "=r"(x));'
-                     "return x; }")
+        self.compile("main", '_Thread_local int fast; int main(void) { int x;'
+                     '__asm__("movl %%fs:fast@tpoff, %0" : "=r"(x)); return x; }')
         self.fails("run", "main.o", saying=["main.o", "'fast'", "local-exec", "global-dynamic"])
 
     def test_full_disk(self):
@@ -110,7 +98,8 @@ class Errors(Case):
         for option in "--stats", "--profile":
             self.succeed(THAW, "run", option, "out", "main.o")
             before = (self.work / "out").read_bytes()
-            done = self.attempt("sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "-", THAW, "run", option, "out", "main.o")
+            done = self.attempt("sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "-",
+                                THAW, "run", option, "out", "main.o")
             self.assertRegex(done.stderr, "out: .*too large")
             self.assertEqual([path.read_bytes() for path in self.work.glob("*out*")], [before])
             (self.work / "out").unlink()

@@ -27,19 +27,22 @@ class Examples(Case):
 
     def test_tinyvm(self):
         for env in SETTINGS:
-            self.assertIn("dead classes are collected with their code", self.succeed(BUILD / "examples/tinyvm", env=env))
+            output = self.succeed(BUILD / "examples/tinyvm", env=env)
+            self.assertIn("dead classes are collected with their code", output)
 
 
 class Header(Case):
     def test_compiles_as_c_and_cxx(self):
         self.write("use.c", "#include <thaw/thaw.h>\nTHAW_REPLACEABLE int use(void) { return thaw_trim(); }\n")
         for language in ["-xc", "-std=c99"], ["-xc++", "-std=c++11"]:
-            self.succeed(CLANG, *language, "-pedantic", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "include", "-c", "use.c")
+            self.succeed(CLANG, *language, "-pedantic", "-Wall", "-Wextra", "-Werror",
+                         "-I", ROOT / "include", "-c", "use.c")
             self.assertIn(" U thaw_trim\n", self.succeed(LLVM / "llvm-nm", "use.o"))
 
     def test_declares_exactly_what_libthaw_exports(self):
         declared = re.findall(r"^THAW_API .*?(thaw_\w+)\(", (ROOT / "include/thaw/thaw.h").read_text(), re.M)
-        exported = re.findall(r" [^AU] (\S+)", self.succeed(LLVM / "llvm-nm", "-D", "--defined-only", LIB / "libthaw.so"))
+        symbols = self.succeed(LLVM / "llvm-nm", "-D", "--defined-only", LIB / "libthaw.so")
+        exported = re.findall(r" [^AU] (\S+)", symbols)
         self.assertEqual(sorted(exported), sorted(f"{name}@@THAW_0.1" for name in declared))
 
     def test_marks_a_function_as_replaceable(self):

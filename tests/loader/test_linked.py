@@ -7,7 +7,8 @@ from modes import LINKED_MODES, ModeCase
 
 class LinkedHost(ModeCase):
     def test_its_methods_can_be_described_replaced_wrapped_and_joined(self):
-        flags = ["-rdynamic", f"-I{ROOT}/include", f"-Wl,-rpath,{LIB}", "-Wl,--no-as-needed", LIB / "libthaw.so"]
+        flags = ["-rdynamic", f"-I{ROOT}/include", f"-Wl,-rpath,{LIB}", "-Wl,--no-as-needed",
+                 LIB / "libthaw.so"]
         for command in self.build(Path(__file__).with_name("linked_host.c"), LINKED_MODES, flags).values():
             for env in {}, {"THAW_STRESS": 1}:
                 self.assertEqual(self.succeed(*command, env={**env, "ASAN_OPTIONS": "verify_asan_link_order=0"}), "ok\n")

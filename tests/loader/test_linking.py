@@ -23,7 +23,10 @@ class Linking(Case):
         self.agree({"main.c": """
             #include <stdio.h>
             __attribute__((constructor)) static void start(int argc, char **argv) { printf("%d %s\\n", argc, argv[2]); }
-            int main(int argc, char **argv, char **envp) { printf("%s %d %d\\n", argv[1], !argv[argc], !!*envp); return 42; }
+            int main(int argc, char **argv, char **envp) {
+                printf("%s %d %d\\n", argv[1], !argv[argc], !!*envp);
+                return 42;
+            }
             """})
 
     def test_constructors_and_destructors_run_by_priority(self):
@@ -57,7 +60,8 @@ class Linking(Case):
             __attribute__((weak)) int chosen(void) { return 1; }
             __attribute__((weak)) int unopposed(void) { return 2; }
             __attribute__((weak)) int variable = 3, absent(void);
-            int tentative, array[2], original(void), other_name(void), dispatched(void), (*address(void))(void);
+            int tentative, array[2];
+            int original(void), other_name(void), dispatched(void), (*address(void))(void);
             int main(void) {
                 printf("%d %d %d %d %d\\n", chosen(), unopposed(), variable, !absent, tentative + array[1]);
                 int (*volatile alias)(void) = other_name;
@@ -170,11 +174,13 @@ class Linking(Case):
         self.assertEqual(status("-L", "runtime only", "-lv"), 10)
         self.assertEqual(status("-Lruntime only", "-l:libv.so.2"), 2)
         library("scripted/libreal.so.1", 20)
-        self.write("scripted/libv.so", "/* A script. */\nOUTPUT_FORMAT(elf64-x86-64)\nGROUP ( AS_NEEDED ( libreal.so.1 ) )")
+        self.write("scripted/libv.so",
+                   "/* A script. */\nOUTPUT_FORMAT(elf64-x86-64)\nGROUP ( AS_NEEDED ( libreal.so.1 ) )")
         self.assertEqual(status("-Lruntime only", "-Lscripted", "-lv"), 20)
 
     def test_an_archive_gives_only_the_members_that_are_needed(self):
-        sources = {"main": "int needed(void); int main(void) { return needed(); }", "needed": "int needed(void) { return 9; }",
+        sources = {"main": "int needed(void); int main(void) { return needed(); }",
+                   "needed": "int needed(void) { return 9; }",
                    "unneeded": "void missing(void); void unneeded(void) { missing(); }"}
         for name, text in sources.items():
             self.succeed(THAW, "compile", self.write(f"{name}.c", text))

@@ -35,11 +35,13 @@ void remember(struct code *code) {
 
 /* Where the item is after this collection; 0 if it has not been reached. */
 static value survivor(value item) {
-    return holds(nursery, item) || holds(emptied, item) ? ((struct object *)item)->forward : item;
+    return item && (holds(nursery, item) || holds(emptied, item)) ? ((struct object *)item)->forward : item;
 }
 
 static void visit(value *place) {
-    if (*place && !survivor(*place)) {
+    if (!*place)
+        return;
+    if (!survivor(*place)) {
         check(old.next < old.start + OLD_SIZE, "the heap is full");
         struct object *object = (struct object *)*place;
         *old.next = *object;

@@ -80,7 +80,8 @@ static value run(struct method *method, struct frame *frame) {
         } else if (word->opcode == STORE) {
             frame->slots[word->operand] = pop(frame);
         } else if (word->opcode == FIELD) {
-            push(frame, ((struct object *)pop(frame))->fields[word->operand]);
+            const struct object *object = (struct object *)pop(frame);
+            push(frame, object ? object->fields[word->operand] : 0);
         } else if (word->opcode == SIGNAL) {
             vm.signal(to_number(pop(frame)));
         } else if (word->opcode == WHILE) {

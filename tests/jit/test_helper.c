@@ -39,8 +39,7 @@ static int remove_folder(void) {
 /* The `index`th number in the file. */
 static long read_number(const char *path, int index) {
     char text[128] = "", *at = text;
-    FILE *file = fopen(path, "r");
-    assert_non_null(file);
+    FILE *file = open_to_read(path);
     assert_non_null(fgets(text, sizeof text, file));
     fclose(file);
     while (index--)
@@ -211,8 +210,8 @@ TEST(the_host_may_close_and_reuse_every_descriptor) {
     closefrom(3);
     wait_for_end(helper);
     int file = open("file", O_RDWR | O_CREAT, 0600), last = file;
-    while (last < 100)
-        last = dup(file);
+    while (last >= 0 && last < 100)
+        last = dup(last);
     assert_compiles();
     assert_int_equal(lseek(file, 0, SEEK_END), 0);
     while (last >= file)

@@ -2,6 +2,7 @@
 #ifndef THAW_TESTS_LOADER_SUPPORT_H
 #define THAW_TESTS_LOADER_SUPPORT_H
 
+#include <err.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -34,6 +35,13 @@ typedef int int_function(int);
         if (!strstr(thaw_error(), phrase))                                                                             \
             fail_msg("'%s' is not in: %s", phrase, thaw_error());                                                      \
     } while (0)
+
+static inline FILE *open_to_read(const char *path) {
+    FILE *file = fopen(path, "r");
+    if (!file)
+        err(EXIT_FAILURE, "%s", path);
+    return file;
+}
 
 static inline int try_load(const char *text, const thaw_load_options *options, thaw_module **out) {
     return thaw_load_bytes(text, strlen(text), options, out);

@@ -108,8 +108,7 @@ static void *churn(void *own_seed) {
 }
 
 static size_t read_object(const char *path, char *bytes) {
-    FILE *file = fopen(path, "rb");
-    assert_non_null(file);
+    FILE *file = open_to_read(path);
     size_t size = fread(bytes, 1, sizeof version.bytes, file);
     assert_true(feof(file));
     fclose(file);

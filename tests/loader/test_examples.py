@@ -3,7 +3,7 @@ import re
 
 from harness import BUILD, CLANG, LIB, LLVM, ROOT, Case
 
-SETTINGS = ({}, {"THAW_STRESS": 1}, {"THAW_STRESS": 7})
+SETTINGS: tuple[dict[str, int], ...] = ({}, {"THAW_STRESS": 1}, {"THAW_STRESS": 7})
 
 
 class Examples(Case):

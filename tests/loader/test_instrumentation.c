@@ -144,7 +144,7 @@ static void *look_for_traced(void *unused) {
 
 static bool other_threads_find_traced(void) {
     pthread_t thread;
-    void *found;
+    void *found = NULL;
     assert_int_equal(pthread_create(&thread, NULL, look_for_traced, NULL) || pthread_join(thread, &found), 0);
     return found;
 }

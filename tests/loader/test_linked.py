@@ -10,8 +10,9 @@ class LinkedHost(ModeCase):
         flags = ["-rdynamic", f"-I{ROOT}/include", f"-Wl,-rpath,{LIB}", "-Wl,--no-as-needed",
                  LIB / "libthaw.so"]
         for command in self.build(Path(__file__).with_name("linked_host.c"), LINKED_MODES, flags).values():
-            for env in {}, {"THAW_STRESS": 1}:
-                self.assertEqual(self.succeed(*command, env={**env, "ASAN_OPTIONS": "verify_asan_link_order=0"}), "ok\n")
+            for stress in "", 1:
+                env = {"THAW_STRESS": stress, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+                self.assertEqual(self.succeed(*command, env=env), "ok\n")
 
 
 class SeparateObjects(Case):

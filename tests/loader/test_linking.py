@@ -74,7 +74,10 @@ class Linking(Case):
             static int plain(void) { return 60; }
             __attribute__((target_clones("avx2", "default"))) static int cloned(int x) { return x + variable; }
             static int with_sse(void) { return cloned(70); }
-            static void *choose(void) { __builtin_cpu_init(); return __builtin_cpu_supports("sse2") ? with_sse : plain; }
+            static void *choose(void) {
+                __builtin_cpu_init();
+                return __builtin_cpu_supports("sse2") ? with_sse : plain;
+            }
             int dispatched(void) __attribute__((ifunc("choose")));
             int (*address(void))(void) { return dispatched; }
             """}, flags=["-fcommon"])

@@ -89,8 +89,8 @@ TEST(a_failed_load_leaves_nothing) {
     int64_t methods = thaw_statistic("methods"), resident = thaw_statistic("resident_bytes");
     const char *sources[] = {"int f(int), missing(void); int extra(void) { return f(missing()); }",
                              "int extra(void) { return 0; } int f(int x) { return x; }",
-                             "int f(int); extern int far __attribute__((visibility(\"hidden\")));"
-                             "int extra(void) { return f(far); }"};
+                             ("int f(int); extern int far __attribute__((visibility(\"hidden\")));"
+                              "int extra(void) { return f(far); }")};
     for (size_t i = 0; i < sizeof sources / sizeof *sources; i++) {
         assert_true(try_load(sources[i], HOSTED(&failed, .name = "bad.c", .flags = THAW_GLOBAL), NULL) < 0);
         assert_int_equal(thaw_statistic("methods"), methods);
@@ -178,7 +178,7 @@ static void *touch_once(void *function) {
 
 static long resident_pages(void) {
     char text[64] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
+    FILE *file = open_to_read("/proc/self/statm");
     assert_non_null(fgets(text, sizeof text, file));
     fclose(file);
     return strtol(strchr(text, ' '), NULL, 10);
@@ -187,7 +187,7 @@ static long resident_pages(void) {
 static void run_threads(void *function, int count) {
     for (int i = 0; i < count; i++) {
         pthread_t thread;
-        void *result;
+        void *result = NULL;
         assert_int_equal(pthread_create(&thread, NULL, touch_once, function) || pthread_join(thread, &result), 0);
         assert_ptr_equal(result, 1);
     }
@@ -233,7 +233,7 @@ TEST(evicted_code_comes_back_without_compiling) {
 }
 
 static int count_mappings(void) {
-    FILE *maps = fopen("/proc/self/maps", "r");
+    FILE *maps = open_to_read("/proc/self/maps");
     int count = 0;
     for (char line[512]; fgets(line, sizeof line, maps);)
         count += strstr(line, " r-xp ") || strstr(line, " r--p ");

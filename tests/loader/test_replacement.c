@@ -188,7 +188,8 @@ static const uint8_t *code_of_caller(void *callee, struct host *host, thaw_modul
     assert_ok(thaw_advise((void *)stub, THAW_PIN));
     int32_t displacement;
     memcpy(&displacement, stub + 2, sizeof displacement);
-    return *(const uint8_t *const *)(const void *)(stub + 6 + displacement);
+    const void *target = stub + 6 + displacement;
+    return *(const uint8_t *const *)target;
 }
 
 TEST(code_loaded_after_a_seal_calls_directly) {

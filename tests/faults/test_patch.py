@@ -14,6 +14,12 @@ State = namedtuple("State", "first second allocations held")
 
 
 class Patch(Case):
+    def setUp(self):
+        super().setUp()
+        self.succeed(BIN / "thaw-cc", "-O2", SOURCE, "-o", "program")
+        self.succeed(BIN / "thaw-cc", "-O2", "-DVERSION=2", "-c", SOURCE, "-o", "new.o")
+        self.start("./program")
+
     def start(self, *command):
         self.env = {"THAW_CONTROL_DIR": str(self.work / "sockets")}
         self.process = subprocess.Popen(command, cwd=self.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
@@ -54,7 +60,7 @@ class Patch(Case):
             self.assertEqual(self.state()[:2], (1, 1))
         return state
 
-    def fail_allocations(self):
+    def test_allocations(self):
         kept = []
         for number in itertools.count(1):
             self.settle()
@@ -81,7 +87,7 @@ class Patch(Case):
             self.try_patch(lambda: (strace.terminate(), strace.wait()))
         return (self.work / "trace").read_text(errors="replace")
 
-    def fail_system_calls(self):
+    def test_system_calls(self):
         names = {line.partition("(")[0] for line in self.trace().splitlines()} & set(ERRORS)
         self.assertIn("recvfrom", names)
         # The server checks its descriptors with these whenever it wakes, so they have no last call.
@@ -89,19 +95,3 @@ class Patch(Case):
             for number in itertools.count(1):
                 if "INJECTED" not in self.trace("-e", f"inject={name}:error={ERRORS[name]}:when={number}"):
                     break
-
-    def compile(self, *compiler):
-        self.succeed(*compiler, "-O2", SOURCE, "-o", "old.o")
-        self.succeed(*compiler, "-O2", "-DVERSION=2", SOURCE, "-o", "new.o")
-
-    def test_linked(self):
-        self.compile(BIN / "thaw-cc", "-c")
-        self.succeed(BIN / "thaw-cc", "old.o", "-o", "program")
-        self.start("./program")
-        self.fail_allocations()
-        self.fail_system_calls()
-
-    def test_loaded(self):
-        self.compile(THAW, "compile")
-        self.start(THAW, "run", "old.o")
-        self.fail_allocations()

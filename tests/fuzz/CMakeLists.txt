@@ -23,6 +23,8 @@ function(thaw_fuzzer name)
 endfunction()
 
 thaw_fuzzer(archive SOURCES load.c mutator.c LIBRARIES thaw)
+thaw_fuzzer(cache SOURCES ${PROJECT_SOURCE_DIR}/jit/cache.c)
+target_compile_definitions(fuzz-cache PRIVATE THAW_LLVM_VERSION="${THAW_LLVM_VERSION}")
 thaw_fuzzer(control)
 thaw_fuzzer(inflate)
 thaw_fuzzer(module SOURCES mutator.c ${PROJECT_SOURCE_DIR}/cli/census.c LIBRARIES thaw-link)

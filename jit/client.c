@@ -166,11 +166,18 @@ static int compile_ir(const struct cache *cache, const struct compile_job *job, 
     return status;
 }
 
+static bool has_budget(void) {
+    struct pager_stats stats;
+    pager_read_stats(&stats);
+    return stats.budget_bytes;
+}
+
+/* The first tier's code is about twice as large, so under a budget it is used only on request. */
 static uint32_t wishes_of(const struct compile_job *job) {
     settings_read();
     bool is_lazy = job->options->flags & THAW_LAZY || settings.lazy == LAZY_WHENEVER_POSSIBLE;
     return (settings.tier ? REQUEST_EMBEDS_IR : 0) | (is_lazy ? REQUEST_IS_LAZY : 0) |
-           (settings.lazy == LAZY_WHEN_LARGE ? REQUEST_IS_LAZY_IF_LARGE : 0);
+           (settings.lazy == LAZY_WHEN_LARGE && !has_budget() ? REQUEST_IS_LAZY_IF_LARGE : 0);
 }
 
 /* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */

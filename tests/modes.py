@@ -20,7 +20,8 @@ class ModeCase(Case):
             commands["object"] = [THAW, "run", f"{stem}.o", *libraries, "--"]
         if "jit" in modes:
             self.succeed(CLANG, *flags, "-fPIC", "-emit-llvm", "-c", source, "-o", f"{stem}.bc")
-            commands["jit"] = [THAW, "run", f"{stem}.bc", *libraries, "--"]
+            # With a cache, only the first of the runs pays for the compile.
+            commands["jit"] = [THAW, "run", "--cache", self.work / "cache", f"{stem}.bc", *libraries, "--"]
         if "mapped" in modes or "packed" in modes:
             self.succeed(BIN / ("thaw-c++" if cxx else "thaw-cc"), *flags, source, "-lm", "-o", stem)
             commands["mapped"] = [stem]

@@ -8,7 +8,7 @@ from harness import ROOT, THAW
 from linking import CXX, PROGRAM, LinkCase
 
 PAGE = (ROOT / "docs/format-linked.md").read_text()
-SPECIFIED = {}
+SPECIFIED: dict = {}
 exec(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0], SPECIFIED)
 checksum = SPECIFIED["checksum"]
 

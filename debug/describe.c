@@ -34,27 +34,52 @@ static void describe_stubs(struct symbol_file *file, const struct subject *subje
     }
 }
 
-void describe_code(struct symbol_file *file, const struct subject *subject, const struct module *module) {
-    describe_stubs(file, subject, module);
-    const struct method *method = subject_heap_at(subject, PEEK(subject, &module->methods));
-    /* The count guards against a circle in a damaged core. */
-    for (size_t left = PEEK(subject, &module->method_count) + (size_t)1; method && left; left--) {
-        struct function function;
-        for (uint32_t i = 0; subject_function(subject, method, i, &function); i++)
-            symbol_file_add_function(file, subject, &function, subject_block(subject, method));
+/* The limit guards against a circle in a damaged core. */
+static struct buffer list_states(const struct subject *subject, heap_ref first) {
+    enum { STATE_LIMIT = 1 << 24 };
+    struct buffer states = {0};
+    const struct method *method = subject_heap_at(subject, first);
+    for (size_t i = 0; method && i < STATE_LIMIT; i++) {
+        buffer_append64(&states, (uintptr_t)method);
         method = subject_heap_at(subject, PEEK(subject, &method->next));
     }
+    return states;
+}
+
+void describe_code(struct symbol_file *file, const struct subject *subject, const struct module *module) {
+    describe_stubs(file, subject, module);
+    struct buffer states = list_states(subject, PEEK(subject, &module->methods));
+    FOR_EACH (const struct method *, method, &states) {
+        struct function function;
+        for (uint32_t i = 0; subject_function(subject, *method, i, &function); i++)
+            symbol_file_add_function(file, subject, &function, subject_block(subject, *method));
+    }
+    buffer_free(&states);
 }
 
 /* ---- Debug information ---- */
+
+/* A byte for each method: whether a tier has given it a body that the debug information does not describe. Such a one
+ * has a second state, without a stub: see pagein/renew.c. */
+static bool find_renewed(const struct subject *subject, const struct module *copy, struct buffer *renewed) {
+    struct buffer states = list_states(subject, copy->methods);
+    buffer_extend(renewed, copy->method_count);
+    FOR_EACH (const struct method *, method, &states) {
+        uint32_t index = PEEK(subject, &(*method)->index);
+        if (index < renewed->size && !PEEK(subject, &(*method)->stub))
+            renewed->bytes[index] = true;
+    }
+    buffer_free(&states);
+    return !renewed->failed;
+}
 
 static void add_move(struct relocation_plan *plan, uint64_t home, uint64_t size, uint64_t address) {
     if (address)
         buffer_append(&plan->moves, &(struct move){{home, home + size}, address}, sizeof(struct move));
 }
 
-static bool read_loaded(const struct subject *subject, const struct module *copy, struct dwarf *dwarf,
-                        struct relocation_plan *plan) {
+static bool read_loaded(const struct subject *subject, const struct module *copy, const uint8_t *renewed,
+                        struct dwarf *dwarf, struct relocation_plan *plan) {
     const struct piece_extras *extras = PEEK(subject, &((const struct piece *)copy->user)->extras);
     const struct kept_dwarf *kept = PEEK(subject, &extras->dwarf);
     if (!kept)
@@ -70,8 +95,9 @@ static bool read_loaded(const struct subject *subject, const struct module *copy
     plan->homes = (struct span){DWARF_BODIES_START, 2 * DWARF_BODIES_START};
     for (uint32_t i = 0; i < copy->method_count; i++) {
         const struct method *method = method_at(subject, copy, i);
-        add_move(plan, PEEK(subject, &kept->homes[i]), PEEK(subject, &method->code_size),
-                 subject_block(subject, method).start);
+        if (!renewed[i])
+            add_move(plan, PEEK(subject, &kept->homes[i]), PEEK(subject, &method->code_size),
+                     subject_block(subject, method).start);
     }
     return true;
 }
@@ -95,7 +121,8 @@ static uintptr_t mapped_body(const struct subject *subject, const struct module 
 }
 
 /* In addresses of the subject. */
-static void find_linked_moves(const struct subject *subject, const struct module *copy, struct relocation_plan *plan) {
+static void find_linked_moves(const struct subject *subject, const struct module *copy, const uint8_t *renewed,
+                              struct relocation_plan *plan) {
     struct buffer store = {0};
     plan->homes = (struct span){UINT64_MAX, 0};
     for (uint32_t i = 0; i < copy->method_count; i++) {
@@ -106,7 +133,7 @@ static void find_linked_moves(const struct subject *subject, const struct module
         uintptr_t address = method ? subject_block(subject, method).start : 0;
         if (!address)
             address = mapped_body(subject, copy, i, &store);
-        if (fact.code_size && address != home)
+        if (fact.code_size && address != home && !renewed[i])
             add_move(plan, home, fact.code_size, address);
         plan->homes =
             (struct span){smaller(plan->homes.start, home), larger(plan->homes.end, home + fact.code_size + 1)};
@@ -114,11 +141,11 @@ static void find_linked_moves(const struct subject *subject, const struct module
     buffer_free(&store);
 }
 
-static bool read_linked(const struct subject *subject, const struct module *copy, const char *path, struct dwarf *dwarf,
-                        struct relocation_plan *plan) {
+static bool read_linked(const struct subject *subject, const struct module *copy, const uint8_t *renewed,
+                        const char *path, struct dwarf *dwarf, struct relocation_plan *plan) {
     struct linked_header header = PEEK(subject, copy->header);
     uint64_t header_in_file;
-    find_linked_moves(subject, copy, plan);
+    find_linked_moves(subject, copy, renewed, plan);
     if (!plan->moves.size || !path || !dwarf_read_file(path, &header, dwarf, &header_in_file))
         return false;
     uint64_t bias = plan->bias = (uintptr_t)copy->header - header_in_file;
@@ -133,11 +160,14 @@ bool describe_source(struct symbol_file *file, const struct subject *subject, co
                      const char *path) {
     struct module copy = PEEK(subject, module);
     struct relocation_plan plan = {0};
-    bool is_described = (copy.header ? read_linked(subject, &copy, path, &file->dwarf, &plan)
-                                     : read_loaded(subject, &copy, &file->dwarf, &plan)) &&
+    struct buffer renewed = {0};
+    bool is_described = find_renewed(subject, &copy, &renewed) &&
+                        (copy.header ? read_linked(subject, &copy, renewed.bytes, path, &file->dwarf, &plan)
+                                     : read_loaded(subject, &copy, renewed.bytes, &file->dwarf, &plan)) &&
                         dwarf_relocate(&file->dwarf, &plan);
     if (!is_described)
         dwarf_free(&file->dwarf);
     buffer_free(&plan.moves);
+    buffer_free(&renewed);
     return is_described;
 }

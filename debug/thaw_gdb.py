@@ -16,6 +16,7 @@ FILE_AT = ctypes.CFUNCTYPE(ctypes.c_void_p, ADDRESS)
 WANTS = ctypes.CFUNCTYPE(ctypes.c_bool, ADDRESS, ctypes.c_bool)
 ADD_FILE = ctypes.CFUNCTYPE(None, ADDRESS, ctypes.c_void_p, ctypes.c_size_t)
 LIBRARY = "libthaw-debug.so.1"
+SHARED = 0  # stands for the modules that share one symbol file
 
 
 class Callbacks(ctypes.Structure):
@@ -37,7 +38,9 @@ class Symbols:
         self.library = library
         self.folder: Optional[tempfile.TemporaryDirectory[str]] = None
         self.files: dict[int, Path] = {}
+        self.seen: set[int] = set()
         self.settled: set[int] = set()
+        self.stale: set[int] = set()
         self.file_count = 0
         self.pid = 0
         self.path = ctypes.create_string_buffer(1)
@@ -57,7 +60,9 @@ class Symbols:
 
     def wants(self, module: int, is_settled: bool) -> bool:
         """A module is described when gdb comes, and once more when all its bodies have been brought in."""
-        is_wanted = module not in self.settled and (is_settled or not self.pid)
+        is_wanted = module not in self.settled and (is_settled or not self.pid or module in self.stale)
+        if is_wanted:
+            self.seen.add(module)
         if is_settled:
             self.settled.add(module)
         return is_wanted
@@ -93,7 +98,19 @@ class Symbols:
                       gdb.STDERR)
         self.pid = inferior.pid
 
-    def arrive(self, _event: object = None) -> None:
+    def forget(self, module: int) -> None:
+        """Takes gdb's breakpoints out of a module before other code comes in its place."""
+        was_shared = module in self.seen and module not in self.files
+        self.remove_file(module)
+        self.seen.discard(module)
+        self.settled.discard(module)
+        if was_shared:
+            self.remove_file(SHARED)
+            self.stale = self.seen - self.files.keys()
+            self.refresh()
+            self.stale = set()
+
+    def arrive(self) -> None:
         """Looks at a process, unless that is done, or gdb started it."""
         inferior = gdb.selected_inferior()
         is_core = bool(inferior.connection) and inferior.connection.type == "core"
@@ -103,26 +120,31 @@ class Symbols:
             return
         self.refresh()
         if self.pid and not is_core:
-            self.watch = SettledModule(self)
+            self.watch = ChangedModules(self)
 
     def leave(self, _event: object = None) -> None:
         for module in list(self.files):
             self.remove_file(module)
         if self.watch and self.watch.is_valid():
             self.watch.delete()
+        self.seen.clear()
         self.settled.clear()
         self.pid, self.watch = 0, None
 
 
-class SettledModule(gdb.Breakpoint):
-    """The runtime comes here when it has brought in all the bodies of a module, before any of them runs."""
+class ChangedModules(gdb.Breakpoint):
+    """The runtime comes here when it has brought in all the bodies of a module, and before it frees one."""
 
     def __init__(self, symbols: Symbols) -> None:
-        super().__init__(f"*{address_of('__thaw_module_settled')}", internal=True)
+        super().__init__(f"*{address_of('__thaw_modules_changed')}", internal=True)
         self.symbols = symbols
 
     def stop(self) -> bool:
-        self.symbols.refresh()
+        leaving = int(gdb.selected_frame().read_register("rdi"))
+        if leaving:
+            self.symbols.forget(leaving)
+        else:
+            self.symbols.refresh()
         return False
 
 

@@ -23,7 +23,7 @@ static void note_body(const struct method *method, bool is_there) {
 /* gdb leaves its breakpoints in a file's code until it next meets a new file, and would then put back bytes that have
  * since become another body's. So it is given a new file now: the same one, with no sections. */
 static void hide_module(struct module *module) {
-    struct jit_entry *entry = module->is_shown ? registry_find(module) : NULL;
+    struct jit_entry *entry = registry_find(module);
     if (!entry)
         return;
     registry_withdraw(entry);

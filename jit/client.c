@@ -175,6 +175,9 @@ static bool has_budget(void) {
 /* The first tier's code is about twice as large, so under a budget it is used only on request. */
 static uint32_t wishes_of(const struct compile_job *job) {
     settings_read();
+    /* A debugger is told of a module's bodies once, so they must all be there. */
+    if (pager_is_debugged())
+        return settings.tier ? REQUEST_EMBEDS_IR : 0;
     bool is_lazy = job->options->flags & THAW_LAZY || settings.lazy == LAZY_WHENEVER_POSSIBLE;
     return (settings.tier ? REQUEST_EMBEDS_IR : 0) | (is_lazy ? REQUEST_IS_LAZY : 0) |
            (settings.lazy == LAZY_WHEN_LARGE && !has_budget() ? REQUEST_IS_LAZY_IF_LARGE : 0);

@@ -38,6 +38,10 @@ const char *debugger_set_perf_folder(const char *folder) {
     return debug_tools ? debug_tools->set_perf_folder(folder) : NULL;
 }
 
+bool pager_is_debugged(void) {
+    return debugger_holds_bodies();
+}
+
 bool pager_wants_dwarf(void) {
     return pager.options.debug == DEBUG_ALWAYS || debugger_is_attached();
 }

@@ -5,18 +5,40 @@
 #include "pagein/page_in.h"
 #include "pagein/store.h"
 
+#include <signal.h>
+
 const struct debug_tools *debug_tools;
 struct jit_descriptor jit_descriptor = {.version = 1};
 
 /* The debugger stops here, and reads the descriptor. */
-__attribute__((noinline)) void notify_debugger(void) {
+__attribute__((noinline)) void jit_breakpoint(void) {
     __asm__ volatile("" ::: "memory");
 }
 
-/* Thaw's script for gdb stops here, and looks at the modules again. */
-void notify_script(void) PAGER_API(module_settled);
-__attribute__((noinline)) void notify_script(void) {
-    __asm__ volatile("nop" ::: "memory");
+/* Thaw's script for gdb stops here: when a module has been settled, and before one goes. */
+void script_breakpoint(const struct module *leaving) PAGER_API(modules_changed);
+__attribute__((noinline)) void script_breakpoint(const struct module *leaving) {
+    __asm__ volatile("" ::"D"(leaving) : "memory");
+}
+
+/* A breakpoint that is hit while SIGTRAP is blocked would cost the program its handler for that signal. */
+static void mask_traps(int how) {
+    uint64_t trap = 1 << (SIGTRAP - 1);
+    kernel(rt_sigprocmask, how, &trap, 0, sizeof trap);
+}
+
+void notify_debugger(void) {
+    if (!debugger_is_attached())
+        return;
+    mask_traps(SIG_UNBLOCK);
+    jit_breakpoint();
+    mask_traps(SIG_BLOCK);
+}
+
+static void notify_script(const struct module *leaving) {
+    mask_traps(SIG_UNBLOCK);
+    script_breakpoint(leaving);
+    mask_traps(SIG_BLOCK);
 }
 
 void debugger_settle(struct module *module) {
@@ -34,7 +56,8 @@ void debugger_settle(struct module *module) {
     }
     if (debug_tools)
         debug_tools->note_settled();
-    notify_script();
+    if (!module->is_shown)
+        notify_script(NULL);
 }
 
 bool debugger_lend_body(struct method *method) {
@@ -46,4 +69,11 @@ bool debugger_lend_body(struct method *method) {
         return false;
     method_publish(method, lender->block ? block_of(lender).start : store_mapped_body(lender, &size));
     return true;
+}
+
+void debugger_hide_module(struct module *module) {
+    if (module->is_shown)
+        debug_tools->hide_module(module);
+    else if (debugger_is_attached())
+        notify_script(module);
 }

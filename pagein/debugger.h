@@ -50,11 +50,11 @@ struct debug_tools {
 extern const struct debug_tools *debug_tools;
 
 extern struct jit_descriptor jit_descriptor __asm__("__jit_debug_descriptor") __attribute__((visibility("default")));
-void notify_debugger(void) __asm__("__jit_debug_register_code") __attribute__((visibility("default")));
+void jit_breakpoint(void) __asm__("__jit_debug_register_code") __attribute__((visibility("default")));
 
 /* gdb and LLDB keep a breakpoint there. A tracer such as strace does not, and so changes nothing. */
 static inline bool debugger_is_attached(void) {
-    return *(const volatile uint8_t *)notify_debugger == 0xcc;
+    return *(const volatile uint8_t *)jit_breakpoint == 0xcc;
 }
 
 /* ---- Under the lock ---- */
@@ -73,10 +73,10 @@ static inline void debugger_note_body(const struct method *method, bool is_there
 }
 
 /* Before the module's code goes. */
-static inline void debugger_hide_module(struct module *module) {
-    if (debug_tools)
-        debug_tools->hide_module(module);
-}
+void debugger_hide_module(struct module *module);
+
+/* After a change to the descriptor. */
+void notify_debugger(void);
 
 /* ---- Ordinary code, in debug_tools.c ---- */
 

@@ -89,6 +89,8 @@ void pager_describe_pinned(struct module *module, uintptr_t address, const struc
 
 /* Tells debuggers and profilers of a module that is complete and has not run. It may call dlopen(). */
 void pager_announce_module(struct module *module) PAGER_API(announce_module);
+/* Whether a debugger is attached, or has been told where bodies are. */
+bool pager_is_debugged(void) PAGER_API(is_debugged);
 /* Whether the debug information of an object that is loaded now will be of use. */
 bool pager_wants_dwarf(void) PAGER_API(wants_dwarf);
 

@@ -148,13 +148,21 @@ static bool inspect_library(const struct link_map *library) {
     return text_equals(name, "libc.so.6") || note_imports(&dynamic);
 }
 
+/* An executable that refers to _r_debug has a copy of it, which is stale but for the first library: its own. */
+static uintptr_t find_first_namespace(void) {
+    for (const Elf64_Dyn *tag = _r_debug.r_map ? _r_debug.r_map->l_ld : NULL; tag && tag->d_tag != DT_NULL; tag++)
+        if (tag->d_tag == DT_DEBUG && tag->d_un.d_ptr)
+            return tag->d_un.d_ptr;
+    return (uintptr_t)&_r_debug;
+}
+
 /* Walks every namespace's libraries, for a number that changes when they do. */
 static bool walk_libraries(bool inspect, uint64_t *fingerprint) {
     struct r_debug_extended space;
     struct link_map library;
     size_t count = 0;
     *fingerprint = 1;
-    for (uintptr_t at = (uintptr_t)&_r_debug; at; at = space.base.r_version > 1 ? (uintptr_t)space.r_next : 0) {
+    for (uintptr_t at = find_first_namespace(); at; at = space.base.r_version > 1 ? (uintptr_t)space.r_next : 0) {
         if (!peek(&space, at, sizeof space) || space.base.r_state != RT_CONSISTENT)
             return false;
         for (uintptr_t map = (uintptr_t)space.base.r_map; map; map = (uintptr_t)library.l_next) {

@@ -2,7 +2,7 @@
 import re
 from pathlib import Path
 
-from harness import BIN, LIB, THAW, Case
+from harness import BIN, CLANG, LIB, ROOT, THAW, Case
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE / "debuggee.c"
@@ -38,6 +38,16 @@ class Debugging(Case):
             self.write("hot.txt", "# thaw profile 1\n" + ("main\nmiddle\n" if mode == "kept" else ""))
             self.succeed(THAW, "pack", "--keep", "hot.txt", "subject")
         return [self.work / "subject"]
+
+    def reloader(self, *flags):
+        """Builds a host and two objects, and returns the command that loads one and then the other."""
+        self.succeed(CLANG, HERE / "reloader.c", f"-I{ROOT / 'include'}", f"-L{LIB}", f"-Wl,-rpath,{LIB}", "-lthaw",
+                     "-o", "reloader")
+        self.write("first.c", "int entry(int n) {\nint first = n + 10;\nreturn first;\n}")
+        self.write("second.c", "int entry(int n) {\nlong second = 0x1122334455667788;\nreturn n + second % 251;\n}")
+        for name in ("first", "second"):
+            self.succeed(THAW, "compile", "-O0", *flags, f"{name}.c")
+        return [self.work / "reloader", "first.o", "second.o"]
 
     def gdb(self, commands, *arguments, **options):
         """Returns all that gdb and the program print. gdb has no settings of the user's, nor the system's libraries'

@@ -62,7 +62,7 @@ class CoreFiles(Debugging):
 
 class Attaching(Debugging):
     def start(self, command, env):
-        process = subprocess.Popen([*map(str, command), "wait"], cwd=self.work, stdin=subprocess.PIPE,
+        process = subprocess.Popen([str(word) for word in command], cwd=self.work, stdin=subprocess.PIPE,
                                    stdout=subprocess.PIPE, text=True,
                                    env={**os.environ, "THAW_STRESS": "1", "THAW_STATS": "stats.json", **env})
         self.addCleanup(process.communicate)
@@ -81,7 +81,7 @@ class Attaching(Debugging):
     def test_frames_that_moved_and_breakpoints_in_what_is_evicted(self):
         for mode, debug in [("mapped", "0"), ("packed", "0"), ("packed", "1"), ("object", "1")]:
             with self.subTest(mode=mode, debug=debug):
-                process = self.start(self.subject(mode, "-g", "-O0"), {"THAW_DEBUG": debug})
+                process = self.start([*self.subject(mode, "-g", "-O0"), "wait"], {"THAW_DEBUG": debug})
                 output = self.attach(process, [f"source {SCRIPT}", "backtrace -full", f"break {place('leaf')}",
                                                f"break {place('last')}", "wake", "continue", "continue",
                                                "backtrace -full 2", "continue"])
@@ -92,13 +92,24 @@ class Attaching(Debugging):
                 self.assertGreater(self.read_json("stats.json")["evictions"], 0)
 
     def test_names_without_the_script(self):
-        process = self.start(self.subject("packed", "-O2"), {"THAW_DEBUG": "1"})
+        process = self.start([*self.subject("packed", "-O2"), "wait"], {"THAW_DEBUG": "1"})
         output = self.attach(process, ["backtrace", "break last", "wake", "continue", "backtrace"])
         self.assert_frames(output, NAMES)
         self.assert_frames(output, ["last", "main"])
 
+    def test_a_breakpoint_goes_with_its_module(self):
+        for flags, where in [(["-g"], "first.c:3"), ([], "entry")]:
+            with self.subTest(where):
+                process = self.start(self.reloader(*flags), {"THAW_DEBUG": "1" if flags else "0"})
+                output = self.attach(process, [f"source {SCRIPT}", f"break {where}", "break thaw_trim", "wake",
+                                               "continue", "continue", "maintenance print objfiles", "delete",
+                                               "continue"])
+                self.assertRegex(output, r"Breakpoint 1\S*, .*entry")
+                self.assertNotIn(".symbols", output)
+                self.assertIn("second.o gives 141", process.stdout.read())
+
     def test_eviction_goes_on_when_gdb_has_left(self):
-        command = self.subject("packed", "-O0")
+        command = [*self.subject("packed", "-O0"), "wait"]
         evictions = []
         for commands in (None, [f"source {SCRIPT}", "backtrace"]):
             process = self.start(command, {"THAW_DEBUG": "0"})

@@ -1,8 +1,8 @@
 """Programs that a stock gdb starts."""
 import re
 
-from debugging import HERE, OUTPUT, STRESS, Debugging, frames, place
-from harness import BIN, CLANG, LIB, ROOT, THAW
+from debugging import OUTPUT, STRESS, Debugging, frames, place
+from harness import BIN, CLANG, THAW
 
 MODES = ("mapped", "packed", "kept", "object", "jit")
 
@@ -93,20 +93,16 @@ class Started(Debugging):
         self.assertEqual(re.findall(r"already hit (\d+)", output), ["6", "4"], output)  # once to show, thrice to hide
 
 
-class Reloading(Debugging):
-    def setUp(self):
-        super().setUp()
-        self.succeed(CLANG, "-g", HERE / "reloader.c", f"-I{ROOT / 'include'}", f"-L{LIB}", f"-Wl,-rpath,{LIB}",
-                     "-lthaw", "-o", "reloader")
-
+class Loaded(Debugging):
     def test_a_module_in_the_place_of_one_that_had_a_breakpoint(self):
-        self.write("first.c", "int entry(int n) {\nint first = n + 10;\nreturn first;\n}")
-        self.write("second.c", "int entry(int n) {\nlong second = 0x1122334455667788;\nreturn n + (second & 255);\n}")
-        for name in ("first", "second"):
-            self.succeed(THAW, "compile", "-g", "-O0", f"{name}.c")
-        output = self.gdb(["break first.c:3", "run", "info locals", "continue", "info locals", "continue"], "--args",
-                          "reloader", "first.o", "second.o", "first.o")
-        self.assert_prints(output, "first = 11", "first = 13", "second.o gives 138", "first.o gives 13")
+        output = self.gdb(["break first.c:3", "run", *["continue", "info locals"] * 2, "continue"],
+                          "--args", *self.reloader("-g"), "first.o")
+        self.assert_prints(output, "first = 11", "first = 13", "second.o gives 141", "first.o gives 13")
+
+    def test_lazy_code_is_compiled_at_once(self):
+        output = self.gdb(["break leaf", "run", "backtrace"], "--args", *self.subject("jit", "-O1"),
+                          env={"THAW_LAZY": 1})
+        self.assert_frames(output, ["leaf", "middle", "main"])
 
     def test_pinned_code_and_several_objects(self):
         self.write("pinned.c",
@@ -142,6 +138,12 @@ class Libraries(Debugging):
 
 
 class Unwatched(Debugging):
+    def test_a_program_that_reads_the_debuggers_list_of_libraries_still_evicts(self):
+        self.write("reader.c", "#include <link.h>\nint version(void) { return _r_debug.r_version; }")
+        self.succeed(CLANG, "-fno-pic", "-c", "reader.c")
+        self.succeed(*self.subject("mapped", "-no-pie", "reader.o"), env={"THAW_STATS": "stats.json", **STRESS})
+        self.assertGreater(self.read_json("stats.json")["evictions"], 0)
+
     def test_nothing_is_loaded_without_a_debugger(self):
         for mode in ("packed", "object"):
             command = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *self.subject(mode, "-g", "-O0")]

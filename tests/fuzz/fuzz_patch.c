@@ -2,6 +2,7 @@
 #include "format/control.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <errno.h>
 #include <sys/socket.h>
 #include <thaw/thaw.h>
 
@@ -26,7 +27,7 @@ static void ask(const struct buffer *request) {
     struct control_header reply;
     bool answered = !connect(connection, (const struct sockaddr *)&address, sizeof address) &&
                     send(connection, request->bytes, request->size, 0) == (ssize_t)request->size &&
-                    recv(connection, &reply, sizeof reply, MSG_WAITALL) == sizeof reply;
+                    TEMP_FAILURE_RETRY(recv(connection, &reply, sizeof reply, MSG_WAITALL)) == sizeof reply;
     assert(answered && reply.magic == CONTROL_MAGIC);
     close(connection);
 }

@@ -101,11 +101,12 @@ static void draw_rate(struct screen *screen, const char *label, const struct rat
     char text[64];
     snprintf(text, sizeof text, "%.0f/s", latest(rate));
     put_label(screen, label, text);
+    size_t steps = COUNT_OF(blocks) - 2;
     double highest = 1;
     for (int i = HISTORY_LENGTH - graph_width(); i < HISTORY_LENGTH; i++)
         highest = rate->history[i] > highest ? rate->history[i] : highest;
     for (int i = HISTORY_LENGTH - graph_width(); i < HISTORY_LENGTH; i++) {
-        size_t level = rate->history[i] > 0 ? 1 + (size_t)(rate->history[i] / highest * (COUNT_OF(blocks) - 2)) : 0;
+        size_t level = rate->history[i] > 0 ? 1 + (size_t)(rate->history[i] / highest * (double)steps) : 0;
         put(screen, level ? COLOR_PAIR(colour) : A_DIM, (screen->is_utf8 ? blocks : letters)[level]);
     }
     snprintf(text, sizeof text, "  %" PRIu64 " in all", rate->total);
@@ -200,9 +201,13 @@ static void draw_methods(struct screen *screen) {
         screen->first_row = count - screen->page;
     if (screen->first_row < 0)
         screen->first_row = 0;
-    FOR_EACH (const struct row, row, &screen->watch->rows)
-        if (is_listed(screen, row) && ++index > screen->first_row && index <= screen->first_row + screen->page)
+    FOR_EACH (const struct row, row, &screen->watch->rows) {
+        if (!is_listed(screen, row))
+            continue;
+        if (index >= screen->first_row && index < screen->first_row + screen->page)
             draw_row(screen, row);
+        index++;
+    }
 }
 
 static void draw_keys(struct screen *screen) {
@@ -276,12 +281,18 @@ static int press(struct screen *screen, int key) {
     return key == 't' ? trim(screen->watch) : 0;
 }
 
+/* A process with very many methods is not kept busy listing them. */
+static double next_sample(const struct watch *watch, double interval) {
+    double pause = 2 * watch->sample_took < LONGEST_PAUSE_SECONDS ? 2 * watch->sample_took : LONGEST_PAUSE_SECONDS;
+    return watch->sampled_at + (watch->sample_took + pause > interval ? watch->sample_took + pause : interval);
+}
+
 static int run(struct screen *screen, double interval) {
     struct watch *watch = screen->watch;
     int status = 0;
     while (!status && !screen->has_quit) {
         draw(screen);
-        double left = watch->sampled_at + interval - seconds_now();
+        double left = next_sample(watch, interval) - seconds_now();
         timeout(left > 0 ? (int)(left * 1000) + 1 : 0);
         int key = getch();
         if (key != ERR && screen->is_typing)
@@ -289,7 +300,7 @@ static int run(struct screen *screen, double interval) {
         else if (key != ERR)
             status = press(screen, key);
         screen->has_quit |= !isatty(STDIN_FILENO); /* it has hung up */
-        if (!status && seconds_now() >= watch->sampled_at + interval)
+        if (!status && seconds_now() >= next_sample(watch, interval))
             status = watch_sample(watch, true);
     }
     return status;

@@ -25,9 +25,6 @@ static const char help[] =
 
 enum { USUAL_ROWS = 40 };
 
-/* Well within the time for which the process waits for a client. */
-#define LONGEST_INTERVAL (CONTROL_PATIENCE_SECONDS * UINT64_C(500000000))
-
 struct options {
     const char *pid;
     bool json, has_rows;
@@ -118,7 +115,7 @@ static int read_option(char ***word, struct options *options) {
     const char *value, *problem;
     if (take_option(word, "--interval", &value)) {
         if (!(problem = parse_duration(value, &options->interval)) &&
-            (!options->interval || options->interval > LONGEST_INTERVAL))
+            (!options->interval || options->interval > LONGEST_PAUSE_SECONDS * UINT64_C(1000000000)))
             problem = "it must be above 0, and at most 5 seconds";
         return problem ? report_misuse("top", "--interval '%s': %s", value, problem) : 0;
     }

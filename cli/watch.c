@@ -44,6 +44,7 @@ int watch_sample(struct watch *watch, bool with_methods) {
     update_rate(watch, &watch->page_ins, "page_ins", now);
     update_rate(watch, &watch->evictions, "evictions", now);
     watch->sampled_at = now;
+    watch->sample_took = seconds_now() - now;
     watch->sample_count++;
     watch_sort(watch);
     return remote_check(&watch->remote, &reply);
@@ -72,7 +73,7 @@ static uint64_t weight_of(const struct control_method *method, enum column colum
     case BY_STATE:
         return weight_of_state(method->state);
     case BY_TIER:
-        return method->opt_level;
+        return method->tier << 32 | method->opt_level;
     case BY_SIZE:
         return method->size;
     case BY_PAGE_INS:
@@ -103,8 +104,10 @@ void watch_sort(struct watch *watch) {
 /* ---- Lines ---- */
 
 const char *tier_text(const struct control_method *method) {
-    static const char *const tiers[] = {"-", "O0", "O1", "O2", "O3"};
-    return tiers[method->opt_level < COUNT_OF(tiers) ? method->opt_level : 0];
+    static const char *const levels[] = {"-", "O0", "O1", "O2", "O3"}, *const tiers[] = {"", "jit1", "jit2", "jit3"};
+    if (method->tier && method->tier < COUNT_OF(tiers))
+        return tiers[method->tier];
+    return levels[method->opt_level < COUNT_OF(levels) ? method->opt_level : 0];
 }
 
 void format_summary(const struct watch *watch, struct buffer *out) {

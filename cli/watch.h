@@ -6,6 +6,9 @@
 
 enum { HISTORY_LENGTH = 256 };
 
+/* Well within the time for which the process waits for a client. */
+enum { LONGEST_PAUSE_SECONDS = CONTROL_PATIENCE_SECONDS / 2 };
+
 enum column { BY_STATE, BY_TIER, BY_SIZE, BY_PAGE_INS, BY_EVICTIONS, BY_NAME, COLUMN_COUNT };
 extern const char *const column_names[COLUMN_COUNT];
 
@@ -25,7 +28,7 @@ struct watch {
     uint64_t process_bytes;
     struct rate page_ins, evictions;
     size_t sample_count;
-    double sampled_at;
+    double sampled_at, sample_took;
     struct buffer reasons; /* see explain_keeping() */
     struct buffer rows, names;
     enum column order;
@@ -47,7 +50,7 @@ static inline double latest(const struct rate *rate) {
     return rate->history[HISTORY_LENGTH - 1];
 }
 
-/* Such as "O2"; "-" if it is not known. */
+/* Such as "O2" or "jit3"; "-" if it is not known. */
 const char *tier_text(const struct control_method *method);
 
 /* The lines that the text and the screen have alike. The second is the heading if `row` is NULL. */

@@ -1,6 +1,7 @@
 #include "control/plan.h"
 
 #include "format/error.h"
+#include "format/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +73,8 @@ static int judge_from(struct plan *plan, size_t first) {
     int status = join_find_edges(&plan->join);
     FOR_EACH (const struct join_edge, edge, &plan->join.edges)
         if (edge->to->section->role == ROLE_STUBS && edge->to->method != NAME_ABSENT &&
-            edge->from->section->role != ROLE_ENTRIES)
+            edge->from->section->role != ROLE_ENTRIES &&
+            strcmp(edge->from->section->source->name, SNAPSHOT_SECTION) != 0)
             subject_of(plan, edge->to)->methods[edge->to->method].is_pointed_to = true;
     for (size_t i = first; !status && i < BUFFER_COUNT(&plan->subjects, struct subject); i++) {
         struct subject *subject = &BUFFER_ITEMS(&plan->subjects, struct subject)[i];
@@ -245,7 +247,9 @@ static void list_after_callees(struct plan *plan, struct subject *subject, uint3
     if (verdict->fate != FATE_REPLACED || !method->loaded)
         return;
     uint16_t promises = promises_of(&unit_of(subject)->methods[index]);
-    uint16_t old_promises = verdict->old ? promises_of(verdict->old) : promises;
+    uint16_t old_promises = !verdict->old                         ? promises
+                            : verdict->old->flags & UNIT_DEFERRED ? 0
+                                                                  : promises_of(verdict->old);
     struct step step = {.replacement = {method->existing, method->loaded},
                         .unit = unit_of(subject)->id,
                         .breaks_promise = old_promises & ~promises,

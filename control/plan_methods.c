@@ -87,7 +87,7 @@ int replace_kept_method(struct subject *subject, uint32_t index) {
 
 static bool has_changed(const struct subject *subject, uint32_t index) {
     const struct unit_method *old = subject->methods[index].old;
-    return old ? old->content_hash != unit_of(subject)->methods[index].content_hash
+    return old ? old->flags & UNIT_DEFERRED || old->content_hash != unit_of(subject)->methods[index].content_hash
                : !subject->part->methods[index].existing;
 }
 

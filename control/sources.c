@@ -84,6 +84,10 @@ static int add_source(struct sources *sources, struct control_object given) {
     int status = object_open(given.name, given.bytes, given.size, &source->object);
     if (!status && source->object.units.count != 1)
         return fail(THAW_EUNSUPPORTED, "%s: it was made from several objects; give those instead", given.name);
+    for (uint32_t i = 0; !status && i < source_unit(source)->method_count; i++)
+        if (source_unit(source)->methods[i].flags & UNIT_DEFERRED)
+            return fail(THAW_EUNSUPPORTED, "%s: it was compiled lazily; make the object with 'thaw compile'",
+                        given.name);
     if (status || (status = find_running_unit(sources, source)))
         return status;
     FOR_EACH (const struct source, other, &sources->list) {

@@ -68,8 +68,8 @@ static int write_method(void *reply, const thaw_method_info *info) {
     const char *state = version.state == THAW_RESIDENT ? resident_state(version.method) : states[version.state];
     control_write_method(reply,
                          &(struct control_method){(uintptr_t)info->method, info->name, basename(info->module_name),
-                                                  state, version.opt_level, displaced != NULL, traced != NULL,
-                                                  version.code_size, info->page_ins, info->evictions});
+                                                  state, version.opt_level, version.tier, displaced != NULL,
+                                                  traced != NULL, version.code_size, info->page_ins, info->evictions});
     return 0;
 }
 

@@ -48,9 +48,9 @@ int request_parse(const void *bytes, size_t size, struct request *out) {
     read32(&reader);
     uint64_t flag = read_varint(&reader), count = read_varint(&reader);
     uint64_t limit = kind == REQUEST_TRACE ? CONTROL_TRACE_LIMIT : kind == REQUEST_PATCH ? CONTROL_OBJECT_LIMIT : 0;
-    struct request request = {(enum request_kind)kind, flag, (uint32_t)count, reader};
-    if ((size_t)whole != size || !kind || kind >= REQUEST_KIND_END || flag > 1 || count > limit ||
-        !items_are_whole(&request))
+    bool is_known = (size_t)whole == size && kind && kind < REQUEST_KIND_END && flag <= 1 && count <= limit;
+    struct request request = {is_known ? (enum request_kind)kind : REQUEST_STATUS, flag, (uint32_t)count, reader};
+    if (!is_known || !items_are_whole(&request))
         return fail(THAW_EFORMAT, "the request is malformed");
     *out = request;
     return 0;
@@ -143,8 +143,8 @@ uint64_t control_counter(const struct control_status *status, const char *name) 
 
 #define METHOD_STRINGS(method) {&(method).name, &(method).module, &(method).state}
 #define METHOD_NUMBERS(method)                                                                                         \
-    {&(method).address, &(method).opt_level, &(method).is_replaced, &(method).is_traced,                               \
-     &(method).size,    &(method).page_ins,  &(method).evictions}
+    {&(method).address,   &(method).opt_level, &(method).tier,     &(method).is_replaced,                              \
+     &(method).is_traced, &(method).size,      &(method).page_ins, &(method).evictions}
 
 void control_write_method(struct buffer *out, const struct control_method *method) {
     const char *const *strings[] = METHOD_STRINGS(*method);

@@ -101,7 +101,7 @@ struct control_method {
     uint64_t address;
     const char *name, *module;
     const char *state;
-    uint64_t opt_level; /* as in thaw_method_info */
+    uint64_t opt_level, tier; /* as in thaw_method_info */
     uint64_t is_replaced, is_traced;
     uint64_t size, page_ins, evictions;
 };

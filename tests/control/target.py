@@ -41,9 +41,10 @@ class ControlCase(Case):
         super().setUp()
         self.folder = self.work / "sockets"
         self.env = {"THAW_CONTROL_DIR": self.folder}
-        # With sanitizers in libthaw, a program that has none must start with their runtime.
+        # With sanitizers in libthaw, a program that has none must start with their runtime. The leak checker
+        # cannot follow the pointers in the pager's memory.
         runtimes = re.findall(r"libasan\S* => (\S+)", self.succeed("ldd", LIB / "libthaw.so.1"))
-        self.program_env = {"THAW_CONTROL": 1, "LD_PRELOAD": " ".join(runtimes)}
+        self.program_env = {"THAW_CONTROL": 1, "LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
 
     def compile(self, name, text, *flags):
         """Returns the object."""
@@ -73,7 +74,7 @@ class ControlCase(Case):
 
     def spawn(self, *command, env=None, **options):
         clean = {name: value for name, value in os.environ.items() if not name.startswith("THAW_")}
-        added = {name: str(value) for name, value in {**self.env, **(env or {})}.items()}
+        added = {name: str(value) for name, value in {"THAW_CACHE": "off", **self.env, **(env or {})}.items()}
         process = subprocess.Popen([str(word) for word in command], env={**clean, **added}, cwd=self.work, text=True,
                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1, **options)
         self.addCleanup(process.__exit__, None, None, None)

@@ -83,11 +83,15 @@ class EveryKindOfModule(PatchCase):
 
     def test_source_that_was_compiled_at_run_time(self):
         self.mode = "object"
-        self.write("part.c", COUNTER)
-        self.launch([THAW, "run", self.write("main.c", MAIN), "part.c"])
-        self.assertEqual(self.ask(), "41 1 1 101 1")
-        self.patch(self.edit("part.c", "return 41", "return 42"))
-        self.assertEqual(self.ask(), "42 2 2 102 2")
+        for lazy, tier in ((0, "O2"), (1, "jit1")):
+            self.write("part.c", COUNTER)
+            self.launch([THAW, "run", f"--lazy={lazy}", self.write("main.c", MAIN), "part.c"])
+            self.assertEqual(self.ask(), "41 1 1 101 1")
+            self.assertEqual(self.method("handle")["tier"], tier)
+            self.patch(self.edit("part.c", "return 41", "return 42"))
+            self.assertEqual(self.ask(), "42 2 2 102 2")
+            self.patch("--revert")
+            self.assertEqual(self.ask(), "41 3 3 103 3")
 
 
 class Changes(PatchCase):

@@ -90,7 +90,7 @@ class Top(ControlCase):
         self.tmux("send-keys", "t")
         self.expect(r"name\n evicted .* odd")
         self.tmux("resize-window", "-x", "40", "-y", "5")
-        self.expect(r"^program .*\n +state tier +size +name\n evicted")
+        self.expect(r"^program .*\n +state +tier +size +name\n evicted")
         self.tmux("resize-window", "-x", "3", "-y", "2")
         self.expect(r"^pro\n")
         self.tmux("resize-window", "-x", "90", "-y", "20")

@@ -7,6 +7,9 @@
 
 enum { WINDOW_LOG2 = 16, RESIDENT_BYTES_PER_WINDOW = 512 << 10 };
 
+/* A process that barely strays from its profile would keep more of the store than it ever took from it. */
+enum { FEW_READS = 32 };
+
 static const char *file_name(const struct linked_header *header) {
     const char *path = proc_mapping_name((uintptr_t)header);
     return path ? path : "a linked module";
@@ -146,16 +149,18 @@ void linked_note_read(struct module *module, uintptr_t address) {
     uint64_t window = UINT64_C(1) << (address >> WINDOW_LOG2) % 64;
     module->window_count += !(module->touched_windows & window);
     module->touched_windows |= window;
+    module->read_count += module->read_count <= FEW_READS;
 }
 
 void linked_drop_file_pages(struct module *module, bool only_if_many) {
     size_t allowed = 1 + (module->space ? module->space->used_bytes / RESIDENT_BYTES_PER_WINDOW : 0);
-    if (only_if_many && module->window_count <= smaller(allowed, 32))
+    bool is_in_use = only_if_many && module->read_count > FEW_READS;
+    if (only_if_many && module->window_count <= (is_in_use ? smaller(allowed, 32) : 0))
         return;
     const struct linked_header *header = module->header;
     struct span store = linked_span(header, header->store), facts = linked_span(header, header->facts);
     /* The next page-in needs the dictionary again. */
-    drop_pages((struct span){store.start + (only_if_many ? header->dictionary_size : 0), align_up(facts.end, PAGE)});
+    drop_pages((struct span){store.start + (is_in_use ? header->dictionary_size : 0), align_up(facts.end, PAGE)});
     if ((!only_if_many || is_evicting()) && !debugger_holds_bodies()) /* whose breakpoints would go too */
         drop_pages(linked_span(header, header->bodies));
     module->touched_windows = 0;

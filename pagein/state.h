@@ -75,7 +75,7 @@ struct module {
         };
         struct {
             uint64_t touched_windows; /* of file pages, since they were last given back */
-            uint32_t window_count;
+            uint32_t window_count, read_count;
             size_t stored_bytes, mapped_bytes;
         };
     };

@@ -1,6 +1,7 @@
 """thaw pack and its profiles."""
 import os
 import pty
+import re
 import resource
 import signal
 import subprocess
@@ -23,6 +24,18 @@ class Profiles(LinkCase):
         self.assertEqual(self.kept("rebuilt"), RAN)
         output, (statistics,) = self.observe("./rebuilt", env={})
         self.assertEqual((output, statistics["page_ins"]), (ANSWER, 0))
+
+    def test_straying_from_the_profile_leaves_no_store_resident(self):
+        self.write("maps.c", """#include <stdio.h>
+            int main(void) {
+                FILE *maps = fopen("/proc/self/smaps", "r");
+                for (int c; (c = getc(maps)) != EOF;) putchar(c);
+            }""")
+        self.succeed(CC, "maps.c", "-o", "maps")
+        self.succeed(THAW, "pack", "maps")
+        store = f"{self.sections('maps')['.thaw.store'][1]:08x}"
+        resident = re.findall(rf"r--p {store} .*/maps\n(?:.*\n)*?Rss: *(\d+)", self.succeed("./maps"))
+        self.assertEqual(resident, ["0"])
 
     def test_runs_add_to_one_profile(self):
         program = self.program()

@@ -5,6 +5,7 @@ import shutil
 import stat
 import struct
 import unittest
+from pathlib import Path
 
 from harness import LIB, THAW
 from target import PATCH, STATUS, STOP_TRACING, TRACE, ControlCase, message
@@ -135,3 +136,13 @@ class AnotherUser(ControlCase):
         self.launch(self.build({"part.c": PART}), user=NOBODY)
         self.assertIn(b"only the user", self.exchange(message(STATUS))[1])
         self.assertIn("Evicted", self.succeed(self.copy, "trim", self.pid, env=self.env, user=NOBODY))
+
+    def test_a_set_gid_program_does_not_listen(self):
+        program, = self.build({"part.c": PART})
+        os.chown(program, 0, NOBODY)
+        program.chmod(0o2755)
+        self.launch([program])
+        if f"\nGid:\t0\t{NOBODY}" not in Path(f"/proc/{self.pid}/status").read_text():
+            self.skipTest("the bit has no effect here")
+        self.assertFalse(self.folder.exists())
+        self.assertEqual(os.listdir(f"/proc/{self.pid}/task"), [str(self.pid)])

@@ -9,7 +9,7 @@ struct adoption {
     struct piece *piece; /* stands for the table that the link step made */
     struct space *space;
     void *handle;
-    bool is_program; /* and not a library */
+    bool is_program;      /* and not a library */
     struct buffer mapped; /* the bodies that run from the file's pages, by address */
 };
 

@@ -104,7 +104,7 @@ static int parse(char **word, struct run *run) {
         }
     }
     run->arguments = word + !!*word;
-    return run->first_file ? 0 : report_misuse("run", "no file to run");
+    return 0;
 }
 
 /* Before any constructor has run. What the program loads later is its own affair. */
@@ -165,16 +165,20 @@ int command_run(int argc, char **argv) {
     for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++)
         if (asks_for_help(*word))
             return print_help();
-    struct run run = {.words = calloc((size_t)argc + 1, sizeof *run.words)};
+    struct run run = {.words = calloc((size_t)argc + 1, sizeof *run.words), .arguments = argv + argc};
     const char *lazy = getenv("THAW_LAZY");
     run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
     int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");
     /* The verb is the second word of the process's arguments. */
     char **process_argv = argv - 1;
-    int count = status ? 0 : become_program(process_argv, &run);
+    int count = 0;
     thaw_module *module = NULL;
-    if (!status)
+    if (!status && run.first_file) {
+        count = become_program(process_argv, &run);
         status = load(&run, &module);
+    } else if (!status) {
+        status = report_misuse("run", "no file to run");
+    }
     free(run.words);
     if (status)
         return status;

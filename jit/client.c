@@ -27,7 +27,7 @@ struct exchange {
 
 static int write_request(struct exchange *exchange) {
     const struct compile_job *job = exchange->job;
-    char *folder = getcwd(NULL, 0);
+    char *folder = realpath(".", NULL);
     buffer_append_string(&exchange->request_text, job->source.name);
     buffer_append_string(&exchange->request_text, job->options->cpu ? job->options->cpu : "");
     buffer_append_string(&exchange->request_text, folder ? folder : "/");
@@ -132,7 +132,7 @@ static struct digest key_of(const struct compile_job *job, uint32_t wishes) {
 /* Warnings are written before their object, so an object is never found without them. */
 static bool find_cached(const struct cache *cache, struct digest key, struct buffer *out, struct buffer *warnings) {
     struct buffer records = {0};
-    struct cache_record object = {0}, warned = {0};
+    struct cache_record object = {.kind = CACHED_OBJECT}, warned = {.kind = CACHED_WARNINGS};
     cache_read(cache, key, out, &records);
     FOR_EACH (const struct cache_record, record, &records)
         *(record->kind == CACHED_OBJECT ? &object : &warned) = *record;

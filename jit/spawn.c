@@ -120,7 +120,7 @@ int spawn_helper(const char *path, const char *argument, int socket, pid_t *pid)
     char *memory = (char *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
     if (memory == MAP_FAILED)
         return ENOMEM;
-    struct spawning spawning = {path, argument, (char **)(void *)(memory + 2 * STACK_SIZE), socket, .stacks = memory};
+    struct spawning spawning = {path, argument, (char **)(memory + 2 * STACK_SIZE), socket, .stacks = memory};
     copy_environment(spawning.environment, count);
     run_children(&spawning);
     syscall(SYS_munmap, memory, size);

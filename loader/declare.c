@@ -46,7 +46,7 @@ static int create_table(struct piece *piece, struct space *space) {
     if (status)
         return status;
     uintptr_t stub = (uintptr_t)stub_of(piece);
-    const struct entry *entry = (const struct entry *)(void *)pager_module_part(piece->pager, PART_DATA);
+    const struct entry *entry = (const struct entry *)pager_module_part(piece->pager, PART_DATA);
     uint8_t bytes[STUB_SIZE] = {0xcc, [STUB_SYMBOL] = 0x67, 0xe9};
     stub_write_call(bytes + STUB_SYMBOL, stub, pager_space_thunk(space));
     bind_call(bytes + STUB_SYMBOL + 2, stub + 2, (uintptr_t)&entry->target);

@@ -46,15 +46,15 @@ static void reserve_for(struct link *link, struct symbol *symbol) {
 }
 
 /* A global is visited once, in the input that first named it. */
-#define FOR_EACH_SYMBOL(symbol, link)                                                                                  \
-    FOR_EACH (struct input *, input, &(link)->inputs)                                                                  \
-        for (struct symbol *symbol = (*input)->own_symbols;                                                            \
-             symbol < (*input)->own_symbols + (*input)->object.symbol_count; symbol++)                                 \
-            if ((*input)->symbols[symbol - (*input)->own_symbols] == symbol)
+static void visit_symbols(struct link *link, void (*visit)(struct link *link, struct symbol *symbol)) {
+    FOR_EACH (struct input *, input, &link->inputs)
+        for (uint32_t i = 0; i < (*input)->object.symbol_count; i++)
+            if ((*input)->symbols[i] == &(*input)->own_symbols[i])
+                visit(link, (*input)->symbols[i]);
+}
 
 int reserve_indirection(struct link *link) {
-    FOR_EACH_SYMBOL (symbol, link)
-        reserve_for(link, symbol);
+    visit_symbols(link, reserve_for);
     if (link->needs_own_tls_index)
         link->own_tls_cells = reserve_cells(link, 2);
     if (link->needs_dso_handle)
@@ -137,8 +137,7 @@ static void assign_address(struct link *link, struct symbol *symbol) {
 }
 
 int assign_addresses(struct link *link) {
-    FOR_EACH_SYMBOL (symbol, link)
-        assign_address(link, symbol);
+    visit_symbols(link, assign_address);
     fill_tls_index(link, link->own_tls_cells, own_tls_module(link), 0);
     if (link->dso_handle) {
         if (!piece_extras(link->piece))

@@ -178,8 +178,10 @@ static void cut_off(struct thaw_module *first) {
             history_end_versions(piece);
             piece_refuse(piece);
         }
-        while (module->uses)
-            remove_edge(module->uses);
+        for (struct edge *edge = module->uses, *next; edge; edge = next) {
+            next = edge->next_use;
+            remove_edge(edge);
+        }
         module_unlist(module);
     } while ((module = module->next_in_group) != first);
     do {

@@ -24,7 +24,7 @@ struct compile_job {
 typedef int compile_function(const struct compile_job *job, struct buffer *out, struct buffer *warnings);
 
 /* Loads the file at `path`, or else the bytes. */
-int load_module(const char *path, const void *bytes, size_t size, const thaw_load_options *options,
+int load_module(const char *path, const void *bytes, size_t size, const thaw_load_options *given,
                 compile_function *compile, thaw_module **out);
 
 #endif

@@ -29,8 +29,9 @@ static inline int read_sized(const char *type, const void *given, void *ours, si
 /* Signal-safe. `given` has a size, which stays. */
 static inline void write_sized(void *given, const void *ours, size_t our_size) {
     size_t size = *(const size_t *)given;
-    for (size_t i = sizeof size; i < size; i++)
-        ((char *)given)[i] = (char)(i < our_size ? ((const char *)ours)[i] : 0);
+    size_t shared = size < our_size ? size : our_size;
+    memcpy((char *)given + sizeof size, (const char *)ours + sizeof size, shared - sizeof size);
+    memset((char *)given + shared, 0, size - shared);
 }
 
 #endif

@@ -213,7 +213,7 @@ TEST(the_host_may_close_and_reuse_every_descriptor) {
     while (last >= 0 && last < 100)
         last = dup(last);
     assert_compiles();
-    assert_int_equal(lseek(file, 0, SEEK_END), 0);
+    assert_true(file >= 0 && lseek(file, 0, SEEK_END) == 0);
     while (last >= file)
         assert_int_equal(close(last--), 0);
 }

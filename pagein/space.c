@@ -77,7 +77,8 @@ static bool map_areas(struct space *space, const struct space_plan *plan) {
     parts[PART_STUBS] = (struct span){zone.start - align_down(shared / 16, PAGE), zone.start};
     parts[PART_CONSTANTS] = (struct span){zone.start - align_down(shared / 4, PAGE), parts[PART_STUBS].start};
     parts[PART_DATA] = (struct span){start, parts[PART_CONSTANTS].start};
-    if (!map_span(parts[PART_DATA], PROT_NONE) || !map_span(parts[PART_CONSTANTS], PROT_READ) ||
+    /* All of it stays readable: leak checkers and conservative collectors scan a module's segments from end to end. */
+    if (!map_span((struct span){start, parts[PART_STUBS].start}, PROT_READ) ||
         !map_span((struct span){parts[PART_STUBS].start, end}, CODE_PROTECTION))
         return false;
     kernel(madvise, start, plan->reserve_size, MADV_NOHUGEPAGE);

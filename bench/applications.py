@@ -139,9 +139,10 @@ def cppcheck(workshop: Workshop) -> Application:
     folders = [root / "lib", root / "cli",
                *(root / "externals" / name for name in ("simplecpp", "tinyxml2", "picojson"))]
     flags = ["-O2", "-DNDEBUG", "-std=c++11", "-w", *(f"-I{folder}" for folder in folders)]
+    # Without the macro, it stops at an #error in Lua's headers.
+    arguments = ["--quiet", "--enable=style", "-DLLONG_MAX", script("corpus", "lua5.4") / "src/lstrlib.c"]
     application = from_objects(workshop, "Cppcheck", [path for folder in folders for path in folder.glob("*.cpp")],
-                               flags, ["-lstdc++", "-lm"],
-                               ["--quiet", "--enable=style", script("corpus", "lua5.4") / "src/lstrlib.c", "-DNDEBUG"])
+                               flags, ["-lstdc++", "-lm"], arguments)
     for program in (application.native, application.linked):
         shutil.copytree(root / "cfg", program.with_name("cfg"), dirs_exist_ok=True)
     return application

@@ -25,7 +25,7 @@ def draw(path: Path, curves: list[dict]) -> None:
     for key, ends in (("time", (1, 1)), ("memory", (0, 0)), ("held", (0, 104))):
         panels[key].plot((0, 104), ends, color="grey", linestyle="--", linewidth=1, zorder=0)
     panels["time"].set_ylim(0, 1.1 * panels["time"].get_ylim()[1])
-    panels["time"].legend(frameon=False, loc="lower right")
+    panels["held"].legend(frameon=False, loc="lower right")
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 

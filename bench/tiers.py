@@ -85,7 +85,7 @@ def measure_peak(name: str, built: Sequence[Command], cache: Path) -> Iterator[R
     tiered, native, offline = built
     ours, theirs, trained = interleave([warmed(tiered, cache), native, offline], ROUNDS)
     yield ratio_row(f"{name}, `THAW_TIER=1` with a warm cache", compare(ours, theirs, wall), "s", 0.9)
-    yield ratio_row(f"{name}, offline profile and `-march=native` in place of Thaw", compare(trained, theirs, wall), "s")
+    yield ratio_row(f"{name}, offline profile for this CPU in place of Thaw", compare(trained, theirs, wall), "s")
 
 
 def measure_first_run(program: Path, cache: Path) -> Row:
@@ -98,7 +98,7 @@ def measure_first_run(program: Path, cache: Path) -> Row:
         ours.append(plain.with_env(THAW_TIER=1, THAW_CACHE=cache).run())
         settle(cache)
         shutil.rmtree(cache)
-    return ratio_row("SQLite, a first run with `THAW_TIER=1`; peer the same without", compare(ours, theirs, wall), "s", 1)
+    return ratio_row("SQLite, first run with `THAW_TIER=1`; peer the same without", compare(ours, theirs, wall), "s", 1)
 
 
 def measure(workshop: Workshop) -> Iterator[Row]:

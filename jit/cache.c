@@ -17,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MAGIC "THAWKEP1" /* with the format's version */
+#define MAGIC "THAWKEP2" /* with the format's version */
 #define SUFFIX ".thaw"
 
 enum {

@@ -17,7 +17,7 @@ struct cache {
     char folder[PATH_MAX];
 };
 
-enum cache_kind { CACHED_OBJECT = 1, CACHED_WARNINGS, CACHED_PARCEL, CACHED_MEASUREMENTS };
+enum cache_kind { CACHED_OBJECT, CACHED_WARNINGS, CACHED_PARCEL, CACHED_MEASUREMENTS };
 
 struct cache_record {
     enum cache_kind kind;

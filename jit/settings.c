@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define DEFAULT_CACHE_SIZE (UINT64_C(512) << 20)
-enum { DEFAULT_THRESHOLD = 1000 };
+enum { DEFAULT_THRESHOLD = 300 };
 
 struct settings settings = {.threshold = DEFAULT_THRESHOLD};
 static uint64_t cache_size = DEFAULT_CACHE_SIZE;
@@ -61,7 +61,7 @@ static const char *set_cache(const char *value) {
     if (!strcmp(value, "off"))
         return NULL;
     /* The program may change its directory, and the helper has another. */
-    char *here = *value == '/' ? strdup("") : getcwd(NULL, 0);
+    char *here = *value == '/' ? strdup("") : get_current_dir_name();
     const char *problem =
         here ? use_cache(here, value) : "the current directory cannot be found; give an absolute path";
     free(here);

@@ -11,10 +11,10 @@
 
 /* All in instructions. A batch costs about as much to set up as compiling BATCH_OVERHEAD of them in the first tier. */
 enum {
-    BATCH_OVERHEAD = 120,
+    BATCH_OVERHEAD = 150,
     FIRST_BATCH_LIMIT = 3000,
     LATER_BATCH_LIMIT = 4000,
-    INLINING_LIMIT = 4 * LATER_BATCH_LIMIT,
+    INLINING_LIMIT = 60000,
     SMALL_CALLEE = 100,
     HOT_CALLEE = 800,
 };
@@ -287,7 +287,7 @@ static int compile_members(struct compiler *compiler, const struct plan *plan, u
     static const struct compile_options by_tier[] = {
         [TIER_FIRST] = {.optimisation = OPTIMISE_O0},
         [TIER_PROFILING] = {.optimisation = OPTIMISE_O1, .passes = "function(sroa,early-cse)"},
-        [TIER_OPTIMISED] = {.optimisation = OPTIMISE_O2, .passes = "pgo-icall-prom,default<O2>"},
+        [TIER_OPTIMISED] = {.optimisation = OPTIMISE_O3, .passes = "pgo-icall-prom,default<O3>"},
     };
     struct compile_options options = by_tier[plan->tier];
     options.cpu = plan->original->header->cpu;

@@ -112,7 +112,9 @@ bool flow_read(LLVMValueRef function, struct flow *out) {
     if (!out->blocks || !out->facts)
         return false;
     LLVMGetBasicBlocks(function, out->blocks);
-    number_pointers(&out->numbers, out->blocks, out->count);
+    struct name_map numbers = {0};
+    number_pointers(&numbers, out->blocks, out->count);
+    out->numbers = numbers;
     return !out->numbers.failed && find_back_edges(out) && count_predecessors(out);
 }
 

@@ -89,8 +89,9 @@ static void list_imports(struct wrapper *wrapper) {
 static uint32_t section_behind(const struct object *object, uint32_t from, uint64_t offset) {
     const struct object_section *section = &object->sections[from];
     struct object_relocation relocation;
-    for (size_t i = section->relocation_count; i-- && !object_read_relocation(object, section, i, &relocation);)
-        if (relocation.offset == offset && object->symbols[relocation.symbol].section < object->section_count)
+    for (size_t i = section->relocation_count; i--;)
+        if (!object_read_relocation(object, section, i, &relocation) && relocation.offset == offset &&
+            object->symbols[relocation.symbol].section < object->section_count)
             return object->symbols[relocation.symbol].section;
     return 0;
 }

@@ -34,7 +34,6 @@ struct courier {
 
 /* By tier. That of the first serves every request that is waited for. */
 static struct courier couriers[TIER_COUNT];
-static const uint32_t niceness_of[] = {[TIER_PROFILING] = 2, [TIER_OPTIMISED] = 5};
 static char problem[sizeof((struct mailbox *)0)->failure];
 
 static const char *say(const char *first, const char *second, const char *third) {
@@ -119,7 +118,7 @@ struct request {
     enum tier tier;
     const struct module *module;
     struct tiered *only; /* or else every method that wants the tier */
-    bool is_alone;
+    bool is_alone, has_lazy_unit;
     const struct courier *courier; /* NULL while it is being measured */
     uint64_t size, room_for_code;
 };
@@ -143,6 +142,10 @@ static void add_measurement(struct request *request, const struct tiered *method
         const struct tiered *target = tiered_at((void *)slots[2 * site]);
         slots[2 * site] = target && target->unit == method->unit ? link_of(target) + 1 : 0;
     }
+    /* What did not run in a short window is not known to be cold. */
+    bool was_glimpsed = !method->is_from_cache && method->counts->calls;
+    for (size_t i = 2 * (size_t)method->site_count; slots && was_glimpsed && i < method->slot_count; i++)
+        slots[i]++;
 }
 
 static void add_standings(struct request *request, const struct tiered_unit *unit) {
@@ -179,6 +182,7 @@ static void add_task(struct request *request, struct tiered_unit *unit, uint32_t
         add_measurement(request, method);
     if (written)
         written->measurements_size = request->size - start;
+    request->has_lazy_unit |= is_lazy(unit);
     request->room_for_code += (uint64_t)CODE_PER_BITCODE * unit->snapshot->bitcode_size;
 }
 
@@ -197,6 +201,11 @@ static void add_tasks(struct request *request) {
         if (count)
             add_task(request, unit, count);
     }
+}
+
+/* Where cores are short, better code is worth a share of one to a lazy module, and hardly any to precompiled code. */
+static uint32_t niceness_of(const struct request *request) {
+    return !request->has_lazy_unit ? 10 : request->tier == TIER_PROFILING ? 2 : 5;
 }
 
 /* Returns NULL, or why the request cannot be sent. It has been measured. */
@@ -334,7 +343,7 @@ void send_for_code(enum tier tier, bool waits) {
     add_tasks(&request);
     if (!request.size)
         return;
-    bool is_under_way = !waits && !post(&couriers[tier], request, niceness_of[tier]);
+    bool is_under_way = !waits && !post(&couriers[tier], request, niceness_of(&request));
     if (waits)
         exchange(request);
     mark_sent(&request);
@@ -355,7 +364,7 @@ void send_for_next_run(const struct module *module) {
         struct request request = {tier, .module = module};
         add_tasks(&request);
         if (request.size)
-            post(&passing[tier], request, niceness_of[tier]);
+            post(&passing[tier], request, niceness_of(&request));
         mark_sent(&request);
     }
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {

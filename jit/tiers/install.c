@@ -187,11 +187,11 @@ static void record_version(const struct installer *installer, struct tiered *met
                                       [TIER_PROFILING] = PAGER_COUNTER(profiling_methods),
                                       [TIER_OPTIMISED] = PAGER_COUNTER(optimised_methods)};
     pager_count(counters[body->tier], 1);
-    method->is_from_cache = installer->is_from_cache;
     method->microseconds += installer->is_from_cache ? 0 : body->microseconds;
     method->unit->is_tuned |= installer->is_from_cache && body->tier == TIER_OPTIMISED;
     if (!counts)
         return;
+    method->is_from_cache = installer->is_from_cache;
     method->earlier_calls += method->counts ? method->counts->calls : 0;
     method->earlier_back_edges += method->counts ? method->counts->back_edges : 0;
     method->slot_count = 0;

@@ -3,7 +3,8 @@
 
 #include "jit/settings.h"
 
-enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MILLISECOND };
+enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MILLISECOND, RUN_PER_WINDOW = 100 };
+#define LONGEST_WINDOW (UINT64_C(4) * SECOND)
 
 static int64_t next_step;
 
@@ -19,23 +20,33 @@ void note_hot(struct tiered *method) {
 }
 
 /*
- * How long a method is measured for. First-tier code is too slow to stay in. Profiling code is not, and a program goes
- * through phases; a run that starts in it is the cache's one chance to see them all.
+ * How long a method is measured for. First-tier code is too slow to stay in. A run that starts in profiling code is the
+ * cache's one chance to see all of a program's phases. Any other must be left time to win back what counting cost it.
  */
 static uint64_t window_of(const struct tiered *method) {
     if (settings.wait || method->tier != TIER_PROFILING)
         return 0;
-    return method->is_from_cache ? UINT64_C(4) * SECOND : is_lazy(method->unit) ? SECOND / 2 : SECOND;
+    if (method->is_from_cache)
+        return LONGEST_WINDOW;
+    uint64_t shortest = is_lazy(method->unit) ? SECOND / 2 : SECOND / 20;
+    return smaller(larger((uint64_t)method->hot_since / RUN_PER_WINDOW, shortest), LONGEST_WINDOW);
 }
 
-/* With no `now`, the run is over and every window with it. So is one that began in a parent process. */
+/* With no `now`, the run is over. Precompiled code can afford to wait for the next, which sees it from the start. A
+ * window that began in a parent process is over too. */
+static bool is_measured(const struct tiered *method, int64_t now) {
+    if (!now)
+        return method->is_from_cache || is_lazy(method->unit);
+    return (uint64_t)(now - method->hot_since) >= window_of(method);
+}
+
 static void choose_next_tier(struct tiered *method, int64_t now) {
     if (!method->hot_since || method->is_final || method->wanted || method->sent || method->tier == TIER_OPTIMISED ||
         !has_code(method))
         return;
     if (!method->slot_count) {
         method->wanted = TIER_PROFILING;
-    } else if (!now || (uint64_t)(now - method->hot_since) >= window_of(method)) {
+    } else if (is_measured(method, now)) {
         /* Its own code is faster than one that counts, and optimising takes seconds. */
         if (now && !settings.wait && !is_lazy(method->unit))
             restore_method(method);

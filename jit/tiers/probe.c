@@ -13,8 +13,8 @@ enum {
     LONGEST_PAUSE = 200 * MILLISECOND,
     PAUSE_PER_COST = 100, /* so that probing takes a hundredth of the time at most */
     ARMING_COST = 2 * MICROSECOND,
-    SIGHTINGS = 2,
-    SIGHTINGS_WHEN_TUNED = 4,
+    SIGHTINGS = 1,
+    SIGHTINGS_WHEN_TUNED = 5,
     LONG_RUN = 100 * MILLISECOND,
     FEW_LOOPS = 32,
     BATCH = 64,

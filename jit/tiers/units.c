@@ -278,7 +278,7 @@ int tiering_prepare(const void *stub, unsigned needs) {
 }
 
 void tiering_describe(const void *stub, thaw_method_info *info) {
-    static const uint32_t levels[] = {[TIER_FIRST] = THAW_O0, [TIER_PROFILING] = THAW_O1, [TIER_OPTIMISED] = THAW_O2};
+    static const uint32_t levels[] = {[TIER_FIRST] = THAW_O0, [TIER_PROFILING] = THAW_O1, [TIER_OPTIMISED] = THAW_O3};
     _Static_assert((int)TIER_FIRST == THAW_TIER_FIRST && (int)TIER_OPTIMISED == THAW_TIER_OPTIMISED, "one numbering");
     if (!has_units())
         return;

@@ -29,7 +29,7 @@ int tiering_enrol(const struct enrolment *enrolment);
 void tiering_withdraw(const struct module *module);
 
 /* The module_hooks.miss of methods whose code is deferred. */
-void *tiering_miss(void *user, struct method *method);
+void *tiering_miss(void *user, struct method *missed);
 
 enum method_need {
     NEEDS_CODE = 1,     /* it is about to be held or prefetched */

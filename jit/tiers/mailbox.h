@@ -75,6 +75,6 @@ static inline bool mailbox_await(uint32_t *word, uint32_t value, int64_t nanosec
 }
 
 /* worker.c: the helper's side. Returns its exit status. */
-int serve_mailbox(int segment);
+int serve_mailbox(int id);
 
 #endif

@@ -49,7 +49,7 @@ static void find_all(void) {
     struct library math = {.handle = dlopen(LIBM_SO, RTLD_LAZY | RTLD_LOCAL)};
     if (math.handle)
         buffer_append(&libraries, &math, sizeof math);
-    for (const char *name = names; *name; name += strlen(name) + 1)
+    for (const char *name = names; name < names + sizeof names - 1; name += strlen(name) + 1)
         addresses[(name - names) / SHORTEST_NAME] = (uintptr_t)native_symbol(&libraries, name);
     buffer_free(&libraries);
 }
@@ -68,7 +68,7 @@ uintptr_t runtime_function(const char *wanted) {
     for (size_t i = 0; i < COUNT_OF(counters); i++)
         if (!strcmp(wanted, counters[i].name))
             return (uintptr_t)counters[i].function;
-    for (const char *name = names; *name; name += strlen(name) + 1)
+    for (const char *name = names; name < names + sizeof names - 1; name += strlen(name) + 1)
         if (!strcmp(wanted, name))
             return addresses[(name - names) / SHORTEST_NAME];
     return 0;

@@ -97,7 +97,7 @@ void free_extras(struct tiered_unit *unit);
 /* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
  * the lock, and comes before the second, which gives 0 for another name. */
 void find_runtime_functions(void);
-uintptr_t runtime_function(const char *name);
+uintptr_t runtime_function(const char *wanted);
 
 /* courier.c. Has a helper compile the methods that want `tier`. Unless this waits for the code, it sends nothing while
  * a helper is busy with that tier. */

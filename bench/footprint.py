@@ -11,7 +11,7 @@ from measure import Command, compare, interleave, quotient
 from report import Group, Row, ratio_row
 from workshop import PROGRAMS, Workshop
 
-MEMORY_ROUNDS, TIME_ROUNDS = 7, 101
+MEMORY_ROUNDS, TIME_ROUNDS = 15, 101
 
 
 @dataclass

@@ -50,7 +50,7 @@ static int add_cold(const struct linked_module *module, uint32_t index, struct c
 static int measure_store(const struct cold_bodies *cold, uint64_t *size) {
     struct samples samples = {cold->tokens.bytes, BUFFER_ITEMS(&cold->sizes, uint32_t),
                               BUFFER_COUNT(&cold->sizes, uint32_t)};
-    size_t capacity = dictionary_size_for(cold->tokens.size);
+    size_t capacity = dictionary_size_for_file(cold->tokens.size);
     struct compressor *compressor = malloc(COMPRESSOR_SIZE);
     /* Holds the dictionary until the compressor has copied it, and then each record. */
     uint8_t *room = malloc(capacity + record_packed_bound(cold->tokens.size));

@@ -37,6 +37,12 @@ size_t dictionary_size_for(size_t token_size) {
     return size < 4 * SEGMENT_SIZE ? 0 : size < DICTIONARY_SIZE_LIMIT ? size : DICTIONARY_SIZE_LIMIT;
 }
 
+size_t dictionary_size_for_file(size_t token_size) {
+    enum { RESIDENT_LIMIT = 12 << 10 };
+    size_t size = dictionary_size_for(token_size);
+    return size < RESIDENT_LIMIT ? size : RESIDENT_LIMIT;
+}
+
 static struct bucket *bucket_at(const struct trainer *trainer, size_t position) {
     uint64_t gram = load64(trainer->text + position) << (64 - 8 * GRAM_SIZE);
     return &trainer->buckets[gram * UINT64_C(0x9e3779b97f4a7c15) >> (64 - trainer->bucket_bits)];

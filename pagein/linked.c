@@ -26,6 +26,20 @@ static void set_mapped_bytes(struct module *module, size_t bytes) {
     module->mapped_bytes = bytes;
 }
 
+/*
+ * The linker's unwind table and FDEs follow the constants, and a packed module reads few of them, if any. A fault maps
+ * its neighbours only within one mapping, so advice on one page there keeps them out. Nothing depends on the place.
+ */
+static void fence_off_frames(const struct linked_header *header, uint32_t method_count) {
+    enum { FRAMES_FIELD = 4, FEWEST_WORTHWHILE = 512 };
+    if (!header->token_limit || method_count < FEWEST_WORTHWHILE)
+        return;
+    struct span unwind = linked_span(header, header->unwind);
+    uintptr_t field = unwind.start + FRAMES_FIELD, frames = field + (uintptr_t)(int32_t)load32((const void *)field);
+    kernel(madvise, align_up(frames - (size_t)method_count * UNWIND_SLOT_SIZE, PAGE), PAGE, MADV_RANDOM);
+    drop_pages(unwind);
+}
+
 struct module *linked_attach(struct linked_header *header) {
     if (header->magic == LINKED_MAGIC && header->version > LINKED_VERSION)
         die(file_name(header), ": made by a newer Thaw than this libthaw-rt; upgrade the runtime");
@@ -49,6 +63,7 @@ struct module *linked_attach(struct linked_header *header) {
     pager.stats.methods += module->method_count;
     pager.stats.stored_bytes += module->stored_bytes;
     set_mapped_bytes(module, header->bodies.size);
+    fence_off_frames(header, module->method_count);
     return module;
 }
 

@@ -212,7 +212,7 @@ static int train_dictionary(struct packer *packer) {
         buffer_append(&cold, packer->tokens.bytes + body->tokens, body->token_size);
         buffer_append32(&sizes, (uint32_t)body->token_size);
     }
-    size_t capacity = dictionary_size_for(cold.size);
+    size_t capacity = dictionary_size_for_file(cold.size);
     uint8_t *room = buffer_extend(&packer->store, capacity);
     bool failed = !room || cold.failed || sizes.failed;
     struct samples samples = {cold.bytes, BUFFER_ITEMS(&sizes, uint32_t), BUFFER_COUNT(&sizes, uint32_t)};

@@ -36,6 +36,7 @@ def settle(cache: Path) -> None:
 
 
 def warmed(command: Command, cache: Path) -> Command:
+    cache.mkdir(mode=0o700)
     command = command.with_env(THAW_CACHE=cache)
     for _ in range(WARMING_RUNS):
         command.run()
@@ -97,7 +98,7 @@ def measure_first_run(program: Path, cache: Path) -> Row:
         theirs.append(plain.run())
         ours.append(plain.with_env(THAW_TIER=1, THAW_CACHE=cache).run())
         settle(cache)
-        shutil.rmtree(cache)
+        shutil.rmtree(cache, ignore_errors=True)
     return ratio_row("SQLite, first run with `THAW_TIER=1`; peer the same without", compare(ours, theirs, wall), "s", 1)
 
 

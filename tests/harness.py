@@ -55,3 +55,8 @@ class Case(unittest.TestCase):
 
     def read_json(self, name):
         return json.loads((self.work / name).read_text())
+
+    def sanitizer(self):
+        """What lets a program that clang built use a libthaw that was built with AddressSanitizer."""
+        needed = self.succeed("ldd", THAW).split()
+        return {"LD_PRELOAD": " ".join(word for word in needed if word.startswith("/") and "libasan" in word)}

@@ -11,7 +11,8 @@ class LinkedHost(ModeCase):
                  LIB / "libthaw.so"]
         for command in self.build(Path(__file__).with_name("linked_host.c"), LINKED_MODES, flags).values():
             for stress in "", 1:
-                env = {"THAW_STRESS": stress, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+                # The leak checker would read the module's whole reserve, of which only the part in use is readable.
+                env = {"THAW_STRESS": stress, "ASAN_OPTIONS": "detect_leaks=0", **self.sanitizer()}
                 self.assertEqual(self.succeed(*command, env=env), "ok\n")
 
 

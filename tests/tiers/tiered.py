@@ -32,8 +32,3 @@ class TieredCase(ModeCase):
             self.assertEqual(output, expected)
         return {name: sum(one[name] for one in statistics)
                 for name, value in statistics[0].items() if isinstance(value, int)}
-
-    def sanitizer(self):
-        """What lets a program that clang built use a libthaw that was built with AddressSanitizer."""
-        needed = self.succeed("ldd", THAW).split()
-        return {"LD_PRELOAD": " ".join(word for word in needed if word.startswith("/") and "libasan" in word)}

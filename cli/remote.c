@@ -122,6 +122,13 @@ int remote_open(const char *verb, const char *pid, struct remote *out) {
     }
 }
 
+bool remote_reconnect(struct remote *remote) {
+    close(remote->socket);
+    remote->socket = -1;
+    remote->has_ended = try_to_connect(remote, geteuid());
+    return !remote->has_ended;
+}
+
 void remote_close(struct remote *remote) {
     if (remote->socket >= 0)
         close(remote->socket);

@@ -15,6 +15,8 @@ struct remote {
 /* For `verb`'s messages. Close `out` also after a failure. */
 int remote_open(const char *verb, const char *pid, struct remote *out);
 void remote_close(struct remote *remote);
+/* After the process has closed the connection, as it does on a command that was suspended. False if it has ended. */
+bool remote_reconnect(struct remote *remote);
 
 /* Ends, sends and frees `request`. `out` borrows from the remote until the next request. */
 int remote_ask(struct remote *remote, struct buffer *request, enum request_kind kind, struct reader *out);

@@ -302,6 +302,8 @@ static int run(struct screen *screen, double interval) {
         screen->has_quit |= !isatty(STDIN_FILENO); /* it has hung up */
         if (!status && seconds_now() >= next_sample(watch, interval))
             status = watch_sample(watch, true);
+        if (status && watch->remote.has_ended && remote_reconnect(&watch->remote))
+            status = watch_sample(watch, true);
     }
     return status;
 }

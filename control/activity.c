@@ -3,7 +3,7 @@
 #include "control/frames.h"
 #include "format/error.h"
 #include "format/file.h"
-#include "loader/module.h"
+#include "loader/history.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -113,6 +113,10 @@ bool activity_includes(const struct activity *activity, void *method) {
         pager_describe_method(found, &info);
     if (found && !info.user)
         mapped = pager_mapped_body(info.module, info.index, &mapped_size);
+    /* A call that was traced or wrapped runs in the heir's copy of the code. */
+    const struct history *history = found ? history_if_any(found) : NULL;
+    void *heir = history ? history->heir : NULL;
     loader_unlock();
-    return has_place_in(activity, info.code, info.size) || has_place_in(activity, mapped, mapped_size);
+    return has_place_in(activity, info.code, info.size) || has_place_in(activity, mapped, mapped_size) ||
+           (heir && activity_includes(activity, heir));
 }

@@ -37,14 +37,21 @@ static const struct step *find_in_unit(const struct buffer *steps, const struct 
     return NULL;
 }
 
+#define BROKEN_PROMISE "'%s' now uses a parameter that it ignored, or returns or throws where it did not, and "
+
+/* A thread that cannot be seen may be in an old caller for good. A revert takes the risk, since it has no way round. */
 static int refuse_running(const struct activity *activity, const struct buffer *steps, bool are_taken) {
     FOR_EACH (const struct step, step, steps) {
         const struct step *callee = find_in_unit(steps, step, true);
         if (callee && runs_old_code(activity, step, are_taken && !step->breaks_promise))
             return fail(THAW_EFIXED,
-                        "'%s' now uses a parameter that it ignored, or returns or throws where it did not, and '%s' "
-                        "is running code that may count on the old way; rename the function",
+                        BROKEN_PROMISE "'%s' is running code that may count on the old way; rename the function",
                         name_of_method(callee->replacement.method), name_of_method(step->replacement.method));
+        if (callee && activity->unseen_thread && !step->is_undoing)
+            return fail(THAW_EFIXED,
+                        BROKEN_PROMISE
+                        "thread %d, which is too busy to look at, may count on the old way; rename the function",
+                        name_of_method(callee->replacement.method), activity->unseen_thread);
     }
     return 0;
 }
@@ -119,7 +126,7 @@ static void turn_round(struct buffer *steps) {
         list[count - 1 - i] = first;
     }
     FOR_EACH (struct step, step, steps)
-        *step = (struct step){step->replacement, step->unit, step->makes_promise, step->breaks_promise};
+        *step = (struct step){step->replacement, step->unit, step->makes_promise, step->breaks_promise, true};
 }
 
 int switching_apply(struct buffer *steps) {

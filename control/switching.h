@@ -9,6 +9,7 @@ struct step {
     struct replacement replacement;
     uint64_t unit;                      /* only callers in the same unit know what it promises */
     bool breaks_promise, makes_promise; /* see promises_of() */
+    bool is_undoing;
 };
 
 /* Fails if the steps could not be taken safely now. Otherwise adds to `lines` the old versions that are running. */

@@ -175,6 +175,24 @@ class Changes(PatchCase):
         self.patch("--revert")
         self.assertEqual(self.ask("5"), "6")
 
+    def test_a_callee_that_starts_using_a_parameter_is_refused_while_a_thread_never_blocks(self):
+        self.start({"part.c": HEAD + r"""
+            #include <pthread.h>
+            _Atomic int seen;
+            int step = 1;
+            APART int pick(int a, int *b) { return a | 1; }
+            static void *spin(void *unused) { for (;;) seen = pick(seen, &step); }
+            void handle(const char *line) {
+                pthread_t thread;
+                if (*line) pthread_create(&thread, NULL, spin, NULL);
+                for (seen = 0; !seen;) {}
+                printf("%d\n", seen);
+            }"""})
+        part = self.edit("part.c", "a | 1", "a | *b")
+        self.assertEqual(self.ask("start"), "1")
+        self.thaw_refuses("patch", part, saying=["'pick' now uses a parameter"])
+        self.assertEqual(self.ask(), "1")
+
     def test_a_changed_constant_reaches_its_users_in_other_objects(self):
         self.start({"table.c": "const int table[] = {1, 2, 3};", "part.c": HEAD + r"""
             extern const int table[];

@@ -106,6 +106,8 @@ class Trace(ControlCase):
         self.assertIn("1 call was not timed", self.end(tracer))
         self.thaw("trim")
         self.assertNotEqual(self.method("outer()")["state"], "evicted")
+        part = self.compile("part.cpp", PART.replace("leaf(0)", "leaf(1)"))
+        self.assertIn("'work::waiter()' is still running its old code", self.thaw("patch", part).stderr)
         self.assertEqual(self.ask(), "22")
 
     def test_timeline_table_patch_and_death_of_the_command(self):

@@ -44,12 +44,14 @@ bool batch_begin(struct original *original, enum batch_use use, struct batch *ou
 
 /* ---- Declarations ---- */
 
+/* An alias may have been overridden, so it makes none of its function's promises. And `unnamed_addr` keeps the
+ * optimiser from taking its address for a different one. */
 static LLVMValueRef declare_function(struct batch *batch, LLVMValueRef global, const char *name) {
-    LLVMValueRef function = LLVMIsAFunction(follow_aliases(global));
-    LLVMTypeRef type = LLVMGlobalGetValueType(global);
-    LLVMValueRef copy = LLVMAddFunction(batch->module, name, type);
-    if (function && LLVMGlobalGetValueType(function) == type)
-        batch->unfilled.failed |= !copy_function_attributes(function, copy);
+    LLVMValueRef copy = LLVMAddFunction(batch->module, name, LLVMGlobalGetValueType(global));
+    if (LLVMIsAFunction(global))
+        batch->unfilled.failed |= !copy_function_attributes(global, copy);
+    else
+        LLVMSetUnnamedAddress(copy, LLVMGlobalUnnamedAddr);
     return copy;
 }
 
@@ -71,7 +73,7 @@ static LLVMValueRef declare(struct batch *batch, LLVMValueRef global, const char
 static bool is_plain_data(const struct original *original, LLVMValueRef constant) {
     if (LLVMIsAGlobalValue(constant)) {
         uint32_t link = link_of_global(original, constant);
-        return link != NAME_ABSENT && snapshot_links(original->header)[link].distance;
+        return link != NAME_ABSENT && snapshot_links(original->header)[link].distance && !is_variable_alias(constant);
     }
     if (!LLVMIsAConstantArray(constant) && !LLVMIsAConstantStruct(constant))
         return !LLVMGetNumOperands(constant);

@@ -20,6 +20,10 @@ bool is_reachable(LLVMValueRef global) {
     return !is_local(global) || !object || !LLVMGetComdat(object);
 }
 
+bool is_variable_alias(LLVMValueRef global) {
+    return LLVMIsAGlobalAlias(global) && LLVMGetTypeKind(LLVMGlobalGetValueType(global)) != LLVMFunctionTypeKind;
+}
+
 /* The function of the first label in the constant, or NULL. */
 static LLVMValueRef owner_of_labels(LLVMValueRef constant) {
     if (!constant || LLVMIsAGlobalValue(constant))
@@ -163,7 +167,7 @@ static bool is_portable_constant(LLVMValueRef constant, LLVMValueRef function) {
     case LLVMFunctionValueKind:
     case LLVMGlobalAliasValueKind:
     case LLVMGlobalIFuncValueKind:
-        return is_reachable(constant);
+        return is_reachable(constant) && !is_variable_alias(constant);
     case LLVMConstantExprValueKind:
         switch (LLVMGetConstOpcode(constant)) {
         case LLVMAdd:

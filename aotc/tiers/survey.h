@@ -26,6 +26,8 @@ static inline uint32_t number_of(const struct name_map *map, const void *pointer
 bool is_linked(LLVMValueRef global);
 /* Whether code of another section may refer to it: a linker can discard a group with its local symbols. */
 bool is_reachable(LLVMValueRef global);
+/* A batch could only declare it as a variable of its own, which the optimiser would take to overlap no other. */
+bool is_variable_alias(LLVMValueRef global);
 /* Whether it is a variable that holds addresses of labels, and so belongs to one version of one function. */
 bool is_label_table(LLVMValueRef global);
 

@@ -31,9 +31,10 @@ static bool is_near(const struct installer *installer, uintptr_t address) {
            from_table == (int32_t)from_table;
 }
 
-/* A stub, a PLT entry and a thunk all jump through a cell, and the call may as well go through it itself. */
+/* A stub, a PLT entry and a thunk all jump through a cell, and the call may as well go through it itself. A weak
+ * function that is absent lies at 0, which is near to an executable with a fixed address. */
 static uintptr_t cell_for_call(const struct installer *installer, uint32_t import, uintptr_t callee) {
-    if (!is_near(installer, callee))
+    if (!callee || !is_near(installer, callee))
         return installer->targets[TARGET_CONSTANTS] + import * sizeof(uint64_t);
     const uint8_t *code = (const uint8_t *)callee;
     uintptr_t cell = stub_has_jump(code) ? stub_entry_address(code, callee) + offsetof(struct entry, target) : 0;
@@ -227,8 +228,12 @@ static void install_body(const struct installer *installer, struct tiered *metho
     }
     struct method *target = target_of(method);
     struct body_view view;
-    if (draft && (inlined || !inlined_size) && target && relocate_body(installer, item, draft, &view) &&
-        !pager_renew(target, &view, record_compress, &method->as_built)) {
+    bool is_ready = draft && (inlined || !inlined_size) && target && relocate_body(installer, item, draft, &view);
+    int status = is_ready ? pager_renew(target, &view, record_compress, &method->as_built) : THAW_ENOMEM;
+    /* The pager has dropped the former body by then, and a lazy method must be known to have no code. */
+    if (is_ready && status && status != THAW_EFIXED)
+        restore_method(method);
+    if (!status) {
         if (inlined)
             memcpy(inlined, item.inlined, inlined_size);
         begin_version(method, body->tier, inlined, body->inlined_count);

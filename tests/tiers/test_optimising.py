@@ -62,6 +62,14 @@ class Optimising(TieredCase):
                 env = {**EVERY_TIER, **self.sanitizer()}
                 self.assertGreater(self.count("./main", env=env, expected=f"{total}\n" * 2)["optimised_methods"], 0)
 
+    def test_aliases_and_weak_functions_mean_what_the_linker_made_them_mean(self):
+        override = self.write("override.c", "int hooked;\nvoid hook(void) { hooked++; }\n")
+        for flags in ([], ["-fno-pic", "-no-pie"]):
+            with self.subTest(flags):
+                command = self.precompiled(PROGRAMS / "aliases.c", override, *flags)
+                counts = self.count(*command, env={**EVERY_TIER, **self.sanitizer()}, expected="100 200 100\n")
+                self.assertGreater(counts["optimised_methods"], 2)
+
     def test_without_the_variable_or_the_helper_a_program_runs_as_built(self):
         command = self.precompiled(PROGRAMS / "sums.c")
         expected = self.succeed(*command)

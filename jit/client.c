@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -149,6 +150,27 @@ static bool find_cached(const struct cache *cache, struct digest key, struct buf
     return true;
 }
 
+/* Bitcode holds each character of assembly as two groups of six bits, starting at any bit. */
+static bool has_inc_directive(const void *bitcode, size_t size) {
+    static const char start[] = ".inc";
+    enum { BITS = 12, WHOLE_BYTES = 5 };
+    uint64_t pattern = 0;
+    for (size_t i = 0; start[i]; i++)
+        pattern |= (uint64_t)((start[i] & 31) | 32 | (start[i] >> 5) << 6) << BITS * i;
+    for (unsigned shift = 1; shift <= CHAR_BIT; shift++)
+        if (memmem(bitcode, size, &(uint64_t){pattern >> shift}, WHOLE_BYTES))
+            return true;
+    return false;
+}
+
+/* No key covers the files that assembly reads. */
+static bool may_include_files(struct load_source ir) {
+    if (bitcode_has_magic(ir.bytes, ir.size))
+        return has_inc_directive(ir.bytes, ir.size);
+    return memmem(ir.bytes, ir.size, ".incbin", strlen(".incbin")) ||
+           memmem(ir.bytes, ir.size, ".include", strlen(".include"));
+}
+
 static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t wishes, struct buffer *out,
                       struct buffer *warnings) {
     struct digest key = key_of(job, wishes);
@@ -156,11 +178,12 @@ static int compile_ir(const struct cache *cache, const struct compile_job *job, 
         return 0;
     struct buffer warned = {0};
     int status = compile_in_helper(job, wishes, out, &warned);
-    if (!status && warned.size) {
+    bool keeps = !status && !may_include_files(job->source);
+    if (!status && warned.size)
         buffer_append(warnings, warned.bytes, warned.size);
+    if (keeps && warned.size)
         cache_append(cache, key, (struct cache_record){CACHED_WARNINGS, warned.bytes, warned.size});
-    }
-    if (!status)
+    if (keeps)
         cache_append(cache, key, (struct cache_record){CACHED_OBJECT, out->bytes, out->size});
     buffer_free(&warned);
     return status;

@@ -44,6 +44,16 @@ class Cache(TieredCase):
             self.assertEqual(self.attempt(THAW, "run", "main.c", env={"THAW_CACHE": self.cache}).returncode, value)
         self.assertEqual(len(self.entries()), 5)
 
+    def test_a_file_that_assembly_includes_is_read_again(self):
+        value = self.work / "value"
+        self.write("main.c", f'__asm__(".data; value: .incbin \\"{value}\\"; .text");\n'
+                             "extern char value;\nint main(void) { return value; }\n")
+        self.succeed(CLANG, "-fPIC", "-S", "-emit-llvm", "main.c", "-o", "main.ll")
+        for byte in (3, 4):
+            value.write_bytes(bytes([byte]))
+            for name in ("main.c", "main.ll"):
+                self.assertEqual(self.attempt(THAW, "run", name, env={"THAW_CACHE": self.cache}).returncode, byte)
+
     def test_the_default_folder(self):
         self.succeed(*self.command, env={"THAW_CACHE": "", "HOME": self.work, "XDG_CACHE_HOME": ""})
         self.succeed(*self.command, env={"THAW_CACHE": "", "XDG_CACHE_HOME": self.work / "xdg"})

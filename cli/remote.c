@@ -17,7 +17,12 @@
 #include <unistd.h>
 
 /* A process that has just started, forked or closed its descriptors listens again within a tick of its server's. */
-enum { CONNECT_ATTEMPTS = 30, CONNECT_PAUSE_MILLISECONDS = 50, REPLY_PATIENCE_MILLISECONDS = 60000 };
+enum {
+    START_MILLISECONDS = 200,
+    CONNECT_ATTEMPTS = 30,
+    CONNECT_PAUSE_MILLISECONDS = 50,
+    REPLY_PATIENCE_MILLISECONDS = 60000
+};
 
 /* The text after `key` in one of the process's files, or "". Free `text` afterwards. */
 static const char *look_up(pid_t pid, const char *file, const char *key, struct buffer *text) {
@@ -116,7 +121,10 @@ int remote_open(const char *verb, const char *pid, struct remote *out) {
             error = try_to_connect(out, user);
         if (!error && (error = greet(out)) != ECONNRESET)
             return error ? report_failure("%s", last_failure()) : 0;
-        if (error == EACCES || attempt == CONNECT_ATTEMPTS || !has_in(out->pid, "maps", "/libthaw.so"))
+        /* A process that has only just been started has not mapped its libraries yet. */
+        bool may_listen_soon =
+            attempt * CONNECT_PAUSE_MILLISECONDS < START_MILLISECONDS || has_in(out->pid, "maps", "/libthaw.so");
+        if (error == EACCES || attempt == CONNECT_ATTEMPTS || !may_listen_soon)
             return report_deafness(out, error);
         poll(NULL, 0, CONNECT_PAUSE_MILLISECONDS);
     }

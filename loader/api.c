@@ -103,7 +103,8 @@ int64_t thaw_statistic(const char *name) {
             return (int64_t)load64((const char *)&stats + counters[i].offset);
         }
     }
-    return fail(THAW_EINVAL, "thaw_statistic: there is no counter '%s'; a THAW_STATS file lists them",
+    return fail(THAW_EINVAL,
+                "thaw_statistic: there is no counter '%s'; a THAW_STATS file has them as its plain numbers",
                 name ? name : "");
 }
 

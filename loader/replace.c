@@ -212,7 +212,9 @@ int replace_all(struct replacement *replacements, size_t count) {
         status = prepare(replacements[i].method, replacements[i].with, &changes[i]);
     while (!status && done < count) {
         void *displaced = changes[done].history->replacement;
-        if (!(status = apply(&changes[done])))
+        /* The caller may put it back at any later time, so its module is claimed for good. */
+        if (!(status = module_use(changes[done].ref.piece->module, changes[done].history->version_module)) &&
+            !(status = apply(&changes[done])))
             replacements[done++].with = displaced;
     }
     while (status && done--) {

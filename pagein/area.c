@@ -1,6 +1,6 @@
 #include "pagein/area.h"
 
-enum { WRITABLE_STEP = 256 << 10 };
+enum { OPENING_STEP = 256 << 10 };
 
 static size_t granule_of(const struct area *area, uintptr_t address) {
     return (address - area->span.start) >> area->granule_log2;
@@ -15,8 +15,13 @@ static size_t granules_in(const struct area *area, size_t size) {
 }
 
 void area_init(struct area *area, struct span span, unsigned granule_log2, uint64_t *used) {
-    *area =
-        (struct area){.span = span, .used = used, .granule_log2 = (uint8_t)granule_log2, .writable_end = span.start};
+    *area = (struct area){.span = span, .used = used, .granule_log2 = (uint8_t)granule_log2, .opened_end = span.start};
+    kernel(madvise, span.start, span.end - span.start, MADV_DONTDUMP);
+}
+
+/* How much more has to be opened before the area can be used up to `end`. */
+static size_t size_to_open(const struct area *area, uintptr_t end) {
+    return end > area->opened_end ? smaller(align_up(end, OPENING_STEP), area->span.end) - area->opened_end : 0;
 }
 
 /* Where the free run at `start` ends, looking no further than `end`. Leaves the bitmap above the top untouched. */
@@ -48,6 +53,10 @@ uintptr_t area_find(struct area *area, size_t size, size_t alignment) {
 
 void area_take(struct area *area, uintptr_t address, size_t size) {
     size_t start = granule_of(area, address), end = start + granules_in(area, size);
+    size_t more = size_to_open(area, address + size);
+    if (more)
+        kernel(madvise, area->opened_end, more, MADV_DODUMP);
+    area->opened_end += more;
     area->top = (uint32_t)larger(area->top, end);
     keep_store_order();
     bitmap_fill(area->used, start, end, true);
@@ -87,12 +96,9 @@ uintptr_t area_allocate_data(struct area *area, size_t size, size_t alignment) {
     uintptr_t address = area_find(area, size, alignment);
     if (!address)
         return 0;
-    if (address + size > area->writable_end) {
-        uintptr_t end = smaller(align_up(address + size, WRITABLE_STEP), area->span.end);
-        if (kernel(mprotect, area->writable_end, end - area->writable_end, PROT_READ | PROT_WRITE))
-            return 0;
-        area->writable_end = end;
-    }
+    size_t more = size_to_open(area, address + size);
+    if (more && kernel(mprotect, area->opened_end, more, PROT_READ | PROT_WRITE))
+        return 0;
     area_take(area, address, size);
     return address;
 }

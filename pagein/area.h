@@ -15,7 +15,7 @@ struct area {
     struct span span;
     uint64_t *used; /* a bit for each granule */
     uint8_t granule_log2;
-    uintptr_t writable_end;             /* only area_allocate_data() uses it */
+    uintptr_t opened_end;               /* what lies above has never been used, and stays out of core files */
     uint32_t top;                       /* no granule from here on is used */
     uint32_t lowest[AREA_SIZE_CLASSES]; /* no run of more than i free granules starts below lowest[i] */
 };
@@ -36,7 +36,7 @@ struct span area_give_back(struct area *area, uintptr_t address, size_t size);
 
 bool area_is_used(const struct area *area, uintptr_t address);
 
-/* For an area that starts inaccessible, and is made writable as it fills. Its free memory is always zero. */
+/* For an area that starts unwritable, and is made writable as it fills. Its free memory is always zero. */
 uintptr_t area_allocate_data(struct area *area, size_t size, size_t alignment);
 void area_release_data(struct area *area, uintptr_t address, size_t size);
 

@@ -20,16 +20,15 @@ static bool reserve_heap(void) {
     uintptr_t bitmap = map_pages(0, bitmap_size + size, PROT_NONE), start = bitmap + bitmap_size;
     if (!bitmap)
         return false;
-    if (kernel(mprotect, bitmap, bitmap_size, PROT_READ | PROT_WRITE)) {
-        kernel(munmap, bitmap, bitmap_size + size);
-        return false;
-    }
     /* A huge page would cost more than all that eviction saves. */
     kernel(madvise, bitmap, bitmap_size + size, MADV_NOHUGEPAGE);
     area_init(&heap, (struct span){start, start + size}, HEAP_GRANULE_LOG2, (uint64_t *)bitmap);
     keep_store_order();
-    area_take(&heap, start, 1); /* the null reference */
-    return true;
+    /* The first granule is the null reference. */
+    if (!kernel(mprotect, bitmap, bitmap_size, PROT_READ | PROT_WRITE) && area_allocate_data(&heap, 1, 1))
+        return true;
+    kernel(munmap, bitmap, bitmap_size + size);
+    return false;
 }
 
 void *heap_allocate_aligned(size_t size, size_t alignment) {

@@ -106,7 +106,7 @@ const char *pager_set_option(const char *name, const char *value) {
         if (text_equals(name, option_names[option].name))
             return set_option(option, value);
     return "there is no such option; the options are budget, idle, stress, stacks, stats, profile, debug, perf, tier, "
-           "cache, cache-size, lazy, threshold and wait";
+           "cache, cache-size, lazy, threshold, wait and control";
 }
 
 int pager_set_budget(size_t bytes) {

@@ -2,7 +2,7 @@
 import itertools
 import re
 
-from harness import CLANG, THAW
+from harness import CLANG, ROOT, THAW
 from target import MAIN, PATCH, REVERT, ControlCase, message
 
 HEAD = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#define APART __attribute__((noinline))\n"
@@ -32,6 +32,28 @@ class PatchCase(ControlCase):
         done = self.thaw("patch", *words)
         self.warnings = done.stderr
         return re.findall(r"^(\w+) +'(.*)'", done.stdout, re.MULTILINE)
+
+
+class AmongReplacements(PatchCase):
+    def test_a_revert_returns_to_the_hosts_version_after_its_handle_has_gone(self):
+        self.succeed(THAW, "compile", self.write("other.c", "int other(void) { return 7; }"), "-o", "other.o")
+        self.flags = ("-O2", f"-I{ROOT}/include")
+        self.start({"part.c": HEAD + r"""
+            #include <thaw/thaw.h>
+            THAW_REPLACEABLE int answer(void) { return 41; }
+            void handle(const char *line) {
+                thaw_module *other;
+                if (*line == 'r' && (thaw_load("other.o", NULL, &other) ||
+                                     thaw_replace(answer, thaw_symbol(other, "other"), NULL) || thaw_unload(other)))
+                    abort();
+                thaw_trim();
+                printf("%d\n", answer());
+            }"""}, "object")
+        self.assertEqual(self.ask("replace"), "7")
+        self.patch(self.edit("part.c", "return 41", "return 42"))
+        self.assertEqual(self.ask(), "42")
+        self.patch("--revert")
+        self.assertEqual(self.ask(), "7")
 
 
 class EveryKindOfModule(PatchCase):

@@ -35,6 +35,12 @@ class CoreFiles(Debugging):
                 output = self.gdb(["backtrace"], command[0], self.crash(*command, "crash", env=STRESS))
                 self.assert_frames(output, NAMES)
 
+    def test_address_space_that_was_never_used_stays_out(self):
+        for mode, mebibytes in (("packed", 16), ("object", 64)):
+            with self.subTest(mode):
+                core = self.crash(*self.subject(mode, "-O2"), "crash", env=STRESS)
+                self.assertLess(core.stat().st_size, mebibytes << 20)
+
     def test_names_stay_true_while_bodies_come_and_go(self):
         """A thousand methods pass through a small zone, many times over, and the last call is of a chain of them."""
         count = 1000

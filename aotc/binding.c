@@ -91,6 +91,21 @@ static bool needs_original(LLVMUseRef use) {
     return is_callee_use(use) || LLVMIsAGlobalValue(LLVMGetUser(use));
 }
 
+static bool is_aliased(LLVMValueRef value) {
+    FOR_EACH_USE (use, value) {
+        LLVMValueRef user = LLVMGetUser(use);
+        if (LLVMIsAGlobalAlias(user) || (LLVMIsAConstantExpr(user) && is_aliased(user)))
+            return true;
+    }
+    return false;
+}
+
+/* The code generator takes a twin for an object of its own, and would reorder it with the variable's other names. */
+static bool is_variable_with_two_names(LLVMValueRef global) {
+    return LLVMGetTypeKind(LLVMGlobalGetValueType(global)) != LLVMFunctionTypeKind &&
+           (LLVMIsAGlobalAlias(global) || is_aliased(global));
+}
+
 /* Nothing clears dso_local either, so addresses are taken from a fresh declaration, which goes through the GOT. */
 static void address_through_got(struct job *job, LLVMValueRef global) {
     bool addressed = false;
@@ -99,7 +114,7 @@ static void address_through_got(struct job *job, LLVMValueRef global) {
             return;
         addressed |= !needs_original(use);
     }
-    LLVMValueRef twin = addressed ? declare_twin(job, global) : NULL;
+    LLVMValueRef twin = addressed && !is_variable_with_two_names(global) ? declare_twin(job, global) : NULL;
     if (!twin)
         return;
     LLVMReplaceAllUsesWith(global, twin);

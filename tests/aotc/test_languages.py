@@ -36,6 +36,16 @@ class Languages(CompilerCase):
     def test_symbols(self):
         self.survives("symbols.c", pins={"resolve": RESOLVER, "cloned.resolver": RESOLVER})
 
+    def test_two_names_of_a_variable_overlap(self):
+        for first, second in (("", "weak,"), ("__attribute__((weak))", ""), ("__attribute__((weak))", "weak,")):
+            with self.subTest(first=first, second=second):
+                self.compile("-O2", "-o", "names.o", self.write("names.c", f"""
+                    {first} int first;
+                    extern int second __attribute__(({second} alias("first")));
+                    __attribute__((noinline)) int store_twice(void) {{ first = 1; second = 2; return first; }}
+                    int main(void) {{ return store_twice() != 2; }}"""))
+                self.stressed(THAW, "run", "names.o")
+
     def test_assembly(self):
         names = set(re.findall(r"pinned_\w+", (PROGRAMS / "assembly.c").read_text()))
         self.survives("assembly.c", pins=dict.fromkeys(names, ASSEMBLY))

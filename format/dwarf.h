@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-#define DWARF_SECTIONS(X)                                                                                              \
-    X(info)                                                                                                            \
-    X(abbrev)                                                                                                          \
-    X(types) X(str) X(str_offsets) X(line) X(line_str) X(addr) X(ranges) X(rnglists) X(loc) X(loclists) X(macro)       \
-        X(macinfo)
+/* clang-format off */
+#define DWARF_SECTIONS(X) \
+    X(info) X(abbrev) X(types) X(str) X(str_offsets) X(line) X(line_str) \
+    X(addr) X(ranges) X(rnglists) X(loc) X(loclists) X(macro) X(macinfo)
+/* clang-format on */
 
 enum dwarf_section {
 #define X(name) DWARF_##name,

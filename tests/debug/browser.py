@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import unittest
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--remote-debugging-pipe"]
@@ -13,7 +14,9 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
 
 class Browser:
     def __init__(self, width=1200, height=720):
-        program = shutil.which("chromium") or shutil.which("chromium-browser") or "google-chrome"
+        program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+        if not program:
+            raise unittest.SkipTest("Chromium is not installed")
         self.folder = tempfile.mkdtemp(prefix="thaw-browser-")
         its_input, ours_out = os.pipe()
         ours_in, its_output = os.pipe()

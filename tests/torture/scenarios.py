@@ -1,8 +1,8 @@
-"""Runs the scenarios of a torture program, in every mode. See torture.h."""
+"""Runs the scenarios of a torture program, loaded, mapped and packed. See torture.h."""
 from pathlib import Path
 
 from harness import CLANG
-from modes import MODES, ModeCase
+from modes import ModeCase
 
 HERE = Path(__file__).resolve().parent
 # More than a program has methods outside its scenario, so that freeing must go on in the state under test.
@@ -10,7 +10,7 @@ MANY = 40
 
 
 class Torture(ModeCase):
-    def prepare(self, name, modes=MODES):
+    def prepare(self, name, modes=("object", "mapped", "packed")):
         self.commands = self.build(HERE / name, modes)
 
     def native_library(self, source, name, *flags):

@@ -16,8 +16,8 @@ def measure(workshop: Workshop) -> Iterator[Row]:
             Command([workshop.thaw, "run", build("object").path, "-lm", "--", *arguments]),
             Command([build("linked").path, *arguments]),
         ], ROUNDS)
-        yield ratio_row(f"{name}, one object under `thaw run`", compare(loaded, native, lambda run: run.cpu), "s", 1.05)
-        yield ratio_row(f"{name}, built by `thaw-cc`", compare(linked, native, lambda run: run.cpu), "s", 1.05)
+        yield ratio_row(f"{name}, one object under `thaw run`", compare(loaded, native, lambda run: run.cpu), "s", 1.02)
+        yield ratio_row(f"{name}, built by `thaw-cc`", compare(linked, native, lambda run: run.cpu), "s", 1.02)
 
 
 GROUP = Group("speed", "CPU time with all code resident", f"""

@@ -5,14 +5,18 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 unset(CMAKE_RUNTIME_OUTPUT_DIRECTORY)
 unset(CMAKE_LIBRARY_OUTPUT_DIRECTORY)
 
+configure_file(CTestCustom.cmake ${PROJECT_BINARY_DIR} COPYONLY)
+set(THAW_TEST_RUNNER Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/runner.py)
+
 # thaw_unit_test(test_NAME.c LIBRARY...): a cmocka program, run as FOLDER.NAME.
 function(thaw_unit_test source)
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
     string(REGEX REPLACE "^test_|\\.c$" "" name ${source})
     add_executable(test-${folder}-${name} ${source})
     target_link_libraries(test-${folder}-${name} PRIVATE ${ARGN} ${THAW_CMOCKA})
-    add_test(NAME ${folder}.${name} COMMAND test-${folder}-${name})
-    set_tests_properties(${folder}.${name} PROPERTIES LABELS unit TIMEOUT 300 ENVIRONMENT THAW_CACHE=off)
+    add_test(NAME ${folder}.${name} COMMAND ${THAW_TEST_RUNNER} $<TARGET_FILE:test-${folder}-${name}>)
+    set_tests_properties(${folder}.${name} PROPERTIES LABELS unit TIMEOUT 300 SKIP_RETURN_CODE 77
+        ENVIRONMENT THAW_CACHE=off)
 endfunction()
 
 # Each test_NAME.py of the current folder: end-to-end tests built on harness.py, run as FOLDER.NAME.
@@ -22,9 +26,8 @@ function(thaw_script_tests)
     foreach(script ${scripts})
         cmake_path(GET script STEM stem)
         string(REGEX REPLACE "^test_" "${folder}." name ${stem})
-        add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${stem}
-            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-        set_tests_properties(${name} PROPERTIES LABELS end-to-end TIMEOUT 900 ENVIRONMENT
+        add_test(NAME ${name} COMMAND ${THAW_TEST_RUNNER} ${script} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+        set_tests_properties(${name} PROPERTIES LABELS end-to-end TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
             "THAW_CACHE=off;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;BUILD_DIR=${PROJECT_BINARY_DIR};LLVM_BINDIR=${THAW_LLVM_BINDIR}")
     endforeach()
 endfunction()

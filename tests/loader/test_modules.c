@@ -206,16 +206,22 @@ static void run_threads(void *function, int count) {
     }
 }
 
-TEST(dead_threads_give_their_blocks_back_but_a_fork_child_keeps_its_own) {
+TEST(dead_threads_give_their_blocks_back) {
     int_function *count = symbol(load(counter_ir, NULL), "f");
     assert_int_equal(count(40), 40);
     run_threads(count, 100);
     long before = resident_pages();
     run_threads(count, 2000);
-#ifndef __SANITIZE_ADDRESS__
-    assert_in_range(resident_pages(), 0, before + 500);
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* the sanitizer keeps freed memory in quarantine */
 #endif
-    (void)before;
+    assert_in_range(resident_pages(), 0, before + 500);
+}
+
+TEST(a_fork_child_keeps_its_own_block_of_thread_variables) {
+    int_function *count = symbol(load(counter_ir, NULL), "f");
+    assert_int_equal(count(40), 40);
+    run_threads(count, 100);
     pid_t child = fork();
     if (!child) {
         run_threads(count, 20);
@@ -286,7 +292,8 @@ int main(void) {
         cmocka_unit_test(a_static_model_is_served_for_the_host_s_variable_and_refused_for_others),
         cmocka_unit_test(modules_share_the_inline_variables_of_a_global_one),
         cmocka_unit_test(a_later_module_does_not_inherit_thread_local_data),
-        cmocka_unit_test(dead_threads_give_their_blocks_back_but_a_fork_child_keeps_its_own),
+        cmocka_unit_test(dead_threads_give_their_blocks_back),
+        cmocka_unit_test(a_fork_child_keeps_its_own_block_of_thread_variables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -87,6 +87,9 @@ class Cache(TieredCase):
         changes = [lambda entry: entry.chmod(0o660), link_away, lambda _: self.cache.chmod(0o777)]
         if not os.geteuid():
             changes.insert(0, lambda entry: os.chown(entry, 12345, -1))
+        else:
+            with self.subTest("another owner"):
+                self.skipTest("only root can give a file away")
         for change in changes:
             self.run_cached()
             change(self.entries()[0])

@@ -1,12 +1,20 @@
 """A short run of each script that anyone can run for longer."""
-from harness import BIN, CLANG, ROOT
+from harness import BIN, LLVM, ROOT
 from scenarios import HERE, MANY, Torture
 
 
 class Random(Torture):
+    def differential(self, *words):
+        return self.succeed(ROOT / "scripts/differential", *words, "--jobs", 1, "--bin", BIN, "--llvm", LLVM)
+
     def test_csmith(self):
-        output = self.succeed(ROOT / "scripts/csmith", 5, "--jobs", 1, "--bin", BIN, "--clang", CLANG)
-        self.assertRegex(output, r"^[1-9]\d* bodies freed.*\n5 passed, 0 failed\n$")
+        output = self.differential("--suites", "csmith", "--count", 5,
+                                   "--ways", "object", "eager", "lazy", "tiered", "cached", "padded")
+        self.assertRegex(output, r"^csmith: [1-9]\d* bodies freed.* 4 padded;.*\n5 passed, 0 failed\n$")
+
+    def test_cases_in_every_way(self):
+        output = self.differential("--suites", "cases", "--only", "/(tail_calls|throw_through|weak_alias)[.]")
+        self.assertRegex(output, r"ran 3 eager, 3 lazy, 3 tiered, 3 padded;.*\n3 passed, 0 failed\n$")
 
     def test_soak(self):
         for mode, command in self.build(HERE / "soak.cpp", ["object", "packed"]).items():

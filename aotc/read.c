@@ -1,5 +1,4 @@
 /* Parses and verifies the inputs, and merges them into one module for this machine. */
-#include "aotc/flags.h"
 #include "aotc/ir.h"
 #include "aotc/job.h"
 #include "aotc/text.h"
@@ -51,9 +50,23 @@ static int parse_text(struct job *job, const struct compile_input *input, LLVMMo
     return THAW_ECOMPILE;
 }
 
+/* A triple is ARCHITECTURE-VENDOR-SYSTEM-LIBRARY, with any but the first left out. The IR spells out every type and
+ * call, so neither the vendor nor the C library changes the code, and code for no system at all runs on Linux too. */
+static bool runs_here(const char *triple) {
+    if (!is_one_of(triple, "x86_64 x86_64-* amd64 amd64-*"))
+        return false;
+    if (strstr(triple, "-linux"))
+        return !strstr(triple, "x32") && !ends_with(triple, "-coff") && !ends_with(triple, "-macho");
+    const char *vendor = strchrnul(triple, '-'), *system = *vendor ? strchrnul(vendor + 1, '-') : vendor;
+    if (!*system)
+        return !*vendor || is_one_of(vendor, "- -pc -unknown -none -elf");
+    return is_one_of(system, "- -unknown -none -elf --elf -unknown-elf -none-elf -unknown-unknown -unknown-gnu "
+                             "-unknown-musl -none-gnu -none-musl");
+}
+
 static int set_target(struct job *job, const char *name, LLVMModuleRef module) {
     const char *triple = LLVMGetTarget(module);
-    if (*triple && !is_thaw_target(triple) && !is_one_of(triple, "x86_64 x86_64-unknown-unknown"))
+    if (*triple && !runs_here(triple))
         return fail(THAW_EUNSUPPORTED, "%s: is for %s, and Thaw runs on x86-64 Linux only; compile it for that", name,
                     triple);
     char *own = LLVMGetTargetMachineTriple(job->machine);

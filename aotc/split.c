@@ -41,7 +41,7 @@ static uint32_t marked_method(const struct splitter *splitter, const struct line
     return index < method_count(splitter->job) ? (uint32_t)index : NO_METHOD;
 }
 
-/* What follows the type in the directive that opened the method's section: `,GROUP,comdat`, or nothing. */
+/* What follows the type in the directive that opened the method's section: `,GROUP,comdat`, `,GROUP`, or nothing. */
 static struct span group_of(const struct splitter *splitter, uint32_t method) {
     static const char type[] = "@progbits", unique[] = ",unique,";
     struct span line = splitter->listing->lines[method_at(splitter->job, method)->section_line].all;
@@ -55,11 +55,29 @@ static bool is_retained(const struct splitter *splitter, uint32_t method) {
     return span_has(splitter->listing->lines[method_at(splitter->job, method)->section_line].all, "R\",@progbits");
 }
 
+/* A `nodeduplicate` comdat is a group without the word `comdat`. */
+static bool is_plain_group(struct span group) {
+    static const char word[] = ",comdat";
+    size_t name_length = group.length - strlen(word);
+    return group.length && (group.length <= strlen(word) || !span_is(span_from(group, group.text + name_length), word));
+}
+
+/* LLVM's assembler cannot read `unique` after the name of a plain group. So an empty section names the group, and the
+ * next one inherits it through the flag `?`. */
+static void enter_plain_group(struct splitter *splitter, struct span group) {
+    buffer_printf(splitter->out, "\t.section .thaw.group,\"eG\",@progbits%.*s\n", (int)group.length, group.text);
+}
+
 static void open_section(struct splitter *splitter, uint32_t method, const char *name, const char *flags) {
     struct span group = group_of(splitter, method);
-    buffer_printf(splitter->out, "\t.section %s,\"%s%s%s\",@progbits%.*s,unique,%u\n", name, flags,
-                  group.length ? "G" : "", is_retained(splitter, method) ? "R" : "", (int)group.length, group.text,
-                  method);
+    const char *membership = group.length ? "G" : "";
+    if (is_plain_group(group)) {
+        enter_plain_group(splitter, group);
+        membership = "?";
+        group.length = 0;
+    }
+    buffer_printf(splitter->out, "\t.section %s,\"%s%s%s\",@progbits%.*s,unique,%u\n", name, flags, membership,
+                  is_retained(splitter, method) ? "R" : "", (int)group.length, group.text, method);
 }
 
 static void open_code(struct splitter *splitter, uint32_t index) {
@@ -105,13 +123,44 @@ static bool put_data_section(struct splitter *splitter, const struct line *line)
     return true;
 }
 
+/* The flags of `.section NAME,"FLAGS"`, or nothing. Leaves what follows them in `rest`. */
+static struct span section_flags(const struct line *line, struct span *rest) {
+    line_word(line, rest);
+    struct span name, flags = {rest->text, 0};
+    const char *comma = memchr(rest->text, ',', rest->length);
+    if (span_starts(*rest, "\""))
+        next_symbol(rest, &name);
+    else if (comma)
+        *rest = span_from(*rest, comma);
+    if (comma)
+        next_symbol(rest, &flags);
+    return flags;
+}
+
+/* Rewrites `.section NAME,"FLAGS",TYPE...,GROUP,unique,N` for enter_plain_group(). False for any other line. */
+static bool put_unique_member(struct splitter *splitter, const struct line *line) {
+    struct span rest, flags = section_flags(line, &rest), word, last = {0}, name = {0};
+    if (!span_has(flags, "G"))
+        return false;
+    for (; next_symbol(&rest, &word); last = word)
+        name = last;
+    if (!name.text || !span_is(last, "unique") || span_is(name, "comdat"))
+        return false;
+    const char *group = name.text - 1 - (name.text[-1] == '"'), *unique = last.text - 1;
+    enter_plain_group(splitter, (struct span){group, (size_t)(unique - group)});
+    const char *flag = memchr(flags.text, 'G', flags.length);
+    buffer_printf(splitter->out, "%.*s?%.*s%.*s\n", (int)(flag - line->all.text), line->all.text,
+                  (int)(group - flag - 1), flag + 1, (int)span_from(line->all, unique).length, unique);
+    return true;
+}
+
 static void put_section(struct splitter *splitter, const struct line *line) {
     uint32_t code = marked_method(splitter, line, CODE_MARK), labels = marked_method(splitter, line, LABELS_MARK);
     if (code != NO_METHOD)
         open_code(splitter, code);
     else if (labels != NO_METHOD)
         open_section(splitter, labels, is_movable(splitter, labels) ? LABELS_SECTION : ".data.rel.ro.pinned", "aw");
-    else if (!put_data_section(splitter, line))
+    else if (!put_data_section(splitter, line) && !put_unique_member(splitter, line))
         put_line(splitter, line);
 }
 
@@ -329,14 +378,28 @@ static void put_places(struct splitter *splitter) {
                       variable_at(job, i)->record.flags & UNIT_THREAD_LOCAL ? "@DTPOFF" : "");
 }
 
+/* The stubs go last, unless data is `!associated` with a function: the assembler must have met its symbol by then. */
+static uint32_t line_for_stubs(const struct job *job, const struct listing *listing) {
+    uint32_t index = 0;
+    for (uint32_t i = 0; i < method_count(job); i++)
+        index = method_at(job, i)->end_line > index ? method_at(job, i)->end_line : index;
+    for (struct span rest; index < listing->count; index++)
+        if (listing->lines[index].kind == LINE_SECTION && span_has(section_flags(&listing->lines[index], &rest), "o"))
+            break;
+    return index;
+}
+
 void split_methods(const struct job *job, const struct listing *listing, struct buffer *out) {
     struct splitter splitter = {.job = job, .listing = listing, .out = out};
     open_label_tables(&splitter);
-    for (uint32_t i = 0; i < listing->count; i++)
+    uint32_t stubs_at = line_for_stubs(job, listing);
+    for (uint32_t i = 0; i < stubs_at; i++)
         split_line(&splitter, &listing->lines[i]);
     for (uint32_t i = 0; i < method_count(job); i++)
         if (is_movable(&splitter, i))
             put_stub_and_entry(&splitter, i);
+    for (uint32_t i = stubs_at; i < listing->count; i++)
+        split_line(&splitter, &listing->lines[i]);
     put_places(&splitter);
     put_snapshot_links(job, listing, out);
     buffer_printf(out, "\t.section " UNIT_SECTION ",\"\",@progbits\n");

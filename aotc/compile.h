@@ -37,6 +37,7 @@ struct compile_options {
     enum binding binding;
     const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
     struct buffer *warnings; /* if not NULL, receives LLVM's warnings as lines of text */
+    bool *includes_files;    /* if not NULL, is set if the IR's assembly has .include or .incbin */
     const char *source;      /* for the unit, if it is not the first input's name */
     enum unrolling unrolling;
     bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */

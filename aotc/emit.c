@@ -4,6 +4,7 @@
 
 #include <llvm-c/Comdat.h>
 #include <llvm-c/Support.h>
+#include <strings.h>
 
 static int append_code(struct job *job, LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType type,
                        struct buffer *out) {
@@ -76,7 +77,34 @@ static int try_to_finish(struct job *job, const struct listing *listing, bool *f
     return status;
 }
 
+static bool has_include_directive(const char *text, size_t length) {
+    for (const char *at = text, *end = text + length; at < end && (at = memchr(at, '.', (size_t)(end - at))); at++)
+        if (!strncasecmp(at, ".incbin", strlen(".incbin")) || !strncasecmp(at, ".include", strlen(".include")))
+            return true;
+    return false;
+}
+
+/* The listing cannot tell, since LLVM prints what a directive has read in its place. */
+static bool includes_files(LLVMModuleRef module) {
+    size_t length;
+    const char *text = LLVMGetModuleInlineAsm(module, &length);
+    bool includes = has_include_directive(text, length);
+    FOR_EACH_FUNCTION (function, module) {
+        FOR_EACH_INSTRUCTION (instruction, function) {
+            bool calls = is_call(instruction) || LLVMIsACallBrInst(instruction);
+            LLVMValueRef callee = calls ? LLVMGetCalledValue(instruction) : NULL;
+            if (!callee || !LLVMIsAInlineAsm(callee))
+                continue;
+            text = LLVMGetInlineAsmAsmString(callee, &length);
+            includes |= has_include_directive(text, length);
+        }
+    }
+    return includes;
+}
+
 int emit_object(struct job *job, struct buffer *out) {
+    if (job->options->includes_files)
+        *job->options->includes_files = includes_files(job->module);
     struct buffer assembly = {0};
     struct listing listing = {0};
     list_deferred_methods(job, &assembly);

@@ -11,7 +11,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -101,8 +100,9 @@ static int exchange_with_helper(struct exchange *exchange) {
     }
 }
 
+/* `reply_flags` may be NULL. */
 static int compile_in_helper(const struct compile_job *job, uint32_t wishes, struct buffer *out,
-                             struct buffer *warnings) {
+                             struct buffer *warnings, uint32_t *reply_flags) {
     struct exchange exchange = {.job = job, .wishes = wishes, .reply_text = warnings, .output = out};
     exchange.timeout_ms = job->options->timeout_ms ? job->options->timeout_ms : DEFAULT_TIMEOUT_MS;
     uint64_t start = monotonic_nanoseconds();
@@ -110,6 +110,8 @@ static int compile_in_helper(const struct compile_job *job, uint32_t wishes, str
     if (!status)
         status = exchange_with_helper(&exchange);
     buffer_free(&exchange.request_text);
+    if (reply_flags)
+        *reply_flags = exchange.reply.flags;
     if (!status && exchange.reply.value)
         return fail(exchange.reply.value < 0 ? exchange.reply.value : THAW_EHELPER, "%s",
                     (const char *)warnings->bytes);
@@ -150,35 +152,15 @@ static bool find_cached(const struct cache *cache, struct digest key, struct buf
     return true;
 }
 
-/* Bitcode holds each character of assembly as two groups of six bits, starting at any bit. */
-static bool has_inc_directive(const void *bitcode, size_t size) {
-    static const char start[] = ".inc";
-    enum { BITS = 12, WHOLE_BYTES = 5 };
-    uint64_t pattern = 0;
-    for (size_t i = 0; start[i]; i++)
-        pattern |= (uint64_t)((start[i] & 31) | 32 | (start[i] >> 5) << 6) << BITS * i;
-    for (unsigned shift = 1; shift <= CHAR_BIT; shift++)
-        if (memmem(bitcode, size, &(uint64_t){pattern >> shift}, WHOLE_BYTES))
-            return true;
-    return false;
-}
-
-/* No key covers the files that assembly reads. */
-static bool may_include_files(struct load_source ir) {
-    if (bitcode_has_magic(ir.bytes, ir.size))
-        return has_inc_directive(ir.bytes, ir.size);
-    return memmem(ir.bytes, ir.size, ".incbin", strlen(".incbin")) ||
-           memmem(ir.bytes, ir.size, ".include", strlen(".include"));
-}
-
 static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t wishes, struct buffer *out,
                       struct buffer *warnings) {
     struct digest key = key_of(job, wishes);
     if (find_cached(cache, key, out, warnings))
         return 0;
     struct buffer warned = {0};
-    int status = compile_in_helper(job, wishes, out, &warned);
-    bool keeps = !status && !may_include_files(job->source);
+    uint32_t reply_flags;
+    int status = compile_in_helper(job, wishes, out, &warned, &reply_flags);
+    bool keeps = !status && !(reply_flags & REPLY_DEPENDS_ON_FILES);
     if (!status && warned.size)
         buffer_append(warnings, warned.bytes, warned.size);
     if (keeps && warned.size)
@@ -212,12 +194,12 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
     /* A host that generates code all day has not asked for a file of each piece. */
     bool is_generated = !job->source.is_file && !(wishes & REQUEST_IS_LAZY);
     if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
-        return compile_in_helper(job, wishes, out, warnings);
+        return compile_in_helper(job, wishes, out, warnings, NULL);
     if (job->is_ir || !source_language(job->source.name) || bitcode_has_magic(job->source.bytes, job->source.size))
         return compile_ir(cache, job, wishes, out, warnings);
     struct buffer bitcode = {0};
     struct compile_job translated = *job;
-    int status = compile_in_helper(job, REQUEST_WANTS_BITCODE, &bitcode, warnings);
+    int status = compile_in_helper(job, REQUEST_WANTS_BITCODE, &bitcode, warnings, NULL);
     translated.source = (struct load_source){job->source.name, bitcode.bytes, bitcode.size, false};
     if (!status)
         status = compile_ir(cache, &translated, wishes, out, warnings);
@@ -227,25 +209,19 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
 
 /* ---- Loading ---- */
 
-static _Thread_local bool has_unread_functions;
-
 static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
-    uint32_t wishes = wishes_of(job);
-    has_unread_functions |= wishes & (REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE) && job->source.size >= LARGE_BITCODE;
+    uint32_t wishes = wishes_of(job) | (job->compiler->is_second_try ? REQUEST_READS_EVERYTHING : 0);
+    job->compiler->may_import_needlessly |=
+        wishes & (REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE) && job->source.size >= LARGE_BITCODE;
     return compile_as(wishes, job, out, warnings);
-}
-
-static int compile_thoroughly(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
-    return compile_as(wishes_of(job) | REQUEST_READS_EVERYTHING, job, out, warnings);
 }
 
 /* Where functions were left unread, an undefined symbol may be one that none of them uses. */
 static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
-    has_unread_functions = false;
-    int status = load_module(path, bytes, size, options, compile, out);
-    if (status == THAW_ESYMBOL && has_unread_functions && strstr(last_failure(), ": undefined symbol"))
-        status = load_module(path, bytes, size, options, compile_thoroughly, out);
-    return status;
+    struct load_compiler compiler = {.compile = compile};
+    int status = load_module(path, bytes, size, options, &compiler, out);
+    compiler.is_second_try = compiler.failed_to_bind && compiler.may_import_needlessly;
+    return compiler.is_second_try ? load_module(path, bytes, size, options, &compiler, out) : status;
 }
 
 int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {

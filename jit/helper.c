@@ -126,6 +126,7 @@ static int compile(struct compiler *compiler, struct request *request, struct bu
                                       .binding = BIND_LOCALLY,
                                       .cpu = request->cpu[0] ? request->cpu : "native",
                                       .warnings = warnings,
+                                      .includes_files = &request->includes_files,
                                       .embeds_ir = request->flags & REQUEST_EMBEDS_IR,
                                       .reads_everything = request->flags & REQUEST_READS_EVERYTHING,
                                       .laziness = request->flags & REQUEST_IS_LAZY            ? LAZY_IF_POSSIBLE
@@ -191,7 +192,7 @@ static bool serve_request(struct compiler *compiler) {
         status = compile_in_folder(compiler, &request, &warnings, &output);
     current_request = NULL;
     bool is_last = error || has_grown(output.size);
-    error = reply(status, is_last ? REPLY_IS_LAST : 0,
+    error = reply(status, (is_last ? REPLY_IS_LAST : 0) | (request.includes_files ? REPLY_DEPENDS_ON_FILES : 0),
                   status          ? last_failure()
                   : warnings.size ? (const char *)warnings.bytes
                                   : "",

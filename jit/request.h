@@ -13,6 +13,7 @@ struct request {
     const char *cpu, *folder;
     struct buffer clang_flags; /* of const char *, ending in NULL */
     char *march;
+    bool includes_files; /* found by the compile */
 };
 
 /* Borrows the text and the payload. Free the request also after a failure. */

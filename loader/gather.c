@@ -39,7 +39,7 @@ static bool is_bitcode(const struct load_source *source) {
 
 static int compile(struct gathering *gathering, const struct compile_job *job, struct buffer *out) {
     struct buffer warnings = {0};
-    int status = gathering->compile(job, out, &warnings);
+    int status = gathering->compiler->compile(job, out, &warnings);
     if (!status && warnings.size && gathering->hooks->warned)
         gathering->hooks->warned(gathering->hooks->user, (const char *)warnings.bytes);
     buffer_free(&warnings);
@@ -67,7 +67,7 @@ static int filter(struct gathering *gathering, struct compile_job *job) {
 }
 
 static int add_compiled(struct gathering *gathering, const struct load_source *source) {
-    struct compile_job job = {.source = *source, .options = gathering->link->options, .flags = &gathering->flags};
+    struct compile_job job = {gathering->compiler, *source, gathering->link->options, .flags = &gathering->flags};
     /* A string's own NUL is easily passed along with it. */
     const char *text = source->bytes;
     if (!is_bitcode(source) && job.source.size && !text[job.source.size - 1])

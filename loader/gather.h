@@ -9,7 +9,7 @@
 struct gathering {
     struct link *link;
     const thaw_hooks *hooks;
-    compile_function *compile;
+    struct load_compiler *compiler;
 
     struct buffer flags;           /* for the compiler, each with its NUL */
     struct buffer folders, wanted; /* of const char *: from -L and -u */

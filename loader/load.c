@@ -85,12 +85,14 @@ static void keep_libraries(struct buffer *libraries) {
 }
 
 static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
-                 const thaw_hooks *hooks, compile_function *compile, struct start *start) {
+                 const thaw_hooks *hooks, struct load_compiler *compiler, struct start *start) {
     struct link link = {.options = options, .piece = piece};
-    struct gathering gathering = {.link = &link, .hooks = hooks, .compile = compile};
+    struct gathering gathering = {.link = &link, .hooks = hooks, .compiler = compiler};
     int status = gather(&gathering, source);
-    if (!status)
+    if (!status) {
         status = link_draft(&link);
+        compiler->failed_to_bind = status == THAW_ESYMBOL;
+    }
     struct buffer enrolments = {0};
     if (!status)
         status = find_snapshots(&link, &enrolments);
@@ -117,7 +119,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
 }
 
 static int load_piece(struct thaw_module *module, const struct load_source *source, const thaw_load_options *options,
-                      compile_function *compile) {
+                      struct load_compiler *compiler) {
     struct piece *piece = piece_create(module);
     if (!piece)
         return fail_out_of_memory();
@@ -125,7 +127,7 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
     piece->is_first_load = !options->into;
     thaw_hooks hooks = current_hooks();
     struct start start = {0};
-    int status = build(piece, source, options, &hooks, compile, &start);
+    int status = build(piece, source, options, &hooks, compiler, &start);
     if (status) {
         piece_free(piece);
         return status;
@@ -161,7 +163,7 @@ static void close_module(struct thaw_module *module, const thaw_load_options *op
 }
 
 int load_module(const char *path, const void *bytes, size_t size, const thaw_load_options *given,
-                compile_function *compile, thaw_module **out) {
+                struct load_compiler *compiler, thaw_module **out) {
     if (!path && !bytes)
         return fail(THAW_EINVAL, "a load needs a path or bytes, and was given NULL");
     thaw_load_options options;
@@ -174,7 +176,7 @@ int load_module(const char *path, const void *bytes, size_t size, const thaw_loa
         return fail_out_of_memory();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     status =
-        load_piece(module, &(struct load_source){path ? path : options.name, bytes, size, false}, &options, compile);
+        load_piece(module, &(struct load_source){path ? path : options.name, bytes, size, false}, &options, compiler);
     close_module(module, &options, status);
     pthread_setcancelstate(cancellation, NULL);
     if (!status && out)

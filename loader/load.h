@@ -13,7 +13,10 @@ struct load_source {
     bool is_file; /* `name` is its path */
 };
 
+struct load_compiler;
+
 struct compile_job {
+    struct load_compiler *compiler;
     struct load_source source;
     const thaw_load_options *options;
     const struct buffer *flags; /* strings, each with its NUL */
@@ -21,10 +24,16 @@ struct compile_job {
     bool wants_text;            /* of the IR, in place of an object */
 };
 
-typedef int compile_function(const struct compile_job *job, struct buffer *out, struct buffer *warnings);
+/* The compiler of one load, and what it needs to decide whether a load that failed is worth a second try. */
+struct load_compiler {
+    int (*compile)(const struct compile_job *job, struct buffer *out, struct buffer *warnings);
+    bool is_second_try;
+    bool may_import_needlessly; /* set by `compile`: an object may import names that its code never uses */
+    bool failed_to_bind;        /* set by the loader: the objects were whole, but their symbols could not be bound */
+};
 
 /* Loads the file at `path`, or else the bytes. */
 int load_module(const char *path, const void *bytes, size_t size, const thaw_load_options *given,
-                compile_function *compile, thaw_module **out);
+                struct load_compiler *compiler, thaw_module **out);
 
 #endif

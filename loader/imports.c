@@ -1,6 +1,6 @@
 /*
  * Finds what the objects leave undefined, in this order: the module's earlier pieces, Thaw's builtins, the host's
- * `resolve`, global modules, and native code.
+ * `resolve`, global modules, the names that a linker defines, and native code.
  */
 #include "loader/link.h"
 
@@ -89,16 +89,8 @@ static bool import_from_own_module(struct link *link, struct symbol *symbol) {
            (module->linked && import_pointer(link, symbol, adopted_symbol(module->linked, symbol->source->name)));
 }
 
-static bool import_from_process(struct link *link, struct symbol *symbol) {
-    return import_export(link, symbol, NULL) ||
-           import_pointer(link, symbol, native_symbol(&link->libraries, symbol->source->name));
-}
-
-static bool resolve_boundary(const struct link *link, struct symbol *symbol) {
-    const char *name = boundary_section(symbol->source->name);
-    if (name && find_named_span(link, name))
-        symbol->kind = SYMBOL_BOUNDARY;
-    return symbol->kind == SYMBOL_BOUNDARY;
+static bool import_native(struct link *link, struct symbol *symbol) {
+    return import_pointer(link, symbol, native_symbol(&link->libraries, symbol->source->name));
 }
 
 /* Without its version. No name that the pager looks for is long enough to be cut. */
@@ -112,12 +104,14 @@ static bool resolve_undefined(struct link *link, struct symbol *symbol) {
     const thaw_load_options *options = link->options;
     const char *name = symbol->source->name;
     note_import(name);
-    if (resolve_boundary(link, symbol) || resolve_builtin(link, symbol) || import_from_own_module(link, symbol))
+    if (resolve_section_bound(link, symbol) || resolve_builtin(link, symbol) || import_from_own_module(link, symbol))
         return true;
     if (options->resolve && import_pointer(link, symbol, options->resolve(options->user, name)))
         return true;
     /* ELF keeps a protected reference in its module, so a weak one is null. A strong one is let through. */
-    if ((symbol->is_required || !symbol->is_protected) && import_from_process(link, symbol))
+    bool may_leave = symbol->is_required || !symbol->is_protected;
+    if ((may_leave && import_export(link, symbol, NULL)) || resolve_landmark(link, symbol) ||
+        (may_leave && import_native(link, symbol)))
         return true;
     symbol->kind = SYMBOL_IMPORTED;
     return !symbol->is_required;
@@ -132,8 +126,9 @@ static void resolve_weak(struct link *link, struct symbol *symbol) {
     if (!(is_fixed && source->type == STT_TLS) && import_export(link, symbol, link->piece->module))
         return;
     bool is_variable = source->type == STT_OBJECT || source->type == STT_TLS;
-    if (is_variable && !is_fixed && !symbol->is_protected && section && section->source->comdat)
-        import_from_process(link, symbol);
+    if (is_variable && !is_fixed && !symbol->is_protected && section && section->source->comdat &&
+        !import_export(link, symbol, NULL))
+        import_native(link, symbol);
 }
 
 static bool is_thread_local(const struct symbol *symbol) {

@@ -62,11 +62,6 @@ int reserve_indirection(struct link *link) {
     return 0;
 }
 
-static uintptr_t boundary_address(const struct link *link, const char *name) {
-    const struct named_span *span = find_named_span(link, boundary_section(name));
-    return address_of(link, span->place) + (name[strlen("__st")] == 'o' ? span->size : 0);
-}
-
 static uintptr_t plain_address(const struct link *link, const struct symbol *symbol) {
     const struct section *section = section_of(symbol);
     switch (symbol->kind) {
@@ -80,7 +75,7 @@ static uintptr_t plain_address(const struct link *link, const struct symbol *sym
     case SYMBOL_GOT:
         return link->areas[AREA_DATA].address;
     case SYMBOL_BOUNDARY:
-        return boundary_address(link, symbol->source->name);
+        return landmark_address(link, symbol->source->name);
     default:
         return symbol->address;
     }

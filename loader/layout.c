@@ -24,6 +24,7 @@ static const enum area_kind area_of_role[] = {
     [ROLE_NAMED_DATA] = AREA_DATA,
     [ROLE_CONSTRUCTORS] = AREA_CONSTANTS,
     [ROLE_DESTRUCTORS] = AREA_CONSTANTS,
+    [ROLE_ZEROS] = AREA_DATA,
 };
 
 struct place area_reserve(struct link *link, enum area_kind kind, uint64_t size, uint64_t alignment) {
@@ -37,7 +38,7 @@ struct place area_reserve(struct link *link, enum area_kind kind, uint64_t size,
 
 static void place_section(struct link *link, struct section *section, uint64_t alignment) {
     section->place = area_reserve(link, area_of_role[section->role], section->source->size, alignment);
-    link->has_variables |= section->source->size && (section->role == ROLE_DATA || section->role == ROLE_NAMED_DATA);
+    link->has_variables |= section->source->size && section->place.area == AREA_DATA && section->role != ROLE_ENTRIES;
 }
 
 static int place_role(struct link *link, enum role role) {
@@ -90,6 +91,8 @@ static int place_functions(struct link *link, struct section *section) {
     list->count += (uint32_t)section->source->relocation_count;
     if (priority_of(section) < DEFAULT_PRIORITY)
         list->prioritised_count = list->count;
+    if (priority_of(section) < 0)
+        list->preinit_count = list->count;
     return 0;
 }
 
@@ -174,7 +177,9 @@ int lay_out(struct link *link) {
         else if (role == ROLE_TLS_DATA)
             link->tls_initial_size = link->areas[AREA_TLS].size;
     }
-    return link->method_count > METHOD_COUNT_LIMIT ? fail_too_many_methods(link_name(link)) : place_sorted(link);
+    int status = link->method_count > METHOD_COUNT_LIMIT ? fail_too_many_methods(link_name(link)) : place_sorted(link);
+    link->initialised_size = link->areas[AREA_DATA].size;
+    return status ? status : place_role(link, ROLE_ZEROS);
 }
 
 const struct named_span *find_named_span(const struct link *link, const char *name) {
@@ -182,12 +187,6 @@ const struct named_span *find_named_span(const struct link *link, const char *na
         if (!strcmp(span->name, name))
             return span;
     return NULL;
-}
-
-const char *boundary_section(const char *symbol) {
-    if (!strncmp(symbol, "__start_", strlen("__start_")))
-        return symbol + strlen("__start_");
-    return strncmp(symbol, "__stop_", strlen("__stop_")) ? NULL : symbol + strlen("__stop_");
 }
 
 static int create_table(struct link *link) {

@@ -46,6 +46,8 @@ enum role {
     ROLE_NAMED_DATA,
     ROLE_CONSTRUCTORS,
     ROLE_DESTRUCTORS,
+    /* Zeroed data follows all other data, as `edata` promises. */
+    ROLE_ZEROS,
     /* Taken apart: see frames.c. */
     ROLE_FRAMES,
 };
@@ -67,7 +69,7 @@ enum symbol_kind {
     SYMBOL_SUPPLIED, /* a copy of a variable of libgcc's */
     SYMBOL_DSO_HANDLE,
     SYMBOL_GOT,
-    SYMBOL_BOUNDARY, /* __start_NAME or __stop_NAME, of the sections called NAME */
+    SYMBOL_BOUNDARY, /* a name that a linker defines: see landmarks.c */
 };
 
 /* How relocations refer to a symbol. */
@@ -117,7 +119,7 @@ struct named_span {
 /* Constructors or destructors. */
 struct function_list {
     struct place place;
-    uint32_t count, prioritised_count;
+    uint32_t count, prioritised_count, preinit_count;
 };
 
 struct ifunc {
@@ -141,6 +143,7 @@ struct link {
     struct area areas[AREA_COUNT];
     struct buffer named_spans, frames;
     struct function_list constructors, destructors;
+    uint64_t initialised_size; /* of AREA_DATA, up to its zeroed sections */
     uint64_t tls_initial_size;
     uint32_t pinned_frame_count;
     uint32_t own_tls_cells; /* as a symbol's cells: the tls_index of the piece's whole block */
@@ -179,8 +182,6 @@ int reserve_areas(struct link *link);
 int reverse_older_lists(struct link *link);
 struct place area_reserve(struct link *link, enum area_kind kind, uint64_t size, uint64_t alignment);
 const struct named_span *find_named_span(const struct link *link, const char *name);
-/* The NAME in __start_NAME or __stop_NAME, or NULL. */
-const char *boundary_section(const char *symbol);
 
 static inline bool is_draft(enum area_kind kind) {
     return kind != AREA_DATA && kind != AREA_TLS;
@@ -203,6 +204,11 @@ static inline bool area_holds(const struct area *area, uintptr_t address, uint64
 int resolve_imports(struct link *link);
 /* False if `pointer` is NULL. Of a thread-local variable, it is this thread's. */
 bool import_pointer(struct link *link, struct symbol *symbol, void *pointer);
+
+/* landmarks.c. The first two are false if the name is none of theirs: __start_NAME or __stop_NAME for the first. */
+bool resolve_section_bound(const struct link *link, struct symbol *symbol);
+bool resolve_landmark(const struct link *link, struct symbol *symbol);
+uintptr_t landmark_address(const struct link *link, const char *name);
 
 /* indirection.c */
 int reserve_indirection(struct link *link);

@@ -41,6 +41,13 @@ static void make_dso_local(LLVMValueRef global) {
     LLVMSetVisibility(global, visibility);
 }
 
+/* A weak definition is a linkonce one that the optimiser may not discard. */
+static void keep_if_linkonce(LLVMValueRef global) {
+    LLVMLinkage linkage = LLVMGetLinkage(global);
+    if (linkage == LLVMLinkOnceODRLinkage || linkage == LLVMLinkOnceAnyLinkage)
+        LLVMSetLinkage(global, linkage == LLVMLinkOnceODRLinkage ? LLVMWeakODRLinkage : LLVMWeakAnyLinkage);
+}
+
 int bind_definitions(struct job *job) {
     if (job->options->binding == BIND_EXECUTABLE) {
         set_flag(job, "PIC Level", PIC_LEVEL_BIG);
@@ -51,6 +58,8 @@ int bind_definitions(struct job *job) {
     set_flag(job, "PIE Level", 0);
     set_flag(job, "direct-access-external-data", 0);
     FOR_EACH_GLOBAL (global, job->module) {
+        if (job->options->keeps_linkonce)
+            keep_if_linkonce(global);
         if (is_strong(global) && !LLVMIsAGlobalIFunc(global))
             make_dso_local(global);
         if (LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global))

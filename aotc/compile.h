@@ -44,6 +44,7 @@ struct compile_options {
     bool embeds_ir;     /* as -fthaw-ir */
     enum laziness laziness;
     bool reads_everything; /* even of a large lazy module, and so knows which declarations are unused */
+    bool keeps_linkonce;   /* with BIND_LOCALLY: such definitions are emitted even if nothing uses them */
     bool aligns_jumps;     /* so that none crosses or ends at a multiple of 32 bytes */
     bool is_plain;         /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
     const char *passes;    /* if not NULL, LLVM's passes in place of those of the level */

@@ -1,6 +1,7 @@
 /* thaw run: loads files as one module, and calls its main(). */
 #include "cli/commands.h"
 #include "format/flags.h"
+#include "format/program.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -153,7 +154,7 @@ static int load(struct run *run, thaw_module **module) {
     /* main() may be in an archive. */
     run->words[run->word_count] = "-umain";
     thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
-    thaw_load_options load = {.size = sizeof load, .flags = THAW_GLOBAL, .arguments = run->words};
+    thaw_load_options load = {.size = sizeof load, .flags = THAW_GLOBAL | LOAD_AS_PROGRAM, .arguments = run->words};
     if (!thaw_set_hooks(&hooks) && !thaw_load(run->first_file, &load, module))
         return 0;
     if (run->lacks_main)

@@ -211,6 +211,7 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
 
 static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     uint32_t wishes = wishes_of(job) | (job->compiler->is_second_try ? REQUEST_READS_EVERYTHING : 0);
+    wishes |= job->keeps_linkonce ? REQUEST_KEEPS_LINKONCE : 0;
     job->compiler->may_import_needlessly |=
         wishes & (REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE) && job->source.size >= LARGE_BITCODE;
     return compile_as(wishes, job, out, warnings);

@@ -129,6 +129,7 @@ static int compile(struct compiler *compiler, struct request *request, struct bu
                                       .includes_files = &request->includes_files,
                                       .embeds_ir = request->flags & REQUEST_EMBEDS_IR,
                                       .reads_everything = request->flags & REQUEST_READS_EVERYTHING,
+                                      .keeps_linkonce = request->flags & REQUEST_KEEPS_LINKONCE,
                                       .laziness = request->flags & REQUEST_IS_LAZY            ? LAZY_IF_POSSIBLE
                                                   : request->flags & REQUEST_IS_LAZY_IF_LARGE ? LAZY_IF_LARGE
                                                                                               : LAZY_NEVER};

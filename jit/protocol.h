@@ -26,6 +26,7 @@ enum {
     REQUEST_IS_LAZY = 64,
     REQUEST_IS_LAZY_IF_LARGE = 128,
     REQUEST_READS_EVERYTHING = 256,
+    REQUEST_KEEPS_LINKONCE = 1 << 14,
     REPLY_DEPENDS_ON_FILES = 512, /* the input's assembly reads files, which no key of the cache covers */
 };
 

@@ -13,7 +13,7 @@ static bool is_exported(const struct symbol *symbol) {
     if (section)
         return section->place.area != AREA_BODIES && section->role != ROLE_FRAMES;
     if (symbol->kind == SYMBOL_IMPORTED)
-        return symbol->source->section != SHN_UNDEF && symbol->address && !symbol->tls_module;
+        return symbol->source->section != SHN_UNDEF && (symbol->tls_module ? symbol->is_forwarded : symbol->address);
     return symbol->kind == SYMBOL_DEFINED || symbol->kind == SYMBOL_COMMON;
 }
 
@@ -26,7 +26,9 @@ static int describe_exports(struct link *link, bool *exports_constants) {
         const struct section *section = section_of(symbol);
         struct export export = {
             .name = symbol->source->name,
-            .address = symbol->address,
+            .address = symbol->is_forwarded ? symbol->target : symbol->address,
+            .size = (uint32_t)symbol->source->size,
+            .is_forwarded = symbol->is_forwarded,
             .is_thread_local = section && section->place.area == AREA_TLS,
             .is_weak = symbol->source->binding != STB_GLOBAL || symbol->kind != SYMBOL_DEFINED || link->join,
             .is_hidden = symbol->is_hidden,

@@ -4,6 +4,7 @@
 #include "format/error.h"
 #include "format/file.h"
 #include "format/flags.h"
+#include "format/program.h"
 #include "loader/hooks.h"
 #include "loader/library.h"
 
@@ -66,8 +67,17 @@ static int filter(struct gathering *gathering, struct compile_job *job) {
     return status;
 }
 
+/* Whether the host may ask for linkonce names. C++ source has one for each inline function of every header that it
+ * uses, so those are kept only for a module that shares its names or is asked for some. */
+static bool keeps_linkonce(const struct gathering *gathering, const struct load_source *source) {
+    uint32_t flags = gathering->link->options->flags;
+    return !(flags & LOAD_AS_PROGRAM) &&
+           (flags & THAW_GLOBAL || gathering->wanted.size || !source_language(source->name));
+}
+
 static int add_compiled(struct gathering *gathering, const struct load_source *source) {
     struct compile_job job = {gathering->compiler, *source, gathering->link->options, .flags = &gathering->flags};
+    job.keeps_linkonce = keeps_linkonce(gathering, source);
     /* A string's own NUL is easily passed along with it. */
     const char *text = source->bytes;
     if (!is_bitcode(source) && job.source.size && !text[job.source.size - 1])

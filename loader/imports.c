@@ -49,19 +49,26 @@ static void import_address(struct link *link, struct symbol *symbol, uintptr_t a
         symbol->call_cell = (uintptr_t)&table.table[info.index].target;
 }
 
+/* Under the lock. */
+static void bind_to_export(struct link *link, struct symbol *symbol, const struct export *export) {
+    hold_imported(link, export->piece->module);
+    if (!export->is_thread_local) {
+        import_address(link, symbol, export->address);
+        return;
+    }
+    symbol->kind = SYMBOL_IMPORTED;
+    symbol->tls_module = (uintptr_t)export->piece->extras->tls;
+    symbol->address = export->address;
+    symbol->target = (uintptr_t)export;
+    symbol->is_forwarded = true;
+}
+
 /* A NULL module is the global scope. */
 static bool import_export(struct link *link, struct symbol *symbol, const struct thaw_module *module) {
     loader_lock();
     const struct export *export = names_find(module, symbol->source->name);
     if (export)
-        hold_imported(link, export->piece->module);
-    if (export && export->is_thread_local) {
-        symbol->kind = SYMBOL_IMPORTED;
-        symbol->tls_module = (uintptr_t)export->piece->extras->tls;
-        symbol->address = export->address;
-    } else if (export) {
-        import_address(link, symbol, export->address);
-    }
+        bind_to_export(link, symbol, export);
     loader_unlock();
     return export;
 }
@@ -117,18 +124,61 @@ static bool resolve_undefined(struct link *link, struct symbol *symbol) {
     return !symbol->is_required;
 }
 
-/* A weak definition gives way to one that its module has already. C++ also wants one copy in the process of each inline
- * variable, vtable and type_info, which are comdats. */
-static void resolve_weak(struct link *link, struct symbol *symbol) {
-    const struct object_symbol *source = symbol->source;
+static bool is_weak_definition(const struct symbol *symbol) {
+    return symbol->kind == SYMBOL_COMMON || (symbol->kind == SYMBOL_DEFINED && symbol->source->binding != STB_GLOBAL);
+}
+
+/* Code that reaches a thread-local variable by its offset in the piece's own block cannot use another. */
+static bool can_give_way(const struct symbol *symbol) {
+    return !(symbol->uses & USE_FIXED && symbol->source->type == STT_TLS);
+}
+
+/* Under the lock. The definition in another global module that a weak one of a global module is to share, or NULL. */
+static const struct export *shared_definition(const struct link *link, const struct symbol *symbol) {
+    bool is_shared =
+        link->piece->module->is_global && is_weak_definition(symbol) && can_give_way(symbol) && !symbol->is_protected;
+    return is_shared ? names_first_definition(symbol->source->name) : NULL;
+}
+
+bool has_missed_definition(const struct link *link) {
+    FOR_EACH (struct symbol *, each, &link->globals)
+        if (shared_definition(link, *each))
+            return true;
+    return false;
+}
+
+/* Whether it guards a C++ static that has yet to be initialised. */
+static bool is_open_guard(const struct export *export) {
+    return !strncmp(export->name, "_ZGV", strlen("_ZGV")) && !export->is_thread_local && export->size &&
+           !__atomic_load_n((const char *)export->address, __ATOMIC_ACQUIRE);
+}
+
+/* Under the lock. */
+static int share_definition(struct link *link, struct symbol *symbol, const struct export *first) {
+    if (symbol->kind == SYMBOL_COMMON && symbol->source->size > first->size)
+        return fail(THAW_ESYMBOL, "%s: common symbol '%s' is larger than it is in %s; load the largest first",
+                    symbol->input->object.file, first->name, first->piece->module->name);
+    bind_to_export(link, symbol, first);
+    if (is_open_guard(first))
+        buffer_append(&link->dependants, &first->piece->module, sizeof(struct thaw_module *));
+    return link->dependants.failed ? fail_out_of_memory() : 0;
+}
+
+/* A weak definition gives way to one that its module has already, and in a global module to any global one. C++ also
+ * wants one copy in the process of each inline variable, vtable and type_info, which are comdats. */
+static int resolve_weak(struct link *link, struct symbol *symbol) {
+    if (can_give_way(symbol) && import_export(link, symbol, link->piece->module))
+        return 0;
+    loader_lock();
+    const struct export *first = shared_definition(link, symbol);
+    int status = first ? share_definition(link, symbol, first) : 0;
+    loader_unlock();
     const struct section *section = section_of(symbol);
-    bool is_fixed = symbol->uses & USE_FIXED;
-    if (!(is_fixed && source->type == STT_TLS) && import_export(link, symbol, link->piece->module))
-        return;
-    bool is_variable = source->type == STT_OBJECT || source->type == STT_TLS;
-    if (is_variable && !is_fixed && !symbol->is_protected && section && section->source->comdat &&
+    bool is_variable = symbol->source->type == STT_OBJECT || symbol->source->type == STT_TLS;
+    if (is_variable && !(symbol->uses & USE_FIXED) && !symbol->is_protected && section && section->source->comdat &&
         !import_export(link, symbol, NULL))
         import_native(link, symbol);
+    return status;
 }
 
 static bool is_thread_local(const struct symbol *symbol) {
@@ -170,15 +220,16 @@ static int report_undefined(const struct buffer *undefined) {
 
 int resolve_imports(struct link *link) {
     struct buffer undefined = {0};
+    int status = 0;
     FOR_EACH (struct symbol *, each, &link->globals) {
         struct symbol *symbol = *each;
         if (symbol->kind == SYMBOL_UNDEFINED && symbol->uses && !resolve_undefined(link, symbol))
             buffer_append(&undefined, each, sizeof(struct symbol *));
-        else if (symbol->kind == SYMBOL_COMMON ||
-                 (symbol->kind == SYMBOL_DEFINED && symbol->source->binding != STB_GLOBAL))
-            resolve_weak(link, symbol);
+        else if (!status && is_weak_definition(symbol))
+            status = resolve_weak(link, symbol);
     }
-    int status = undefined.failed || link->imported.failed ? fail_out_of_memory() : 0;
+    if (undefined.failed || link->imported.failed)
+        status = fail_out_of_memory();
     if (!status && undefined.size)
         status = report_undefined(&undefined);
     buffer_free(&undefined);

@@ -68,12 +68,18 @@ int link_attach(struct link *link) {
     size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *), used = 0;
     int status = 0;
     loader_lock();
-    while (used < count && !(status = module_use(module, imported[used])))
+    if ((link->must_be_redone = !link->join && has_missed_definition(link)))
+        status = THAW_ESYMBOL;
+    while (!status && used < count && !(status = module_use(module, imported[used])))
         used++;
     if (!status)
         status = piece_attach(link->piece);
     while (status && used)
         module_stop_using(module, imported[--used]);
+    /* Without memory for the claim, the module is held for good. */
+    FOR_EACH (struct thaw_module *, dependant, &link->dependants)
+        if (!status && module_use(*dependant, module))
+            module_hold(module);
     loader_unlock();
     return status;
 }
@@ -99,7 +105,7 @@ void link_free(struct link *link) {
         if (is_draft(i))
             free(link->areas[i].bytes);
     struct buffer *buffers[] = {&link->inputs,      &link->sections, &link->globals, &link->imported,
-                                &link->named_spans, &link->frames,   &link->sources, &link->ifuncs};
+                                &link->named_spans, &link->frames,   &link->sources, &link->ifuncs, &link->dependants};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     libraries_close(&link->libraries);

@@ -98,6 +98,7 @@ struct symbol {
     bool is_static_tls;   /* imported, and `target` bytes from the thread pointer in every thread */
     bool is_required : 1; /* some reference is not weak */
     bool is_in_reach : 1; /* an imported method of this space */
+    bool is_forwarded : 1; /* a thread-local variable of another piece, whose struct export is at `target` */
     /* The strictest visibility of any reference or definition counts. A hidden symbol is protected too. */
     bool is_protected : 1, is_hidden : 1;
 };
@@ -139,6 +140,9 @@ struct link {
     struct name_map global_names, comdats;
     struct buffer libraries; /* of struct library */
     struct buffer imported;  /* of struct thaw_module *, each held */
+    /* Those of the imported modules with a C++ static that this piece may be the one to initialise. The static may then
+     * point into the piece and has its destructor there, so they keep the piece alive in turn. */
+    struct buffer dependants;
 
     struct area areas[AREA_COUNT];
     struct buffer named_spans, frames;
@@ -149,6 +153,7 @@ struct link {
     uint32_t own_tls_cells; /* as a symbol's cells: the tls_index of the piece's whole block */
     uint32_t dso_handle;    /* likewise */
     bool has_variables, needs_own_tls_index, needs_dso_handle;
+    bool must_be_redone; /* after a failure of link_attach(): see has_missed_definition() */
 
     uint32_t method_count;
     struct method_plan *plans;
@@ -202,6 +207,8 @@ static inline bool area_holds(const struct area *area, uintptr_t address, uint64
 
 /* imports.c */
 int resolve_imports(struct link *link);
+/* Under the lock. Whether another thread has since published a definition to which a weak one should have given way. */
+bool has_missed_definition(const struct link *link);
 /* False if `pointer` is NULL. Of a thread-local variable, it is this thread's. */
 bool import_pointer(struct link *link, struct symbol *symbol, void *pointer);
 

@@ -4,6 +4,7 @@
  */
 #include "loader/load.h"
 
+#include "format/program.h"
 #include "format/snapshot.h"
 #include "loader/gather.h"
 #include "loader/hooks.h"
@@ -12,11 +13,15 @@
 #include "loader/sized.h"
 #include "loader/tiering.h"
 
+#include <limits.h>
 #include <malloc.h>
 #include <string.h>
 
 /* After a load of this many bytes, it pays to return the drafts' memory to the kernel. */
 enum { LARGE_LOAD = 512 << 10 };
+
+/* A status: another thread was first to publish a weak name that this load defines, and has to share. */
+enum { LOAD_AGAIN = INT_MIN };
 
 static int read_options(const char *name, const thaw_load_options *given, thaw_load_options *options) {
     int status = read_sized("thaw_load_options", given, options, sizeof *options);
@@ -24,7 +29,7 @@ static int read_options(const char *name, const thaw_load_options *given, thaw_l
         return status;
     if (!options->name)
         options->name = name;
-    if (options->flags & ~(uint32_t)(THAW_GLOBAL | THAW_LAZY))
+    if (options->flags & ~(uint32_t)(THAW_GLOBAL | THAW_LAZY | LOAD_AS_PROGRAM))
         return fail(THAW_EINVAL, "%s: a flag is set that this libthaw does not know", options->name);
     if (options->opt_level > THAW_O3)
         return fail(THAW_EINVAL, "%s: the optimisation level must be from THAW_O0 to THAW_O3", options->name);
@@ -72,6 +77,7 @@ struct start {
     struct buffer ifuncs;
     constructor *const *constructors;
     size_t constructor_count;
+    bool must_be_redone;
 };
 
 /* They stay open for good, since nothing proves that no thread is in one. */
@@ -108,10 +114,11 @@ static int build(struct piece *piece, const struct load_source *source, const th
         status = link_attach(&link);
     if (!status) {
         *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
-                                link.constructors.count};
+                                link.constructors.count, false};
         link.ifuncs = (struct buffer){0};
         keep_libraries(&link.libraries);
     }
+    start->must_be_redone = link.must_be_redone;
     link_free(&link);
     if (gathering.byte_count >= LARGE_LOAD)
         malloc_trim(0);
@@ -130,7 +137,7 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
     int status = build(piece, source, options, &hooks, compiler, &start);
     if (status) {
         piece_free(piece);
-        return status;
+        return start.must_be_redone ? LOAD_AGAIN : status;
     }
     /* The hook may have put the piece to use before it refused it, so the piece goes the usual way: with its module. */
     if (!(status = run_loaded(&hooks, module, options->name))) {
@@ -175,8 +182,9 @@ int load_module(const char *path, const void *bytes, size_t size, const thaw_loa
     if (!module)
         return fail_out_of_memory();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    status =
-        load_piece(module, &(struct load_source){path ? path : options.name, bytes, size, false}, &options, compiler);
+    do
+        status = load_piece(module, &(struct load_source){path ? path : options.name, bytes, size, false}, &options, compiler);
+    while (status == LOAD_AGAIN);
     close_module(module, &options, status);
     pthread_setcancelstate(cancellation, NULL);
     if (!status && out)

@@ -22,6 +22,7 @@ struct compile_job {
     const struct buffer *flags; /* strings, each with its NUL */
     bool is_ir;                 /* whatever its name says */
     bool wants_text;            /* of the IR, in place of an object */
+    bool keeps_linkonce;        /* even those definitions that nothing uses once it is optimised */
 };
 
 /* The compiler of one load, and what it needs to decide whether a load that failed is worth a second try. */

@@ -1,6 +1,7 @@
 #include "loader/names.h"
 
 #include "format/error.h"
+#include "loader/lifetime.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,10 +36,10 @@ int names_define(struct piece *piece, const struct export *exports, size_t count
     return 0;
 }
 
-static const struct export *find(const struct thaw_module *module, const char *name) {
+static struct export *find(const struct thaw_module *module, const char *name) {
     struct hash_link *link = hash_table_chain(module ? &module_scopes : &global_scope, hash_scoped_name(module, name));
     for (; link; link = link->next) {
-        const struct export *export =
+        struct export *export =
             module ? CONTAINER_OF(link, struct export, in_module) : CONTAINER_OF(link, struct export, in_global);
         if ((!module || export->piece->module == module) && !strcmp(export->name, name))
             return export;
@@ -46,27 +47,46 @@ static const struct export *find(const struct thaw_module *module, const char *n
     return NULL;
 }
 
+static const struct export *follow(const struct export *export) {
+    return export && export->is_forwarded ? (const struct export *)export->address : export;
+}
+
 const struct export *names_find(const struct thaw_module *module, const char *name) {
     const struct export *export = find(module, name);
-    return export && piece_is_visible(export->piece) ? export : NULL;
+    return export && piece_is_visible(export->piece) ? follow(export) : NULL;
+}
+
+const struct export *names_first_definition(const char *name) {
+    return follow(find(NULL, name));
+}
+
+static int check_duplicate(const struct export *export, const struct export *first) {
+    if (first->is_weak || export->is_weak)
+        return 0;
+    return fail(THAW_ESYMBOL, "%s: duplicate symbol '%s', which %s defines already; rename it or make it static",
+                export->piece->module->name, export->name, first->piece->module->name);
+}
+
+static int join_global_scope(struct export *export) {
+    struct export *first = find(NULL, export->name);
+    int status = first ? check_duplicate(export, first) : 0;
+    if (status || (first && (status = module_use(export->piece->module, first->piece->module))))
+        return status;
+    if (!first)
+        hash_table_add(&global_scope, &(first = export)->in_global);
+    first->definer_count++;
+    export->is_definer = true;
+    return 0;
 }
 
 static int publish(struct export *export) {
     const struct thaw_module *module = export->piece->module;
-    bool is_global = module->is_global && !export->is_hidden;
     const struct export *first = find(module, export->name);
-    if (!first) {
-        hash_table_add(&module_scopes, &export->in_module);
-        export->is_in_module = true;
-        if (is_global && !(first = find(NULL, export->name))) {
-            hash_table_add(&global_scope, &export->in_global);
-            export->is_in_global = true;
-        }
-    }
-    if (first && !first->is_weak && !export->is_weak)
-        return fail(THAW_ESYMBOL, "%s: duplicate symbol '%s', which %s defines already; rename it or make it static",
-                    module->name, export->name, first->piece->module->name);
-    return 0;
+    if (first)
+        return check_duplicate(export, first);
+    hash_table_add(&module_scopes, &export->in_module);
+    export->is_in_module = true;
+    return module->is_global && !export->is_hidden ? join_global_scope(export) : 0;
 }
 
 int names_publish(struct piece *piece) {
@@ -79,9 +99,10 @@ int names_publish(struct piece *piece) {
 }
 
 static void leave_global_scope(struct export *export) {
-    if (export->is_in_global)
-        hash_table_remove(&global_scope, &export->in_global);
-    export->is_in_global = false;
+    struct export *first = export->is_definer ? find(NULL, export->name) : NULL;
+    if (first && !--first->definer_count)
+        hash_table_remove(&global_scope, &first->in_global);
+    export->is_definer = false;
 }
 
 void names_withdraw(struct piece *piece) {

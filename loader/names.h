@@ -10,8 +10,13 @@ struct export {
     struct piece *piece;
     const char *name;
     uintptr_t address; /* of a thread-local variable, its offset in the piece's template */
-    bool is_thread_local, is_weak, is_hidden;
-    bool is_in_module, is_in_global;
+    uint32_t size;
+    /* The open global modules that define the name, if this is the definition that the global scope has. It stays
+     * there until the last of them is closed, and each of them keeps its module alive. */
+    uint32_t definer_count : 26;
+    bool is_thread_local : 1, is_weak : 1, is_hidden : 1;
+    bool is_forwarded : 1; /* `address` is that of the export which this thread-local variable gave way to */
+    bool is_in_module : 1, is_definer : 1;
 };
 
 struct exports {
@@ -31,5 +36,7 @@ void names_leave_global_scope(struct thaw_module *module);
 
 /* A NULL module is the global scope. NULL if the name is not there, or not yet for this thread. */
 const struct export *names_find(const struct thaw_module *module, const char *name);
+/* The global scope's definition, even if another thread has yet to finish loading it. */
+const struct export *names_first_definition(const char *name);
 
 #endif

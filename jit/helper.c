@@ -7,7 +7,9 @@
 #include "format/object.h"
 #include "format/report.h"
 #include "jit/request.h"
+#include "jit/tiers/confine.h"
 #include "jit/tiers/mailbox.h"
+#include "jit/tiers/starter.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -208,6 +210,10 @@ static bool serve_request(struct compiler *compiler) {
 int main(int argc, char **argv) {
     if (argc == 2 && starts_with(argv[1], MAILBOX_ARGUMENT) && !chdir("/"))
         return serve_mailbox((int)strtol(argv[1] + strlen(MAILBOX_ARGUMENT), NULL, 10));
+    if (argc == 2 && starts_with(argv[1], CONFINED_ARGUMENT)) {
+        int segment = (int)strtol(argv[1] + strlen(CONFINED_ARGUMENT), NULL, 10);
+        _exit(confine_to_mailbox(segment) ? serve_mailbox(segment) : EXIT_FAILURE);
+    }
     if (argc != 2 || strcmp(argv[1], HELPER_ARGUMENT) != 0 || fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC))
         return report_misuse(NULL, "thaw-jit compiles for libthaw, which starts it when needed; use 'thaw run'");
     if (chdir("/"))

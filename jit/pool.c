@@ -12,10 +12,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Even on one core there are several, so that a long compile does not hold up the short ones. */
@@ -35,23 +33,9 @@ static bool has_its_socket(const struct helper *helper) {
            status.st_dev == helper->device;
 }
 
-/* The first process of a container, and a subreaper, inherit the helper after all. It must not stay their zombie. */
-static void reap(pid_t pid) {
-    int is_subreaper = 0;
-    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
-    /* By its group, which no other child of the host's can have joined. */
-    if ((!is_subreaper && getpid() != 1) || waitpid(-pid, NULL, WNOHANG) < 0)
-        return;
-    kill(-pid, SIGKILL);
-    while (waitpid(-pid, NULL, 0) > 0 || errno == EINTR) {
-    }
-}
-
 static void forget(struct helper *helper) {
     if (has_its_socket(helper))
         close(helper->socket);
-    if (helper->pid)
-        reap(helper->pid);
     helper->pid = 0;
 }
 
@@ -100,7 +84,8 @@ static int connect_to(const char *path, struct helper *helper) {
         return errno;
     struct helper started = {.socket = move_up(ends[0]), .is_fresh = true};
     struct stat status;
-    int error = fstat(started.socket, &status) ? errno : spawn_helper(path, HELPER_ARGUMENT, ends[1], &started.pid);
+    const char *const command[] = {path, HELPER_ARGUMENT, NULL};
+    int error = fstat(started.socket, &status) ? errno : spawn_helper(command, ends[1], &started.pid);
     close(ends[1]);
     if (error) {
         close(started.socket);
@@ -134,9 +119,17 @@ static struct helper *find_free(void) {
     return empty;
 }
 
+/* All of them at once, so that none lingers with rights that the host has dropped. */
+static void dismiss_idle_with_other_rights(const struct rights *rights) {
+    for (struct helper *helper = helpers; helper < helpers + limit; helper++)
+        if (helper->pid && !helper->is_taken && !rights_allow_helper(rights, &helper->rights, helper->pid))
+            forget(helper);
+}
+
 int pool_take(const char *name, struct helper **out) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
+    struct rights rights = rights_read();
     take_lock();
     /* _Fork() runs no handlers. */
     if (owner != getpid())
@@ -144,9 +137,11 @@ int pool_take(const char *name, struct helper **out) {
     struct helper *helper;
     while (!(helper = find_free()))
         pthread_cond_wait(&returned, &lock);
+    dismiss_idle_with_other_rights(&rights);
     if (!has_its_socket(helper))
         forget(helper);
     int status = helper->pid ? 0 : start(name, helper);
+    helper->rights = rights;
     helper->is_taken = !status;
     if (status)
         pthread_cond_signal(&returned);

@@ -32,6 +32,12 @@ static const char *find_helper(void) {
     return path;
 }
 
+static const char *find_starter(void) {
+    static char path[PATH_MAX + 1];
+    snprintf(path, sizeof path, "%s" THAW_STARTER_PATH, library_folder());
+    return path;
+}
+
 /* Two builds may have one version number and yet compile differently. */
 static uint64_t identify_helper(void) {
     struct stat status;
@@ -136,6 +142,7 @@ static const struct option {
 
 static void read_environment(void) {
     settings.helper = find_helper();
+    settings.starter = find_starter();
     for (const struct option *option = options; option < options + COUNT_OF(options); option++) {
         const char *value = secure_getenv(option->variable), *problem = option->set(value ? value : "");
         if (problem && value)

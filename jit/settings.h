@@ -10,7 +10,7 @@ enum lazy_setting { LAZY_WHEN_ASKED, LAZY_WHEN_LARGE, LAZY_WHENEVER_POSSIBLE };
 extern struct settings {
     const struct cache *_Atomic cache; /* NULL if it is off */
     _Atomic bool is_cache_chosen;      /* and not merely the default */
-    const char *helper;
+    const char *helper, *starter;
     _Atomic uint64_t threshold;
     _Atomic enum lazy_setting lazy;
     _Atomic bool tier, wait;

@@ -1,42 +1,44 @@
 /*
- * The host's side of the mailboxes. One helper serves the calls that wait, and stays for the next. Each later tier has
+ * The host's side of the mailboxes. One helper serves the first calls, and stays for the next. Each later tier has
  * one of its own for each request, so that a long optimisation holds up nothing else.
  */
 #include "jit/tiers/unit.h"
 
 #include "jit/settings.h"
-#include "jit/spawn.h"
+#include "jit/tiers/launch.h"
 #include "jit/tiers/mailbox.h"
+#include "jit/tiers/starter.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <thaw/thaw.h>
 
-#define START_LIMIT (INT64_C(20) * SECOND)
 #define COMPILE_LIMIT (INT64_C(600) * SECOND)
 enum {
     LOOK_INTERVAL = 10 * MILLISECOND,
     ATTEMPTS = 3,
-    REMEMBERED_HELPERS = 32,
     CODE_PER_BITCODE = 8,
-    SPARE_ROOM = 1 << 20
+    SPARE_ROOM = 1 << 20,
+    BACKLOG_LIMIT = 1 << 20,
+    BACKLOG_KEYS = 32,
 };
 
 struct courier {
     struct mailbox *mailbox; /* NULL if it has no helper */
     int segment;
-    pid_t pid;
+    pid_t pid;            /* 0 for a confined helper, which is the starter's child */
+    struct rights rights; /* of the thread that started it, if it may serve again */
     uint32_t fork_generation;
     uint64_t serial, collected;
     int64_t started;
 };
 
-/* By tier. That of the first serves every request that is waited for. */
+/* By tier. That of the first is guarded by the lock of first calls. */
 static struct courier couriers[TIER_COUNT];
-static char problem[sizeof((struct mailbox *)0)->failure];
+static struct courier awaited; /* for the later tiers, under THAW_WAIT */
 
+/* Under the lock of first calls. */
 static const char *say(const char *first, const char *second, const char *third) {
+    static char problem[sizeof((struct mailbox *)0)->failure];
     const char *const pieces[] = {first, second, third};
     size_t length = 0;
     for (size_t i = 0; i < COUNT_OF(pieces); i++)
@@ -62,33 +64,11 @@ static void dismiss(struct courier *courier) {
         kernel(shmdt, mailbox);
 }
 
-/* Returns whether the host still has children in the helper's group, which none of its own can have joined. */
-static bool reap_group(pid_t helper) {
-    long reaped;
-    while ((reaped = kernel(wait4, -helper, 0, WNOHANG)) > 0) {
-    }
-    return !reaped;
-}
-
-/* The first process of a container, and a subreaper, inherit the helpers after all, and must not keep their zombies.
- * In any other host the number is not kept, since it may soon be that of a real child. */
-static void reap_helpers(pid_t newest) {
-    static pid_t started[REMEMBERED_HELPERS];
-    newest = newest && reap_group(newest) ? newest : 0;
-    for (pid_t *pid = started; pid < started + REMEMBERED_HELPERS; pid++) {
-        if (*pid && reap_group(*pid))
-            continue;
-        *pid = newest;
-        newest = 0;
-    }
-}
-
 /* Neither sign is enough: a pid may be reused, and a child that was forked as the mailbox opened shares it too. */
 static bool is_alive(const struct courier *courier) {
-    reap_helpers(0);
-    if (kernel(kill, courier->pid, 0) == -ESRCH)
+    if (courier->pid && kernel(kill, courier->pid, 0) == -ESRCH)
         return false;
-    return __atomic_load_n(&courier->mailbox->is_attended, __ATOMIC_ACQUIRE)
+    return !courier->pid || __atomic_load_n(&courier->mailbox->is_attended, __ATOMIC_ACQUIRE)
                ? mailbox_is_shared(courier->segment)
                : read_clock(CLOCK_MONOTONIC) - courier->started < START_LIMIT;
 }
@@ -97,31 +77,27 @@ static bool open_mailbox(struct courier *courier, uint64_t capacity, uint32_t ni
     static uint64_t opened;
     dismiss(courier);
     size_t size = align_up(sizeof(struct mailbox) + capacity, PAGE);
-    long segment = kernel(shmget, IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | S_IRUSR | S_IWUSR);
-    long address = segment < 0 ? segment : kernel(shmat, segment, 0, 0);
-    if (segment >= 0)
-        kernel(shmctl, segment, IPC_RMID, 0);
-    if (address < 0)
+    int segment;
+    struct mailbox *mailbox = segment_open(size, &segment);
+    if (!mailbox)
         return false;
-    kernel(madvise, address, size, MADV_DONTFORK);
-    struct mailbox *mailbox = (struct mailbox *)address;
+    kernel(madvise, mailbox, size, MADV_DONTFORK);
     mailbox->version = MAILBOX_VERSION;
     mailbox->niceness = niceness;
     mailbox->capacity = capacity;
-    *courier = (struct courier){mailbox, (int)segment, .fork_generation = pager_fork_generation(), .serial = ++opened};
+    *courier = (struct courier){mailbox, segment, .fork_generation = pager_fork_generation(), .serial = ++opened};
     return true;
 }
 
 static bool start_helper(struct courier *courier) {
-    char argument[sizeof MAILBOX_ARGUMENT + 10] = MAILBOX_ARGUMENT, *digit = argument + sizeof argument - 1;
-    for (int number = courier->segment; digit > argument + strlen(MAILBOX_ARGUMENT); number /= 10)
-        *--digit = (char)('0' + number % 10);
     courier->started = read_clock(CLOCK_MONOTONIC);
-    int saved_errno = errno;
-    bool is_started = !spawn_helper(settings.helper, argument, NO_SOCKET, &courier->pid);
-    errno = saved_errno;
-    reap_helpers(is_started ? courier->pid : 0);
-    return is_started;
+    return (courier->pid = launch_own_helper(courier->segment));
+}
+
+/* A confined helper has no rights, and so may serve any thread. */
+static bool can_serve_again(struct courier *courier, uint64_t capacity, const struct rights *rights) {
+    return is_open(courier) && courier->mailbox->capacity >= capacity && is_alive(courier) &&
+           (!courier->pid || rights_allow_helper(rights, &courier->rights, courier->pid));
 }
 
 /* ---- Requests ---- */
@@ -131,13 +107,15 @@ struct request {
     const struct module *module;
     struct tiered *only; /* or else every method that wants the tier */
     bool is_alone, has_lazy_unit, has_guests;
-    const struct courier *courier; /* NULL while it is being measured */
+    uint8_t *bytes;      /* where it is written; NULL while it is being measured */
+    uint64_t reader;     /* the serial of the helper that gets it, if that is known */
+    uint32_t task_count; /* with those of the requests that it is appended to */
     uint64_t size, room_for_code;
 };
 
 /* Returns where the part goes, or NULL while measuring. */
 static void *add_part(struct request *request, const void *bytes, uint64_t size) {
-    uint8_t *part = request->courier ? request->courier->mailbox->bytes + request->size : NULL;
+    uint8_t *part = request->bytes ? request->bytes + request->size : NULL;
     request->size += align_up(size, PARCEL_ALIGNMENT);
     return part && bytes ? memcpy(part, bytes, size) : part;
 }
@@ -179,12 +157,11 @@ static void add_landings(struct request *request, const struct tiered_unit *unit
 }
 
 static bool asks_for_itself(const struct request *request, const struct tiered_unit *unit) {
-    return unit->wanted_count ||
-           (request->tier == TIER_OPTIMISED && unit->has_cold_news && belongs_to(unit, request->module));
+    return unit->wanted_count || (request->tier == TIER_OPTIMISED && unit->has_cold_news);
 }
 
 static void add_task(struct request *request, struct tiered_unit *unit) {
-    bool is_known = request->courier && unit->known_to == request->courier->serial;
+    bool is_known = request->reader && unit->known_to == request->reader;
     struct task task = {.key = unit->key,
                         .unit = unit->serial,
                         .tier = request->tier,
@@ -218,8 +195,8 @@ static void add_task(struct request *request, struct tiered_unit *unit) {
 /* Whether another unit that is to be optimised may want to inline some of this one. */
 static bool may_be_guest(struct tiered_unit *unit) {
     bool is_wanted = false, was_hot = false;
-    FOR_EACH_UNIT (other)
-        is_wanted |= other->wanted_count && other != unit && other->module == unit->module && !is_lazy(other);
+    FOR_EACH_UNIT_OF (other, unit->module)
+        is_wanted |= other->wanted_count && other != unit && !is_lazy(other);
     FOR_EACH_TIERED (method, unit)
         was_hot |= method->slot_count || method->tier == TIER_OPTIMISED;
     return is_wanted && was_hot;
@@ -228,18 +205,17 @@ static bool may_be_guest(struct tiered_unit *unit) {
 /* Gives numbers to the units that the request is of. */
 static void choose_tasks(struct request *request) {
     bool optimises_precompiled = false;
-    FOR_EACH_UNIT (unit) {
+    FOR_EACH_UNIT_OF (unit, request->module) {
         unit->wanted_count = 0;
-        if (!unit->is_active || !belongs_to(unit, request->module))
+        if (!unit->is_active)
             continue;
         FOR_EACH_TIERED (method, unit)
             unit->wanted_count += is_asked_for(request, method);
         optimises_precompiled |= request->tier == TIER_OPTIMISED && unit->wanted_count && !is_lazy(unit);
     }
-    uint32_t count = 0;
-    FOR_EACH_UNIT (unit) {
+    FOR_EACH_UNIT_OF (unit, request->module) {
         bool is_guest = optimises_precompiled && !is_lazy(unit) && may_be_guest(unit);
-        unit->task_number = is_guest || asks_for_itself(request, unit) ? ++count : 0;
+        unit->task_number = is_guest || asks_for_itself(request, unit) ? ++request->task_count : 0;
         request->has_guests |= is_guest;
     }
 }
@@ -251,9 +227,9 @@ static void add_tasks(struct request *request) {
         add_task(request, request->only->unit);
         return;
     }
-    if (!request->courier)
+    if (!request->bytes)
         choose_tasks(request);
-    FOR_EACH_UNIT (unit)
+    FOR_EACH_UNIT_OF (unit, request->module)
         if (unit->task_number)
             add_task(request, unit);
 }
@@ -263,26 +239,36 @@ static uint32_t niceness_of(const struct request *request) {
     return !request->has_lazy_unit ? 10 : request->tier == TIER_PROFILING ? 2 : 5;
 }
 
-/* Returns NULL, or why the request cannot be sent. It has been measured. */
-static const char *post(struct courier *courier, struct request request, uint32_t niceness) {
-    uint64_t capacity = request.size + request.room_for_code + SPARE_ROOM;
-    bool can_serve = !niceness && is_open(courier) && courier->mailbox->capacity >= capacity && is_alive(courier);
-    if (!can_serve && !open_mailbox(courier, niceness ? capacity : 2 * capacity, niceness))
-        return "no System V shared memory can be had for the JIT helper; allow it, or load the module eagerly";
-    struct mailbox *mailbox = courier->mailbox;
-    const struct cache *cache = settings.cache;
+static uint64_t capacity_for(const struct request *request) {
+    return request->size + request->room_for_code + SPARE_ROOM;
+}
+
+/* The mailbox holds a request of `size` bytes. */
+static void announce(struct mailbox *mailbox, uint64_t size, const struct cache *cache) {
     mailbox->cache.folder[0] = 0;
     if (cache)
         memcpy(&mailbox->cache, cache, offsetof(struct cache, folder) + strlen(cache->folder) + 1);
-    request.courier = courier;
-    add_tasks(&request);
-    courier->collected = mailbox->filled = mailbox->request_size = request.size;
+    mailbox->filled = mailbox->request_size = size;
     mailbox_signal(&mailbox->asked, mailbox->asked + 1);
-    if (can_serve || start_helper(courier))
-        return NULL;
-    dismiss(courier);
-    return say("cannot start the JIT helper ", settings.helper,
-               "; install Thaw's toolchain, set THAW_HELPER, or allow another process");
+}
+
+/* The request has been measured, and the mailbox has room for it. */
+static void write_request(struct courier *courier, struct request request) {
+    request.bytes = courier->mailbox->bytes;
+    request.reader = courier->serial;
+    add_tasks(&request);
+    courier->collected = request.size;
+    announce(courier->mailbox, request.size, settings.cache);
+}
+
+/* To a new helper. */
+static bool post(struct courier *courier, struct request request, uint32_t niceness) {
+    if (!open_mailbox(courier, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness))
+        return false;
+    write_request(courier, request);
+    if (!start_helper(courier))
+        dismiss(courier);
+    return courier->mailbox;
 }
 
 /* ---- Replies ---- */
@@ -320,6 +306,7 @@ static bool has_answered(struct mailbox *mailbox) {
     return __atomic_load_n(&mailbox->answered, __ATOMIC_ACQUIRE) == mailbox->asked;
 }
 
+/* Returns NULL, or what became of the helper. */
 static const char *await_answer(struct courier *courier) {
     struct mailbox *mailbox = courier->mailbox;
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + COMPILE_LIMIT;
@@ -327,48 +314,83 @@ static const char *await_answer(struct courier *courier) {
         bool is_late = read_clock(CLOCK_MONOTONIC) > deadline;
         if ((is_alive(courier) && !is_late) || has_answered(mailbox))
             continue;
-        const char *what = is_late ? " did not finish in ten minutes"
-                           : mailbox->is_attended
-                               ? " crashed or was killed; try again, or load the module eagerly"
-                               : " ended before it began; check that it runs, and is of this version";
-        dismiss(courier);
-        return say("the JIT helper ", settings.helper, what);
+        return is_late                ? " did not finish in ten minutes"
+               : mailbox->is_attended ? " crashed or was killed; try again, or load the module eagerly"
+                                      : " ended before it began; check that it runs, and is of this version";
     }
-    mailbox->failure[sizeof mailbox->failure - 1] = 0;
-    return mailbox->status < 0 ? say(mailbox->failure, "", "") : NULL;
+    return NULL;
 }
 
-static const char *exchange(struct request request) {
+/* ---- First calls ---- */
+
+void prepare_first_calls(void) {
+    first_calls_lock();
+    tiers_leave();
+    launch_starter();
+    first_calls_unlock();
+    tiers_return();
+}
+
+/* Without the tiers' lock. Returns NULL, or why there is no answer. */
+static const char *get_answer(struct courier *courier, bool needs_helper, bool confines) {
+    if (needs_helper && !(confines ? launch_confined_helper(courier->segment) : start_helper(courier)))
+        return say("cannot start the JIT helper ", settings.helper,
+                   "; install Thaw's toolchain, set THAW_HELPER, or allow another process");
+    const char *fate = await_answer(courier);
+    if (fate)
+        return say("the JIT helper ", settings.helper, fate);
+    courier->mailbox->failure[sizeof courier->mailbox->failure - 1] = 0;
+    return courier->mailbox->status < 0 ? say(courier->mailbox->failure, "", "") : NULL;
+}
+
+/*
+ * The host's own helper comes first, since it can fill the cache. But a host that has changed its rights may be killed
+ * for starting a process, or find another program at the helper's path. `*avoids_first_choice` is set once a helper has
+ * failed to reach its mailbox.
+ */
+static const char *ask_for_first_code(struct tiered *method, bool is_alone, bool *avoids_first_choice) {
     struct courier *courier = &couriers[TIER_FIRST];
-    const char *failure = post(courier, request, 0);
-    if (failure || (failure = await_answer(courier))) {
+    struct request request = {TIER_FIRST, .only = method, .is_alone = is_alone};
+    add_tasks(&request);
+    struct rights rights = rights_read();
+    bool needs_helper = !can_serve_again(courier, capacity_for(&request), &rights);
+    if (needs_helper && !open_mailbox(courier, 2 * capacity_for(&request), 0))
+        return "no System V shared memory can be had for the JIT helper; allow it, or load the module eagerly";
+    courier->rights = rights;
+    write_request(courier, request);
+    tiers_leave();
+    const char *failure = get_answer(courier, needs_helper, has_rights_of_load(&rights) == *avoids_first_choice);
+    tiers_return();
+    if (failure) {
+        *avoids_first_choice ^= !courier->mailbox->is_attended;
         dismiss(courier);
         return failure;
     }
-    if (request.only)
-        request.only->unit->known_to = courier->mailbox->status == MAILBOX_LACKS_SNAPSHOT ? 0 : courier->serial;
-    install_replies(courier, request.tier != TIER_FIRST);
+    method->unit->known_to = courier->mailbox->status == MAILBOX_LACKS_SNAPSHOT ? 0 : courier->serial;
+    install_replies(courier, false);
     return NULL;
 }
 
 /* The helper may have left just now, or forgotten the snapshot, or failed on a callee that is never called. */
 const char *fetch_first_code(struct tiered *method) {
     const char *failure = NULL;
+    bool avoids_first_choice = false;
+    first_calls_lock();
     note_first_call();
-    for (int attempt = 0; attempt < ATTEMPTS && !has_code(method); attempt++) {
-        struct request request = {TIER_FIRST, .only = method, .is_alone = attempt == ATTEMPTS - 1};
-        add_tasks(&request);
-        failure = exchange(request);
-    }
-    return has_code(method) ? NULL
-           : failure        ? failure
-                     : say(method->unit->name, ": its code needs a library that is not loaded, or memory ran out",
-                           "; load the module eagerly to learn which");
+    for (int attempt = 0; attempt < ATTEMPTS + avoids_first_choice && !has_code(method); attempt++)
+        failure = ask_for_first_code(method, attempt >= ATTEMPTS - 1 + avoids_first_choice, &avoids_first_choice);
+    if (!failure && !has_code(method))
+        failure = say(method->unit->name, ": its code needs a library that is not loaded, or memory ran out",
+                      "; load the module eagerly to learn which");
+    first_calls_unlock();
+    return has_code(method) ? NULL : failure;
 }
 
+/* ---- Later tiers ---- */
+
 static void mark_sent(const struct request *request) {
-    FOR_EACH_UNIT (unit) {
-        if (!unit->is_active || !belongs_to(unit, request->module))
+    FOR_EACH_UNIT_OF (unit, request->module) {
+        if (!unit->is_active)
             continue;
         unit->has_cold_news &= request->tier != TIER_OPTIMISED;
         FOR_EACH_TIERED (method, unit) {
@@ -393,19 +415,94 @@ static void end_request(enum tier tier, bool was_served) {
     }
 }
 
-void send_for_code(enum tier tier, bool waits) {
-    struct request request = {.tier = tier};
-    if (!waits && is_open(&couriers[tier]))
+static void exchange(struct request request) {
+    struct rights rights = rights_read();
+    if (can_serve_again(&awaited, capacity_for(&request), &rights))
+        write_request(&awaited, request);
+    else if (!post(&awaited, request, 0))
         return;
+    awaited.rights = rights;
+    if (await_answer(&awaited) || awaited.mailbox->status < 0)
+        dismiss(&awaited);
+    else
+        install_replies(&awaited, true);
+}
+
+/* ---- Orders for the next run ---- */
+
+/* The requests of modules that have gone, joined into one. An unload only adds to it, since it may start no helper. */
+static struct backlog {
+    struct request request;
+    uint64_t capacity;
+    const struct cache *cache;
+    uint32_t fork_generation;
+    uint64_t keys[BACKLOG_KEYS]; /* of some of its modules, so that one that comes and goes all day is in it once */
+} backlogs[TIER_COUNT];
+
+/* What a fork child inherits is its parent's to send. Another thread may have been changing it, so it is not freed. */
+static struct backlog *backlog_of(enum tier tier) {
+    if (backlogs[tier].fork_generation != pager_fork_generation())
+        backlogs[tier] = (struct backlog){.fork_generation = pager_fork_generation()};
+    return &backlogs[tier];
+}
+
+static bool make_room(struct backlog *backlog, uint64_t size) {
+    struct request *joined = &backlog->request;
+    if (joined->size + size <= backlog->capacity)
+        return true;
+    uint64_t capacity = larger(2 * joined->size + size, BACKLOG_LIMIT);
+    uint8_t *bytes = pager_allocate(capacity, PARCEL_ALIGNMENT);
+    if (!bytes)
+        return false;
+    if (joined->size)
+        memcpy(bytes, joined->bytes, joined->size);
+    pager_release(joined->bytes, backlog->capacity);
+    joined->bytes = bytes;
+    backlog->capacity = capacity;
+    return true;
+}
+
+static void append_request(struct backlog *backlog, struct request request) {
+    struct request *joined = &backlog->request;
+    request.bytes = joined->bytes + joined->size;
     add_tasks(&request);
-    if (!request.size)
-        return;
-    bool is_under_way = !waits && !post(&couriers[tier], request, niceness_of(&request));
-    if (waits)
-        exchange(request);
-    mark_sent(&request);
-    if (!is_under_way)
-        end_request(tier, true);
+    joined->size += request.size;
+    joined->room_for_code += request.room_for_code;
+    joined->task_count = request.task_count;
+    joined->has_lazy_unit |= request.has_lazy_unit;
+    backlog->cache = settings.cache;
+}
+
+/* A linked module's request is kept whatever its size, since the process is most likely ending. If it is not, the
+ * thread that probes sends the backlog soon. */
+void order_for_next_run(const struct module *module, bool is_linked) {
+    uint64_t key = module && first_unit_of(module) ? first_unit_of(module)->key.low : 0;
+    for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
+        struct backlog *backlog = backlog_of(tier);
+        struct request request = {tier, .module = module, .task_count = backlog->request.task_count};
+        add_tasks(&request);
+        bool is_new = !key || backlog->keys[key % BACKLOG_KEYS] != key;
+        bool fits = is_linked || backlog->request.size + request.size <= BACKLOG_LIMIT;
+        if (request.size && is_new && fits && make_room(backlog, request.size)) {
+            backlog->request.tier = tier;
+            backlog->keys[key % BACKLOG_KEYS] = key;
+            append_request(backlog, request);
+        }
+        mark_sent(&request);
+    }
+}
+
+static void send_backlog(struct backlog *backlog, struct courier *courier) {
+    const struct request *request = &backlog->request;
+    if (request->size && open_mailbox(courier, capacity_for(request), niceness_of(request))) {
+        memcpy(courier->mailbox->bytes, request->bytes, request->size);
+        announce(courier->mailbox, request->size, backlog->cache);
+        courier->collected = courier->mailbox->capacity; /* nobody wants the replies */
+        if (!start_helper(courier))
+            dismiss(courier);
+    }
+    pager_release(request->bytes, backlog->capacity);
+    *backlog = (struct backlog){.fork_generation = pager_fork_generation()};
 }
 
 /* A segment goes with its last user, so a helper must have it before the process ends. */
@@ -415,20 +512,34 @@ static void await_attendance(struct courier *courier) {
     }
 }
 
-void send_for_next_run(const struct module *module) {
+void send_for_next_run(void) {
     struct courier passing[TIER_COUNT] = {0};
-    for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
-        struct request request = {tier, .module = module};
-        add_tasks(&request);
-        if (request.size)
-            post(&passing[tier], request, niceness_of(&request));
-        mark_sent(&request);
-    }
+    for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++)
+        send_backlog(backlog_of(tier), &passing[tier]);
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
         await_attendance(&couriers[tier]);
         await_attendance(&passing[tier]);
         dismiss(&passing[tier]);
     }
+}
+
+/* ---- Sending and collecting in the background ---- */
+
+void send_for_code(enum tier tier, bool waits) {
+    struct request request = {.tier = tier};
+    if (!waits && !is_open(&couriers[tier]) && backlog_of(tier)->request.size > BACKLOG_LIMIT / 2)
+        send_backlog(backlog_of(tier), &couriers[tier]);
+    if (!waits && is_open(&couriers[tier]))
+        return;
+    add_tasks(&request);
+    if (!request.size)
+        return;
+    bool is_under_way = !waits && post(&couriers[tier], request, niceness_of(&request));
+    if (waits)
+        exchange(request);
+    mark_sent(&request);
+    if (!is_under_way)
+        end_request(tier, true);
 }
 
 void collect_deliveries(void) {

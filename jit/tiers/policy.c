@@ -76,8 +76,8 @@ static void choose_next_tier(struct tiered *method, int64_t now) {
 }
 
 static void choose_all(const struct module *module, int64_t now) {
-    FOR_EACH_UNIT (unit)
-        if (unit->is_active && belongs_to(unit, module))
+    FOR_EACH_UNIT_OF (unit, module)
+        if (unit->is_active)
             FOR_EACH_TIERED (method, unit)
                 choose_next_tier(method, now);
 }
@@ -106,16 +106,16 @@ static bool is_new(const struct tiered *method) {
  */
 static void plan_next_run(const struct module *module, bool has_live_table) {
     size_t new_count = 0;
-    FOR_EACH_UNIT (unit) {
-        if (is_lazy(unit) || !belongs_to(unit, module))
+    FOR_EACH_UNIT_OF (unit, module) {
+        if (is_lazy(unit))
             continue;
         if (has_live_table)
             note_last_calls(unit);
         FOR_EACH_TIERED (method, unit)
             new_count += is_new(method);
     }
-    FOR_EACH_UNIT (unit)
-        if (!is_lazy(unit) && belongs_to(unit, module))
+    FOR_EACH_UNIT_OF (unit, module)
+        if (!is_lazy(unit))
             FOR_EACH_TIERED (method, unit)
                 if (method->tier == TIER_PROFILING ||
                     (is_new(method) && (new_count >= MANY_NEW_METHODS || flags_of(method) & LINK_HAS_LOOP)))
@@ -129,7 +129,7 @@ void promote_before_leaving(const struct module *module, bool has_live_table) {
         if ((has_run_long = time_spent() > LONG_RUN))
             plan_next_run(module, has_live_table);
         choose_all(module, 0);
-        send_for_next_run(module);
+        order_for_next_run(module, has_live_table);
     }
 }
 

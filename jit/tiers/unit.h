@@ -19,7 +19,6 @@
 /* One for each link, up to the last that is separable. */
 struct tiered {
     struct tiered_unit *unit; /* NULL unless the link leads to a method, and this unit speaks for it */
-    struct tiered *next_in_bucket;
     void *stub;
     struct method *as_built;      /* see pager_renew() */
     struct method_counts *counts; /* of its latest version that had any */
@@ -40,7 +39,8 @@ struct tiered {
 };
 
 struct tiered_unit {
-    struct tiered_unit *next;
+    struct tiered_unit *next, *previous; /* among all that have started, newest first */
+    struct tiered_unit *next_in_module;
     uint64_t serial;
     const char *name;
     const struct snapshot_header *snapshot;
@@ -50,12 +50,15 @@ struct tiered_unit {
     uint64_t known_to;                  /* the serial of the helper that has its snapshot */
     uint32_t wanted_count, task_number; /* in the request that is being written; the second counts from 1 */
     bool is_active;                     /* some method may be hot; set without the lock */
+    bool is_listed;
     bool has_cold_news;                 /* for the cache */
     uint32_t method_count;
     struct tiered methods[];
 };
 
 #define FOR_EACH_UNIT(unit) for (struct tiered_unit * (unit) = tiered_units; (unit); (unit) = (unit)->next)
+/* NULL stands for any module. */
+#define FOR_EACH_UNIT_OF(unit, module) for (struct tiered_unit * (unit) = first_unit_of(module); (unit); (unit) = (module) ? (unit)->next_in_module : (unit)->next)
 #define FOR_EACH_TIERED(method, owner)                                                                                 \
     for (struct tiered * (method) = (owner)->methods; (method) < (owner)->methods + (owner)->method_count; (method)++) \
         if ((method)->unit)
@@ -74,11 +77,6 @@ static inline bool is_lazy(const struct tiered_unit *unit) {
     return unit->snapshot->flags & SNAPSHOT_IS_LAZY;
 }
 
-/* NULL stands for any module. */
-static inline bool belongs_to(const struct tiered_unit *unit, const struct module *module) {
-    return !module || unit->module == module;
-}
-
 static inline bool has_code(const struct tiered *method) {
     return method->tier != TIER_BUILT || !is_lazy(method->unit);
 }
@@ -87,6 +85,12 @@ static inline bool has_code(const struct tiered *method) {
 void tiers_lock(uint64_t *mask);
 bool tiers_try_lock(uint64_t *mask);
 void tiers_unlock(const uint64_t *mask);
+/* Let go of the lock and take it again, with signals still blocked, so that nobody else waits for a helper. */
+void tiers_leave(void);
+void tiers_return(void);
+/* Guards the helper of first calls. It comes before the tiers' lock, which the first of these lets go of meanwhile. */
+void first_calls_lock(void);
+void first_calls_unlock(void);
 
 /* units.c. Not under the lock. From here on, linked modules are enrolled as they attach. */
 void watch_linked_modules(void);
@@ -95,6 +99,8 @@ void watch_linked_modules(void);
 
 /* units.c. NULL for any other address. */
 struct tiered *tiered_at(const void *stub);
+
+struct tiered_unit *first_unit_of(const struct module *module);
 
 /* The method of another precompiled unit of the same module to which a link leads, or NULL. */
 struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link);
@@ -113,8 +119,13 @@ uintptr_t runtime_function(const char *wanted);
 /* courier.c. Has a helper compile the methods that want `tier`. Unless this waits for the code, it sends nothing while
  * a helper is busy with that tier. */
 void send_for_code(enum tier tier, bool waits);
-/* The same for every tier, of a module or of all, where only the cache will see the code. */
-void send_for_next_run(const struct module *module);
+/* Writes down the same request for every tier, of a module or of all, where only the cache will see the code. It is
+ * sent when enough has gathered, or by send_for_next_run(). Unless `is_linked`, a large one is dropped. */
+void order_for_next_run(const struct module *module, bool is_linked);
+/* As the process ends. */
+void send_for_next_run(void);
+/* Makes sure that first calls will find a helper, whatever the host gives up. These two let go of the lock meanwhile. */
+void prepare_first_calls(void);
 /* The first tier, of this method and of its likely callees. Returns NULL, or why it cannot be had. */
 const char *fetch_first_code(struct tiered *method);
 /* Installs what has arrived from the background. */
@@ -125,7 +136,7 @@ void note_first_call(void);
 void note_hot(struct tiered *method);
 /* Takes each hot method to its next step. */
 void promote(void);
-/* Has the next run's code compiled, for a module or for all. */
+/* Orders the next run's code, for a module or for all. It starts no helper, unless THAW_WAIT asks for that. */
 void promote_before_leaving(const struct module *module, bool has_live_table);
 /* What generated code calls, from anywhere and not under the lock: see format/parcel.h. */
 void count_call(struct method_counts *counts);

@@ -4,6 +4,7 @@
 #include "format/error.h"
 #include "format/linked.h"
 #include "jit/settings.h"
+#include "jit/tiers/index.h"
 #include "jit/tiers/mailbox.h"
 #include "loader/tiering.h"
 
@@ -13,21 +14,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUCKET_COUNT = 4096 };
-
 struct tiered_unit *tiered_units;
-static struct tiered *buckets[BUCKET_COUNT];
-
-/* The link that holds the method at `stub`, or the null one that ends its bucket. */
-static struct tiered **find(const void *stub) {
-    struct tiered **link = &buckets[(uintptr_t)stub / STUB_SIZE % BUCKET_COUNT];
-    while (*link && (*link)->stub != stub)
-        link = &(*link)->next_in_bucket;
-    return link;
-}
+static struct index methods_by_stub = {.key_offset = offsetof(struct tiered, stub)};
+static struct index newest_unit_by_module = {.key_offset = offsetof(struct tiered_unit, module)};
 
 struct tiered *tiered_at(const void *stub) {
-    return *find(stub);
+    return index_find(&methods_by_stub, stub);
+}
+
+struct tiered_unit *first_unit_of(const struct module *module) {
+    return module ? index_find(&newest_unit_by_module, module) : tiered_units;
 }
 
 struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link) {
@@ -36,8 +32,41 @@ struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link) {
                                                                                                             : NULL;
 }
 
-static bool has_units(void) {
-    return __atomic_load_n(&tiered_units, __ATOMIC_RELAXED);
+static bool has_enrolled(void) {
+    return __atomic_load_n(&newest_unit_by_module.table, __ATOMIC_RELAXED);
+}
+
+/* ---- The list of units ---- */
+
+/* A fork may have come between two stores of another thread, so a child trusts only the forward links. */
+static void mend_list_after_fork(void) {
+    static uint32_t generation;
+    if (generation == pager_fork_generation())
+        return;
+    struct tiered_unit *previous = NULL;
+    FOR_EACH_UNIT (unit) {
+        unit->previous = previous;
+        previous = unit;
+    }
+    generation = pager_fork_generation();
+}
+
+static void list_unit(struct tiered_unit *unit) {
+    unit->next = tiered_units;
+    if (unit->next)
+        unit->next->previous = unit;
+    __atomic_store_n(&tiered_units, unit, __ATOMIC_RELEASE);
+    unit->is_listed = true;
+}
+
+static void unlist_unit(struct tiered_unit *unit) {
+    if (!unit->is_listed)
+        return;
+    unit->is_listed = false;
+    mend_list_after_fork();
+    __atomic_store_n(unit->previous ? &unit->previous->next : &tiered_units, unit->next, __ATOMIC_RELEASE);
+    if (unit->next)
+        unit->next->previous = unit->previous;
 }
 
 /* ---- Enrolling ---- */
@@ -58,8 +87,8 @@ static struct tiered_unit *create_unit(const struct enrolment *enrolment, const 
 }
 
 /* A link leads elsewhere if its function was interposed or pinned. Of the units that share an inline function, the
- * first speaks for it. */
-static void claim_methods(struct tiered_unit *unit, const struct enrolment *enrolment) {
+ * first speaks for it. False if memory ran out. */
+static bool claim_methods(struct tiered_unit *unit, const struct enrolment *enrolment) {
     for (uint32_t i = 0; i < unit->method_count; i++) {
         const struct snapshot_link *link = &snapshot_links(unit->snapshot)[i];
         uintptr_t stub = link->flags & LINK_IS_SEPARABLE ? snapshot_link_address(link) : 0;
@@ -67,9 +96,10 @@ static void claim_methods(struct tiered_unit *unit, const struct enrolment *enro
             continue;
         unit->methods[i] =
             (struct tiered){.unit = unit, .stub = (void *)stub, .is_final = !(link->flags & LINK_IS_OPTIMISABLE)};
-        keep_store_order();
-        *find((void *)stub) = &unit->methods[i];
+        if (!index_put(&methods_by_stub, &unit->methods[i]))
+            return false;
     }
+    return true;
 }
 
 static void note_cold_methods(struct tiered_unit *unit, struct reader measurements) {
@@ -104,9 +134,21 @@ static int enrol_snapshot(const struct enrolment *enrolment, const struct snapsh
     uint64_t mask;
     tiers_lock(&mask);
     (*unit)->serial = ++enrolled;
-    claim_methods(*unit, enrolment);
+    (*unit)->next_in_module = first_unit_of(enrolment->module);
+    bool is_indexed = index_put(&newest_unit_by_module, *unit), is_whole = is_indexed && claim_methods(*unit, enrolment);
     tiers_unlock(&mask);
-    return 0;
+    if (!is_indexed) {
+        pager_release(*unit, unit_size((*unit)->method_count));
+        *unit = NULL;
+    }
+    return is_whole ? 0 : fail_out_of_memory();
+}
+
+static bool awaits_first_calls(struct tiered_unit *unit) {
+    FOR_EACH_TIERED (method, unit)
+        if (!has_code(method))
+            return true;
+    return false;
 }
 
 static void start_unit(struct tiered_unit *unit, struct digest company) {
@@ -118,11 +160,12 @@ static void start_unit(struct tiered_unit *unit, struct digest company) {
         cache_read(cache, unit->key, &storage, &records);
     uint64_t mask;
     tiers_lock(&mask);
-    unit->next = tiered_units;
-    __atomic_store_n(&tiered_units, unit, __ATOMIC_RELEASE);
+    list_unit(unit);
     install_cached(unit, &records);
     if (!is_lazy(unit))
         probe_unit(unit);
+    if (awaits_first_calls(unit))
+        prepare_first_calls();
     tiers_unlock(&mask);
     buffer_free(&storage);
     buffer_free(&records);
@@ -168,19 +211,18 @@ int tiering_enrol(const struct enrolment *enrolments, size_t count) {
 /* ---- Withdrawing ---- */
 
 static void withdraw(const struct module *module, bool is_idle) {
-    if (!has_units())
+    if (!has_enrolled())
         return;
     uint64_t mask;
     tiers_lock(&mask);
     promote_before_leaving(module, !is_idle);
-    for (struct tiered_unit **link = &tiered_units, *unit; (unit = *link);) {
-        if (unit->module != module) {
-            link = &unit->next;
-            continue;
-        }
-        *link = unit->next;
+    struct tiered_unit *first = first_unit_of(module);
+    index_remove(&newest_unit_by_module, module);
+    for (struct tiered_unit *unit = first, *next; unit; unit = next) {
+        next = unit->next_in_module;
+        unlist_unit(unit);
         FOR_EACH_TIERED (method, unit)
-            *find(method->stub) = method->next_in_bucket;
+            index_remove(&methods_by_stub, method->stub);
         if (is_idle) {
             free_extras(unit);
             pager_release(unit, unit_size(unit->method_count));
@@ -195,10 +237,11 @@ void tiering_withdraw(const struct module *module) {
 
 __attribute__((destructor)) static void promote_at_exit(void) {
     uint64_t mask;
-    if (!has_units())
+    if (!has_enrolled())
         return;
     tiers_lock(&mask);
     promote_before_leaving(NULL, true);
+    send_for_next_run();
     tiers_unlock(&mask);
 }
 
@@ -294,9 +337,7 @@ static void undo(struct tiered *method) {
 
 static void undo_inlining_of(struct tiered *callee) {
     callee->must_be_called = true;
-    FOR_EACH_UNIT (unit) {
-        if (unit->module != callee->unit->module)
-            continue;
+    FOR_EACH_UNIT_OF (unit, callee->unit->module) {
         FOR_EACH_TIERED (caller, unit)
             for (uint32_t i = 0; i < caller->inlined_count; i++)
                 if (caller->inlined[i] == callee)
@@ -315,7 +356,7 @@ static void make_final(struct tiered *method) {
 }
 
 int tiering_prepare(const void *stub, unsigned needs) {
-    if (!has_units())
+    if (!has_enrolled())
         return 0;
     uint64_t mask;
     tiers_lock(&mask);
@@ -334,7 +375,7 @@ int tiering_prepare(const void *stub, unsigned needs) {
 void tiering_describe(const void *stub, thaw_method_info *info) {
     static const uint32_t levels[] = {[TIER_FIRST] = THAW_O0, [TIER_PROFILING] = THAW_O1, [TIER_OPTIMISED] = THAW_O3};
     _Static_assert((int)TIER_FIRST == THAW_TIER_FIRST && (int)TIER_OPTIMISED == THAW_TIER_OPTIMISED, "one numbering");
-    if (!has_units())
+    if (!has_enrolled())
         return;
     uint64_t mask;
     tiers_lock(&mask);

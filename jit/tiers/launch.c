@@ -1,0 +1,95 @@
+#include "jit/tiers/launch.h"
+
+#include "jit/settings.h"
+#include "jit/spawn.h"
+#include "jit/tiers/mailbox.h"
+#include "jit/tiers/starter.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { DIGITS = 10 };
+
+/* A fork child inherits the bell, and so shares its parent's starter. */
+static struct {
+    uint32_t *bell;
+    int segment;
+    uid_t user;
+    int64_t started;
+} starter;
+static struct rights rights_of_load;
+
+void *segment_open(size_t size, int *id) {
+    long segment = kernel(shmget, IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | S_IRUSR | S_IWUSR);
+    if (segment < 0)
+        return NULL;
+    long address = kernel(shmat, segment, 0, 0);
+    kernel(shmctl, segment, IPC_RMID, 0);
+    *id = (int)segment;
+    return address < 0 ? NULL : (void *)address;
+}
+
+static void write_digits(char *to, int number) {
+    for (char *digit = to + DIGITS; digit > to; number /= 10)
+        *--digit = (char)('0' + number % 10);
+}
+
+pid_t launch_own_helper(int mailbox) {
+    char argument[sizeof MAILBOX_ARGUMENT + DIGITS] = MAILBOX_ARGUMENT;
+    write_digits(argument + strlen(MAILBOX_ARGUMENT), mailbox);
+    pid_t pid;
+    return spawn_helper((const char *[]){settings.helper, argument, NULL}, NO_SOCKET, &pid) ? 0 : pid;
+}
+
+/* After setuid() the host may not ask, and takes the starter for alive. */
+static bool has_starter(void) {
+    struct shmid_ds status = {0};
+    return starter.bell && (kernel(shmctl, starter.segment, IPC_STAT, &status) || status.shm_nattch > 1 ||
+                            read_clock(CLOCK_MONOTONIC) - starter.started < START_LIMIT);
+}
+
+void launch_starter(void) {
+    rights_of_load = rights_read();
+    if (has_starter())
+        return;
+    uint32_t *former = starter.bell;
+    starter.bell = segment_open(sizeof *starter.bell, &starter.segment);
+    if (former)
+        kernel(shmdt, former);
+    starter.user = (uid_t)kernel(geteuid, 0);
+    starter.started = read_clock(CLOCK_MONOTONIC);
+    char bell[DIGITS + 1] = "";
+    write_digits(bell, starter.segment);
+    if (starter.bell && !spawn_companion((const char *[]){settings.starter, settings.helper, bell, NULL}))
+        starter.started -= START_LIMIT;
+}
+
+bool has_rights_of_load(const struct rights *rights) {
+    return rights_are_same(rights, &rights_of_load);
+}
+
+/* The host may be another user by now. As the segment's creator, it keeps its own access. */
+static void give_to_starter(int mailbox) {
+    struct shmid_ds status = {0};
+    if (kernel(shmctl, mailbox, IPC_STAT, &status) || status.shm_perm.uid == starter.user)
+        return;
+    status.shm_perm.uid = starter.user;
+    kernel(shmctl, mailbox, IPC_SET, &status);
+}
+
+bool launch_confined_helper(int mailbox) {
+    give_to_starter(mailbox);
+    const uint32_t ours = (uint32_t)mailbox + 1;
+    int64_t deadline = read_clock(CLOCK_MONOTONIC) + START_LIMIT;
+    for (bool has_rung = false; has_starter() && read_clock(CLOCK_MONOTONIC) < deadline;) {
+        uint32_t seen = 0;
+        if (has_rung && __atomic_load_n(starter.bell, __ATOMIC_ACQUIRE) != ours)
+            break;
+        if (!has_rung && __atomic_compare_exchange_n(starter.bell, &seen, ours, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+            has_rung = true;
+            kernel(futex, starter.bell, FUTEX_WAKE, INT32_MAX);
+        }
+        mailbox_await(starter.bell, has_rung ? ours : seen, SECOND / 10);
+    }
+    return mailbox_is_shared(mailbox);
+}

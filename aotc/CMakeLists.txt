@@ -1,6 +1,6 @@
 add_compile_definitions(THAW_CLANG="${THAW_LLVM_BINDIR}/clang")
 
-add_library(thaw-command STATIC capture.c command.c folder.c)
+add_library(thaw-command STATIC capture.c command.c flags.c folder.c)
 target_link_libraries(thaw-command PUBLIC thaw-format)
 
 add_library(thaw-aotc STATIC

@@ -40,6 +40,13 @@ void command_addf(struct command *command, const char *format, ...) {
     va_end(arguments);
 }
 
+const char *const *command_words(struct command *command) {
+    if (!BUFFER_PUSH(&command->words, char *))
+        return NULL;
+    command->words.size -= sizeof(char *);
+    return BUFFER_ITEMS(&command->words, const char *);
+}
+
 void command_free(struct command *command) {
     for (size_t i = 0; i < command_count(command); i++)
         free(BUFFER_ITEMS(&command->words, char *)[i]);
@@ -145,10 +152,9 @@ int command_start(struct command *command, int output, int errors, pid_t *out) {
 }
 
 int command_start_with(struct command *command, const int streams[STREAM_COUNT], pid_t *out) {
-    if (!BUFFER_PUSH(&command->words, char *))
+    char **words = (char **)command_words(command);
+    if (!words)
         return fail_out_of_memory();
-    command->words.size -= sizeof(char *);
-    char **words = BUFFER_ITEMS(&command->words, char *);
     int error = spawn(words, streams, out);
     if (error == E2BIG)
         error = spawn_with_response_file(words, streams, out);

@@ -19,6 +19,9 @@ static inline const char *command_word(const struct command *command, size_t ind
     return BUFFER_ITEMS(&command->words, char *)[index];
 }
 
+/* The words, ending in NULL, until the next is added. NULL if memory has run out. */
+const char *const *command_words(struct command *command);
+
 void command_add(struct command *command, const char *word);
 void command_addf(struct command *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -192,18 +192,43 @@ static int run_job(struct compiler *compiler, struct job *job, struct buffer *ob
     return status;
 }
 
+/* Only options of the whole process can turn LLVM's vectorisers off. */
+static void suspend_vectorisers(const struct compile_options *options, bool suspends) {
+    const char *words[3] = {"thaw"};
+    int count = 1;
+    if (options->loop_vectoriser == PASS_OFF)
+        words[count++] = suspends ? "-vectorize-loops=false" : "-vectorize-loops=true";
+    if (options->slp_vectoriser == PASS_OFF)
+        words[count++] = suspends ? "-vectorize-slp=false" : "-vectorize-slp=true";
+    if (count > 1)
+        LLVMParseCommandLineOptions(count, words, NULL);
+}
+
+/* LLVM's pipelines for O1 and Oz have no vectorisers, so those that are asked for run after them. */
+static void add_vectorisers(struct job *job, struct compile_options *options) {
+    bool loops = options->loop_vectoriser == PASS_ON, slp = options->slp_vectoriser == PASS_ON;
+    if ((loops || slp) && (options->optimisation == OPTIMISE_O1 || options->optimisation == OPTIMISE_OZ))
+        options->passes = job_format(job, "default<%s>,function(%s%sinstcombine<no-verify-fixpoint>,simplifycfg)",
+                                     options->optimisation == OPTIMISE_O1 ? "O1" : "Oz", loops ? "loop-vectorize," : "",
+                                     slp ? "slp-vectorizer," : "");
+}
+
 int compiler_run(struct compiler *compiler, const struct compile_input *inputs, size_t count,
                  const struct compile_options *options, struct buffer *object) {
     if (!count || options->optimisation > OPTIMISE_OZ)
         return fail(THAW_EINVAL, "a compile needs an input and a known level of optimisation");
-    struct job job = {.options = options, .inputs = inputs, .input_count = count, .name = inputs[0].name};
+    struct compile_options chosen = *options;
+    struct job job = {.options = &chosen, .inputs = inputs, .input_count = count, .name = inputs[0].name};
+    add_vectorisers(&job, &chosen);
     if (count > 1) {
         char others[32];
         job.name =
             job_keep(&job, job.name, others, (size_t)snprintf(others, sizeof others, " and %zu more", count - 1));
     }
     job.context = LLVMContextCreate();
+    suspend_vectorisers(options, true);
     int status = run_job(compiler, &job, object);
+    suspend_vectorisers(options, false);
     job_free(&job);
     return status;
 }

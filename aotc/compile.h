@@ -22,6 +22,8 @@ enum binding {
 
 enum unrolling { UNROLL_BY_LEVEL, UNROLL_LOOPS, UNROLL_NOTHING };
 
+enum pass_choice { PASS_BY_LEVEL, PASS_ON, PASS_OFF };
+
 /* A lazy object holds its IR in place of its methods' code, which the loader has compiled as each is first called. */
 enum laziness { LAZY_NEVER, LAZY_IF_LARGE, LAZY_IF_POSSIBLE };
 
@@ -40,6 +42,7 @@ struct compile_options {
     bool *includes_files;    /* if not NULL, is set if the IR's assembly has .include or .incbin */
     const char *source;      /* for the unit, if it is not the first input's name */
     enum unrolling unrolling;
+    enum pass_choice loop_vectoriser, slp_vectoriser;
     bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
     bool embeds_ir;     /* as -fthaw-ir */
     enum laziness laziness;
@@ -69,8 +72,8 @@ void compiler_on_fatal_error(void (*handler)(void));
 
 /*
  * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.
- * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL. clang's diagnostics are
- * appended to `diagnostics`, or go to standard error if that is NULL.
+ * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL, and an -x among them
+ * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL.
  */
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                    struct buffer *diagnostics, struct buffer *bitcode);

@@ -27,7 +27,7 @@ static const char usage[] =
     "                      separate: symbols bind as the IR says, as in one file of a larger link\n"
     "                      executable: the same, for IR that is not position-independent\n"
     "\n"
-    "Other flags, such as -g, -D, -I and -std=, go to clang.\n"
+    "Other flags, such as -g, -D, -I and -std=, go to clang, and so are for source only.\n"
     "\n"
     "Example: thaw compile -O2 -g main.c parser.cpp kernel.ll -o app.o\n";
 
@@ -44,7 +44,7 @@ struct request {
     const char *output, *language, *source_name;
     char *default_output;
     struct compile_options options;
-    bool help, has_flags_for_clang, keeps_loops_scalar, keeps_blocks_scalar;
+    bool help;
     bool wants_dependencies, names_dependency_file, names_dependency_target;
 };
 
@@ -64,40 +64,6 @@ static int read_binding(const char *name, enum binding *out) {
     return fail(THAW_EINVAL, "--bind=%s: unknown; say local, separate or executable", name);
 }
 
-/* False if the flag is for clang alone. */
-static bool read_shared_flag(struct request *request, const char *flag) {
-    bool on = !starts_with(flag, "-fno-");
-    const char *name = starts_with(flag, "-f") ? flag + strlen(on ? "-f" : "-fno-") : "";
-    if (same_text(name, "unroll-loops"))
-        request->options.unrolling = on ? UNROLL_LOOPS : UNROLL_NOTHING;
-    else if (is_one_of(name, "vectorize tree-vectorize"))
-        request->keeps_loops_scalar = !on;
-    else if (is_one_of(name, "slp-vectorize tree-slp-vectorize"))
-        request->keeps_blocks_scalar = !on;
-    else if (same_text(name, "data-sections"))
-        request->options.data_sections = on;
-    else
-        return is_one_of(flag, PREFIX_MAPS);
-    return true;
-}
-
-/* A flag for clang, which may matter to the rest of the pipeline as well. */
-static int read_clang_flag(struct request *request, const char *flag) {
-    if (is_one_of(flag, "-E -S -M -MM -emit-llvm -fsyntax-only -shared"))
-        return fail(THAW_EINVAL, "%s: thaw compile only makes objects; use thaw-cc", flag);
-    if (is_one_of(flag, "-fsanitize=* --coverage -fprofile-* -fcs-profile-* -fpass-plugin=* -fenable-matrix"))
-        return fail(THAW_EUNSUPPORTED, "%s: needs clang's own passes, which thaw compile does not run; use thaw-cc",
-                    flag);
-    request->has_flags_for_clang |= !read_shared_flag(request, flag) && !same_text(flag, "-c");
-    if (starts_with(flag, "-march="))
-        request->options.cpu = flag + strlen("-march=");
-    request->wants_dependencies |= is_one_of(flag, "-MD -MMD");
-    request->names_dependency_file |= starts_with(flag, "-MF");
-    request->names_dependency_target |= is_one_of(flag, "-MT* -MQ*");
-    pass_on(&request->clang_flags, flag);
-    return 0;
-}
-
 /* `value` is the next word if the flag takes one, and otherwise NULL. */
 static int read_word(struct request *request, const char *word, const char *value) {
     if (word[0] != '-' || !word[1]) {
@@ -113,17 +79,13 @@ static int read_word(struct request *request, const char *word, const char *valu
         request->source_name = word + strlen("--source-name=");
     } else if (value && same_text(word, "-mllvm")) {
         return compiler_add_llvm_option(value);
-    } else if (is_one_of(word, "-fthaw-ir -fno-thaw-ir")) {
-        request->options.embeds_ir = same_text(word, "-fthaw-ir");
     } else if (asks_for_help(word)) {
         request->help = true;
-    } else if (!read_optimisation_flag(word, &request->options.optimisation)) {
-        int status = read_clang_flag(request, word);
-        if (value)
-            pass_on(&request->clang_flags, value);
-        return status;
-    } else if (same_text(word, "-Ofast")) {
-        pass_on(&request->clang_flags, "-ffast-math");
+    } else {
+        request->wants_dependencies |= is_one_of(word, "-MD -MMD");
+        request->names_dependency_file |= starts_with(word, "-MF");
+        request->names_dependency_target |= is_one_of(word, "-MT* -MQ*");
+        read_flag(word, value, &request->options, &request->clang_flags);
     }
     return 0;
 }
@@ -174,7 +136,7 @@ static int read_file(const char *name, struct buffer *out) {
 }
 
 static bool is_source(const struct file *file) {
-    return file->language ? !same_text(file->language, "ir") : source_language(file->name) != NULL;
+    return input_kind_of(file->name, file->language) & INPUT_SOURCE;
 }
 
 static int translate(const struct request *request, struct file *file) {
@@ -208,8 +170,8 @@ static int translate(const struct request *request, struct file *file) {
     return status;
 }
 
-/* With IR alone, clang would never see a mistyped flag or CPU. */
-static int check_flags(const struct request *request) {
+/* With IR alone, clang would never see a mistyped flag or CPU, and it can suggest the right one. */
+static int show_flags_to_clang(const struct request *request) {
     struct command command = {0};
     command_add(&command, THAW_CLANG);
     command_add_quoted(&command, "-fsyntax-only -Qunused-arguments -xc /dev/null");
@@ -221,15 +183,33 @@ static int check_flags(const struct request *request) {
     return exit_status ? fail(THAW_EINVAL, "clang refuses a flag; fix what it reported") : status;
 }
 
+/* thaw-cc gives some of these with each file, and must not pay for a run of clang. */
+static bool may_be_mistyped(const struct request *request) {
+    FOR_EACH (const char *, flag, &request->clang_flags)
+        if (!is_one_of(*flag, "-c -fvectorize -fno-vectorize -fslp-vectorize -fno-slp-vectorize -funroll-loops "
+                              "-fno-unroll-loops -fdata-sections " PREFIX_MAPS))
+            return true;
+    return false;
+}
+
+/* Also settles the level, which depends on the inputs too. */
+static int judge_flags(struct request *request) {
+    unsigned inputs = 0;
+    FOR_EACH (const struct file, file, &request->files)
+        inputs |= input_kind_of(file->name, file->language);
+    if (inputs & INPUT_SOURCE && request->options.optimisation == OPTIMISE_NOTHING)
+        request->options.optimisation = OPTIMISE_O0;
+    const char *const *words = command_words(&request->words);
+    int status = words ? check_flags(TAKER_COMPILE, words, INPUT_ANY, NULL, NULL) : fail_out_of_memory();
+    if (!status && inputs == INPUT_IR && may_be_mistyped(request))
+        status = show_flags_to_clang(request);
+    return status ? status : check_flags(TAKER_COMPILE, words, inputs, "thaw", request->options.warnings);
+}
+
 /* Goes on after a file that clang refuses, as clang does, so that one run shows every diagnostic. */
 static int gather_inputs(struct request *request, struct compile_input *inputs, size_t count) {
     struct file *files = BUFFER_ITEMS(&request->files, struct file);
-    bool has_source = false;
-    for (size_t i = 0; i < count; i++)
-        has_source |= is_source(&files[i]);
-    if (has_source && request->options.optimisation == OPTIMISE_NOTHING)
-        request->options.optimisation = OPTIMISE_O0;
-    int refused = !has_source && request->has_flags_for_clang ? check_flags(request) : 0;
+    int refused = 0;
     for (size_t i = 0; i < count; i++) {
         struct file *file = &files[i];
         int status = is_source(file) ? translate(request, file) : read_file(file->name, &file->ir);
@@ -272,16 +252,14 @@ static int serve(struct request *request) {
     struct buffer object = {0}, warnings = {0}, source = {0};
     request->options.warnings = &warnings;
     compiler_on_fatal_error(give_up);
-    int status = inputs ? gather_inputs(request, inputs, count) : fail_out_of_memory();
+    int status = inputs ? judge_flags(request) : fail_out_of_memory();
+    if (!status)
+        status = gather_inputs(request, inputs, count);
     if (!status)
         map_source_name(request, inputs->name, &source);
     request->options.source = (const char *)source.bytes;
     if (!status && source.failed)
         status = fail_out_of_memory();
-    if (!status && request->keeps_loops_scalar)
-        status = compiler_add_llvm_option("-vectorize-loops=false");
-    if (!status && request->keeps_blocks_scalar)
-        status = compiler_add_llvm_option("-vectorize-slp=false");
     if (!status)
         status = compiler_create(&compiler);
     if (!status)

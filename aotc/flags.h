@@ -1,4 +1,4 @@
-/* What Thaw must know of clang's flags and targets. */
+/* Reads the flags that Thaw's own pipeline honours. format/flags.c has the rule for all flags. Uses no LLVM. */
 #ifndef THAW_AOTC_FLAGS_H
 #define THAW_AOTC_FLAGS_H
 
@@ -6,28 +6,11 @@
 #include "aotc/text.h"
 #include "format/flags.h"
 
-static inline bool is_thaw_target(const char *triple) {
-    return starts_with(triple, "x86_64-") && (ends_with(triple, "-linux-gnu") || ends_with(triple, "-linux"));
-}
-
 /* False if the flag is not an -O. */
-static inline bool read_optimisation_flag(const char *flag, enum optimisation *out) {
-    static const char *const spellings[] = {
-        [OPTIMISE_NOTHING] = "",
-        [OPTIMISE_O0] = "-O0",
-        [OPTIMISE_O1] = "-O -O1 -Og",
-        [OPTIMISE_O2] = "-O2",
-        [OPTIMISE_O3] = "-O3 -O4 -O5 -O6 -O7 -O8 -O9 -Ofast",
-        [OPTIMISE_OS] = "-Os",
-        [OPTIMISE_OZ] = "-Oz",
-    };
-    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        if (is_one_of(flag, spellings[i])) {
-            *out = (enum optimisation)i;
-            return true;
-        }
-    }
-    return false;
-}
+bool read_optimisation_flag(const char *flag, enum optimisation *out);
+
+/* Applies the flag to `options`, and appends what clang must see of it to `clang_flags`, an array of borrowed words.
+ * `value` is the next word if the flag takes one, and otherwise NULL. */
+void read_flag(const char *flag, const char *value, struct compile_options *options, struct buffer *clang_flags);
 
 #endif

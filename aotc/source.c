@@ -19,10 +19,11 @@ static void build_command(const struct compile_input *source, enum optimisation 
     command_add(command, THAW_CLANG);
     if (source->bytes)
         command_addf(command, "-x%s", source_language(source->name) ? source_language(source->name) : "c");
-    bool is_cxx = source_language(source->name) && same_text(source_language(source->name), "c++");
+    const char *language = NULL;
     for (const char *const *flag = flags; flag && *flag; flag++)
         if (flag[1] && same_text(*flag, "-x"))
-            is_cxx = strstr(flag[1], "++");
+            language = flag[1];
+    bool is_cxx = input_kind_of(source->name, language) == INPUT_CXX;
     /* One list of flags serves C and C++ files together, so a standard is given only to its own language. */
     for (; flags && *flags; flags++)
         if (!starts_with(*flags, "-std=") || is_cxx == (strstr(*flags, "++") != NULL))

@@ -2,6 +2,8 @@
 #ifndef THAW_AOTC_TEXT_H
 #define THAW_AOTC_TEXT_H
 
+#include "format/patterns.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -29,18 +31,6 @@ static inline int trimmed_length(const char *message) {
     while (length && message[length - 1] == '\n')
         length--;
     return (int)length;
-}
-
-/* `patterns` are separated by single spaces. One that ends in `*` is a prefix. */
-static inline bool is_one_of(const char *text, const char *patterns) {
-    while (*patterns) {
-        size_t length = strcspn(patterns, " ");
-        bool prefix = patterns[length - 1] == '*';
-        if (strncmp(text, patterns, length - prefix) == 0 && (prefix || !text[length]))
-            return true;
-        patterns += length + (patterns[length] == ' ');
-    }
-    return false;
 }
 
 #endif

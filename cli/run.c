@@ -49,6 +49,7 @@ static int print_help(void) {
                options[i].summary);
     puts("  -lNAME, -LFOLDER        Use a native library, as cc does\n"
          "  -O0 to -O3, -Os, -Oz    Optimise IR and source; the default is -O2\n"
+         "  -x c|c++|ir             Give the language of the files that follow\n"
          "  -D, -I, -std=, -f...    Compile source, as clang does\n\n"
          "Each --option is also a variable, which it overrides: --budget is THAW_BUDGET.\n\n"
          "Examples:\n"
@@ -74,21 +75,10 @@ static int set_option(char ***word) {
     return report_unknown("run", "option", **word, &options[0].flag, COUNT_OF(options), sizeof *options);
 }
 
-/* A flag that only clang would read must not go unnoticed where there is no source. */
-static bool is_cc_flag(const char *word) {
-    static const char *const prefixes[] = {"-D", "-U", "-I", "-L",    "-l",       "-O",      "-W",
-                                           "-f", "-m", "-g", "-std=", "-stdlib=", "-isystem"};
-    static const char *const words[] = {"-w", "-pthread", "-pedantic", "-ansi", "-nostdinc", "-nostdinc++"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (!strncmp(word, prefixes[i], strlen(prefixes[i])))
-            return strncmp(word, "-Wl,", 4) != 0;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (!strcmp(word, words[i]))
-            return true;
-    return flag_takes_value(word);
-}
-
 static int parse(char **word, struct run *run) {
+    /* A load's first file takes the -x that leads its arguments. */
+    run->words[run->word_count++] = "-x";
+    run->words[run->word_count++] = "none";
     for (; *word && strcmp(*word, "--") != 0; word++) {
         if (word[0][0] == '-' && !is_cc_flag(*word)) {
             int status = set_option(&word);
@@ -98,6 +88,8 @@ static int parse(char **word, struct run *run) {
             run->first_file = *word;
         } else if (flag_takes_value(*word) && !word[1]) {
             return report_misuse("run", "%s needs a value", *word);
+        } else if (!run->first_file && word[0][1] == 'x') {
+            run->words[1] = word[0][2] ? *word + 2 : *++word;
         } else {
             run->words[run->word_count++] = *word;
             if (flag_takes_value(*word))
@@ -155,8 +147,11 @@ static int load(struct run *run, thaw_module **module) {
     run->words[run->word_count] = "-umain";
     thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
     thaw_load_options load = {.size = sizeof load, .flags = THAW_GLOBAL | LOAD_AS_PROGRAM, .arguments = run->words};
-    if (!thaw_set_hooks(&hooks) && !thaw_load(run->first_file, &load, module))
+    int status = thaw_set_hooks(&hooks);
+    if (!status && !(status = thaw_load(run->first_file, &load, module)))
         return 0;
+    if (status == THAW_EINVAL)
+        return report_misuse("run", "%s\nthaw: note: " FOR_THE_PROGRAM, thaw_error());
     if (run->lacks_main)
         return report_failure("%s: no file defines 'main'; add the one that does", run->first_file);
     return report_failure("%s%s", thaw_error(), blames_an_argument(run) ? "\nthaw: note: " FOR_THE_PROGRAM : "");
@@ -166,7 +161,7 @@ int command_run(int argc, char **argv) {
     for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++)
         if (asks_for_help(*word))
             return print_help();
-    struct run run = {.words = calloc((size_t)argc + 1, sizeof *run.words), .arguments = argv + argc};
+    struct run run = {.words = calloc((size_t)argc + 3, sizeof *run.words), .arguments = argv + argc};
     const char *lazy = getenv("THAW_LAZY");
     run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
     int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");

@@ -1,37 +1,43 @@
-/* The words of a cc command line, as far as Thaw must tell flags from files. */
+/* The words of a cc command line, and the one rule by which each flag takes effect, draws a warning or is refused. */
 #ifndef THAW_FORMAT_FLAGS_H
 #define THAW_FORMAT_FLAGS_H
 
-#include "format/bytes.h"
-
-#include <string.h>
+#include "format/buffer.h"
 
 /* Whether the next word is this flag's value. */
-static inline bool flag_takes_value(const char *word) {
-    // clang-format off
-    static const char *const flags[] = {
-        "-o", "-x", "-D", "-U", "-I", "-F", "-B", "-L", "-l", "-u", "-z", "-T", "-e", "-MF", "-MT", "-MQ", "-MJ",
-        "-include", "-include-pch", "-imacros", "-isystem", "-iquote", "-idirafter", "-iprefix", "-iwithprefix",
-        "-iwithprefixbefore", "-isysroot", "-cxx-isystem", "-ivfsoverlay", "--sysroot", "-target", "-arch", "-Xclang",
-        "-Xpreprocessor", "-Xassembler", "-Xlinker", "-mllvm", "-rpath", "--param", "--config",
-        "--serialize-diagnostics", "-resource-dir", "-working-directory",
-    };
-    // clang-format on
-    for (size_t i = 0; i < COUNT_OF(flags); i++)
-        if (!strcmp(word, flags[i]))
-            return true;
-    return false;
-}
+bool flag_takes_value(const char *word);
+
+/* Whether a word that starts with a dash looks like a flag of cc's, be it refused or not. */
+bool is_cc_flag(const char *word);
 
 /* As clang's -x spells it; NULL unless the name is that of a C or C++ file. */
-static inline const char *source_language(const char *name) {
-    static const char *const suffixes[] = {".c",   ".i", ".cc", ".cp",  ".cpp", ".cxx",
-                                           ".c++", ".C", ".CC", ".CPP", ".ii"};
-    const char *suffix = strrchr(name, '.');
-    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
-        if (!strcmp(suffix, suffixes[i]))
-            return i < 2 ? "c" : "c++";
-    return NULL;
-}
+const char *source_language(const char *name);
+
+/* Bits of a set. */
+enum input_kind {
+    INPUT_OBJECT = 1, /* or a library */
+    INPUT_IR = 2,
+    INPUT_C = 4,
+    INPUT_CXX = 8,
+    INPUT_SOURCE = INPUT_C | INPUT_CXX,
+    INPUT_ANY = INPUT_OBJECT | INPUT_IR | INPUT_SOURCE,
+};
+
+/* What a text file holds. `language` is the value of the -x that applies to it, or NULL. */
+enum input_kind input_kind_of(const char *name, const char *language);
+
+/* Who was given the flags. Bits of a set. */
+enum flag_taker {
+    TAKER_COMPILE = 1, /* thaw compile */
+    TAKER_LOAD = 2,    /* thaw run, and the `arguments` of a load */
+    TAKER_CC = 4,      /* thaw-cc, where clang's own driver judges all but the flags that Thaw's back end lacks */
+};
+
+/*
+ * Fails at the first flag that is refused, given this set of inputs. `words` may include files, and ends in NULL.
+ * Unless `warnings` is NULL, it gets a line that starts with `name` for each flag that is taken and has no effect.
+ */
+int check_flags(enum flag_taker taker, const char *const *words, unsigned inputs, const char *name,
+                struct buffer *warnings);
 
 #endif

@@ -32,6 +32,10 @@ static int write_request(struct exchange *exchange) {
     buffer_append_string(&exchange->request_text, job->options->cpu ? job->options->cpu : "");
     buffer_append_string(&exchange->request_text, folder ? folder : "/");
     buffer_append(&exchange->request_text, job->flags->bytes, job->flags->size);
+    if (job->source.language) {
+        buffer_append_string(&exchange->request_text, "-x");
+        buffer_append_string(&exchange->request_text, job->source.language);
+    }
     free(folder);
     exchange->request = (struct message_header){
         .flags = exchange->wishes | (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
@@ -195,12 +199,13 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
     bool is_generated = !job->source.is_file && !(wishes & REQUEST_IS_LAZY);
     if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
         return compile_in_helper(job, wishes, out, warnings, NULL);
-    if (job->is_ir || !source_language(job->source.name) || bitcode_has_magic(job->source.bytes, job->source.size))
+    if (job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
+        bitcode_has_magic(job->source.bytes, job->source.size))
         return compile_ir(cache, job, wishes, out, warnings);
     struct buffer bitcode = {0};
     struct compile_job translated = *job;
     int status = compile_in_helper(job, REQUEST_WANTS_BITCODE, &bitcode, warnings, NULL);
-    translated.source = (struct load_source){job->source.name, bitcode.bytes, bitcode.size, false};
+    translated.source = (struct load_source){job->source.name, bitcode.bytes, .size = bitcode.size};
     if (!status)
         status = compile_ir(cache, &translated, wishes, out, warnings);
     buffer_free(&bitcode);

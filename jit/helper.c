@@ -43,9 +43,9 @@ static const struct request *current_request;
 static void reply_and_exit(void) {
     int status = THAW_ECOMPILE;
     /* LLVM names an unknown CPU only on standard error, and then takes it for a 32-bit one. */
-    if (current_request && current_request->cpu[0] && strstr(last_failure(), "64-bit code requested"))
+    if (current_request && strstr(last_failure(), "64-bit code requested"))
         status = fail(THAW_EINVAL, "%s: LLVM knows no 64-bit CPU '%s'; 'clang --print-supported-cpus' lists them",
-                      current_request->input.name, current_request->cpu);
+                      current_request->input.name, current_request->options.cpu);
     reply(status, REPLY_IS_LAST, last_failure(), &(struct buffer){0});
     _exit(EXIT_FAILURE);
 }
@@ -65,7 +65,8 @@ static bool is_bitcode(const struct compile_input *input) {
 }
 
 static bool is_source(const struct request *request) {
-    return !(request->flags & REQUEST_IS_IR) && source_language(request->input.name) && !is_bitcode(&request->input);
+    return !(request->flags & REQUEST_IS_IR) && input_kind_of(request->input.name, request->language) & INPUT_SOURCE &&
+           !is_bitcode(&request->input);
 }
 
 /* Replaces the request's input with `bitcode`. clang's diagnostics come after the failure, unchanged. */
@@ -73,8 +74,8 @@ static int run_clang(struct request *request, struct buffer *diagnostics, struct
     struct compile_input source = request->input;
     if (request->flags & REQUEST_IS_FILE)
         source.bytes = NULL;
-    int status = compile_source(&source, request->optimisation, BUFFER_ITEMS(&request->clang_flags, const char *),
-                                diagnostics, bitcode);
+    int status = compile_source(&source, request->options.optimisation,
+                                BUFFER_ITEMS(&request->clang_flags, const char *), diagnostics, bitcode);
     if (status && diagnostics->size)
         set_failure("%s\n%.*s", last_failure(),
                     (int)diagnostics->size - (diagnostics->bytes[diagnostics->size - 1] == '\n'),
@@ -124,17 +125,8 @@ static int run_compiler(struct compiler *compiler, const struct compile_input *i
 static int compile(struct compiler *compiler, struct request *request, struct buffer *warnings, struct buffer *output) {
     struct buffer bitcode = {0};
     int status = is_source(request) ? run_clang(request, warnings, &bitcode) : 0;
-    struct compile_options options = {.optimisation = request->optimisation,
-                                      .binding = BIND_LOCALLY,
-                                      .cpu = request->cpu[0] ? request->cpu : "native",
-                                      .warnings = warnings,
-                                      .includes_files = &request->includes_files,
-                                      .embeds_ir = request->flags & REQUEST_EMBEDS_IR,
-                                      .reads_everything = request->flags & REQUEST_READS_EVERYTHING,
-                                      .keeps_linkonce = request->flags & REQUEST_KEEPS_LINKONCE,
-                                      .laziness = request->flags & REQUEST_IS_LAZY            ? LAZY_IF_POSSIBLE
-                                                  : request->flags & REQUEST_IS_LAZY_IF_LARGE ? LAZY_IF_LARGE
-                                                                                              : LAZY_NEVER};
+    struct compile_options options = request->options;
+    options.warnings = warnings;
     /* What cannot be printed cannot be compiled either, and the compiler says better why. */
     if (!status && request->flags & REQUEST_WANTS_BITCODE)
         buffer_append(output, request->input.bytes, request->input.size);

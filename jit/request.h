@@ -9,8 +9,8 @@
 struct request {
     struct compile_input input;
     uint32_t flags;
-    enum optimisation optimisation;
-    const char *cpu, *folder;
+    struct compile_options options;
+    const char *folder, *language; /* that of -x, or NULL */
     struct buffer clang_flags; /* of const char *, ending in NULL */
     char *march;
     bool includes_files; /* found by the compile */

@@ -38,13 +38,17 @@ static bool is_bitcode(const struct load_source *source) {
     return bitcode_has_magic(source->bytes, source->size);
 }
 
+/* Frees the warnings, having passed them on unless `status` is a failure. Returns `status`. */
+static int deliver_warnings(const struct gathering *gathering, int status, struct buffer *warnings) {
+    if (!status && warnings->size && gathering->hooks->warned)
+        gathering->hooks->warned(gathering->hooks->user, (const char *)warnings->bytes);
+    buffer_free(warnings);
+    return status;
+}
+
 static int compile(struct gathering *gathering, const struct compile_job *job, struct buffer *out) {
     struct buffer warnings = {0};
-    int status = gathering->compiler->compile(job, out, &warnings);
-    if (!status && warnings.size && gathering->hooks->warned)
-        gathering->hooks->warned(gathering->hooks->user, (const char *)warnings.bytes);
-    buffer_free(&warnings);
-    return status;
+    return deliver_warnings(gathering, gathering->compiler->compile(job, out, &warnings), &warnings);
 }
 
 /* The host has no LLVM, so it is given text. Only the helper knows whether a name is that of source. */
@@ -71,12 +75,14 @@ static int filter(struct gathering *gathering, struct compile_job *job) {
  * uses, so those are kept only for a module that shares its names or is asked for some. */
 static bool keeps_linkonce(const struct gathering *gathering, const struct load_source *source) {
     uint32_t flags = gathering->link->options->flags;
-    return !(flags & LOAD_AS_PROGRAM) &&
-           (flags & THAW_GLOBAL || gathering->wanted.size || !source_language(source->name));
+    return !(flags & LOAD_AS_PROGRAM) && (flags & THAW_GLOBAL || gathering->wanted.size ||
+                                          input_kind_of(source->name, gathering->language) == INPUT_IR);
 }
 
 static int add_compiled(struct gathering *gathering, const struct load_source *source) {
     struct compile_job job = {gathering->compiler, *source, gathering->link->options, .flags = &gathering->flags};
+    job.source.language = gathering->language;
+    gathering->input_kinds |= is_bitcode(source) ? INPUT_IR : input_kind_of(source->name, gathering->language);
     job.keeps_linkonce = keeps_linkonce(gathering, source);
     /* A string's own NUL is easily passed along with it. */
     const char *text = source->bytes;
@@ -213,7 +219,8 @@ static int add_file(struct gathering *gathering, const char *path) {
         return open_library(gathering, path);
     struct buffer bytes = {0};
     int status = file_read(path, &bytes);
-    struct load_source source = {keep(gathering, strdup(path)), keep(gathering, bytes.bytes), bytes.size, true};
+    struct load_source source = {keep(gathering, strdup(path)), keep(gathering, bytes.bytes), bytes.size,
+                                 .is_file = true};
     if (status)
         return status;
     return source.name && source.bytes ? add_source(gathering, &source) : fail_out_of_memory();
@@ -224,11 +231,22 @@ static const char *value_of(const char *const *word) {
     return word[0][2] ? word[0] + 2 : word[1];
 }
 
+static void read_language(struct gathering *gathering, const char *const *word) {
+    gathering->language = strcmp(value_of(word), "none") != 0 ? value_of(word) : NULL;
+}
+
+/* Leaves the language at that of the load's own input: the first -x, if it comes before any other file. */
 static int read_flags(struct gathering *gathering, const char *const *words) {
+    int status = check_flags(TAKER_LOAD, words, INPUT_ANY, NULL, NULL);
+    if (status)
+        return status;
+    bool is_first = true;
     for (; *words; words += 1 + flag_takes_value(*words)) {
-        if (flag_takes_value(*words) && !words[1])
-            return fail(THAW_EINVAL, "%s: '%s' needs a value", link_name(gathering->link), *words);
-        if (words[0][0] != '-' || words[0][1] == 'l')
+        bool is_file = words[0][0] != '-', is_language = !is_file && words[0][1] == 'x';
+        if (is_first && is_language)
+            read_language(gathering, words);
+        is_first &= !is_file && !is_language;
+        if (is_file || is_language || words[0][1] == 'l')
             continue;
         if (words[0][1] == 'L' || words[0][1] == 'u') {
             const char *value = value_of(words);
@@ -242,9 +260,18 @@ static int read_flags(struct gathering *gathering, const char *const *words) {
     return gathering->flags.failed || gathering->folders.failed || gathering->wanted.failed ? fail_out_of_memory() : 0;
 }
 
+/* Whether a flag has anything to act on is known only once the files have been read. */
+static int check_flags_again(const struct gathering *gathering, const char *const *words) {
+    struct buffer warnings = {0};
+    unsigned inputs = gathering->input_kinds | INPUT_OBJECT;
+    return deliver_warnings(gathering, check_flags(TAKER_LOAD, words, inputs, link_name(gathering->link), &warnings),
+                            &warnings);
+}
+
 int gather(struct gathering *gathering, const struct load_source *first) {
     static const char *const none[] = {NULL};
-    const char *const *words = gathering->link->options->arguments ? gathering->link->options->arguments : none;
+    const char *const *all = gathering->link->options->arguments ? gathering->link->options->arguments : none;
+    const char *const *words = all;
     int status = read_flags(gathering, words);
     if (!status)
         status = first->bytes ? add_source(gathering, first) : add_file(gathering, first->name);
@@ -253,7 +280,11 @@ int gather(struct gathering *gathering, const struct load_source *first) {
             status = add_file(gathering, *words);
         else if (words[0][1] == 'l')
             status = add_library(gathering, value_of(words));
+        else if (words[0][1] == 'x')
+            read_language(gathering, words);
     }
+    if (!status)
+        status = check_flags_again(gathering, all);
     if (!status && gathering->archives.size)
         status = pull_members(gathering);
     if (!status && !gathering->link->inputs.size)

@@ -13,6 +13,8 @@ struct gathering {
 
     struct buffer flags;           /* for the compiler, each with its NUL */
     struct buffer folders, wanted; /* of const char *: from -L and -u */
+    const char *language;          /* that of the -x in force, or NULL */
+    unsigned input_kinds;          /* a set of those that were compiled */
     struct buffer archives;
     struct buffer owned; /* of void *: names and bytes that the link borrows */
     size_t byte_count;

@@ -183,7 +183,8 @@ int load_module(const char *path, const void *bytes, size_t size, const thaw_loa
         return fail_out_of_memory();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     do
-        status = load_piece(module, &(struct load_source){path ? path : options.name, bytes, size, false}, &options, compiler);
+        status = load_piece(module, &(struct load_source){path ? path : options.name, bytes, .size = size}, &options,
+                            compiler);
     while (status == LOAD_AGAIN);
     close_module(module, &options, status);
     pthread_setcancelstate(cancellation, NULL);

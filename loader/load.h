@@ -10,7 +10,8 @@ struct load_source {
     const char *name;
     const void *bytes;
     size_t size;
-    bool is_file; /* `name` is its path */
+    bool is_file;         /* `name` is its path */
+    const char *language; /* that of -x, or NULL */
 };
 
 struct load_compiler;

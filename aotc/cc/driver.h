@@ -11,9 +11,10 @@
 #include <signal.h>
 
 struct driver {
-    const char *name; /* for messages */
-    char *folder;     /* for temporary files */
-    bool embeds_ir, verbose, warned;
+    const char *name;         /* for messages */
+    char *folder;             /* for temporary files */
+    const char *const *words; /* the user's, ending in NULL */
+    bool embeds_ir, verbose, warned, has_judged_flags;
     bool may_link_bitcode;        /* -flto was given, so inputs may come from `clang -flto` */
     struct buffer standard_input; /* kept, since a source may be compiled twice */
 };

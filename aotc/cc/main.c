@@ -152,6 +152,8 @@ int main(int argc, char **argv) {
     struct invocation invocation = {0};
     signal(SIGCHLD, SIG_DFL);
     int status = read_invocation(argv + 1, &invocation);
+    if (!status && !(driver.words = command_words(&invocation.words)))
+        status = fail_out_of_memory();
     driver.verbose = invocation.is_verbose;
     driver.may_link_bitcode = invocation.asks_for_link_time && !invocation.needs_link_time;
     driver.embeds_ir = invocation.embeds_ir;

@@ -50,8 +50,23 @@ static const char *source_of(const struct command *step) {
 }
 
 /* Autoconf takes any text on standard error as a failed probe, and the build that follows will warn anyway. */
+static bool is_probe(const struct command *step) {
+    return starts_with(value_of(step, "-main-file-name"), "conftest.") || same_text(value_of(step, "-o"), "conftest");
+}
+
+/* Once for each command. Flags matter only to a step that Thaw takes, so that step calls this. */
+static void warn_of_flags(struct driver *driver, const struct command *step, const char *const *words) {
+    struct buffer warnings = {0};
+    if (!driver->has_judged_flags && !is_probe(step))
+        check_flags(TAKER_CC, words, INPUT_SOURCE, driver->name, &warnings);
+    driver->has_judged_flags = true;
+    if (warnings.size)
+        fputs((const char *)warnings.bytes, stderr);
+    buffer_free(&warnings);
+}
+
 static void warn_unmanaged(struct driver *driver, const struct command *step, const char *cause) {
-    if (driver->warned || starts_with(value_of(step, "-main-file-name"), "conftest."))
+    if (driver->warned || is_probe(step))
         return;
     driver->warned = true;
     fprintf(stderr, "%s: warning: %s: built as native code, which is not managed by Thaw: %.*s\n", driver->name,
@@ -61,7 +76,7 @@ static void warn_unmanaged(struct driver *driver, const struct command *step, co
 /* NULL if Thaw can take the step. */
 static const char *find_conflict(const struct command *step) {
     const char *triple = value_of(step, "-triple");
-    if (!is_thaw_target(triple))
+    if (!starts_with(triple, "x86_64-") || !(ends_with(triple, "-linux-gnu") || ends_with(triple, "-linux")))
         return triple;
     size_t index = find_word(step, conflicting_flags);
     return index ? command_word(step, index) : NULL;
@@ -164,6 +179,8 @@ static int compile(struct driver *driver, struct command *step, const char *bitc
         exit_status = run_redirected(driver, step, NULL, "/dev/null", plain);
     else if (diagnostics.size)
         fwrite(diagnostics.bytes, 1, diagnostics.size, stderr);
+    if (!exit_status && !refused)
+        warn_of_flags(driver, step, driver->words);
     buffer_free(&diagnostics);
     buffer_free(&messages);
     return exit_status;
@@ -188,7 +205,9 @@ static int run_front_end(struct driver *driver, struct command *step) {
     return exit_status;
 }
 
-static int run_linker(const struct driver *driver, const struct command *step) {
+static int run_linker(struct driver *driver, const struct command *step) {
+    if (driver->may_link_bitcode)
+        warn_of_flags(driver, step, (const char *[]){"-flto", NULL});
     struct command command = {0};
     add_own_program(&command, "bin/thaw-ld");
     command_addf(&command, "--thaw-linker=%s", command_word(step, 0));

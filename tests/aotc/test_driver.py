@@ -17,6 +17,12 @@ class DriverCase(CompilerCase):
     def cc(self, *words, **options):
         return self.quietly(CC, *words, **options)
 
+    def cc_without(self, flag, *words):
+        """The command must succeed, and say only that the flag has no effect."""
+        done = self.attempt(CC, flag, *words)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stderr, rf"\Athaw-cc: warning: {flag.split('=')[0]}\S* has no effect: .*\n\Z")
+
     def check_program(self, program="a.out", managed=("main", "twice"), output="42\n"):
         self.assertEqual(self.stressed(self.work / program), output)
         self.assertEqual(set(self.methods(program)), set(managed))
@@ -142,9 +148,10 @@ class Compiling(DriverCase):
         self.check_program()
 
     def test_debug_information(self):
-        for flags in (["-g"], ["-g3", "-gdwarf-4"], ["-g", "-gz"], ["-g", "-gsplit-dwarf"]):
+        for cc, flags in ((self.cc, ["-g"]), (self.cc, ["-g3", "-gdwarf-4"]), (self.cc_without, ["-gz", "-g"]),
+                          (self.cc_without, ["-gsplit-dwarf", "-g"])):
             with self.subTest(flags):
-                self.cc(*flags, "-O1", "-c", "twice.c")
+                cc(*flags, "-O1", "-c", "twice.c")
                 self.assertIn("twice", self.methods("twice.o"))
                 self.assertIn("twice.c", self.quietly("objdump", "--dwarf=decodedline", "twice.o"))
                 self.assertIn(": twice", self.succeed("readelf", "--debug-dump=info", "twice.o"))
@@ -267,15 +274,15 @@ class Linking(DriverCase):
     def test_link_time_optimisation_is_accepted(self):
         for flag in ("-flto", "-flto=thin"):
             with self.subTest(flag):
-                self.cc(flag, "-O2", "-Werror", "-c", "main.c", "twice.c")
-                self.cc(flag, "-O2", "-Werror", "main.o", "twice.o")
+                self.cc_without(flag, "-O2", "-Werror", "-c", "main.c", "twice.c")
+                self.cc_without(flag, "-O2", "-Werror", "main.o", "twice.o")
                 self.check_program()
 
     def test_link_time_optimisation_takes_clangs_bitcode(self):
         self.succeed(CLANG, "-flto", "-O2", "-c", "twice.c")
         self.succeed(LLVM / "llvm-ar", "rcs", "libtwice.a", "twice.o")
         for words in (["twice.o"], ["libtwice.a", "-fuse-ld=lld"]):
-            self.cc("-flto", "main.c", *words)
+            self.cc_without("-flto", "main.c", *words)
             self.check_program()
             self.assertEqual(self.methods("a.out")["twice"]["source"], words[0])
 

@@ -34,7 +34,7 @@ thaw_fuzzer(object SOURCES load.c mutator.c LIBRARIES thaw)
 thaw_fuzzer(patch SOURCES mutator.c LIBRARIES thaw)
 thaw_fuzzer(profile)
 thaw_fuzzer(protocol SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol.c ${PROJECT_SOURCE_DIR}/jit/request.c
-    ${PROJECT_SOURCE_DIR}/jit/tiers/errand.c)
+    ${PROJECT_SOURCE_DIR}/jit/tiers/errand.c LIBRARIES thaw-command)
 thaw_fuzzer(quantity)
 thaw_fuzzer(record)
 thaw_fuzzer(words SOURCES ${PROJECT_SOURCE_DIR}/loader/library.c LIBRARIES thaw-command)

@@ -13,10 +13,10 @@ static void as_request(const struct message_header *header, const struct buffer 
     struct request request = {0};
     struct reader strings = reader_over(text->bytes, text->size);
     if (!request_read(header, text, payload, &request)) {
-        assert(request.optimisation >= OPTIMISE_O0 && request.optimisation <= OPTIMISE_OZ);
+        assert(request.options.optimisation >= OPTIMISE_O0 && request.options.optimisation <= OPTIMISE_OZ);
         assert_within(request.folder, strlen(request.folder) + 1, strings);
         for (const char **flag = BUFFER_ITEMS(&request.clang_flags, const char *); *flag; flag++)
-            if (*flag != request.march)
+            if (*flag != request.march && strcmp(*flag, "-ffast-math") != 0) /* which stands for -Ofast */
                 assert_within(*flag, strlen(*flag) + 1, strings);
     }
     request_free(&request);

@@ -71,7 +71,7 @@ void set_pager_failure(int code, const char *name) {
         set_failure("%s: out of memory, or of address space for code and its data; unload some modules", name);
         break;
     case THAW_EUNSUPPORTED:
-        set_failure("%s: this process may not write code; allow /proc/self/mem, or mprotect() with PROT_EXEC", name);
+        set_failure("%s: " NO_WRITER_TEXT, name);
         break;
     case THAW_ELIMIT:
         set_failure("%s: too large to load; split it", name);

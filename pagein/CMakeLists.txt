@@ -1,6 +1,7 @@
 # All that a page-in can run. tests/pagein checks that it calls nothing outside this list.
 set(THAW_PAGE_IN_SOURCES
-    area.c armed_call.c bitmap.c body.c cells.c collect.c debugger.c heap.c linked.c lock.c method.c page_in.c policy.c proc.c
+    area.c armed_call.c bitmap.c body.c cells.c collect.c debugger.c heap.c
+    isolated.c linked.c lock.c method.c page_in.c policy.c proc.c
     reclaim.c scan.c signs.c space.c stacks.c store.c text.c threads.c trampoline.S unwind.c writer.c
     ../format/expand.c ../format/inflate.c ../format/record.c)
 set(THAW_RUNTIME_SOURCES

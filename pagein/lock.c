@@ -8,20 +8,35 @@
 #include <cpuid.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/single_threaded.h>
 
-enum { UNLOCKED, LOCKED, CONTENDED };
+/* The lock holds its owner's id if that task can be killed alone, as a vfork child can, and otherwise ANY_THREAD. */
+enum { UNLOCKED = 0, ANY_THREAD = FUTEX_TID_MASK };
+
+/* A task that is killed wakes nobody, so waiters look again this often. */
+enum { OWNER_CHECK_NS = 10 * MILLISECOND };
+
+union claim {
+    struct {
+        uint32_t lock;
+        uint32_t process; /* whose memory this is; stays 0 where the kernel wipes the page */
+    };
+    uint64_t both;
+};
 
 static union {
     struct {
-        uint32_t lock;
+        union claim claim;
         uint32_t wakeups;
-        bool is_this_process;
+        uint32_t known_process; /* one more than the `process` that has been given a fork generation */
+        bool was_abandoned;     /* the lock's last owner did not finish its job */
     };
     uint8_t page[PAGE];
 } wiped_on_fork __attribute__((aligned(PAGE)));
 
-static bool is_prepared;
+static bool is_prepared, kernel_wipes;
 static uint8_t private_stack[16 * PAGE] __attribute__((aligned(PAGE)));
 
 /* For trampoline.S. A mask of 0 means that the CPU has only FXSAVE. */
@@ -50,41 +65,118 @@ static void measure_vector_state(void) {
     vector_state_size = size;
 }
 
+/* Emulators and sandboxes may report success for advice that they ignore. Those accept an impossible address too. */
+static bool ask_for_wipe(void) {
+    return !kernel(madvise, &wiped_on_fork, PAGE, MADV_WIPEONFORK) &&
+           kernel(madvise, -2L * PAGE, PAGE, MADV_WIPEONFORK) < 0;
+}
+
 /* Threads may race here: all of them store the same values. */
 static void prepare(void) {
     measure_vector_state();
-    kernel(madvise, &wiped_on_fork, PAGE, MADV_WIPEONFORK);
+    kernel_wipes = ask_for_wipe();
     __atomic_store_n(&is_prepared, true, __ATOMIC_RELEASE);
 }
 
-static void acquire(void) {
-    uint32_t expected = UNLOCKED;
-    if (__atomic_compare_exchange_n(&wiped_on_fork.lock, &expected, LOCKED, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+/* ---- Who is calling ---- */
+
+/* Changes nothing. Gives 0 if no other task uses this memory, -EINVAL if one does, or a sandbox's error. */
+static long ask_if_alone(void) {
+    return kernel(unshare, CLONE_VM);
+}
+
+/* glibc gives each of its threads a robust list, and the kernel gives none to a task from vfork() or clone(). */
+static bool is_glibc_thread(void) {
+    uintptr_t head = 0;
+    size_t size;
+    return !kernel(get_robust_list, 0, &head, &size) && head;
+}
+
+struct visit {
+    job_step *step;
+    void *job;
+    uint32_t owner;       /* what it puts in the lock */
+    bool is_alone;        /* no other task shares its descriptors */
+    bool has_foreign_ids; /* it is in another PID namespace than its parent, whose ids mean nothing to it */
+};
+
+static void identify_caller(struct visit *visit) {
+    long refusal = __libc_single_threaded ? ask_if_alone() : -EINVAL;
+    visit->owner = ANY_THREAD;
+    if (!refusal || is_glibc_thread())
+        visit->is_alone = refusal != -EINVAL;
+    else if (!(visit->has_foreign_ids = !kernel(getppid, 0)))
+        visit->owner = (uint32_t)kernel(gettid, 0);
+}
+
+/* Does the kernel's part where that does not wipe the page. A vfork child has a new id too, but the same memory. */
+static void notice_fork(void) {
+    union claim fresh = {.lock = UNLOCKED, .process = (uint32_t)kernel(getpid, 0)};
+    union claim seen = {.both = __atomic_load_n(&wiped_on_fork.claim.both, __ATOMIC_ACQUIRE)};
+    if (seen.process == fresh.process ||
+        (seen.process && seen.process == kernel(getppid, 0) && !is_glibc_thread() && ask_if_alone()))
         return;
-    while (__atomic_exchange_n(&wiped_on_fork.lock, CONTENDED, __ATOMIC_ACQUIRE) != UNLOCKED)
-        kernel(futex, &wiped_on_fork.lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+    while (seen.process != fresh.process &&
+           !__atomic_compare_exchange_n(&wiped_on_fork.claim.both, &seen.both, fresh.both, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE)) {
+    }
+}
+
+/* ---- The lock ---- */
+
+/* kill() would count a child that has not been waited for as alive. A futex that names the task as its owner does not.
+ * If the id has become the caller's own, the answer is EDEADLK. */
+static bool has_exited(uint32_t tid) {
+    long answer = kernel(futex, &tid, FUTEX_TRYLOCK_PI_PRIVATE);
+    return answer == -ESRCH || answer == -EDEADLK;
+}
+
+static bool swap_lock(uint32_t from, uint32_t to) {
+    return __atomic_compare_exchange_n(&wiped_on_fork.claim.lock, &from, to, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+static void acquire(const struct visit *visit) {
+    if (swap_lock(UNLOCKED, visit->owner))
+        return;
+    for (;;) {
+        uint32_t seen = __atomic_load_n(&wiped_on_fork.claim.lock, __ATOMIC_RELAXED), owner = seen & FUTEX_TID_MASK;
+        bool is_abandoned = owner && owner != ANY_THREAD && !visit->has_foreign_ids && has_exited(owner);
+        if (owner && !is_abandoned) {
+            if (swap_lock(seen, seen | FUTEX_WAITERS))
+                kernel(futex, &wiped_on_fork.claim.lock, FUTEX_WAIT_PRIVATE, seen | FUTEX_WAITERS,
+                       &(struct timespec){.tv_nsec = OWNER_CHECK_NS});
+        } else if (swap_lock(seen, visit->owner | FUTEX_WAITERS)) {
+            wiped_on_fork.was_abandoned |= is_abandoned;
+            return;
+        }
+    }
 }
 
 static void release(void) {
-    if (__atomic_exchange_n(&wiped_on_fork.lock, UNLOCKED, __ATOMIC_RELEASE) == CONTENDED)
-        kernel(futex, &wiped_on_fork.lock, FUTEX_WAKE_PRIVATE, 1);
+    if (__atomic_exchange_n(&wiped_on_fork.claim.lock, UNLOCKED, __ATOMIC_RELEASE) & FUTEX_WAITERS)
+        kernel(futex, &wiped_on_fork.claim.lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
-struct call {
-    job_step *step;
-    void *job;
-};
+static bool is_known_process(void) {
+    return __atomic_load_n(&wiped_on_fork.known_process, __ATOMIC_ACQUIRE) == wiped_on_fork.claim.process + 1;
+}
+
+/* A fork and a killed owner leave the same thing behind: a prefix of one job's stores. */
+static void recover(void) {
+    pager.fork_generation += !is_known_process();
+    pager.roll_call = (struct roll_call){0};
+    threads_forget_all();
+    writer_recover();
+    wiped_on_fork.was_abandoned = false;
+    __atomic_store_n(&wiped_on_fork.known_process, wiped_on_fork.claim.process + 1, __ATOMIC_RELEASE);
+}
 
 static int64_t run_step(void *argument) {
-    const struct call *call = argument;
-    if (!wiped_on_fork.is_this_process) {
-        pager.fork_generation++;
-        pager.roll_call = (struct roll_call){0};
-        threads_forget_all();
-        writer_recover_from_fork();
-        __atomic_store_n(&wiped_on_fork.is_this_process, true, __ATOMIC_RELEASE);
-    }
-    int64_t wait = call->step(call->job);
+    const struct visit *visit = argument;
+    if (!is_known_process() || wiped_on_fork.was_abandoned)
+        recover();
+    writer_begin(visit->is_alone);
+    int64_t wait = visit->step(visit->job);
     writer_finish();
     return wait;
 }
@@ -94,9 +186,12 @@ void run_locked(job_step *step, void *job) {
     kernel(rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask);
     if (!__atomic_load_n(&is_prepared, __ATOMIC_ACQUIRE))
         prepare();
-    for (struct call call = {step, job};;) {
-        acquire();
-        int64_t wait = call_on_stack(run_step, &call, private_stack + sizeof private_stack);
+    if (!kernel_wipes)
+        notice_fork();
+    struct visit visit = {.step = step, .job = job};
+    for (identify_caller(&visit);;) {
+        acquire(&visit);
+        int64_t wait = call_on_stack(run_step, &visit, private_stack + sizeof private_stack);
         uint32_t wakeups = wiped_on_fork.wakeups;
         release();
         if (!wait)
@@ -122,7 +217,7 @@ static int64_t do_nothing(void *job) {
 }
 
 uint32_t pager_fork_generation(void) {
-    if (!__atomic_load_n(&wiped_on_fork.is_this_process, __ATOMIC_ACQUIRE))
+    if (!is_known_process() || (!kernel_wipes && wiped_on_fork.claim.process != kernel(getpid, 0)))
         run_locked(do_nothing, NULL);
     return pager.fork_generation;
 }

@@ -4,7 +4,8 @@
  * vector registers saved.
  *
  * fork() does not wait for the lock, and _Fork() runs no handlers. So the lock lies in a page that a child finds
- * zeroed, and the pager orders its stores so that any prefix of them leaks at worst.
+ * zeroed, and the pager orders its stores so that any prefix of them leaks at worst. That order also lets a waiter take
+ * the lock from a vfork child that was killed while it held it.
  */
 #ifndef THAW_PAGEIN_LOCK_H
 #define THAW_PAGEIN_LOCK_H

@@ -99,6 +99,8 @@ static void release_part(struct module *module, enum module_part part) {
     size_t size = module->parts[part].size;
     if (size && part == PART_DATA)
         area_release_data(area, address, size);
+    else if (size && part == PART_STUBS)
+        writer_drop_code(area_give_back(area, address, size));
     else if (size)
         drop_pages(area_give_back(area, address, size));
 }

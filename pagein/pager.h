@@ -19,6 +19,10 @@ struct space;  /* address space whose parts all reach each other: a zone, its un
 struct module; /* what has one table */
 struct method; /* a method's state, or that of a block of pinned code */
 
+/* What THAW_EUNSUPPORTED from the pager means. */
+#define NO_WRITER_TEXT                                                                                                 \
+    "this process has no way to write code; allow it /proc/self/mem, mprotect() with PROT_EXEC, or mremap()"
+
 /* ---- Spaces and modules ---- */
 
 /* Both ranges lie in one ELF module, whose PT_GNU_EH_FRAME points to `unwind`. See struct linked_header. */

@@ -184,7 +184,7 @@ static void mark_end(struct space *space, struct span block, bool value) {
 static void drop_pending_pages(struct space *space) {
     struct span pages = space->to_drop;
     space->to_drop.end = 0;
-    drop_pages(pages);
+    writer_drop_code(pages);
 }
 
 bool zone_write(struct space *space, struct span room, const void *bytes) {

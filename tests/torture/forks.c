@@ -68,6 +68,30 @@ static void vfork_while_paging(void) {
     exercise_all();
 }
 
+static void page_until_killed(void) {
+    timer_t timer;
+    static unsigned round;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec soon = {.it_value.tv_nsec = 100000 + 7919 * ++round};
+    REQUIRE(syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, memset(&timer, 0, sizeof timer)) == 0);
+    REQUIRE(syscall(SYS_timer_settime, timer, 0, &soon, NULL) == 0);
+    for (unsigned first = 0;; first += 8)
+        exercise(first, 8);
+}
+
+/* The parent pages in before it waits, while the lock's owner is a zombie. Each round frees what the child paged in. */
+static void kill_vfork_children(void) {
+    for (unsigned round = 0; round < 4 * CHILDREN; round++) {
+        int status;
+        pid_t child = vfork();
+        if (child == 0)
+            page_until_killed();
+        exercise(round, 24);
+        REQUIRE(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    }
+    exercise_all();
+}
+
 static NOINLINE const void *return_address(void) {
     return __builtin_return_address(0);
 }
@@ -124,6 +148,6 @@ static void fork_from_threads(void) {
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {SCENARIO(fork_without_handlers), SCENARIO(fork_by_system_call),
                                                 SCENARIO(vfork_while_paging), SCENARIO(child_leaves_parent_alone),
-                                                SCENARIO(fork_from_threads)};
+                                                SCENARIO(fork_from_threads), SCENARIO(kill_vfork_children)};
     return run_scenario(argc, argv, scenarios, COUNT(scenarios));
 }

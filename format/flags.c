@@ -38,10 +38,10 @@ static const struct rule rules[] = {
      TAKER_PIPELINE, INPUT_COMPILED, WARN, "the files are compiled already"},
 
     /* These belong to other tools. */
-    {"-E -S -M -MM -emit-* -fsyntax-only -shared --analyze --precompile -###", TAKER_COMPILE, INPUT_NONE, THAW_EINVAL,
-     "thaw compile only makes objects; use thaw-cc"},
-    {"-E -S -M* -c -o* -emit-* -fsyntax-only -shared --analyze --precompile -###", TAKER_LOAD, INPUT_NONE, THAW_EINVAL,
-     "a load writes no file; use 'thaw compile' or thaw-cc"},
+    {"-E -S -M -MM -emit-* -fsyntax-only -fdriver-only -fmodule-header* -shared --analyze --precompile -###",
+     TAKER_COMPILE, INPUT_NONE, THAW_EINVAL, "thaw compile only makes objects; use thaw-cc"},
+    {"-E -S -M* -c -o* -emit-* -fsyntax-only -fdriver-only -fmodule-header* -shared --analyze --precompile -###",
+     TAKER_LOAD, INPUT_NONE, THAW_EINVAL, "a load writes no file; use 'thaw compile' or thaw-cc"},
     {"-mllvm -undef -", TAKER_LOAD, INPUT_NONE, THAW_EINVAL, "a load cannot take it; give it to 'thaw compile'"},
     {"-Wl,* -Xlinker -z -T* -e -rpath -static* -nostdlib -nodefaultlibs -nostartfiles -unwindlib=*", TAKER_LOAD,
      INPUT_NONE, THAW_EINVAL, "it is for a linker, and a load runs none; leave it out, or link with thaw-cc"},

@@ -10,6 +10,7 @@ add_library(thaw SHARED
     history.c hooks.c imports.c indirection.c inputs.c layout.c library.c lifetime.c link.c load.c methods.c module.c
     names.c profiling.c ranges.c relocate.c replace.c space.c startup.c tls.c)
 target_sources(thaw PRIVATE anatomy.c join.c landmarks.c origins.c symbol_table.c)
+target_sources(thaw PRIVATE exceptions.c handlers.c)
 set_target_properties(thaw PROPERTIES SOVERSION 1
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
 target_compile_definitions(thaw PRIVATE THAW_ZONE_LIBRARY="$<TARGET_FILE_NAME:thaw-zone>")

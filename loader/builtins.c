@@ -4,6 +4,11 @@
  */
 #include "loader/link.h"
 
+#include "loader/adoption.h"
+#include "loader/exceptions.h"
+#include "loader/library.h"
+#include "loader/names.h"
+
 #include <string.h>
 
 extern char __cpu_model[], __cpu_features2[];
@@ -28,9 +33,12 @@ static const struct builtin {
     {"atexit", SYMBOL_BOUND, (any_function *)piece_atexit, NULL, 0},
     {"__cxa_atexit", SYMBOL_BOUND, (any_function *)piece_cxa_atexit, NULL, 0},
     {"at_quick_exit", SYMBOL_BOUND, (any_function *)piece_at_quick_exit, NULL, 0},
+    {"__cxa_at_quick_exit", SYMBOL_BOUND, (any_function *)piece_at_quick_exit, NULL, 0},
+    {"__cxa_finalize", SYMBOL_BOUND, (any_function *)piece_cxa_finalize, NULL, 0},
     {"on_exit", SYMBOL_BOUND, (any_function *)piece_on_exit, NULL, 0},
     {"pthread_atfork", SYMBOL_BOUND, (any_function *)piece_atfork, NULL, 0},
     {"__pthread_atfork", SYMBOL_BOUND, (any_function *)piece_atfork, NULL, 0},
+    {"__register_atfork", SYMBOL_BOUND, (any_function *)piece_atfork, NULL, 0},
     {"__cxa_thread_atexit", SYMBOL_BOUND, (any_function *)piece_thread_atexit, NULL, 0},
     {"__cxa_thread_atexit_impl", SYMBOL_BOUND, (any_function *)piece_thread_atexit, NULL, 0},
     {"pthread_key_create", SYMBOL_BOUND, (any_function *)piece_key_create, NULL, 0},
@@ -41,11 +49,25 @@ static const struct builtin {
     {"_GLOBAL_OFFSET_TABLE_", SYMBOL_GOT, NULL, NULL, 0},
 };
 
-/* It stands for every version of its name. */
+/* These only stand in front of a function that something else must define. */
+static const struct wrapper {
+    const char *name;
+    any_function *function;
+} wrappers[WRAPPED_COUNT] = {
+    [WRAPPED_THROW] = {"__cxa_throw", (any_function *)piece_throw},
+    [WRAPPED_INIT_EXCEPTION] = {"__cxa_init_primary_exception", (any_function *)piece_init_primary_exception},
+    [WRAPPED_FREE_EXCEPTION] = {"__cxa_free_exception", (any_function *)piece_free_exception},
+};
+
+static bool is_version_of(const char *name, const char *bare) {
+    while (*bare && *name == *bare)
+        name++, bare++;
+    return !*bare && (!*name || *name == '@');
+}
+
 static const struct builtin *find_builtin(const char *name) {
-    size_t length = strcspn(name, "@");
     for (size_t i = 0; i < COUNT_OF(builtins); i++)
-        if (!strncmp(name, builtins[i].name, length) && !builtins[i].name[length])
+        if (is_version_of(name, builtins[i].name))
             return &builtins[i];
     return NULL;
 }
@@ -54,10 +76,40 @@ bool is_builtin(const char *name) {
     return find_builtin(name);
 }
 
+/* What imports.c would find, unless that is loaded code. */
+static void *find_wrapped(const struct link *link, const char *name) {
+    const struct thaw_module *module = link->piece->module;
+    loader_lock();
+    bool is_loaded = names_find(module, name) || names_find(NULL, name);
+    loader_unlock();
+    if (is_loaded)
+        return NULL;
+    void *found = module->linked ? adopted_symbol(module->linked, name) : NULL;
+    if (!found && link->options->resolve)
+        found = link->options->resolve(link->options->user, name);
+    return found ? found : native_symbol(&link->libraries, name);
+}
+
+static bool resolve_wrapper(struct link *link, struct symbol *symbol) {
+    size_t i = 0;
+    while (i < WRAPPED_COUNT && !is_version_of(symbol->source->name, wrappers[i].name))
+        i++;
+    void *wrapped = i < WRAPPED_COUNT ? find_wrapped(link, symbol->source->name) : NULL;
+    if (!import_pointer(link, symbol, wrapped))
+        return false;
+    link->needs_dso_handle = true; /* so that a lack of memory for the extras fails the load */
+    if (!symbol->is_in_reach && piece_extras(link->piece)) {
+        link->piece->extras->wrapped[i] = wrapped;
+        symbol->kind = SYMBOL_BOUND;
+        symbol->address = symbol->target = (uintptr_t)wrappers[i].function;
+    }
+    return true;
+}
+
 bool resolve_builtin(struct link *link, struct symbol *symbol) {
     const struct builtin *builtin = find_builtin(symbol->source->name);
     if (!builtin)
-        return false;
+        return resolve_wrapper(link, symbol);
     symbol->kind = builtin->kind;
     symbol->address = symbol->target = (uintptr_t)builtin->function;
     link->needs_dso_handle |= builtin->kind == SYMBOL_BOUND || builtin->kind == SYMBOL_DSO_HANDLE;

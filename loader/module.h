@@ -59,6 +59,9 @@ struct piece {
 /* The parts of a piece that a pointer may lead to. */
 enum { RANGE_DATA, RANGE_CONSTANTS, RANGE_STUBS, RANGE_PINNED, RANGE_COUNT };
 
+/* The functions of the C++ runtime that a piece reaches through exceptions.c. */
+enum { WRAPPED_THROW, WRAPPED_INIT_EXCEPTION, WRAPPED_FREE_EXCEPTION, WRAPPED_COUNT };
+
 struct piece_extras {
     struct range ranges[RANGE_COUNT];
     struct cell *cells; /* linked cells in its data */
@@ -66,6 +69,8 @@ struct piece_extras {
     struct kept_dwarf *dwarf;
     size_t spare_tls; /* where origins_spare_tls() lies in that, or 0 */
     void *dso_handle;
+    struct handler *handlers; /* newest first; see handlers.h */
+    void *wrapped[WRAPPED_COUNT];
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;
     struct buffer origins; /* see origins.c */

@@ -1,8 +1,10 @@
 #include "loader/startup.h"
 
+#include "loader/handlers.h"
 #include "loader/lifetime.h"
 #include "loader/profiling.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,10 +13,7 @@
 
 /* glibc's side of the ABI, which no C header declares. */
 extern void *__dso_handle;
-int __cxa_atexit(void (*handler)(void), void *argument, void *dso_handle);
-int __cxa_at_quick_exit(void (*handler)(void), void *dso_handle);
 int __cxa_thread_atexit_impl(void (*handler)(void *), void *argument, void *dso_handle);
-int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *dso_handle);
 void __cxa_finalize(void *dso_handle);
 
 static char **arguments;
@@ -27,14 +26,13 @@ __attribute__((constructor)) static void remember_arguments(int argc, char **arg
     arguments = argv;
 }
 
-/* Returns the handle under which to register a handler. That can happen again after the piece's destructors have run.
- */
-static void *owe_finalising(struct piece *piece) {
+/* That can happen again after the piece's destructors have run. */
+static struct piece *owe_finalising(struct piece *piece) {
     loader_lock();
     unfinalised_count += !piece->needs_finalising;
     piece->needs_finalising = true;
     loader_unlock();
-    return piece->extras->dso_handle;
+    return piece;
 }
 
 void initialise_piece(struct piece *piece, constructor *const *constructors, size_t count) {
@@ -58,8 +56,7 @@ void finalise_piece(struct piece *piece) {
     /* In a shared library too, atexit handlers run after the plain destructors and before those with a priority. */
     while (left > extras->prioritised_count)
         extras->destructors[--left]();
-    if (extras->dso_handle)
-        __cxa_finalize(extras->dso_handle);
+    handlers_finalise(piece);
     while (left)
         extras->destructors[--left]();
     loader_lock();
@@ -105,15 +102,22 @@ static void release(struct thaw_module *module) {
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 int piece_atexit(void (*handler)(void), void *second, void *third, struct piece *piece) {
-    return __cxa_atexit(handler, NULL, owe_finalising(piece));
+    return handlers_add_exit(owe_finalising(piece), (void (*)(void *))handler, NULL);
 }
 
-int piece_cxa_atexit(void (*handler)(void), void *argument, void *third, struct piece *piece) {
-    return __cxa_atexit(handler, argument, owe_finalising(piece));
+void piece_cxa_finalize(void *dso_handle, void *second, void *third, struct piece *piece) {
+    if (dso_handle == piece->extras->dso_handle)
+        handlers_finalise(piece);
+    else
+        __cxa_finalize(dso_handle);
+}
+
+int piece_cxa_atexit(void (*handler)(void *), void *argument, void *third, struct piece *piece) {
+    return handlers_add_exit(owe_finalising(piece), handler, argument);
 }
 
 int piece_at_quick_exit(void (*handler)(void), void *second, void *third, struct piece *piece) {
-    return __cxa_at_quick_exit(handler, owe_finalising(piece));
+    return handlers_add_quick_exit(owe_finalising(piece), handler);
 }
 
 /* Such a handler wants the exit status, so it cannot run sooner, and its module stays. */
@@ -123,7 +127,7 @@ int piece_on_exit(void (*handler)(int, void *), void *argument, void *third, str
 }
 
 int piece_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), struct piece *piece) {
-    return __register_atfork(prepare, parent, child, owe_finalising(piece));
+    return handlers_add_fork(owe_finalising(piece), (struct fork_handlers){prepare, parent, child}) ? ENOMEM : 0;
 }
 
 struct thread_exit {

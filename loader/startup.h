@@ -18,7 +18,8 @@ void finalise_before_libraries(void);
 /* What loaded code gets in place of the C library's functions, so that no handler outlives its code. A thunk in the
  * piece adds the fourth argument. */
 int piece_atexit(void (*handler)(void), void *, void *, struct piece *piece);
-int piece_cxa_atexit(void (*handler)(void), void *argument, void *, struct piece *piece);
+void piece_cxa_finalize(void *dso_handle, void *, void *, struct piece *piece);
+int piece_cxa_atexit(void (*handler)(void *), void *argument, void *, struct piece *piece);
 int piece_at_quick_exit(void (*handler)(void), void *, void *, struct piece *piece);
 int piece_on_exit(void (*handler)(int, void *), void *argument, void *, struct piece *piece);
 int piece_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), struct piece *piece);

@@ -1,8 +1,8 @@
 /*
  * The names that a linker and its start-up files define to mark the parts of a program. A piece's areas lie in the
- * order of an executable's segments, with other pieces' areas between them, so the usual comparisons hold:
+ * traditional order of an executable, with other pieces' areas between them, so the usual comparisons hold:
  *
- *     __executable_start < code < etext <= constants < data_start <= data < edata <= zeroed data < end
+ *     __executable_start < constants < code < etext = data_start <= data < edata <= zeroed data < end
  *
  * The ELF header and the dynamic section are those of the library in whose address space the piece lies.
  */
@@ -18,7 +18,6 @@ enum landmark {
     DYNAMIC_SECTION,
     UNWIND_TABLE,
     ENTRY_POINT,
-    END_OF_CODE,
     START_OF_DATA,
     START_OF_ZEROS,
     END_OF_DATA,
@@ -41,9 +40,9 @@ static const struct {
     {"_DYNAMIC", DYNAMIC_SECTION},
     {"__GNU_EH_FRAME_HDR", UNWIND_TABLE},
     {"_start", ENTRY_POINT},
-    {"etext", END_OF_CODE},
-    {"_etext", END_OF_CODE},
-    {"__etext", END_OF_CODE},
+    {"etext", START_OF_DATA},
+    {"_etext", START_OF_DATA},
+    {"__etext", START_OF_DATA},
     {"data_start", START_OF_DATA},
     {"__data_start", START_OF_DATA},
     {"edata", START_OF_ZEROS},
@@ -114,8 +113,6 @@ uintptr_t landmark_address(const struct link *link, const char *name) {
         return (uintptr_t)find_library(link).dlfo_eh_frame;
     case ENTRY_POINT:
         return getauxval(AT_ENTRY);
-    case END_OF_CODE:
-        return link->areas[AREA_CONSTANTS].address;
     case START_OF_DATA:
         return data->address;
     case START_OF_ZEROS:

@@ -78,13 +78,13 @@ static bool map_areas(struct space *space, const struct space_plan *plan) {
     uintptr_t start = (uintptr_t)plan->reserve, end = start + plan->reserve_size;
     size_t shared = plan->reserve_size - plan->zone_size;
     struct span parts[PART_COUNT];
-    parts[PART_STUBS] = (struct span){start, start + align_down(shared / 16, PAGE)};
-    struct span zone = {parts[PART_STUBS].end, parts[PART_STUBS].end + plan->zone_size};
-    parts[PART_CONSTANTS] = (struct span){zone.end, start + plan->zone_size + align_down(shared / 4, PAGE)};
-    parts[PART_DATA] = (struct span){parts[PART_CONSTANTS].end, end};
+    struct span zone = {start + align_down(shared / 4, PAGE), start + align_down(shared / 4, PAGE) + plan->zone_size};
+    parts[PART_STUBS] = (struct span){zone.start - align_down(shared / 16, PAGE), zone.start};
+    parts[PART_CONSTANTS] = (struct span){start, parts[PART_STUBS].start};
+    parts[PART_DATA] = (struct span){zone.end, end};
     /* All of it stays readable: leak checkers and conservative collectors scan a module's segments from end to end. */
-    if (!map_span((struct span){start, zone.end}, CODE_PROTECTION) ||
-        !map_span((struct span){zone.end, end}, PROT_READ))
+    if (!map_span(parts[PART_CONSTANTS], PROT_READ) || !map_span(parts[PART_DATA], PROT_READ) ||
+        !map_span((struct span){parts[PART_STUBS].start, zone.end}, CODE_PROTECTION))
         return false;
     kernel(madvise, start, plan->reserve_size, MADV_NOHUGEPAGE);
 

@@ -1,9 +1,10 @@
 /*
  * A space is a reservation in one ELF module whose parts all reach each other with 32 bits:
  *
- *     stubs (rx) | zone (rx) | constants (r) | data (rw)
+ *     constants (r) | stubs (rx) | zone (rx) | data (rw)
  *
- * That is an executable's order, which programs assume when they compare addresses with `etext` and `end`.
+ * Programs that compare addresses with `etext` and `end` expect data above code. Unwinders expect a CIE, which is among
+ * the constants, below its FDEs.
  *
  * The zone is cut into blocks. Each ends in a reference to its method, and a second bitmap marks the last granule of
  * each, so any address leads to its method with no table to keep resident. All but space_of() and zone_owner() need

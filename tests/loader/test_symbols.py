@@ -45,7 +45,7 @@ class Symbols(Case):
             }
             int main(void) {
                 printf("%d%d%d%d%d%d%d%d%d ", below(__executable_start, main), below(main, etext),
-                       !below(&constant, etext), below(&constant, data_start), !below(&set, data_start),
+                       !below(edata, etext), below(&constant, data_start), !below(&set, data_start),
                        below(&set, edata), below(&named, edata), !below(&unset, __bss_start), below(&unset, end));
                 printf("%d%d%d%d%d%d ", same(etext, _etext), same(etext, __etext), same(edata, _edata),
                        same(end, _end), same(data_start, __data_start), !same(_start, 0));

@@ -2,7 +2,7 @@ add_compile_definitions(THAW_LLVM_VERSION="${THAW_LLVM_VERSION}")
 
 # The half that is linked into libthaw.
 add_library(thaw-jit-client OBJECT cache.c client.c pool.c protocol.c rights.c settings.c spawn.c
-    tiers/index.c tiers/launch.c
+    tiers/extras.c tiers/index.c tiers/launch.c
     tiers/courier.c tiers/install.c tiers/lock.c tiers/policy.c tiers/probe.c tiers/runtime.c tiers/units.c)
 target_compile_definitions(thaw-jit-client PRIVATE THAW_HELPER_PATH="../bin/thaw-jit" THAW_STARTER_PATH="thaw/thaw-starter")
 

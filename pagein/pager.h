@@ -220,6 +220,14 @@ int pager_renew(struct method *method, const struct body_view *body, __typeof__(
                 struct method **as_built) PAGER_API(renew);
 void pager_restore(struct method *method, struct method *as_built) PAGER_API(restore);
 
+/* Frees the states of the module's superseded bodies that have gone, and calls `note`, under the lock, with the stub of
+ * each that is left. False if one may be left that has no state. */
+bool pager_prune_superseded(struct module *module, void (*note)(void *stub)) PAGER_API(prune_superseded);
+/* False once a linked module has been unmapped, unless a newer one has its record. Any address is safe. */
+bool pager_knows_linked(const struct module *module) PAGER_API(knows_linked);
+/* Frees a module with no methods, whose space went with such a linked module. */
+void pager_discard_module(struct module *module) PAGER_API(discard_module);
+
 /* Arms the methods at these stubs, so that their entries show which are called next. Any address is safe. */
 void pager_arm(void *const *stubs, size_t count) PAGER_API(arm);
 

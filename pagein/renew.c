@@ -20,6 +20,8 @@ struct job {
     int status;
 };
 
+static bool has_lost_block;
+
 static void set_record(struct method *method, struct record_ref record) {
     __atomic_store(&method->record, &record, __ATOMIC_SEQ_CST);
 }
@@ -49,6 +51,7 @@ static void supersede_block(struct method *method) {
     body_set_unwanted(method, false);
     debugger_note_body(method, false);
     __atomic_store_n(&method->block, 0, __ATOMIC_SEQ_CST);
+    has_lost_block |= !old;
     if (!old)
         return;
     heap_ref owner = heap_ref_of(old);
@@ -111,6 +114,59 @@ static int64_t restore_step(void *argument) {
 
 void pager_restore(struct method *method, struct method *as_built) {
     run_locked(restore_step, &(struct job){method, .as_built = as_built});
+}
+
+struct pruning {
+    struct module *module;
+    void (*note)(void *stub);
+};
+
+static int64_t prune(void *argument) {
+    const struct pruning *job = argument;
+    heap_ref *link = &job->module->methods;
+    for (struct method *method; (method = heap_at(*link));) {
+        bool is_former = method->stub && is_superseded(method);
+        if (is_former && method->block)
+            job->note((void *)method->stub);
+        if (!is_former || method->block) {
+            link = &method->next;
+            continue;
+        }
+        *link = method->next;
+        keep_store_order();
+        heap_release(method, sizeof *method);
+    }
+    return 0;
+}
+
+bool pager_prune_superseded(struct module *module, void (*note)(void *stub)) {
+    run_locked(prune, &(struct pruning){module, note});
+    return !has_lost_block;
+}
+
+static bool is_on_list(heap_ref first, const struct module *wanted) {
+    const struct module *module = heap_at(first);
+    while (module && module != wanted)
+        module = heap_at(module->next);
+    return module;
+}
+
+/* Clears the pointer unless the module is found. */
+static int64_t find_linked(void *argument) {
+    const struct module **module = argument;
+    linked_forget_unmapped();
+    if (!is_on_list(pager.detached, *module) && !is_on_list(pager.linked, *module))
+        *module = NULL;
+    return 0;
+}
+
+bool pager_knows_linked(const struct module *module) {
+    run_locked(find_linked, &module);
+    return module;
+}
+
+void pager_discard_module(struct module *module) {
+    pager_release(module, sizeof *module);
 }
 
 static int64_t arm(void *argument) {

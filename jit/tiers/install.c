@@ -9,12 +9,6 @@
 
 enum { SITE_SIZE_LIMIT = 5 };
 
-/* A parcel's constants and counts lie in a module with no methods, for as long as the unit lives. */
-struct extra_memory {
-    struct extra_memory *next;
-    struct module *module;
-};
-
 struct installer {
     struct tiered_unit *unit, *guests[PARCEL_GUEST_LIMIT];
     struct parcel parcel;
@@ -117,23 +111,16 @@ static bool find_imports(const struct installer *installer) {
 }
 
 static struct module *reserve_memory(struct installer *installer) {
-    const struct parcel_header *header = installer->parcel.header;
     struct module_info info;
     pager_describe_module(installer->unit->module, &info);
-    struct module_plan plan = {.parts = {[PART_CONSTANTS] = {header->constants_size, header->constants_alignment},
-                                         [PART_DATA] = {header->counts_size, _Alignof(struct method_counts)}}};
-    struct extra_memory *extra = info.space ? pager_allocate(sizeof *extra, _Alignof(struct extra_memory)) : NULL;
-    if (!extra || pager_create_module(info.space, &plan, &extra->module)) {
-        pager_release(extra, sizeof *extra);
+    struct module *extra = info.space ? add_extra(installer->unit, info.space, &installer->parcel) : NULL;
+    if (!extra)
         return NULL;
-    }
-    extra->next = installer->unit->extras;
-    installer->unit->extras = extra;
     installer->zone = installer->targets[TARGET_BODY] = pager_space_zone(info.space);
     installer->table = (uintptr_t)info.table;
-    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_module_part(extra->module, PART_CONSTANTS);
-    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_module_part(extra->module, PART_DATA);
-    return extra->module;
+    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_module_part(extra, PART_CONSTANTS);
+    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_module_part(extra, PART_DATA);
+    return extra;
 }
 
 static bool place_constants(struct installer *installer) {
@@ -146,16 +133,6 @@ static bool place_constants(struct installer *installer) {
         if (!apply(installer, parcel->fixups[i], constants, size))
             return false;
     return module && !pager_write(module, constants.address, constants.bytes, size);
-}
-
-void free_extras(struct tiered_unit *unit) {
-    for (struct extra_memory *extra; (extra = unit->extras);) {
-        unit->extras = extra->next;
-        pager_destroy_module(extra->module);
-        pager_release(extra, sizeof *extra);
-    }
-    FOR_EACH_TIERED (method, unit)
-        pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
 }
 
 /* ---- Bodies ---- */
@@ -209,6 +186,8 @@ static void begin_version(struct tiered *method, enum tier tier, struct tiered *
     method->inlined = inlined;
     keep_store_order();
     method->inlined_count = inlined_count;
+    method->unit->has_superseded |= has_code(method);
+    method->version++;
     method->tier = tier;
     method->hot_since = 0;
     method->sightings = 0;
@@ -271,6 +250,7 @@ static void install_body(const struct installer *installer, struct tiered *metho
             inlined[i] = inlinable_at(installer, item.inlined[i]);
         begin_version(method, body->tier, inlined, body->inlined_count);
         record_version(installer, method, body, counts);
+        note_body_in_extra(method, item);
     } else {
         pager_release(inlined, inlined_size);
     }

@@ -91,6 +91,7 @@ void promote(void) {
     bool is_starting = !settings.wait && last_first_call && (uint64_t)(now - last_first_call) < START_UP_GAP;
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT && !is_starting; tier++)
         send_for_code(tier, settings.wait);
+    sweep_extras();
     /* However many methods there are, looking after them takes a small share of the time. */
     int64_t end = read_clock(CLOCK_MONOTONIC);
     __atomic_store_n(&next_step, end + STEP_INTERVAL + (int64_t)smaller(50 * (end - start), 20 * MILLISECOND),

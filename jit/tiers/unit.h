@@ -28,6 +28,7 @@ struct tiered {
     uint64_t earlier_calls, earlier_back_edges;
     int64_t hot_since; /* 0 until its present version has been seen to matter */
     uint8_t tier;
+    uint8_t version; /* counts its changes of body */
     uint8_t wanted, sent; /* tiers that it is to get next, and that a helper is working on; or 0 */
     uint8_t sightings;    /* by probes */
     uint8_t failures;     /* of requests for it */
@@ -36,6 +37,7 @@ struct tiered {
     bool has_warmed_up; /* it was cold once, and was found hot since */
     bool is_final;      /* it gets no further tier */
     bool must_be_called;
+    bool has_superseded_body; /* as of the last sweep */
 };
 
 struct tiered_unit {
@@ -51,6 +53,7 @@ struct tiered_unit {
     uint32_t wanted_count, task_number; /* in the request that is being written; the second counts from 1 */
     bool is_active;                     /* some method may be hot; set without the lock */
     bool is_listed;
+    bool has_superseded; /* some method's former body may be left */
     bool has_cold_news;                 /* for the cache */
     uint32_t method_count;
     struct tiered methods[];
@@ -64,6 +67,10 @@ struct tiered_unit {
         if ((method)->unit)
 
 extern struct tiered_unit *tiered_units;
+
+static inline size_t unit_size(uint32_t method_count) {
+    return sizeof(struct tiered_unit) + method_count * sizeof(struct tiered);
+}
 
 static inline uint32_t link_of(const struct tiered *method) {
     return (uint32_t)(method - method->unit->methods);
@@ -109,7 +116,18 @@ struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link);
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
 /* Gives the method back the code that it was built with, which a lazy one lacks. */
 void restore_method(struct tiered *method);
-void free_extras(struct tiered_unit *unit);
+
+/* extras.c. Gives the unit memory for a parcel's constants and counts. NULL on failure. */
+struct module *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
+/* The method has just got this body, of the parcel that was added last. */
+void note_body_in_extra(struct tiered *method, struct parcel_item item);
+/* Frees what superseded bodies and closed libraries have left. */
+void sweep_extras(void);
+/* The unit has been withdrawn. Other threads may still run a linked module that detaches at exit. */
+void free_unit(struct tiered_unit *unit);
+void free_unit_once_unmapped(struct tiered_unit *unit);
+/* Must be called as each linked module attaches, and may be at any time with NULL. */
+void free_departed_units(const struct module *attaching);
 
 /* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
  * the lock, and comes before the second, which gives 0 for another name. */

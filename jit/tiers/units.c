@@ -71,10 +71,6 @@ static void unlist_unit(struct tiered_unit *unit) {
 
 /* ---- Enrolling ---- */
 
-static size_t unit_size(uint32_t method_count) {
-    return sizeof(struct tiered_unit) + method_count * sizeof(struct tiered);
-}
-
 static struct tiered_unit *create_unit(const struct enrolment *enrolment, const struct snapshot_header *snapshot) {
     uint32_t count = snapshot->link_count;
     while (count && !(snapshot_links(snapshot)[count - 1].flags & LINK_IS_SEPARABLE))
@@ -223,10 +219,7 @@ static void withdraw(const struct module *module, bool is_idle) {
         unlist_unit(unit);
         FOR_EACH_TIERED (method, unit)
             index_remove(&methods_by_stub, method->stub);
-        if (is_idle) {
-            free_extras(unit);
-            pager_release(unit, unit_size(unit->method_count));
-        }
+        (is_idle ? free_unit : free_unit_once_unmapped)(unit);
     }
     tiers_unlock(&mask);
 }
@@ -280,13 +273,17 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *argum
     return is_found;
 }
 
-/* A module whose IR is of no use runs as it was built. Other threads may still run one that detaches at exit. */
+/* A module whose IR is of no use runs as it was built. */
 static void on_linked_module(struct module *module, const struct linked_header *header, bool attaches) {
     if (!attaches) {
         withdraw(module, false);
         return;
     }
     int saved_errno = errno;
+    uint64_t mask;
+    tiers_lock(&mask);
+    free_departed_units(module);
+    tiers_unlock(&mask);
     struct linked_search search = {.header = (uintptr_t)header};
     if (settings.tier)
         dl_iterate_phdr(search_library, &search);

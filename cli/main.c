@@ -1,5 +1,6 @@
 /* The `thaw` command. Verbs that need LLVM are programs of their own, so that this one runs where LLVM is missing. */
 #include "cli/commands.h"
+#include "cli/program.h"
 #include "format/bytes.h"
 
 #include <errno.h>
@@ -78,6 +79,9 @@ static int command_help(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    int status = check_not_restarted();
+    if (status)
+        return status;
     if (argc < 2 || asks_for_help(argv[1]))
         return list_commands();
     if (!strcmp(argv[1], "--version")) {

@@ -1,7 +1,7 @@
 /* thaw run: loads files as one module, and calls its main(). */
 #include "cli/commands.h"
+#include "cli/program.h"
 #include "format/flags.h"
-#include "format/program.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -146,7 +146,8 @@ static int load(struct run *run, thaw_module **module) {
     /* main() may be in an archive. */
     run->words[run->word_count] = "-umain";
     thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
-    thaw_load_options load = {.size = sizeof load, .flags = THAW_GLOBAL | LOAD_AS_PROGRAM, .arguments = run->words};
+    thaw_load_options load = {.size = sizeof load, .arguments = run->words};
+    load_as_program(&load);
     int status = thaw_set_hooks(&hooks);
     if (!status && !(status = thaw_load(run->first_file, &load, module)))
         return 0;

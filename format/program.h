@@ -2,7 +2,9 @@
 #ifndef THAW_FORMAT_PROGRAM_H
 #define THAW_FORMAT_PROGRAM_H
 
-/* A flag of thaw_load_options: the module takes the executable's place among the process's symbols, for good. */
+/* A flag of thaw_load_options: the module takes the executable's place among the process's symbols, for good. The
+ * options' `user` is then the calling thread's address of room in the executable's initialised thread-local data. */
 enum { LOAD_AS_PROGRAM = 1 << 30 };
+enum { PROGRAM_TLS_SIZE = 2048, PROGRAM_TLS_ALIGNMENT = 64 };
 
 #endif

@@ -11,6 +11,8 @@ add_library(thaw SHARED
     names.c profiling.c ranges.c relocate.c replace.c space.c startup.c tls.c)
 target_sources(thaw PRIVATE anatomy.c join.c landmarks.c origins.c symbol_table.c)
 target_sources(thaw PRIVATE exceptions.c handlers.c)
+target_sources(thaw PRIVATE program/heaps.c program/held.c program/identity.c program/mapped.c program/program.c
+    program/rebind.c program/scope.c)
 set_target_properties(thaw PROPERTIES SOVERSION 1
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
 target_compile_definitions(thaw PRIVATE THAW_ZONE_LIBRARY="$<TARGET_FILE_NAME:thaw-zone>")

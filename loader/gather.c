@@ -4,9 +4,9 @@
 #include "format/error.h"
 #include "format/file.h"
 #include "format/flags.h"
-#include "format/program.h"
 #include "loader/hooks.h"
 #include "loader/library.h"
+#include "loader/program/program.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -105,7 +105,14 @@ static int add_compiled(struct gathering *gathering, const struct load_source *s
 /* ---- Libraries and archives ---- */
 
 static int open_library(struct gathering *gathering, const char *path) {
-    return library_open(path, gathering->link->options->flags & THAW_GLOBAL, &gathering->link->libraries);
+    struct link *link = gathering->link;
+    char *full_path;
+    if (asprintf(&full_path, "%s%s", strchr(path, '/') ? "" : "./", path) < 0 || !keep(gathering, full_path))
+        return fail_out_of_memory();
+    if (!is_program(link->options))
+        return library_open(full_path, link->options->flags & THAW_GLOBAL, &link->libraries);
+    buffer_append(&gathering->library_paths, &full_path, sizeof full_path);
+    return gathering->library_paths.failed ? fail_out_of_memory() : 0;
 }
 
 static int add_library(struct gathering *gathering, const char *name) {
@@ -287,6 +294,8 @@ int gather(struct gathering *gathering, const struct load_source *first) {
         status = check_flags_again(gathering, all);
     if (!status && gathering->archives.size)
         status = pull_members(gathering);
+    if (!status && is_program(gathering->link->options))
+        status = program_open_libraries(gathering->link, &gathering->library_paths);
     if (!status && !gathering->link->inputs.size)
         status = fail(THAW_EFORMAT, "%s: a library, with no program to use it; name an object, IR or source file too",
                       first->name);
@@ -302,5 +311,6 @@ void gathering_free(struct gathering *gathering) {
     buffer_free(&gathering->folders);
     buffer_free(&gathering->wanted);
     buffer_free(&gathering->archives);
+    buffer_free(&gathering->library_paths);
     buffer_free(&gathering->owned);
 }

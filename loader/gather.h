@@ -16,7 +16,8 @@ struct gathering {
     const char *language;          /* that of the -x in force, or NULL */
     unsigned input_kinds;          /* a set of those that were compiled */
     struct buffer archives;
-    struct buffer owned; /* of void *: names and bytes that the link borrows */
+    struct buffer library_paths; /* of const char *: a program's, which are opened last */
+    struct buffer owned;         /* of void *: names and bytes that the link borrows */
     size_t byte_count;
     unsigned script_depth;
 };

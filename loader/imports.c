@@ -10,7 +10,9 @@
 #include "loader/library.h"
 #include "loader/lifetime.h"
 #include "loader/names.h"
+#include "loader/program/identity.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 enum { NAMES_IN_MESSAGE = 8 };
@@ -97,7 +99,12 @@ static bool import_from_own_module(struct link *link, struct symbol *symbol) {
 }
 
 static bool import_native(struct link *link, struct symbol *symbol) {
-    return import_pointer(link, symbol, native_symbol(&link->libraries, symbol->source->name));
+    const char *name = symbol->source->name;
+    void *address = native_symbol(&link->libraries, name);
+    /* An identity function answers to every version of its name, but stands only for the default one. */
+    if (strchr(name, '@') && is_identity_function((uintptr_t)address))
+        address = quiet_dlsym(RTLD_NEXT, name);
+    return import_pointer(link, symbol, address);
 }
 
 /* Without its version. No name that the pager looks for is long enough to be cut. */

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,15 +146,10 @@ bool is_shared_library(const void *bytes, size_t size) {
 }
 
 int library_open(const char *path, bool is_global, struct buffer *libraries) {
-    /* Without a slash, dlopen() would search. */
-    char *full_path;
-    if (asprintf(&full_path, "%s%s", strchr(path, '/') ? "" : "./", path) < 0)
-        return fail_out_of_memory();
     int mode = RTLD_LAZY | (is_global ? RTLD_GLOBAL : RTLD_LOCAL);
-    struct library library = {dlopen(full_path, mode | RTLD_NOLOAD), false};
+    struct library library = {.handle = dlopen(path, mode | RTLD_NOLOAD)};
     if (!library.handle)
-        library = (struct library){dlopen(full_path, mode), true};
-    free(full_path);
+        library = (struct library){.handle = dlopen(path, mode), .is_new = true};
     if (!library.handle)
         return fail(THAW_EFORMAT, "%s: cannot load it as a library: %s; name an object or a working library", path,
                     dlerror());
@@ -168,6 +164,28 @@ void libraries_close(struct buffer *libraries) {
     for (size_t i = BUFFER_COUNT(libraries, struct library); i--;)
         dlclose(BUFFER_ITEMS(libraries, struct library)[i].handle);
     buffer_free(libraries);
+}
+
+static struct buffer preloaded;
+
+static void find_preloaded(void) {
+    char name[PATH_MAX];
+    for (const char *list = secure_getenv("LD_PRELOAD"); list && *(list += strspn(list, " :"));) {
+        size_t length = strcspn(list, " :");
+        snprintf(name, sizeof name, "%.*s", (int)length, list);
+        list += length;
+        struct library library = {.handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)};
+        if (library.handle)
+            buffer_append(&preloaded, &library, sizeof library);
+        else
+            dlerror();
+    }
+}
+
+const struct buffer *preloaded_libraries(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_preloaded);
+    return &preloaded;
 }
 
 void *quiet_dlsym(void *handle, const char *name) {
@@ -208,15 +226,22 @@ static void *libgcc_symbol(const char *name) {
     return libgcc ? quiet_dlsym(libgcc, name) : NULL;
 }
 
+static bool is_preloaded(const char *name) {
+    FOR_EACH (const struct library, library, preloaded_libraries())
+        if (library_own_symbol(library->handle, name))
+            return true;
+    return false;
+}
+
 void *native_symbol(const struct buffer *libraries, const char *name) {
     const struct library *list = BUFFER_ITEMS(libraries, struct library);
     size_t count = BUFFER_COUNT(libraries, struct library);
     void *address = NULL;
     /* A library comes before libc on a linker's command line. One that the process had has its place already. */
     for (size_t i = 0; !address && i < count; i++)
-        if (list[i].is_new && !is_allocator(name))
+        if (list[i].is_new && (list[i].may_allocate || !is_allocator(name)))
             address = library_own_symbol(list[i].handle, name);
-    if (!address)
+    if (!address || is_preloaded(name))
         address = quiet_dlsym(RTLD_DEFAULT, name);
     for (size_t i = 0; !address && i < count; i++)
         address = quiet_dlsym(list[i].handle, name);

@@ -6,7 +6,8 @@
 
 struct library {
     void *handle;
-    bool is_new; /* the process did not have it before */
+    bool is_new;       /* the process did not have it before */
+    bool may_allocate; /* its malloc() can take the place of the C library's, which only `thaw run` can arrange */
 };
 
 /* None of this may be called under the loader's lock. */
@@ -21,9 +22,12 @@ bool library_read_script(const char *text, struct buffer *names);
 /* Whether the bytes start as a shared library does. */
 bool is_shared_library(const void *bytes, size_t size);
 
-/* Adds to `libraries`, an array of struct library. */
+/* Adds to `libraries`, an array of struct library. `path` has a slash, without which dlopen() would search. */
 int library_open(const char *path, bool is_global, struct buffer *libraries);
 void libraries_close(struct buffer *libraries);
+
+/* Those of LD_PRELOAD, as an array of struct library. */
+const struct buffer *preloaded_libraries(void);
 
 /* The address that a program linked with the libraries would see, or NULL. Of a thread-local variable, this thread's.
  */

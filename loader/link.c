@@ -104,8 +104,8 @@ void link_free(struct link *link) {
     for (size_t i = 0; i < AREA_COUNT; i++)
         if (is_draft(i))
             free(link->areas[i].bytes);
-    struct buffer *buffers[] = {&link->inputs,      &link->sections, &link->globals, &link->imported,
-                                &link->named_spans, &link->frames,   &link->sources, &link->ifuncs, &link->dependants};
+    struct buffer *buffers[] = {&link->inputs, &link->sections, &link->globals, &link->imported,  &link->named_spans,
+                                &link->frames, &link->sources,  &link->ifuncs,  &link->dependants};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     libraries_close(&link->libraries);

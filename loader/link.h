@@ -95,9 +95,9 @@ struct symbol {
     uint32_t storage, address_cell, target_cell, tls_index_cells, tls_block_cells, tls_offset_cell, thunk;
     uint32_t common_alignment;
     uint8_t kind, uses;
-    bool is_static_tls;   /* imported, and `target` bytes from the thread pointer in every thread */
-    bool is_required : 1; /* some reference is not weak */
-    bool is_in_reach : 1; /* an imported method of this space */
+    bool is_static_tls;    /* imported, and `target` bytes from the thread pointer in every thread */
+    bool is_required : 1;  /* some reference is not weak */
+    bool is_in_reach : 1;  /* an imported method of this space */
     bool is_forwarded : 1; /* a thread-local variable of another piece, whose struct export is at `target` */
     /* The strictest visibility of any reference or definition counts. A hidden symbol is protected too. */
     bool is_protected : 1, is_hidden : 1;

@@ -4,12 +4,12 @@
  */
 #include "loader/load.h"
 
-#include "format/program.h"
 #include "format/snapshot.h"
 #include "loader/gather.h"
 #include "loader/hooks.h"
 #include "loader/library.h"
 #include "loader/lifetime.h"
+#include "loader/program/program.h"
 #include "loader/sized.h"
 #include "loader/tiering.h"
 
@@ -76,7 +76,7 @@ static int find_snapshots(const struct link *link, struct buffer *enrolments) {
 struct start {
     struct buffer ifuncs;
     constructor *const *constructors;
-    size_t constructor_count;
+    size_t constructor_count, preinit_count;
     bool must_be_redone;
 };
 
@@ -99,6 +99,8 @@ static int build(struct piece *piece, const struct load_source *source, const th
         status = link_draft(&link);
         compiler->failed_to_bind = status == THAW_ESYMBOL;
     }
+    if (!status && is_program(options))
+        status = program_adopt(&link);
     struct buffer enrolments = {0};
     if (!status)
         status = find_snapshots(&link, &enrolments);
@@ -114,7 +116,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
         status = link_attach(&link);
     if (!status) {
         *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
-                                link.constructors.count, false};
+                                link.constructors.count, link.constructors.preinit_count, false};
         link.ifuncs = (struct buffer){0};
         keep_libraries(&link.libraries);
     }
@@ -123,6 +125,20 @@ static int build(struct piece *piece, const struct load_source *source, const th
     if (gathering.byte_count >= LARGE_LOAD)
         malloc_trim(0);
     return status;
+}
+
+static int start_piece(struct piece *piece, const thaw_load_options *options, const struct start *start) {
+    int status = is_program(options) ? program_bind(piece) : 0;
+    if (status)
+        return status;
+    FOR_EACH (struct ifunc, ifunc, &start->ifuncs)
+        *ifunc->cell = ifunc->resolver();
+    initialise_piece(piece, start->constructors, start->preinit_count);
+    if (is_program(options))
+        program_start_libraries(piece);
+    initialise_piece(piece, start->constructors + start->preinit_count,
+                     start->constructor_count - start->preinit_count);
+    return 0;
 }
 
 static int load_piece(struct thaw_module *module, const struct load_source *source, const thaw_load_options *options,
@@ -140,11 +156,8 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
         return start.must_be_redone ? LOAD_AGAIN : status;
     }
     /* The hook may have put the piece to use before it refused it, so the piece goes the usual way: with its module. */
-    if (!(status = run_loaded(&hooks, module, options->name))) {
-        FOR_EACH (struct ifunc, ifunc, &start.ifuncs)
-            *ifunc->cell = ifunc->resolver();
-        initialise_piece(piece, start.constructors, start.constructor_count);
-    }
+    if (!(status = run_loaded(&hooks, module, options->name)))
+        status = start_piece(piece, options, &start);
     buffer_free(&start.ifuncs);
     loader_lock();
     if (status)

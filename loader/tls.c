@@ -26,6 +26,7 @@ enum { ROW_SIZE = 256, ROW_COUNT = 508, TEMPLATE_LIMIT = ROW_SIZE * ROW_COUNT };
 struct tls_template {
     uint32_t row, column;
     size_t size, alignment, initial_size;
+    ptrdiff_t static_distance; /* from the thread pointer to a block that glibc keeps, or 0 */
     uint8_t initial_bytes[];
 };
 
@@ -101,6 +102,10 @@ int tls_create(const char *name, size_t size, size_t alignment, size_t initial_s
 
 uint8_t *tls_initial_bytes(struct tls_template *template) {
     return template->initial_bytes;
+}
+
+void tls_use_static_block(struct tls_template *template, const void *block) {
+    template->static_distance = (intptr_t)block - (intptr_t)__builtin_thread_pointer();
 }
 
 void tls_destroy(struct tls_template *template) {
@@ -210,6 +215,8 @@ __attribute__((no_sanitize("address", "undefined"))) void *tls_address(const str
     if (index->module < HOST_MODULE_LIMIT)
         return __tls_get_addr(index);
     const struct tls_template *template = (const struct tls_template *)index->module;
+    if (template->static_distance)
+        return (uint8_t *)__builtin_thread_pointer() + template->static_distance + index->offset;
     struct thread *self = this_thread;
     slot *row = self ? self->rows[template->row] : NULL;
     uint8_t *block = row ? row[template->column] : NULL;

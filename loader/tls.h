@@ -19,6 +19,8 @@ struct tls_template;
 /* Each thread's block has `size` bytes, and starts with a copy of the `initial_size` at tls_initial_bytes(). */
 int tls_create(const char *name, size_t size, size_t alignment, size_t initial_size, struct tls_template **out);
 uint8_t *tls_initial_bytes(struct tls_template *template);
+/* Before any use. The blocks are then those that glibc keeps, and fills, where the calling thread has `block`. */
+void tls_use_static_block(struct tls_template *template, const void *block);
 /* Frees every thread's block. No code may use them any more. Takes NULL. */
 void tls_destroy(struct tls_template *template);
 

@@ -77,10 +77,11 @@ TEST(a_common_symbol_cannot_grow) {
 static int constructed, destroyed;
 
 TEST(an_inline_static_outlives_the_module_that_initialised_it) {
-    const char *source = "extern \"C\" int constructed, destroyed;\n"
-                         "struct Kept { const char *text = \"text\"; Kept() { constructed++; } ~Kept() { destroyed++; } };\n"
-                         "inline Kept &kept() { static Kept one; return one; }\n"
-                         "extern \"C\" int NAME(int i) { return kept().text[i]; }";
+    const char *source =
+        "extern \"C\" int constructed, destroyed;\n"
+        "struct Kept { const char *text = \"text\"; Kept() { constructed++; } ~Kept() { destroyed++; } };\n"
+        "inline Kept &kept() { static Kept one; return one; }\n"
+        "extern \"C\" int NAME(int i) { return kept().text[i]; }";
     struct host hosts[2] = {{.imports = {{"constructed", &constructed}, {"destroyed", &destroyed}}},
                             {.imports = {{"constructed", &constructed}, {"destroyed", &destroyed}}}};
     thaw_module *first = load(source, HOSTED(&hosts[0], .name = "a.cpp", .flags = THAW_GLOBAL,

@@ -1,0 +1,121 @@
+#include "loader/program/identity.h"
+
+#include "loader/program/scope.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <thaw/thaw.h>
+#include <unistd.h>
+
+static const char *program_name, *program_path;
+static void *program_base;
+
+void identity_set(const char *name, const void *address) {
+    struct dl_find_object space = {0};
+    _dl_find_object((void *)address, &space);
+    program_base = space.dlfo_map_start;
+    program_name = name;
+    program_path = realpath(name, NULL);
+}
+
+/* ---- Addresses ---- */
+
+/* A body has no lasting address, so a place in one is named by its method, at the method's address. */
+static int describe_address_further(const void *address, Dl_info *info, void **extra, int flags) {
+    int is_found = dladdr1(address, info, extra, flags);
+    if (!is_found || info->dli_fbase != program_base)
+        return is_found;
+    thaw_location location = {.size = sizeof location};
+    const Elf64_Sym *symbol = scope_symbol_at(thaw_find_pc(address, &location) ? address : location.method);
+    info->dli_fname = program_name;
+    info->dli_sname = symbol ? scope_name(symbol) : NULL;
+    info->dli_saddr = symbol ? (void *)scope_address(symbol) : NULL;
+    if (flags == RTLD_DL_SYMENT)
+        *extra = (void *)symbol;
+    return is_found;
+}
+
+static int describe_address(const void *address, Dl_info *info) {
+    return describe_address_further(address, info, NULL, 0);
+}
+
+/* ---- The program's file ---- */
+
+static bool names_executable(const char *path) {
+    static const char prefix[] = "/proc/";
+    if (!program_path || !path || strncmp(path, prefix, strlen(prefix)) != 0)
+        return false;
+    char *end;
+    path += strlen(prefix);
+    return !strcmp(path, "self/exe") || !strcmp(path, "thread-self/exe") ||
+           (strtol(path, &end, 10) == getpid() && !strcmp(end, "/exe"));
+}
+
+static ssize_t read_link_at(int folder, const char *path, char *out, size_t size) {
+    if (!size || !names_executable(path))
+        return readlinkat(folder, path, out, size);
+    size_t length = strnlen(program_path, size);
+    memcpy(out, program_path, length);
+    return (ssize_t)length;
+}
+
+static ssize_t read_link(const char *path, char *out, size_t size) {
+    return names_executable(path) ? read_link_at(AT_FDCWD, path, out, size) : readlink(path, out, size);
+}
+
+/* The result must come from the program's allocator, so this is not the import that heaps.c takes over. */
+static char *(*volatile c_library_realpath)(const char *, char *);
+
+static char *resolve_path(const char *path, char *out) {
+    return c_library_realpath(names_executable(path) ? program_path : path, out);
+}
+
+static char *canonicalise_path(const char *path) {
+    return resolve_path(path, NULL);
+}
+
+/* What _FORTIFY_SOURCE makes of those. */
+void __chk_fail(void);
+
+static ssize_t read_link_checked(const char *path, char *out, size_t size, size_t room) {
+    if (size > room)
+        __chk_fail();
+    return read_link(path, out, size);
+}
+
+static char *resolve_path_checked(const char *path, char *out, size_t room) {
+    if (room < PATH_MAX)
+        __chk_fail();
+    return resolve_path(path, out);
+}
+
+static const struct {
+    const char *name;
+    void *function;
+} functions[] = {
+    {"dladdr", describe_address},
+    {"dladdr1", describe_address_further},
+    {"readlink", read_link},
+    {"readlinkat", read_link_at},
+    {"__readlink_chk", read_link_checked},
+    {"realpath", resolve_path},
+    {"__realpath_chk", resolve_path_checked},
+    {"canonicalize_file_name", canonicalise_path},
+};
+
+void identity_list_functions(struct buffer *entries) {
+    c_library_realpath = realpath;
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        buffer_append(entries, &(struct scope_entry){functions[i].name, (uintptr_t)functions[i].function, 0, STT_FUNC},
+                      sizeof(struct scope_entry));
+}
+
+bool is_identity_function(uintptr_t address) {
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        if (address == (uintptr_t)functions[i].function)
+            return true;
+    return false;
+}

@@ -1,0 +1,14 @@
+/* Versions of the C library's functions that tell a program about itself, where those would describe `thaw`. */
+#ifndef THAW_LOADER_PROGRAM_IDENTITY_H
+#define THAW_LOADER_PROGRAM_IDENTITY_H
+
+#include "format/buffer.h"
+
+/* Appends a struct scope_entry for each. */
+void identity_list_functions(struct buffer *entries);
+bool is_identity_function(uintptr_t address);
+
+/* `name` is the program's first file, and lasts. `address` is any in its space. */
+void identity_set(const char *name, const void *address);
+
+#endif

@@ -37,7 +37,7 @@ struct span subject_block(const struct subject *subject, const struct method *me
 static void each_in_zone(const struct subject *subject, const struct space *space,
                          void (*visit)(void *user, const struct method *method), void *user) {
     uintptr_t zone = PEEK(subject, &space->zone.span.start);
-    const uint64_t *ends = PEEK(subject, &space->block_ends);
+    const uint64_t *ends = (const uint64_t *)PEEK(subject, &space->block_ends.span.start);
     for (size_t word = 0, top = PEEK(subject, &space->zone.top); 64 * word < top; word++) {
         for (uint64_t bits = PEEK(subject, &ends[word]); bits; bits &= bits - 1) {
             uintptr_t end = zone + (64 * word + (size_t)__builtin_ctzll(bits) + 1) * ZONE_GRANULE;

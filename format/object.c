@@ -227,7 +227,7 @@ static int connect_sections(const struct opening *opening) {
 }
 
 static int open_object(const char *file, const void *bytes, size_t size, bool has_units, struct object *out) {
-    struct object object = {.file = file};
+    struct object object = {.file = file, .size = size};
     struct opening opening = {.object = &object, .bytes = bytes, .size = size};
     int status = read_header(&opening);
     if (!status)

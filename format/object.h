@@ -50,6 +50,7 @@ struct object_relocation {
 
 struct object {
     const char *file;
+    size_t size; /* of the file */
     uint32_t section_count, symbol_count;
     struct object_section *sections;
     struct object_symbol *symbols;

@@ -1,9 +1,14 @@
-add_library(thaw-zone MODULE zone.S)
-set_target_properties(thaw-zone PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/zone.ld)
-# It needs libc only so that dlsym(RTLD_NEXT) from loaded code finds it.
-set_property(TARGET thaw-zone PROPERTY LINK_OPTIONS -nostdlib LINKER:--build-id=none LINKER:--no-eh-frame-hdr
-    LINKER:-z,norelro LINKER:--no-as-needed "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/zone.ld")
-target_link_libraries(thaw-zone PRIVATE -l:libc.so.6)
+function(add_zone_library name)
+    add_library(${name} MODULE zone.S)
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/zone.ld)
+    set_property(TARGET ${name} PROPERTY LINK_OPTIONS -nostdlib LINKER:--build-id=none LINKER:--no-eh-frame-hdr
+        LINKER:-z,norelro LINKER:--no-as-needed "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/zone.ld")
+    # It needs libc only so that dlsym(RTLD_NEXT) from loaded code finds it.
+    target_link_libraries(${name} PRIVATE -l:libc.so.6)
+    target_compile_definitions(${name} PRIVATE ${ARGN})
+    install(TARGETS ${name} LIBRARY DESTINATION lib COMPONENT runtime)
+    add_dependencies(thaw ${name})
+endfunction()
 
 add_library(thaw SHARED
     adoption.c api.c bodies.c builtins.c catalog.c cells.c declare.c describe.c dwarf.c frames.c gather.c hash_table.c
@@ -15,10 +20,18 @@ target_sources(thaw PRIVATE program/heaps.c program/held.c program/identity.c pr
     program/rebind.c program/scope.c)
 set_target_properties(thaw PROPERTIES SOVERSION 1
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
-target_compile_definitions(thaw PRIVATE THAW_ZONE_LIBRARY="$<TARGET_FILE_NAME:thaw-zone>")
 target_include_directories(thaw INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 # Loaded code calls into it, so it is never unloaded. Page-in calls into it, so it is bound at once.
 target_link_options(thaw PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/thaw.map")
 target_link_libraries(thaw PRIVATE thaw-jit-client thaw-rt thaw-freestanding thaw-format)
-add_dependencies(thaw thaw-zone)
+target_sources(thaw PRIVATE zone_library.c)
+
+# space.c has the same list.
+add_zone_library(thaw-zone ZONE_SHIFT=0)
+add_zone_library(thaw-zone-1g ZONE_SHIFT=1)
+add_zone_library(thaw-zone-256m ZONE_SHIFT=3)
+add_zone_library(thaw-zone-64m ZONE_SHIFT=5)
+add_zone_library(thaw-zone-16m ZONE_SHIFT=7)
+add_zone_library(thaw-zone-2m ZONE_SHIFT=10)
+add_zone_library(thaw-zone-wide)

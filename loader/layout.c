@@ -2,6 +2,7 @@
 #include "loader/link.h"
 
 #include "format/error.h"
+#include "format/linked.h"
 #include "loader/space.h"
 #include "loader/tiering.h"
 
@@ -139,14 +140,14 @@ static int place_sorted(struct link *link) {
     return status;
 }
 
-/* A draft is written out whole, so a small file must not be able to ask for a large one. */
+/* A draft is written out whole, so a small file must not be able to ask for a large one. Assemblers pad the file too. */
 static int check_draft(const struct section *section) {
     const struct object_section *source = section->source;
     const struct object *object = &section->input->object;
     if (section->role == ROLE_FRAMES || !is_draft(area_of_role[section->role]))
         return 0;
-    if (source->alignment > CODE_ALIGNMENT_LIMIT)
-        return fail(THAW_ELIMIT, "%s: %s is aligned to more than %d MiB, the most for code and constants; ask for less",
+    if (source->alignment > CODE_ALIGNMENT_LIMIT && source->alignment > object->size)
+        return fail(THAW_ELIMIT, "%s: %s is aligned to more than %d MiB and than the size of its file; ask for less",
                     object->file, source->name, CODE_ALIGNMENT_LIMIT >> 20);
     return source->bytes ? 0 : object_damaged(object, "a section of code or constants has no contents");
 }
@@ -158,6 +159,38 @@ static int check_is_whole(const struct section *section) {
         return 0;
     return fail(THAW_EUNSUPPORTED, "%s: has code in %s, which would never run; make it a constructor or a destructor",
                 section->input->object.file, source->name);
+}
+
+static uint64_t room_for(const struct link *link, enum area_kind kind) {
+    return link->areas[kind].size + link->areas[kind].alignment;
+}
+
+/* Common symbols get their places later. */
+static uint64_t room_for_commons(const struct link *link) {
+    uint64_t room = 0;
+    FOR_EACH (struct input *, input, &link->inputs)
+        for (uint32_t i = 0; i < (*input)->object.symbol_count; i++) {
+            const struct symbol *symbol = (*input)->symbols[i];
+            if (symbol == &(*input)->own_symbols[i] && symbol->kind == SYMBOL_COMMON)
+                room += symbol->source->size + symbol->common_alignment;
+        }
+    return room;
+}
+
+/* The pieces of a module must reach each other, so one that joins a wide module is wide too. */
+static int choose_space(struct link *link) {
+    struct thaw_module *module = link->piece->module;
+    struct space_needs needs = {.code = room_for(link, AREA_BODIES) + room_for(link, AREA_PINNED) +
+                                        (uint64_t)link->method_count * ZONE_GRANULE,
+                                .stubs = room_for(link, AREA_STUBS),
+                                .constants = room_for(link, AREA_CONSTANTS),
+                                .data = room_for(link, AREA_DATA) + room_for_commons(link)};
+    if (module->linked || !(needs_wide_space(needs) || module->is_wide))
+        return 0;
+    int status = wide_space(link_name(link), needs, &link->space);
+    if (!status && link->piece->is_first_load)
+        module->is_wide = true;
+    return status;
 }
 
 int lay_out(struct link *link) {
@@ -179,7 +212,9 @@ int lay_out(struct link *link) {
     }
     int status = link->method_count > METHOD_COUNT_LIMIT ? fail_too_many_methods(link_name(link)) : place_sorted(link);
     link->initialised_size = link->areas[AREA_DATA].size;
-    return status ? status : place_role(link, ROLE_ZEROS);
+    if (!status)
+        status = place_role(link, ROLE_ZEROS);
+    return status ? status : choose_space(link);
 }
 
 const struct named_span *find_named_span(const struct link *link, const char *name) {

@@ -36,6 +36,7 @@ struct thaw_module {
     uint32_t holds;
     uint16_t key_count; /* pthread keys whose destructors it gave */
     uint8_t state;
+    bool is_wide; /* see wide_space() */
     bool is_open : 1, is_global : 1, is_suspect : 1, is_visited : 1, is_held_by_keys : 1;
     char name[];
 };

@@ -4,6 +4,7 @@
 #include "format/linked.h"
 #include "loader/module.h"
 #include "loader/zone.h"
+#include "loader/zone_library.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -12,7 +13,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(ZONE_SLOTS_SIZE == (ZONE_SIZE / ZONE_GRANULE + UNWIND_SPARE_SLOTS) * UNWIND_SLOT_SIZE, "one a granule");
+_Static_assert(SLOTS_SIZE(ZONE_SIZE) == ZONE_SIZE / ZONE_GRANULE * UNWIND_SLOT_SIZE, "one slot for each granule");
+
+enum { PAGE_BYTES = 4096 };
+
+/* ld.so maps all of a library at first, so a process with little address space needs a smaller one. */
+static const struct zone_library {
+    const char *name;
+    unsigned shift;
+} zone_libraries[] = {{"libthaw-zone.so", 0},     {"libthaw-zone-1g.so", 1},  {"libthaw-zone-256m.so", 3},
+                      {"libthaw-zone-64m.so", 5}, {"libthaw-zone-16m.so", 7}, {"libthaw-zone-2m.so", 10}};
+
+static _Atomic(struct space *) shared, wide;
 
 static char folder[PATH_MAX];
 
@@ -31,38 +43,65 @@ const char *library_folder(void) {
     return folder;
 }
 
-static int open_zone(struct space_plan *plan) {
-    char *path;
-    if (asprintf(&path, "%s" THAW_ZONE_LIBRARY, folder) < 0)
-        return fail_out_of_memory();
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    free(path);
-    if (library)
-        *plan = (struct space_plan){dlsym(library, "__thaw_zone_unwind"), dlsym(library, "__thaw_zone_reserve"),
-                                    ZONE_RESERVE_SIZE, ZONE_SIZE};
-    if (!library || !plan->unwind || !plan->reserve)
-        return fail(THAW_EIO, "%s; loading code needs " THAW_ZONE_LIBRARY " beside libthaw, and 2 GiB of address space",
-                    dlerror());
-    return 0;
+/* Threads may race to open a library, and the first to finish makes the space. */
+static int open_space(_Atomic(struct space *) *space, const char *name, struct space_plan plan) {
+    void *library;
+    int status = zone_library_open(name, &plan, &library);
+    if (status)
+        return status;
+    loader_lock();
+    struct space *created = *space;
+    bool has_lost = created;
+    if (!has_lost && !(status = pager_create_space(&plan, &created)))
+        *space = created;
+    loader_unlock();
+    if (has_lost)
+        dlclose(library);
+    return pager_status(status, name);
 }
 
 int shared_space(struct space **out) {
-    static _Atomic(struct space *) shared;
-    struct space *space = shared;
-    if (!space) {
-        struct space_plan plan;
-        int status = open_zone(&plan);
-        if (status)
-            return status;
-        loader_lock();
-        if (!(space = shared) && !(status = pager_create_space(&plan, &space)))
-            shared = space;
-        loader_unlock();
-        if (status)
-            return pager_status(status, THAW_ZONE_LIBRARY);
+    int status = THAW_ENOMEM;
+    for (size_t i = 0; !shared && status == THAW_ENOMEM && i < COUNT_OF(zone_libraries); i++) {
+        unsigned shift = zone_libraries[i].shift;
+        status = open_space(&shared, zone_libraries[i].name,
+                            (struct space_plan){.reserve_size = ZONE_RESERVE_SIZE >> shift,
+                                                .zone_size = ZONE_SIZE >> shift,
+                                                .slots_size = SLOTS_SIZE(ZONE_SIZE >> shift)});
     }
-    *out = space;
-    return 0;
+    return (*out = shared) ? 0 : status;
+}
+
+bool needs_wide_space(struct space_needs needs) {
+    /* The pager's usual shares, less some room for other modules. */
+    enum { SHARED = ZONE_RESERVE_SIZE - ZONE_SIZE, SPARE = 16 << 20 };
+    return needs.data > SHARED / 4 * 3 - SPARE || needs.constants > SHARED / 16 * 3 - SPARE;
+}
+
+/* The first module to need it decides how it is divided. Each part gets some room for what joins the module later. */
+static bool plan_wide_space(struct space_needs needs, struct space_plan *plan) {
+    enum { MOST_SPARE = 128 << 20, SMALLEST_SPARE = 32 * PAGE_BYTES, ZONE_FACTOR = 4 };
+    uint64_t zone = ZONE_FACTOR * needs.code < ZONE_SIZE / 2 ? ZONE_FACTOR * needs.code : ZONE_SIZE / 2;
+    uint64_t total = needs.data + needs.constants + needs.stubs + zone;
+    if (total + SMALLEST_SPARE > WIDE_RESERVE_SIZE)
+        return false;
+    uint64_t spare = WIDE_RESERVE_SIZE - total < MOST_SPARE ? WIDE_RESERVE_SIZE - total : MOST_SPARE;
+    *plan = (struct space_plan){.reserve_size = WIDE_RESERVE_SIZE,
+                                .zone_size = align_up(zone + spare / 2, PAGE_BYTES),
+                                .stubs_size = align_up(needs.stubs + spare / 16, PAGE_BYTES),
+                                .constants_size = align_up(needs.constants + spare / 8, PAGE_BYTES),
+                                .slots_size = SLOTS_SIZE(ZONE_SIZE)};
+    return true;
+}
+
+int wide_space(const char *name, struct space_needs needs, struct space **out) {
+    struct space_plan plan;
+    if (!plan_wide_space(needs, &plan))
+        return fail(THAW_ELIMIT, "%s: its code and data take 2 GiB or more; allocate large arrays at run time", name);
+    int status = wide ? 0 : open_space(&wide, "libthaw-zone-wide.so", plan);
+    if (!status)
+        *out = wide;
+    return status;
 }
 
 void set_pager_failure(int code, const char *name) {

@@ -64,6 +64,29 @@ static void unlock(void) {
     busy = 0;
 }
 
+/* ---- Blocks. One that is aligned beyond what the pager offers lies in a larger allocation, after its address. ---- */
+
+enum { PAGER_ALIGNMENT_LIMIT = 4096 };
+
+static void *allocate(size_t size, size_t alignment) {
+    if (alignment <= PAGER_ALIGNMENT_LIMIT)
+        return pager_allocate(size, alignment);
+    void *memory = pager_allocate(size + alignment, sizeof memory);
+    void **block = memory ? (void **)align_up((uintptr_t)memory + sizeof memory, alignment) : NULL;
+    if (block)
+        block[-1] = memory;
+    return block;
+}
+
+static void release(void *block, size_t size, size_t alignment) {
+    if (alignment <= PAGER_ALIGNMENT_LIMIT)
+        pager_release(block, size);
+    else
+        pager_release(((void **)block)[-1], size + alignment);
+}
+
+/* ---- Templates ---- */
+
 static bool enrol(struct tls_template *template) {
     for (; first_free_number < TEMPLATE_LIMIT; first_free_number++) {
         template->row = (uint32_t)(first_free_number / ROW_SIZE);
@@ -80,9 +103,6 @@ static bool enrol(struct tls_template *template) {
 }
 
 int tls_create(const char *name, size_t size, size_t alignment, size_t initial_size, struct tls_template **out) {
-    if (alignment > TLS_ALIGNMENT_LIMIT)
-        return fail(THAW_ELIMIT, "%s: a thread-local variable is aligned to more than %d bytes; ask for less", name,
-                    TLS_ALIGNMENT_LIMIT);
     struct tls_template *template = calloc(1, sizeof *template + initial_size);
     if (!template)
         return fail_out_of_memory();
@@ -116,7 +136,7 @@ void tls_destroy(struct tls_template *template) {
         slot *row = thread->rows[template->row];
         void *block = row ? atomic_exchange(&row[template->column], NULL) : NULL;
         if (block)
-            pager_release(block, template->size);
+            release(block, template->size, template->alignment);
     }
     templates[template->row][template->column] = NULL;
     size_t number = (size_t)template->row * ROW_SIZE + template->column;
@@ -131,7 +151,7 @@ static void free_thread(struct thread *thread) {
         slot *row = thread->rows[i];
         for (size_t j = 0; row && j < ROW_SIZE; j++)
             if (row[j])
-                pager_release(row[j], templates[i][j]->size);
+                release(row[j], templates[i][j]->size, templates[i][j]->alignment);
         if (row)
             pager_release(row, ROW_SIZE * sizeof *row);
     }
@@ -174,7 +194,7 @@ static bool fill(slot *place, size_t size, size_t alignment, const void *initial
     static const char message[] = "thaw: out of memory for a thread's thread-local variables\n";
     if (*place)
         return false;
-    void *memory = pager_allocate(size, alignment), *empty = NULL;
+    void *memory = allocate(size, alignment), *empty = NULL;
     if (!memory) {
         ssize_t ignored = write(STDERR_FILENO, message, sizeof message - 1);
         (void)ignored;
@@ -184,7 +204,7 @@ static bool fill(slot *place, size_t size, size_t alignment, const void *initial
         memcpy(memory, initial_bytes, initial_size);
     if (atomic_compare_exchange_strong(place, &empty, memory))
         return true;
-    pager_release(memory, size);
+    release(memory, size, alignment);
     return false;
 }
 

@@ -4,8 +4,6 @@
 
 #include "format/bytes.h"
 
-enum { TLS_ALIGNMENT_LIMIT = 4096 };
-
 /* The argument of __tls_get_addr(). `module` is glibc's small number for a library, or a struct tls_template. */
 struct tls_index {
     uintptr_t module, offset;

@@ -1,8 +1,16 @@
 /*
- * libthaw-zone.so: the address space of all loaded modules. It has no code. It is a shared library because unwinders,
+ * A zone library: the address space of loaded modules. It has no code. It is a shared library because unwinders,
  * dladdr() and dlsym(RTLD_NEXT) know only addresses that lie in one. zone.ld lays it out.
  */
 #include "loader/zone.h"
+
+#ifdef ZONE_SHIFT
+#define RESERVE_SIZE (ZONE_RESERVE_SIZE >> ZONE_SHIFT)
+#define ZONE_SLOTS_SIZE SLOTS_SIZE(ZONE_SIZE >> ZONE_SHIFT)
+#else
+#define RESERVE_SIZE WIDE_RESERVE_SIZE
+#define ZONE_SLOTS_SIZE SLOTS_SIZE(ZONE_SIZE)
+#endif
 
         /* An .eh_frame_hdr with no entries. The pager adds them. */
         .section .thaw.unwind, "aw", @progbits
@@ -15,7 +23,10 @@ __thaw_zone_unwind:
         .long 0
         .size __thaw_zone_unwind, . - __thaw_zone_unwind
 
-        .section .thaw.slots, "aw", @nobits
+        /* The table goes on in the rest of the header's page, and then here. */
+        .section .thaw.slots, "a", @nobits
+        .globl __thaw_zone_slots
+__thaw_zone_slots:
         .zero ZONE_SLOTS_SIZE
 
         .section .thaw.frames, "a", @progbits
@@ -23,13 +34,12 @@ __thaw_zone_unwind:
 no_frames:
         .long 0
 
-        /* Not writable, so the kernel does not count it as committed. Only its ends are sections: where a section
-         * lies, gdb looks for symbols in no other file. */
+        /* Only its ends are sections: where a section lies, gdb looks for symbols in no other file. */
         .section .thaw.reserve, "a", @nobits
         .balign 4096
         .globl __thaw_zone_reserve, __thaw_zone_reserve_size
         .hidden __thaw_zone_reserve_size
-        .set __thaw_zone_reserve_size, ZONE_RESERVE_SIZE
+        .set __thaw_zone_reserve_size, RESERVE_SIZE
 __thaw_zone_reserve:
         .zero 1
         .section .thaw.reserve_end, "a", @nobits

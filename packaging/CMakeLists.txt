@@ -10,7 +10,7 @@ install(TARGETS thaw-cli thaw thaw-rt EXPORT thaw
     RUNTIME DESTINATION bin COMPONENT runtime
     LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT toolchain
     INCLUDES DESTINATION include)
-install(TARGETS thaw-pack thaw-top thaw-zone thaw-debug
+install(TARGETS thaw-pack thaw-top thaw-debug
     RUNTIME DESTINATION bin COMPONENT runtime
     LIBRARY DESTINATION lib COMPONENT runtime)
 install(TARGETS thaw-cc thaw-cxx EXPORT thaw DESTINATION bin COMPONENT toolchain)

@@ -2,7 +2,7 @@
 set(THAW_PAGE_IN_SOURCES
     area.c armed_call.c bitmap.c body.c cells.c collect.c debugger.c heap.c
     isolated.c linked.c lock.c method.c page_in.c policy.c proc.c
-    reclaim.c scan.c signs.c space.c stacks.c store.c text.c threads.c trampoline.S unwind.c writer.c
+    reclaim.c region.c scan.c signs.c space.c stacks.c store.c text.c threads.c trampoline.S unwind.c unwinders.c writer.c
     ../format/expand.c ../format/inflate.c ../format/record.c)
 set(THAW_RUNTIME_SOURCES
     debug_tools.c idle.c lifetime.c method_control.c module.c options.c prefault.c process.c renew.c report.c service.c

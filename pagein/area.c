@@ -1,6 +1,10 @@
 #include "pagein/area.h"
 
-enum { OPENING_STEP = 256 << 10 };
+enum { GROWTH_STEP = 64 << 10, MOST_SPARE_ROOM = 4 << 20 };
+
+static uint64_t *used(const struct area *area) {
+    return (uint64_t *)area->bitmap.span.start;
+}
 
 static size_t granule_of(const struct area *area, uintptr_t address) {
     return (address - area->span.start) >> area->granule_log2;
@@ -14,19 +18,32 @@ static size_t granules_in(const struct area *area, size_t size) {
     return ((size - 1) >> area->granule_log2) + 1;
 }
 
-void area_init(struct area *area, struct span span, unsigned granule_log2, uint64_t *used) {
-    *area = (struct area){.span = span, .used = used, .granule_log2 = (uint8_t)granule_log2, .opened_end = span.start};
-    kernel(madvise, span.start, span.end - span.start, MADV_DONTDUMP);
+void area_init(struct area *area, struct region memory, unsigned granule_log2, struct region bitmap) {
+    *area = (struct area){.memory = memory, .bitmap = bitmap, .granule_log2 = (uint8_t)granule_log2};
 }
 
-/* How much more has to be opened before the area can be used up to `end`. */
-static size_t size_to_open(const struct area *area, uintptr_t end) {
-    return end > area->opened_end ? smaller(align_up(end, OPENING_STEP), area->span.end) - area->opened_end : 0;
+/* The bitmap goes first: area_is_used() takes no lock, and trusts it for all of the span. */
+static bool grow_to(struct area *area, uintptr_t end) {
+    if (end <= area->span.end)
+        return true;
+    end = smaller(align_up(end, GROWTH_STEP), area->memory.limit);
+    return region_grow(&area->bitmap, area->bitmap.span.start + bitmap_size(granule_of(area, end))) &&
+           region_grow(&area->memory, end);
+}
+
+bool area_prepare(struct area *area, size_t size) {
+    return grow_to(area, address_of(area, area->top) + size);
+}
+
+void area_shrink(struct area *area) {
+    uintptr_t end = align_up(address_of(area, area->top), GROWTH_STEP);
+    if (end + MOST_SPARE_ROOM < area->span.end)
+        region_shrink(&area->memory, end);
 }
 
 /* Where the free run at `start` ends, looking no further than `end`. Leaves the bitmap above the top untouched. */
 static size_t end_of_run(const struct area *area, size_t start, size_t end) {
-    size_t searched = smaller(end, area->top), next = bitmap_next(area->used, start, searched, true);
+    size_t searched = smaller(end, area->top), next = bitmap_next(used(area), start, searched, true);
     return next < searched ? next : end;
 }
 
@@ -34,7 +51,7 @@ static size_t end_of_run(const struct area *area, size_t start, size_t end) {
 static size_t next_candidate(const struct area *area, size_t start, size_t class_size) {
     size_t limit = smaller(area->highest[class_size - 1], area->top);
     if (start < limit)
-        start = bitmap_next(area->used, start, limit, false);
+        start = bitmap_next(used(area), start, limit, false);
     return start < limit ? start : larger(start, area->top);
 }
 
@@ -46,7 +63,7 @@ static void note_run(struct area *area, size_t start, size_t end) {
 }
 
 uintptr_t area_find(struct area *area, size_t size, size_t alignment) {
-    size_t total = granule_of(area, area->span.end), count = granules_in(area, size);
+    size_t total = granule_of(area, area->memory.limit), count = granules_in(area, size);
     size_t class_size = smaller(count, AREA_SIZE_CLASSES);
     uint32_t *lowest = &area->lowest[class_size - 1], *highest = &area->highest[class_size - 1];
     bool passed_a_run = false;
@@ -61,7 +78,7 @@ uintptr_t area_find(struct area *area, size_t size, size_t alignment) {
             break;
         end = end_of_run(area, start, aligned + count);
         if (end == aligned + count)
-            return address_of(area, aligned);
+            return grow_to(area, address_of(area, end)) ? address_of(area, aligned) : 0;
         passed_a_run |= end - start >= class_size;
     }
     return 0;
@@ -69,15 +86,11 @@ uintptr_t area_find(struct area *area, size_t size, size_t alignment) {
 
 void area_take(struct area *area, uintptr_t address, size_t size) {
     size_t start = granule_of(area, address), end = start + granules_in(area, size);
-    size_t more = size_to_open(area, address + size);
-    if (more)
-        kernel(madvise, area->opened_end, more, MADV_DODUMP);
-    area->opened_end += more;
     if (start > area->top)
         note_run(area, area->top, start);
     area->top = (uint32_t)larger(area->top, end);
     keep_store_order();
-    bitmap_fill(area->used, start, end, true);
+    bitmap_fill(used(area), start, end, true);
 }
 
 static bool page_is_free(const struct area *area, uintptr_t page) {
@@ -87,13 +100,13 @@ static bool page_is_free(const struct area *area, uintptr_t page) {
 
 struct span area_give_back(struct area *area, uintptr_t address, size_t size) {
     size_t start = granule_of(area, address), end = start + granules_in(area, size);
-    bitmap_fill(area->used, start, end, false);
+    bitmap_fill(used(area), start, end, false);
     keep_store_order();
     if (end == area->top)
-        area->top = (uint32_t)bitmap_after_last(area->used, 0, start);
+        area->top = (uint32_t)bitmap_after_last(used(area), 0, start);
 
     /* A neighbouring run that is longer than any class is known to every class already. */
-    size_t run = bitmap_after_last(area->used, start - smaller(start, AREA_SIZE_CLASSES), start);
+    size_t run = bitmap_after_last(used(area), start - smaller(start, AREA_SIZE_CLASSES), start);
     note_run(area, run, end_of_run(area, end, end + AREA_SIZE_CLASSES));
 
     struct span pages = {align_down(address, PAGE), align_up(address + size, PAGE)};
@@ -105,17 +118,13 @@ struct span area_give_back(struct area *area, uintptr_t address, size_t size) {
 }
 
 bool area_is_used(const struct area *area, uintptr_t address) {
-    return span_holds(area->span, address) && bitmap_test(area->used, granule_of(area, address));
+    return span_holds(area->span, address) && bitmap_test(used(area), granule_of(area, address));
 }
 
-uintptr_t area_allocate_data(struct area *area, size_t size, size_t alignment) {
+uintptr_t area_allocate(struct area *area, size_t size, size_t alignment) {
     uintptr_t address = area_find(area, size, alignment);
-    if (!address)
-        return 0;
-    size_t more = size_to_open(area, address + size);
-    if (more && kernel(mprotect, area->opened_end, more, PROT_READ | PROT_WRITE))
-        return 0;
-    area_take(area, address, size);
+    if (address)
+        area_take(area, address, size);
     return address;
 }
 

@@ -8,37 +8,49 @@
 #define THAW_PAGEIN_AREA_H
 
 #include "pagein/bitmap.h"
+#include "pagein/region.h"
 
 enum { AREA_SIZE_CLASSES = 32 };
 
 struct area {
-    struct span span;
-    uint64_t *used; /* a bit for each granule */
+    union {
+        struct region memory;
+        struct span span; /* short for memory.span */
+    };
+    struct region bitmap; /* a bit for each granule of the span: whether it is used */
     uint8_t granule_log2;
-    uintptr_t opened_end;                /* what lies above has never been used, and stays out of core files */
     uint32_t top;                        /* no granule from here on is used */
     uint32_t lowest[AREA_SIZE_CLASSES];  /* no run of more than i free granules starts below lowest[i] */
     uint32_t highest[AREA_SIZE_CLASSES]; /* nor does one end above highest[i], except the one at the top */
 };
 
-/* `span` is whole pages, and `used` is area_bitmap_size() zero bytes. */
-void area_init(struct area *area, struct span span, unsigned granule_log2, uint64_t *used);
+/* The bitmap is zero, and has room for area_bitmap_size() bytes. */
+void area_init(struct area *area, struct region memory, unsigned granule_log2, struct region bitmap);
 
+/* In whole pages. */
 static inline size_t area_bitmap_size(size_t size, unsigned granule_log2) {
-    return bitmap_size(size >> granule_log2);
+    return align_up(bitmap_size(size >> granule_log2), PAGE);
 }
 
-/* The lowest address at which `size` bytes, at least 1, would fit; 0 if there is none. */
+/* The lowest address at which `size` bytes, at least 1, fit; 0 if there is none. The area grows to hold them. */
 uintptr_t area_find(struct area *area, size_t size, size_t alignment);
 void area_take(struct area *area, uintptr_t address, size_t size);
+
+/* Finds and takes. */
+uintptr_t area_allocate(struct area *area, size_t size, size_t alignment);
+
+/* Grows the area until `size` bytes fit above all that is used, or as far as it may. */
+bool area_prepare(struct area *area, size_t size);
+
+/* Gives back the address space above all that is used, if that is much. Nothing may read the area without the lock. */
+void area_shrink(struct area *area);
 
 /* Returns the pages that this leaves wholly free. */
 struct span area_give_back(struct area *area, uintptr_t address, size_t size);
 
 bool area_is_used(const struct area *area, uintptr_t address);
 
-/* For an area that starts unwritable, and is made writable as it fills. Its free memory is always zero. */
-uintptr_t area_allocate_data(struct area *area, size_t size, size_t alignment);
+/* For a writable area, whose free memory is always zero. */
 void area_release_data(struct area *area, uintptr_t address, size_t size);
 
 #endif

@@ -27,7 +27,7 @@ struct body_place body_place_at(const struct body_shape *shape, uintptr_t addres
 }
 
 static struct span find_room(struct space *space, size_t size, size_t alignment) {
-    uintptr_t start = area_find(&space->zone, size, larger(alignment, ZONE_GRANULE));
+    uintptr_t start = zone_find(space, size, larger(alignment, ZONE_GRANULE));
     return (struct span){start, start + size};
 }
 

@@ -1,8 +1,6 @@
 #include "pagein/heap.h"
 
-#include <sys/resource.h>
-
-enum { HEAP_GRANULE_LOG2 = 4, HEAP_SIZE_LIMIT = 1 << 30, HEAP_SIZE_STEP = 1 << 20, SCRATCH_STEP = 64 << 10 };
+enum { HEAP_GRANULE_LOG2 = 4, HEAP_SIZE_LIMIT = 1 << 30, SMALLEST_HEAP = 1 << 20, SCRATCH_STEP = 64 << 10 };
 
 struct area heap;
 
@@ -11,30 +9,28 @@ static struct scratch {
     size_t size;
 } scratches[SCRATCH_USE_COUNT];
 
-/* One reservation, so that the number of mappings stays the same however much is loaded. */
-static bool reserve_heap(void) {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    kernel(getrlimit, RLIMIT_AS, &limit);
-    size_t size = align_up(smaller(HEAP_SIZE_LIMIT, limit.rlim_cur / 16 + 1), HEAP_SIZE_STEP);
-    size_t bitmap_size = area_bitmap_size(size, HEAP_GRANULE_LOG2);
-    uintptr_t bitmap = map_pages(0, bitmap_size + size, PROT_NONE), start = bitmap + bitmap_size;
-    if (!bitmap)
-        return false;
-    /* A huge page would cost more than all that eviction saves. */
-    kernel(madvise, bitmap, bitmap_size + size, MADV_NOHUGEPAGE);
-    area_init(&heap, (struct span){start, start + size}, HEAP_GRANULE_LOG2, (uint64_t *)bitmap);
-    keep_store_order();
-    /* The first granule is the null reference. */
-    if (!kernel(mprotect, bitmap, bitmap_size, PROT_READ | PROT_WRITE) && area_allocate_data(&heap, 1, 1))
-        return true;
-    kernel(munmap, bitmap, bitmap_size + size);
+/* A smaller heap is tried only where its room has to be reserved, and a limit forbids that. */
+static bool claim_heap(void) {
+    struct region room;
+    for (size_t size = HEAP_SIZE_LIMIT; size >= SMALLEST_HEAP; size /= 4) {
+        size_t bitmap_size = area_bitmap_size(size, HEAP_GRANULE_LOG2);
+        if (!region_claim(&room, bitmap_size + size))
+            continue;
+        struct region bitmap = region_split(&room, bitmap_size);
+        area_init(&heap, room, HEAP_GRANULE_LOG2, bitmap);
+        keep_store_order();
+        if (area_allocate(&heap, 1, 1)) /* the null reference */
+            return true;
+        region_release(&heap.bitmap);
+        region_release(&heap.memory);
+    }
     return false;
 }
 
 void *heap_allocate_aligned(size_t size, size_t alignment) {
-    if (!(heap.top && area_is_used(&heap, heap.span.start)) && !reserve_heap())
+    if (!(heap.top && area_is_used(&heap, heap.span.start)) && !claim_heap())
         return NULL;
-    return (void *)area_allocate_data(&heap, larger(size, 1), alignment);
+    return (void *)area_allocate(&heap, larger(size, 1), alignment);
 }
 
 void heap_release(void *memory, size_t size) {

@@ -19,7 +19,7 @@ static inline heap_ref heap_ref_of(const void *memory) {
 
 /* Whether `size` bytes at a reference of unknown origin can be read. Takes no lock. */
 static inline bool heap_can_read(uint64_t ref, size_t size) {
-    return ref && ref % 16 == 0 && ref + size <= heap.opened_end - heap.span.start;
+    return ref && ref % 16 == 0 && ref + size <= heap.span.end - heap.span.start;
 }
 
 /* Zeroed, or NULL. */

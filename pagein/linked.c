@@ -40,6 +40,16 @@ static void fence_off_frames(const struct linked_header *header, uint32_t method
     drop_pages(unwind);
 }
 
+/* A program may use up its address space and then call a cold method, so take now what a page-in could need then. */
+static void prepare_for_page_ins(const struct linked_header *header) {
+    enum { MOST_BYTES_PER_TOKEN = 2, BYTES_PER_BITMAP_BYTE = 128, SPARE = 16 * PAGE };
+    if (!header->token_limit)
+        return;
+    area_prepare(&heap, pager.stats.methods * sizeof(struct method) + header->reserve.size / BYTES_PER_BITMAP_BYTE + SPARE);
+    scratch_get(SCRATCH_TOKENS, header->token_limit);
+    scratch_get(SCRATCH_BYTES, MOST_BYTES_PER_TOKEN * (size_t)header->token_limit + PAGE);
+}
+
 struct module *linked_attach(struct linked_header *header) {
     if (header->magic == LINKED_MAGIC && header->version > LINKED_VERSION)
         die(file_name(header), ": made by a newer Thaw than this libthaw-rt; upgrade the runtime");
@@ -64,6 +74,7 @@ struct module *linked_attach(struct linked_header *header) {
     pager.stats.stored_bytes += module->stored_bytes;
     set_mapped_bytes(module, header->bodies.size);
     fence_off_frames(header, module->method_count);
+    prepare_for_page_ins(header);
     return module;
 }
 

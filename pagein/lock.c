@@ -36,7 +36,7 @@ static union {
     uint8_t page[PAGE];
 } wiped_on_fork __attribute__((aligned(PAGE)));
 
-static bool is_prepared, kernel_wipes;
+static bool is_prepared, kernel_wipes, owner_is_alone;
 static uint8_t private_stack[16 * PAGE] __attribute__((aligned(PAGE)));
 
 /* For trampoline.S. A mask of 0 means that the CPU has only FXSAVE. */
@@ -175,7 +175,7 @@ static int64_t run_step(void *argument) {
     const struct visit *visit = argument;
     if (!is_known_process() || wiped_on_fork.was_abandoned)
         recover();
-    writer_begin(visit->is_alone);
+    owner_is_alone = visit->is_alone;
     int64_t wait = visit->step(visit->job);
     writer_finish();
     return wait;
@@ -200,6 +200,10 @@ void run_locked(job_step *step, void *job) {
         kernel(futex, &wiped_on_fork.wakeups, FUTEX_WAIT_PRIVATE, wakeups, &timeout);
     }
     kernel(rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
+}
+
+bool caller_is_alone(void) {
+    return owner_is_alone;
 }
 
 void wake_waiting_jobs(void) {

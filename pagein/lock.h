@@ -19,6 +19,9 @@ typedef int64_t job_step(void *job);
 /* Touches no vector register outside `step`, and leaves errno alone. */
 void run_locked(job_step *step, void *job);
 
+/* Whether no other task shares the memory and the descriptors of the one that holds the lock. Needs the lock. */
+bool caller_is_alone(void);
+
 /* Ends the waits of all jobs early. Needs the lock. */
 void wake_waiting_jobs(void);
 

@@ -103,6 +103,8 @@ static void release_part(struct module *module, enum module_part part) {
         writer_drop_code(area_give_back(area, address, size));
     else if (size)
         drop_pages(area_give_back(area, address, size));
+    if (part != PART_STUBS)
+        area_shrink(area);
 }
 
 static int64_t destroy_module(void *argument) {
@@ -131,14 +133,11 @@ static bool reserve_part(struct module *module, enum module_part part, size_t si
     struct area *area = &module->space->parts[part];
     if (!size)
         return true;
-    if (size > area->span.end - area->span.start || alignment > area->span.end - area->span.start)
+    if (larger(size, alignment) > area->memory.limit - area->span.start)
         return false;
-    alignment = larger(alignment, 1);
-    uintptr_t address =
-        part == PART_DATA ? area_allocate_data(area, size, alignment) : area_find(area, size, alignment);
+    uintptr_t address = area_allocate(area, size, larger(alignment, 1));
     if (!address)
         return false;
-    area_take(area, address, size);
     module->parts[part].offset = (uint32_t)(address - area->span.start);
     module->parts[part].size = (uint32_t)size;
     return true;
@@ -241,6 +240,8 @@ static int64_t define_methods(void *argument) {
     struct job *job = argument;
     struct module *module = job->module;
     uint32_t end = (uint32_t)smaller(job->index + BATCH, module->method_count);
+    if (!job->index) /* a page-in could only abort if it found the address space used up */
+        zone_prepare(module->space, job->size);
     job->status = create_methods(job, end);
     while (!job->status && job->index < end)
         job->status = keep_next_bodies(job, end);

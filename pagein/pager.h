@@ -25,10 +25,16 @@ struct method; /* a method's state, or that of a block of pinned code */
 
 /* ---- Spaces and modules ---- */
 
-/* Both ranges lie in one ELF module, whose PT_GNU_EH_FRAME points to `unwind`. See struct linked_header. */
+enum module_part { PART_STUBS, PART_CONSTANTS, PART_DATA, PART_COUNT };
+
+/* All of it lies in one ELF module, whose PT_GNU_EH_FRAME points to `unwind`. See struct linked_header. */
 struct space_plan {
     uint8_t *unwind, *reserve;
     size_t reserve_size, zone_size;
+    size_t stubs_size, constants_size; /* 0 for the usual shares of the reserve. The data gets what is left */
+    uint8_t *slots;                    /* the pages of the unwind table that are not accessible yet, if any */
+    size_t slots_size;
+    bool is_remote; /* so far from other mappings that the reserve and the slots can be unmapped until they are used */
 };
 
 /* A space lasts for the life of the process. */
@@ -37,8 +43,6 @@ int pager_create_space(const struct space_plan *plan, struct space **out) PAGER_
 /* The address that the call in each of the space's stubs must reach, and one in its zone to relocate bodies for. */
 uintptr_t pager_space_thunk(const struct space *space) PAGER_API(space_thunk);
 uintptr_t pager_space_zone(const struct space *space) PAGER_API(space_zone);
-
-enum module_part { PART_STUBS, PART_CONSTANTS, PART_DATA, PART_COUNT };
 
 struct module_hooks {
     /* record_compress(), which libthaw-rt leaves out to stay small. Runs under the lock, wherever page-in can. */

@@ -1,11 +1,12 @@
 #include "pagein/space.h"
 
 #include "pagein/trampoline.h"
+#include "pagein/unwinders.h"
 #include "pagein/writer.h"
 
 #include <thaw/thaw.h>
 
-enum { PART_GRANULE_LOG2 = 4, ZONE_GRANULE_LOG2 = 6 };
+enum { PART_GRANULE_LOG2 = 4, ZONE_GRANULE_LOG2 = 6, HEAP_BITMAPS_LIMIT = 1 << 20 };
 _Static_assert(1 << ZONE_GRANULE_LOG2 == ZONE_GRANULE, "one granule");
 
 struct space *spaces;
@@ -18,8 +19,12 @@ static size_t filter_bit(uintptr_t address) {
     return (address >> FILTER_RANGE_LOG2) % FILTER_BITS;
 }
 
-static struct span code_span(const struct space *space) {
-    return (struct span){space->parts[PART_STUBS].span.start, space->zone.span.end};
+static size_t granule_of(const struct space *space, uintptr_t address) {
+    return (address - space->zone.span.start) / ZONE_GRANULE;
+}
+
+static uint64_t *block_ends(const struct space *space) {
+    return (uint64_t *)space->block_ends.span.start;
 }
 
 static void add_to_filter(struct span span) {
@@ -70,38 +75,70 @@ static bool install_preamble(struct space *space) {
     return true;
 }
 
-static bool map_span(struct span span, int protection) {
-    return span.start == span.end || map_pages(span.start, span.end - span.start, protection);
+/* The next `size` bytes of the plan's addresses, from `*next` on. */
+static struct region next_region(uintptr_t *next, size_t size, int protection, const struct space_plan *plan) {
+    uintptr_t start = *next;
+    *next += size;
+    return (struct region){
+        .span = {start, start}, .limit = *next, .protection = (uint8_t)protection, .is_reserved = !plan->is_remote};
 }
 
-static bool map_areas(struct space *space, const struct space_plan *plan) {
-    uintptr_t start = (uintptr_t)plan->reserve, end = start + plan->reserve_size;
-    size_t shared = plan->reserve_size - plan->zone_size;
-    struct span parts[PART_COUNT];
-    struct span zone = {start + align_down(shared / 4, PAGE), start + align_down(shared / 4, PAGE) + plan->zone_size};
-    parts[PART_STUBS] = (struct span){zone.start - align_down(shared / 16, PAGE), zone.start};
-    parts[PART_CONSTANTS] = (struct span){start, parts[PART_STUBS].start};
-    parts[PART_DATA] = (struct span){zone.end, end};
-    /* All of it stays readable: leak checkers and conservative collectors scan a module's segments from end to end. */
-    if (!map_span(parts[PART_CONSTANTS], PROT_READ) || !map_span(parts[PART_DATA], PROT_READ) ||
-        !map_span((struct span){parts[PART_STUBS].start, zone.end}, CODE_PROTECTION))
+/* A reserve that stays is readable: leak checkers and conservative collectors scan a linked module's from end to end. */
+static bool ready_reserve(const struct space_plan *plan, struct span code) {
+    uintptr_t start = (uintptr_t)plan->reserve;
+    if (plan->is_remote)
+        return !kernel(munmap, start, plan->reserve_size) && !kernel(munmap, plan->slots, plan->slots_size);
+    if (!map_pages(start, plan->reserve_size, PROT_READ) || !map_pages(code.start, code.end - code.start, CODE_PROTECTION))
         return false;
-    kernel(madvise, start, plan->reserve_size, MADV_NOHUGEPAGE);
+    kernel(madvise, start, plan->reserve_size, MADV_DONTDUMP);
+    return true;
+}
 
-    size_t zone_bitmap = area_bitmap_size(plan->zone_size, ZONE_GRANULE_LOG2);
-    size_t size = 2 * zone_bitmap + area_bitmap_size(shared, PART_GRANULE_LOG2);
-    uintptr_t bitmap = map_pages(0, size, PROT_READ | PROT_WRITE);
-    if (!bitmap)
+/* Small bitmaps lie in the heap, where they cost no mapping and need no more address space later. */
+static bool claim_bitmaps(struct region *room, size_t size) {
+    if (size > HEAP_BITMAPS_LIMIT)
+        return region_claim(room, size);
+    uintptr_t start = (uintptr_t)heap_allocate_aligned(size, PAGE);
+    *room = (struct region){.span = {start, start}, .limit = start + size};
+    return start;
+}
+
+static struct region next_bitmap(struct region *room, const struct region *memory, unsigned granule_log2) {
+    struct region bitmap = region_split(room, area_bitmap_size(memory->limit - memory->span.start, granule_log2));
+    if (span_holds(heap.span, bitmap.span.start))
+        bitmap.span.end = bitmap.limit;
+    return bitmap;
+}
+
+static void release_bitmap(const struct region *bitmap) {
+    if (bitmap->limit > bitmap->span.start && span_holds(heap.span, bitmap->span.start))
+        heap_release((void *)bitmap->span.start, bitmap->limit - bitmap->span.start);
+    else
+        region_release(bitmap);
+}
+
+static bool lay_out_areas(struct space *space, const struct space_plan *plan) {
+    size_t shared = plan->reserve_size - plan->zone_size;
+    size_t stubs = plan->stubs_size ? plan->stubs_size : align_down(shared / 16, PAGE);
+    size_t constants = plan->constants_size ? plan->constants_size : align_down(shared / 4, PAGE) - stubs;
+    size_t data = shared - stubs - constants;
+    uintptr_t next = (uintptr_t)plan->reserve, slots = (uintptr_t)plan->slots;
+    struct region parts[PART_COUNT], bitmaps;
+    parts[PART_CONSTANTS] = next_region(&next, constants, PROT_READ, plan);
+    parts[PART_STUBS] = next_region(&next, stubs, CODE_PROTECTION, plan);
+    struct region zone = next_region(&next, plan->zone_size, CODE_PROTECTION, plan);
+    parts[PART_DATA] = next_region(&next, data, PROT_READ | PROT_WRITE, plan);
+
+    size_t size = 2 * area_bitmap_size(plan->zone_size, ZONE_GRANULE_LOG2);
+    for (size_t i = 0; i < PART_COUNT; i++)
+        size += area_bitmap_size(parts[i].limit - parts[i].span.start, PART_GRANULE_LOG2);
+    if (!ready_reserve(plan, (struct span){parts[PART_STUBS].span.start, zone.limit}) || !claim_bitmaps(&bitmaps, size))
         return false;
-    kernel(madvise, bitmap, size, MADV_NOHUGEPAGE);
-    space->bitmaps = (struct span){bitmap, bitmap + size};
-    area_init(&space->zone, zone, ZONE_GRANULE_LOG2, (uint64_t *)bitmap);
-    space->block_ends = (uint64_t *)(bitmap + zone_bitmap);
-    bitmap += 2 * zone_bitmap;
-    for (size_t i = 0; i < PART_COUNT; i++) {
-        area_init(&space->parts[i], parts[i], PART_GRANULE_LOG2, (uint64_t *)bitmap);
-        bitmap += area_bitmap_size(parts[i].end - parts[i].start, PART_GRANULE_LOG2);
-    }
+    space->slots = next_region(&slots, plan->slots_size, PROT_READ | PROT_WRITE, plan);
+    space->block_ends = next_bitmap(&bitmaps, &zone, ZONE_GRANULE_LOG2);
+    area_init(&space->zone, zone, ZONE_GRANULE_LOG2, next_bitmap(&bitmaps, &zone, ZONE_GRANULE_LOG2));
+    for (size_t i = 0; i < PART_COUNT; i++)
+        area_init(&space->parts[i], parts[i], PART_GRANULE_LOG2, next_bitmap(&bitmaps, &parts[i], PART_GRANULE_LOG2));
     return true;
 }
 
@@ -119,7 +156,7 @@ static struct space *unused_space(void) {
 
 int space_open(const struct space_plan *plan, struct space **out) {
     struct space *space = unused_space();
-    if (!space || !map_areas(space, plan))
+    if (!space || !lay_out_areas(space, plan))
         return THAW_ENOMEM;
     uintptr_t zone = space->zone.span.start;
     space->has_freed_code = false;
@@ -128,13 +165,15 @@ int space_open(const struct space_plan *plan, struct space **out) {
     int status = 0;
     if (!unwind_init(&space->unwind, plan->unwind, zone, zone + offsetof(struct preamble, empty_fde)))
         status = THAW_EFORMAT;
+    else if (!zone_find(space, sizeof(struct preamble), ZONE_GRANULE))
+        status = THAW_ENOMEM;
     else if (!install_preamble(space))
         status = THAW_EUNSUPPORTED;
     if (status) {
         space_forget(space);
         return status;
     }
-    add_to_filter(code_span(space));
+    add_to_filter((struct span){space->parts[PART_STUBS].span.start, space->zone.memory.limit});
     __atomic_store_n(&space->state, SPACE_OPEN, __ATOMIC_RELEASE); /* pairs with space_of() */
     *out = space;
     return 0;
@@ -142,14 +181,19 @@ int space_open(const struct space_plan *plan, struct space **out) {
 
 void space_forget(struct space *space) {
     space->state = SPACE_UNUSED;
-    kernel(munmap, space->bitmaps.start, space->bitmaps.end - space->bitmaps.start);
+    unwinders_note_freed(space->zone.span);
+    release_bitmap(&space->block_ends);
+    release_bitmap(&space->zone.bitmap);
+    for (size_t i = 0; i < PART_COUNT; i++)
+        release_bitmap(&space->parts[i].bitmap);
 }
 
 struct space *space_of(uintptr_t address) {
     if (!bitmap_test(filter, filter_bit(address)))
         return NULL;
     for (struct space *space = __atomic_load_n(&spaces, __ATOMIC_ACQUIRE); space; space = space->next)
-        if (__atomic_load_n(&space->state, __ATOMIC_ACQUIRE) == SPACE_OPEN && span_holds(code_span(space), address))
+        if (__atomic_load_n(&space->state, __ATOMIC_ACQUIRE) == SPACE_OPEN &&
+            (span_holds(space->zone.span, address) || span_holds(space->parts[PART_STUBS].span, address)))
             return space;
     return NULL;
 }
@@ -172,13 +216,25 @@ bool space_write_code(const struct space *space, uintptr_t to, const void *bytes
 
 /* ---- Blocks of the zone ---- */
 
-static size_t granule_of(const struct space *space, uintptr_t address) {
-    return (address - space->zone.span.start) / ZONE_GRANULE;
+static bool grow_descriptions(struct space *space) {
+    size_t granules = granule_of(space, space->zone.span.end);
+    return region_grow(&space->block_ends, space->block_ends.span.start + bitmap_size(granules)) &&
+           (!space->slots.limit || region_grow(&space->slots, unwind_end(&space->unwind, granules)));
+}
+
+uintptr_t zone_find(struct space *space, size_t size, size_t alignment) {
+    uintptr_t address = area_find(&space->zone, size, alignment);
+    return grow_descriptions(space) ? address : 0;
+}
+
+void zone_prepare(struct space *space, size_t size) {
+    area_prepare(&space->zone, size);
+    grow_descriptions(space);
 }
 
 static void mark_end(struct space *space, struct span block, bool value) {
     size_t end = granule_of(space, block.end);
-    bitmap_fill(space->block_ends, end - 1, end, value);
+    bitmap_fill(block_ends(space), end - 1, end, value);
 }
 
 static void drop_pending_pages(struct space *space) {
@@ -189,6 +245,7 @@ static void drop_pending_pages(struct space *space) {
 
 bool zone_write(struct space *space, struct span room, const void *bytes) {
     drop_pending_pages(space);
+    unwinders_note_written(room);
     return space_write_code(space, room.start, bytes, room.end - room.start);
 }
 
@@ -208,6 +265,7 @@ static void fill_with_int3(struct span block) {
 
 void zone_free(struct space *space, struct span block, bool poison) {
     space->has_freed_code = true;
+    unwinders_note_freed(block);
     mark_end(space, block, false);
     unwind_describe(&space->unwind, block, NULL, 0);
     space->used_bytes -= block.end - block.start;
@@ -232,11 +290,11 @@ void zone_tidy(struct space *space) {
 heap_ref zone_owner(const struct space *space, uintptr_t address) {
     if (!area_is_used(&space->zone, address))
         return 0;
-    size_t top = space->zone.top, last = bitmap_next(space->block_ends, granule_of(space, address), top, true);
+    size_t top = space->zone.top, last = bitmap_next(block_ends(space), granule_of(space, address), top, true);
     return last < top ? load32((const void *)(space->zone.span.start + (last + 1) * ZONE_GRANULE - OWNER_SIZE)) : 0;
 }
 
 uintptr_t zone_previous_end(const struct space *space, uintptr_t limit) {
-    size_t end = bitmap_after_last(space->block_ends, 0, granule_of(space, limit));
+    size_t end = bitmap_after_last(block_ends(space), 0, granule_of(space, limit));
     return end ? space->zone.span.start + end * ZONE_GRANULE : 0;
 }

@@ -1,5 +1,5 @@
 /*
- * A space is a reservation in one ELF module whose parts all reach each other with 32 bits:
+ * A space is a range of addresses in one ELF module whose parts all reach each other with 32 bits:
  *
  *     constants (r) | stubs (rx) | zone (rx) | data (rw)
  *
@@ -24,8 +24,8 @@ struct space {
     struct space *next;
     enum { SPACE_UNUSED, SPACE_OPEN, SPACE_CLOSING } state; /* a closing one is neither scanned nor collected */
     struct area parts[PART_COUNT], zone;
-    uint64_t *block_ends;
-    struct span bitmaps;
+    struct region block_ends; /* a bitmap */
+    struct region slots;      /* of the unwind table, where they are not all accessible from the start */
     struct unwind_table unwind;
     size_t used_bytes;   /* of the zone */
     bool has_freed_code; /* so an address may be in use for the second time */
@@ -53,6 +53,10 @@ static inline size_t zone_block_size(size_t content) {
 static inline uintptr_t zone_top(const struct space *space) {
     return space->zone.span.start + (uintptr_t)space->zone.top * ZONE_GRANULE;
 }
+
+/* Like area_find() and area_prepare(), and grows all that describes the zone to match. */
+uintptr_t zone_find(struct space *space, size_t size, size_t alignment);
+void zone_prepare(struct space *space, size_t size);
 
 /* Fills free room with one block or more, each of which ends in its owner. */
 bool zone_write(struct space *space, struct span room, const void *bytes);

@@ -29,6 +29,10 @@ bool unwind_init(struct unwind_table *table, uint8_t *header, uintptr_t zone, ui
     return load32(header) == ENCODINGS;
 }
 
+uintptr_t unwind_end(const struct unwind_table *table, size_t granules) {
+    return (uintptr_t)(zone_slots(table) + granules);
+}
+
 void unwind_describe(struct unwind_table *table, struct span block, const struct unwind_range *ranges, size_t count) {
     size_t first = (block.start - table->zone) / ZONE_GRANULE, end = (block.end - table->zone) / ZONE_GRANULE;
     for (size_t i = smaller(first, table->slot_count); i < end; i++) {

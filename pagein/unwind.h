@@ -20,6 +20,9 @@ struct unwind_table {
 /* False if `header` is no .eh_frame_hdr with a search table. */
 bool unwind_init(struct unwind_table *table, uint8_t *header, uintptr_t zone, uintptr_t empty_fde);
 
+/* Where the table ends once it describes this many granules. */
+uintptr_t unwind_end(const struct unwind_table *table, size_t granules);
+
 /* Describes a block by up to one range for each of its granules. With none, unwinding stops there. */
 void unwind_describe(struct unwind_table *table, struct span block, const struct unwind_range *ranges, size_t count);
 

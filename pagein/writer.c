@@ -1,6 +1,7 @@
 #include "pagein/writer.h"
 
 #include "pagein/isolated.h"
+#include "pagein/lock.h"
 
 #include <linux/membarrier.h>
 #include <sys/resource.h>
@@ -17,7 +18,6 @@ struct change {
     bool is_done;
 };
 
-static bool caller_is_alone;
 static int memory_file = -1;
 
 /* The pages that are writable just now, for writer_recover() to close again. */
@@ -119,10 +119,10 @@ static void write_isolated(void *argument) {
 
 bool writer_write(uintptr_t to, const void *bytes, size_t size, int protection) {
     struct change change = {to, bytes, size, {align_down(to, PAGE), align_up(to + size, PAGE)}, protection, false};
-    if (!size || (caller_is_alone && write_through_proc(&change)) || write_with_permission(&change))
+    if (!size || (caller_is_alone() && write_through_proc(&change)) || write_with_permission(&change))
         return true;
     bool is_code = protection == CODE;
-    return (is_code && caller_is_alone && replace_from_memfd(&change)) ||
+    return (is_code && caller_is_alone() && replace_from_memfd(&change)) ||
            (run_isolated(write_isolated, &change) && change.is_done) ||
            (is_code && replace_from_shared_memory(&change));
 }
@@ -153,10 +153,6 @@ bool writer_is_available(void) {
     if (page)
         kernel(munmap, page, PAGE);
     return available;
-}
-
-void writer_begin(bool is_alone) {
-    caller_is_alone = is_alone;
 }
 
 void writer_finish(void) {

@@ -18,8 +18,7 @@
 
 #include "pagein/kernel.h"
 
-/* These two bracket each job. `is_alone` says that no other task shares this one's descriptors. */
-void writer_begin(bool is_alone);
+/* At the end of each job. */
 void writer_finish(void);
 
 /* `protection` is what the pages have, and keep. */

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Address space before the zone, for the code and data that join a module while it runs. */
-enum { JOINING_SIZE = 8 << 20 };
-
 struct writer {
     const struct image *image;
     const struct layout *layout;
@@ -114,7 +111,7 @@ static void place_sections(const struct writer *writer, uint64_t unwind_room) {
                   page_up(unwind_size(layout->unwind)));
     /* Only the segment's last byte: where a section lies, gdb looks for symbols in no other file. */
     place_section(parts->reserve, SHT_NOBITS, SHF_WRITE,
-                  parts->unwind->sh_addr + unwind_room + JOINING_SIZE + layout->zone_size - 1, 1);
+                  parts->unwind->sh_addr + unwind_room + layout->joining_size + layout->zone_size - 1, 1);
 }
 
 static int assign_addresses(const struct writer *writer) {
@@ -137,7 +134,7 @@ static int assign_addresses(const struct writer *writer) {
         .store = section_extent(writer, parts->store),
         .facts = section_extent(writer, parts->facts),
         .unwind = extent_of(writer, parts->unwind->sh_addr, unwind_room),
-        .reserve = extent_of(writer, parts->unwind->sh_addr + unwind_room, JOINING_SIZE + layout->zone_size),
+        .reserve = extent_of(writer, parts->unwind->sh_addr + unwind_room, layout->joining_size + layout->zone_size),
         .zone_size = layout->zone_size,
         .dictionary_size = layout->dictionary_size,
         .token_limit = layout->token_limit,

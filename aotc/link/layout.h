@@ -29,7 +29,8 @@ struct layout {
     uint64_t bodies_address; /* a page boundary, at or above the original bodies */
     struct contents bodies, store, facts;
     const struct unwind_table *unwind;
-    uint32_t zone_size, dictionary_size, token_limit, pinned_count;
+    uint32_t zone_size, joining_size; /* the two parts of the reserve */
+    uint32_t dictionary_size, token_limit, pinned_count;
     enum strip strip;
 };
 

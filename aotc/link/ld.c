@@ -87,6 +87,8 @@ static void build_command(struct command *command, const struct link_arguments *
         command_add(command, "-z" PACK_RELOCATIONS);
     if (arguments->pie && !arguments->shared)
         command_add(command, "--defsym=" PROGRAM_HEADER_SYMBOL "=ADDR(" MODULE_HEADER ")");
+    if (!arguments->shared) /* the runtime must find a libunwind that is linked statically: see pagein/unwinders.h */
+        command_add(command, "--export-dynamic-symbol=_ULx86_64_local_addr_space");
     command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");
     if (run_path && *run_path && !arguments->has_run_path && !is_lld(arguments->linker))

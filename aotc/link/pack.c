@@ -293,6 +293,7 @@ static int write_packed(const struct packer *packer, struct pack_result *out) {
         .facts = {module->facts, module->header.facts.size},
         .unwind = &packer->unwind,
         .zone_size = module->header.zone_size,
+        .joining_size = module->header.reserve.size - module->header.zone_size,
         .dictionary_size = packer->dictionary_size,
         .token_limit = packer->token_limit,
         .pinned_count = module->header.pinned_count,

@@ -13,7 +13,11 @@
 #include <string.h>
 
 /* The zone has room for every body several times over, since a superseded one stays while it is active. */
-enum { ZONE_FACTOR = 4, ZONE_SLACK = 8 << 20 };
+enum { ZONE_FACTOR = 4 };
+
+/* The zone's slack, and as much again for the data that joins a module while it runs. mlockall() counts all address
+ * space against a limit that is often 8 MiB, so a module that calls it gets less. */
+enum { SPARE_SIZE = 8 << 20, SPARE_SIZE_IF_LOCKED = 512 << 10 };
 
 enum { FDE_RANGE_FIELD = 12 };
 
@@ -252,7 +256,8 @@ static int write_linked(struct step *step, enum strip strip, struct buffer *out)
     int status = facts_write(step->methods, step->method_count, &step->units, step->sections, &step->facts);
     if (status)
         return fail(status, "%s: %s", step->image->file, last_failure());
-    uint64_t zone_size = align_up(ZONE_FACTOR * step->block_bytes + ZONE_SLACK, IMAGE_PAGE_SIZE);
+    uint32_t spare = imports_symbol(step->image, "mlockall") ? SPARE_SIZE_IF_LOCKED : SPARE_SIZE;
+    uint64_t zone_size = align_up(ZONE_FACTOR * step->block_bytes + spare, IMAGE_PAGE_SIZE);
     struct layout layout = {
         .bodies_address = step->parts.bodies->sh_addr,
         .bodies = {step->bodies, step->parts.bodies->sh_size},
@@ -260,6 +265,7 @@ static int write_linked(struct step *step, enum strip strip, struct buffer *out)
         .facts = {step->facts.bytes, step->facts.size},
         .unwind = &step->unwind,
         .zone_size = zone_size < INT32_MAX ? (uint32_t)zone_size : INT32_MAX,
+        .joining_size = spare,
         .pinned_count = count_pinned(&step->units),
         .strip = strip,
     };

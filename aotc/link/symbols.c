@@ -3,6 +3,7 @@
 #include "format/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Relocations that --emit-relocs has left refer to symbols by number, and mean the stubs. */
 static bool is_referred_to(const struct image *image, const Elf64_Shdr *table) {
@@ -57,4 +58,16 @@ int point_symbols_at_bodies(const struct image *image, const struct module_parts
     table->sh_size = kept * sizeof(Elf64_Sym);
     buffer_free(&named);
     return 0;
+}
+
+bool imports_symbol(const struct image *image, const char *name) {
+    const Elf64_Shdr *table = image_section(image, ".dynsym"), *strings = image_section(image, ".dynstr");
+    size_t size = strlen(name) + 1;
+    for (size_t i = 0; table && strings && i < section_file_size(table) / sizeof(Elf64_Sym); i++) {
+        const Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
+        if (symbol->st_shndx == SHN_UNDEF && symbol->st_name + size <= section_file_size(strings) &&
+            !memcmp(image->bytes + strings->sh_offset + symbol->st_name, name, size))
+            return true;
+    }
+    return false;
 }

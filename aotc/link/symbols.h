@@ -14,4 +14,7 @@ typedef bool body_finder(const void *context, uint64_t stub, uint64_t *address, 
 int point_symbols_at_bodies(const struct image *image, const struct module_parts *parts, body_finder *find,
                             const void *context);
 
+/* Whether the image leaves this name for ld.so to find. */
+bool imports_symbol(const struct image *image, const char *name);
+
 #endif

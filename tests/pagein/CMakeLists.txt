@@ -2,7 +2,7 @@ set(pagein ${PROJECT_SOURCE_DIR}/pagein)
 set(format ${PROJECT_SOURCE_DIR}/format)
 
 # These parts are compiled again here, so that they get the sanitizers that the runtime cannot have.
-add_library(pagein-parts STATIC ${pagein}/area.c ${pagein}/bitmap.c ${pagein}/unwind.c
+add_library(pagein-parts STATIC ${pagein}/area.c ${pagein}/bitmap.c ${pagein}/region.c ${pagein}/unwind.c
     ${format}/compress.c ${format}/expand.c ${format}/inflate.c ${format}/quantity.c ${format}/record.c)
 target_link_libraries(pagein-parts PUBLIC thaw-private-zlib)
 foreach(name area unwind inflate record quantity)

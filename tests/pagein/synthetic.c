@@ -31,8 +31,9 @@ static struct space *the_space(void) {
     if (!space) {
         uint8_t *reserve = mmap(NULL, RESERVE + ZONE / 4, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         store32(reserve + RESERVE, 0x3b031b01);
-        assert_int_equal(pager_create_space(&(struct space_plan){reserve + RESERVE, reserve, RESERVE, ZONE}, &space),
-                         0);
+        struct space_plan plan = {
+            .unwind = reserve + RESERVE, .reserve = reserve, .reserve_size = RESERVE, .zone_size = ZONE};
+        assert_int_equal(pager_create_space(&plan, &space), 0);
     }
     return space;
 }

@@ -25,12 +25,26 @@ static void check_freed_pages(struct span pages, uintptr_t address, size_t size)
                          model_is_free((page - BASE) / GRANULE, PAGE / GRANULE));
 }
 
+static struct region whole_region(uintptr_t start, size_t size) {
+    return (struct region){.span = {start, start + size}, .limit = start + size};
+}
+
+static struct area growing_area(size_t size) {
+    struct area area;
+    struct region room;
+    assert_true(region_claim(&room, area_bitmap_size(size, 4) + size));
+    struct region bitmap = region_split(&room, area_bitmap_size(size, 4));
+    area_init(&area, room, 4, bitmap);
+    return area;
+}
+
 static void test_first_fit_matches_the_model(void **state) {
     (void)state;
     static uint64_t used[GRANULES / 64];
     static struct span held[SLOTS];
     struct area area;
-    area_init(&area, (struct span){BASE, BASE + GRANULES * GRANULE}, GRANULE_LOG2, used);
+    area_init(&area, whole_region(BASE, (size_t)GRANULES * GRANULE), GRANULE_LOG2,
+              whole_region((uintptr_t)used, sizeof used));
     size_t refusals = 0;
     for (int step = 0; step < STEPS; step++) {
         struct span *slot = &held[random_below(SLOTS)];
@@ -60,12 +74,9 @@ static void test_first_fit_matches_the_model(void **state) {
 static void test_data_is_zero_when_reused(void **state) {
     (void)state;
     enum { SIZE = 1 << 20, HELD = 20 };
-    static uint64_t used[SIZE / 16 / 64];
     static const uint8_t zeros[30000];
     static struct span held[HELD];
-    uintptr_t base = map_pages(0, SIZE, PROT_NONE);
-    struct area area;
-    area_init(&area, (struct span){base, base + SIZE}, 4, used);
+    struct area area = growing_area(SIZE);
     for (int step = 0; step < 2000; step++) {
         struct span *slot = &held[random_below(HELD)];
         size_t size = slot->end - slot->start;
@@ -74,15 +85,49 @@ static void test_data_is_zero_when_reused(void **state) {
             area_release_data(&area, slot->start, size);
         }
         size = 1 + random_below(random_below(2) ? 100 : sizeof zeros);
-        slot->start = area_allocate_data(&area, size, 16);
+        slot->start = area_allocate(&area, size, 16);
         slot->end = slot->start + size;
         assert_memory_equal((void *)slot->start, zeros, size);
         memset((void *)slot->start, 0xff, size);
     }
 }
 
+static void test_growth_stops_at_the_hosts_mapping(void **state) {
+    (void)state;
+    enum { MIB = 1 << 20 };
+    struct area area = growing_area(64 * MIB);
+    if (area.memory.is_reserved)
+        skip();
+    uintptr_t hosts = map_pages(area.span.start + 32 * MIB, PAGE, PROT_READ | PROT_WRITE);
+    *(char *)hosts = 7;
+    uintptr_t first = area_allocate(&area, 16 * MIB, 1);
+    assert_int_equal(first, area.span.start);
+    assert_int_equal(area_allocate(&area, 17 * MIB, 1), 0);
+    assert_false(span_holds(area.span, hosts));
+    area_release_data(&area, first, 16 * MIB);
+    area_shrink(&area);
+    assert_int_equal(kernel(msync, first + MIB, PAGE, MS_ASYNC), -ENOMEM);
+    region_release(&area.memory);
+    assert_int_equal(*(char *)hosts, 7);
+}
+
+/* What a fork child finds if another thread had just mapped more. */
+static void test_growth_that_was_cut_short(void **state) {
+    (void)state;
+    for (int was_mapped = 0; was_mapped < 2; was_mapped++) {
+        struct region region;
+        assert_true(region_claim(&region, 8 * PAGE));
+        region.unsettled_end = region.span.start + 2 * PAGE;
+        if (was_mapped)
+            map_pages(region.span.start, 2 * PAGE, PROT_READ | PROT_WRITE);
+        assert_true(region_grow(&region, region.span.start + 4 * PAGE));
+        memset((void *)region.span.start, 1, 4 * PAGE);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_first_fit_matches_the_model),
-                                       cmocka_unit_test(test_data_is_zero_when_reused)};
+                                       cmocka_unit_test(test_data_is_zero_when_reused),
+ cmocka_unit_test(test_growth_stops_at_the_hosts_mapping), cmocka_unit_test(test_growth_that_was_cut_short)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,18 @@
+/*
+ * Keeps unwinders that cache by address right when an address is reused. Needs the lock.
+ *
+ * libgcc's and LLVM's look every frame up anew. The libunwind of glog and gperftools keeps its rules for each address
+ * until a generation number changes, which is all that unw_flush_cache() does to them. The pager cannot call that: the
+ * library may be closed at any moment, or be compiled by Thaw. So it finds the number, and has the kernel raise it.
+ */
+#ifndef THAW_PAGEIN_UNWINDERS_H
+#define THAW_PAGEIN_UNWINDERS_H
+
+#include "pagein/kernel.h"
+
+void unwinders_note_freed(struct span code);
+
+/* Before new code can run there. Costs nothing unless code was freed there since the caches were last emptied. */
+void unwinders_note_written(struct span code);
+
+#endif

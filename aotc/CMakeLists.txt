@@ -1,11 +1,12 @@
 add_compile_definitions(THAW_CLANG="${THAW_LLVM_BINDIR}/clang")
 
-add_library(thaw-command STATIC capture.c command.c flags.c folder.c)
+add_library(thaw-command STATIC capture.c command.c flags.c folder.c lending.c)
 target_link_libraries(thaw-command PUBLIC thaw-format)
 
 add_library(thaw-aotc STATIC
     binding.c bodies.c compile.c content.c emit.c finish.c inline_assembly.c inlining.c ir.c job.c labels.c listing.c
     lower.c methods.c names.c optimise.c producer.c read.c signature.c source.c split.c statics.c)
+target_sources(thaw-aotc PRIVATE escapes.c numbered.c types.c)
 target_sources(thaw-aotc PRIVATE tiers/bitstream.c tiers/defer.c tiers/outline.c tiers/snapshot.c tiers/survey.c)
 target_link_libraries(thaw-aotc PUBLIC thaw-command thaw-format thaw-llvm)
 

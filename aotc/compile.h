@@ -45,6 +45,7 @@ struct compile_options {
     enum pass_choice loop_vectoriser, slp_vectoriser;
     bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
     bool embeds_ir;     /* as -fthaw-ir */
+    bool takes_fingerprints; /* with which a patch can be checked: see format/fingerprint.h */
     enum laziness laziness;
     bool reads_everything; /* even of a large lazy module, and so knows which declarations are unused */
     bool keeps_linkonce;   /* with BIND_LOCALLY: such definitions are emitted even if nothing uses them */
@@ -73,9 +74,10 @@ void compiler_on_fatal_error(void (*handler)(void));
 /*
  * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.
  * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL, and an -x among them
- * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL.
+ * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL. `lends_types` is for a compile that takes
+ * fingerprints: see aotc/lending.h.
  */
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
-                   struct buffer *diagnostics, struct buffer *bitcode);
+                   bool lends_types, struct buffer *diagnostics, struct buffer *bitcode);
 
 #endif

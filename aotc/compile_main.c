@@ -163,7 +163,7 @@ static int translate(const struct request *request, struct file *file) {
     struct compile_input source = {text.bytes ? "<stdin>" : file->name, text.bytes, text.size};
     if (!status)
         status =
-            compile_source(&source, request->options.optimisation, BUFFER_ITEMS(&flags, const char *), NULL, &file->ir);
+            compile_source(&source, request->options.optimisation, BUFFER_ITEMS(&flags, const char *), true, NULL, &file->ir);
     free(dependencies);
     buffer_free(&flags);
     buffer_free(&text);
@@ -251,6 +251,7 @@ static int serve(struct request *request) {
     struct compiler *compiler = NULL;
     struct buffer object = {0}, warnings = {0}, source = {0};
     request->options.warnings = &warnings;
+    request->options.takes_fingerprints = true;
     compiler_on_fatal_error(give_up);
     int status = inputs ? judge_flags(request) : fail_out_of_memory();
     if (!status)

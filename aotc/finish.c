@@ -31,6 +31,9 @@ static void gather_records(struct job *job, struct unit *unit) {
         variables[unit->variable_count++] = variable_at(job, i)->record;
     unit->methods = methods;
     unit->variables = variables;
+    unit->coverage = job->coverage;
+    unit->fingerprints = job->fingerprints.bytes;
+    unit->fingerprints_size = job->fingerprints.size;
 }
 
 /* The id is a hash of the rest, so units that share one are alike. */

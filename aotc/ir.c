@@ -75,6 +75,18 @@ bool is_strong(LLVMValueRef global) {
            !(LLVMIsAGlobalObject(global) && LLVMGetComdat(global));
 }
 
+LLVMMetadataRef debug_attachment(LLVMValueRef variable, unsigned rank) {
+    unsigned kind = LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(variable)), "dbg", strlen("dbg"));
+    size_t count;
+    LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(variable, &count);
+    LLVMMetadataRef found = NULL;
+    for (unsigned i = 0; !found && i < count; i++)
+        if (LLVMValueMetadataEntriesGetKind(entries, i) == kind && !rank--)
+            found = LLVMValueMetadataEntriesGetMetadata(entries, i);
+    LLVMDisposeValueMetadataEntries(entries);
+    return found;
+}
+
 bool is_call(LLVMValueRef value) {
     return LLVMIsACallInst(value) || LLVMIsAInvokeInst(value);
 }

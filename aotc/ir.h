@@ -35,6 +35,10 @@ bool is_emitted(LLVMValueRef global);
 /* Whether it is the one definition of an exported name. */
 bool is_strong(LLVMValueRef global);
 
+/* The variable's debug information of that rank, or NULL. A constant gets that of the others which are merged with it.
+ */
+LLVMMetadataRef debug_attachment(LLVMValueRef variable, unsigned rank);
+
 bool is_call(LLVMValueRef value);
 bool is_callee_use(LLVMUseRef use);
 LLVMValueRef follow_aliases(LLVMValueRef value);

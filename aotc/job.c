@@ -59,6 +59,7 @@ const char *job_format(struct job *job, const char *format, ...) {
 bool job_lacks_memory(const struct job *job) {
     return job->out_of_memory || job->errors.failed || job->methods.failed || job->variables.failed ||
            job->symbols.failed || job->symbol_indexes.failed || job->sites.failed || job->inlined.failed ||
+           job->fingerprints.failed ||
            statics_lack_memory(job->statics);
 }
 
@@ -73,13 +74,14 @@ const char *job_take_errors(struct job *job) {
 void job_free(struct job *job) {
     inlining_free(job);
     statics_free(job->statics);
+    numbering_free(job->numbering);
     snapshot_free(job);
     if (job->module)
         LLVMDisposeModule(job->module);
     if (job->context)
         LLVMContextDispose(job->context);
     struct buffer *buffers[] = {&job->errors,  &job->methods, &job->variables,
-                                &job->symbols, &job->sites,   &job->inlined};
+                                &job->symbols, &job->sites,   &job->inlined, &job->fingerprints};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     name_map_free(&job->symbol_indexes);

@@ -71,6 +71,10 @@ struct job {
     bool is_assembling;        /* so any warning was given before, or is about LLVM's own listing */
     struct inlining *inlining; /* while the optimiser's remarks are wanted */
     struct statics *statics;
+    struct numbering *numbering;
+    struct buffer fingerprints; /* as in the unit */
+    uint8_t coverage;           /* likewise */
+    bool lacks_types;           /* some input does not describe them */
 
     struct buffer outline;     /* if most bodies were left unread, the globals in the order of the bitcode */
     struct snapshot *snapshot; /* if the object is to have one */
@@ -146,6 +150,18 @@ void statics_end(struct job *job);
 const char *static_name(const struct job *job, LLVMValueRef variable);
 bool statics_lack_memory(const struct statics *statics);
 void statics_free(struct statics *statics);
+
+/* types.c. For each input, before it is verified. Also removes the debug information that clang lent. */
+void take_type_fingerprints(struct job *job, LLVMModuleRef module);
+
+/* numbered.c. These go around the optimiser, and the second takes all the fingerprints of code. */
+int group_numbered_names(struct job *job);
+int take_code_fingerprints(struct job *job);
+void numbering_free(struct numbering *numbering);
+
+/* escapes.c */
+void record_escape(struct job *job, LLVMValueRef global);
+void record_escaping_constants(struct job *job);
 
 /* methods.c */
 enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function);

@@ -135,6 +135,7 @@ static int read_input(struct job *job, struct name_map *owners, uint32_t index) 
     int status = is_bitcode ? parse_bitcode(job, input, &module) : parse_text(job, input, &module);
     if (status)
         return status;
+    take_type_fingerprints(job, module);
     status = set_target(job, input->name, module);
     if (!status)
         status = verify(input->name, module);

@@ -1,6 +1,7 @@
 /* Runs clang as a front end only. */
 #include "aotc/command.h"
 #include "aotc/compile.h"
+#include "aotc/lending.h"
 #include "aotc/text.h"
 #include "format/error.h"
 #include "format/file.h"
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 static void build_command(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
-                          struct command *command) {
+                          bool lends_types, struct command *command) {
     static const char levels[] = {
         [OPTIMISE_NOTHING] = '0', [OPTIMISE_O0] = '0', [OPTIMISE_O1] = '1', [OPTIMISE_O2] = '2',
         [OPTIMISE_O3] = '3',      [OPTIMISE_OS] = 's', [OPTIMISE_OZ] = 'z'};
@@ -29,6 +30,8 @@ static void build_command(const struct compile_input *source, enum optimisation 
         if (!starts_with(*flags, "-std=") || is_cxx == (strstr(*flags, "++") != NULL))
             command_add(command, *flags);
     command_addf(command, "-O%c", levels[optimisation]);
+    if (lends_types)
+        lend_types_to_driver(command);
     command_add_quoted(command, ours);
     command_add(command, source->bytes ? "-" : source->name);
 }
@@ -44,7 +47,7 @@ static void write_named(const struct compile_input *source, struct buffer *out) 
 }
 
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
-                   struct buffer *diagnostics, struct buffer *bitcode) {
+                   bool lends_types, struct buffer *diagnostics, struct buffer *bitcode) {
     struct buffer text = {0};
     struct command command = {0};
     struct stat file;
@@ -53,7 +56,7 @@ int compile_source(const struct compile_input *source, enum optimisation optimis
         write_named(source, &text);
     else if (access(source->name, R_OK) || (!stat(source->name, &file) && S_ISDIR(file.st_mode)))
         status = file_read(source->name, &text); /* for its message */
-    build_command(source, optimisation, flags, &command);
+    build_command(source, optimisation, flags, lends_types, &command);
     if (!status && text.failed)
         status = fail_out_of_memory();
     if (!status)

@@ -59,19 +59,6 @@ static unsigned debug_kind(const struct job *job) {
     return LLVMGetMDKindIDInContext(job->context, "dbg", strlen("dbg"));
 }
 
-/* The variable's debug information of that rank, or NULL. A constant gets that of the others which are merged with it.
- */
-static LLVMMetadataRef attachment(const struct job *job, LLVMValueRef variable, unsigned rank) {
-    size_t count;
-    LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(variable, &count);
-    LLVMMetadataRef found = NULL;
-    for (unsigned i = 0; !found && i < count; i++)
-        if (LLVMValueMetadataEntriesGetKind(entries, i) == debug_kind(job) && !rank--)
-            found = LLVMValueMetadataEntriesGetMetadata(entries, i);
-    LLVMDisposeValueMetadataEntries(entries);
-    return found;
-}
-
 static LLVMMetadataRef lend_description(const struct job *job, LLVMValueRef variable) {
     LLVMDIBuilderRef builder = LLVMCreateDIBuilderDisallowUnresolved(job->module);
     LLVMMetadataRef lent = LLVMDIBuilderCreateGlobalVariableExpression(
@@ -99,7 +86,7 @@ void statics_begin(struct job *job) {
             continue;
         struct original *original = &statics->originals[index];
         const char *symbol = job_keep(job, "", name_of(variable), strlen(name_of(variable)));
-        LLVMMetadataRef own = attachment(job, variable, 0);
+        LLVMMetadataRef own = debug_attachment(variable, 0);
         original->is_lent = !own;
         original->description = LLVMDIGlobalVariableExpressionGetVariable(own ? own : lend_description(job, variable));
         original->name = number_namesake(job, symbol, &stems, namesake_counts);
@@ -156,7 +143,7 @@ static const char *name_for_unknown_form(struct job *job, const char *symbol) {
 static void name_static(struct job *job, LLVMValueRef variable) {
     struct statics *statics = job->statics;
     const char *symbol = job_keep(job, "", name_of(variable), strlen(name_of(variable))), *name = NULL;
-    LLVMMetadataRef attached = attachment(job, variable, 0);
+    LLVMMetadataRef attached = debug_attachment(variable, 0);
     const struct original *original = attached ? original_of(statics, attached) : NULL;
     if (original && original->name)
         name =
@@ -171,7 +158,7 @@ static void name_static(struct job *job, LLVMValueRef variable) {
 
 static void take_back_description(const struct job *job, LLVMValueRef variable) {
     LLVMMetadataRef attached;
-    for (unsigned rank = 0; (attached = attachment(job, variable, rank)); rank++) {
+    for (unsigned rank = 0; (attached = debug_attachment(variable, rank)); rank++) {
         const struct original *original = original_of(job->statics, attached);
         if (original && original->is_lent)
             LLVMGlobalEraseMetadata(variable, debug_kind(job));

@@ -7,11 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char help[] = "Usage: thaw patch [--dry-run] PID OBJECT...\n"
+static const char help[] = "Usage: thaw patch [--dry-run] [--force] PID OBJECT...\n"
                            "       thaw patch [--dry-run] --revert PID\n\n"
                            "Gives a running process the methods that have changed in rebuilt objects, all or none.\n"
                            "Variables keep their values. The process needs THAW_CONTROL=1.\n\n"
                            "  --dry-run   Check the patch and list what it would do, and change nothing\n"
+                           "  --force     Only warn of changed types, lambdas and constant tables\n"
                            "  --revert    Undo the latest patch that is in force\n\n"
                            "Example:\n"
                            "  make CC=thaw-cc && thaw patch $(pidof server) *.o";
@@ -24,7 +25,7 @@ static int add_object(struct buffer *request, const char *path) {
     return status;
 }
 
-static int patch(struct remote *remote, char **objects, int count, bool is_dry_run) {
+static int patch(struct remote *remote, char **objects, int count, enum request_kind kind, bool is_dry_run) {
     struct buffer request = {0};
     struct reader reply;
     int status = 0;
@@ -32,7 +33,7 @@ static int patch(struct remote *remote, char **objects, int count, bool is_dry_r
     for (int i = 0; !status && i < count; i++)
         status = add_object(&request, objects[i]);
     if (!status)
-        status = remote_ask(remote, &request, count ? REQUEST_PATCH : REQUEST_REVERT, &reply);
+        status = remote_ask(remote, &request, kind, &reply);
     buffer_free(&request);
     if (status)
         return status;
@@ -49,8 +50,8 @@ static int patch(struct remote *remote, char **objects, int count, bool is_dry_r
 }
 
 int command_patch(int argc, char **argv) {
-    static const char *const options[] = {"--dry-run", "--revert", "--help"};
-    bool is_dry_run = false, reverts = false;
+    static const char *const options[] = {"--dry-run", "--force", "--revert", "--help"};
+    bool is_dry_run = false, is_forced = false, reverts = false;
     char **operands = argv + 1;
     int count = 0;
     for (int i = 1; i < argc; i++) {
@@ -60,6 +61,8 @@ int command_patch(int argc, char **argv) {
         }
         if (!strcmp(argv[i], "--dry-run"))
             is_dry_run = true;
+        else if (!strcmp(argv[i], "--force"))
+            is_forced = true;
         else if (!strcmp(argv[i], "--revert"))
             reverts = true;
         else if (argv[i][0] == '-')
@@ -69,10 +72,13 @@ int command_patch(int argc, char **argv) {
     }
     if (count && reverts == (count > 1))
         return report_misuse("patch", reverts ? "--revert takes no object" : "no object given; give the rebuilt ones");
+    if (reverts && is_forced)
+        return report_misuse("patch", "--force is for a patch, not for --revert");
+    enum request_kind kind = reverts ? REQUEST_REVERT : is_forced ? REQUEST_FORCED_PATCH : REQUEST_PATCH;
     struct remote remote;
     int status = remote_open("patch", count ? operands[0] : NULL, &remote);
     if (!status)
-        status = patch(&remote, operands + 1, count - 1, is_dry_run);
+        status = patch(&remote, operands + 1, count - 1, kind, is_dry_run);
     remote_close(&remote);
     return status;
 }

@@ -83,13 +83,14 @@ static int check_sources(const struct sources *sources, struct buffer *reply) {
     return 0;
 }
 
-static int make_plans(struct sources *sources, struct plan *plans, struct patch *patch, size_t *spare_tls_used,
-                      struct buffer *reply) {
+/* Each plan starts as a copy of `blank`. */
+static int make_plans(struct sources *sources, const struct plan *blank, struct plan *plans, struct patch *patch) {
     FOR_EACH (struct origins, origins, &sources->modules) {
         if (!has_changed_source(sources, origins))
             continue;
         struct patched_module *patched = BUFFER_PUSH(&patch->modules, struct patched_module);
-        int status = patched ? plan_make(origins, sources, reply, spare_tls_used, plans) : fail_out_of_memory();
+        *plans = *blank;
+        int status = patched ? plan_make(origins, sources, plans) : fail_out_of_memory();
         if (status)
             return status;
         size_t before = BUFFER_COUNT(&patch->steps, struct step);
@@ -97,7 +98,7 @@ static int make_plans(struct sources *sources, struct plan *plans, struct patch 
         patched->serial = origins->module->serial;
         patched->step_count = BUFFER_COUNT(&patch->steps, struct step) - before;
     }
-    return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, reply);
+    return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, blank->lines);
 }
 
 static int commit(struct plan *plans, struct patch *patch, const struct buffer *reply) {
@@ -124,12 +125,14 @@ static bool lists_a_change(const struct buffer *reply) {
 static int apply(const struct request *request, struct buffer *reply) {
     static size_t spare_tls_used;
     size_t spare_tls_wanted = spare_tls_used;
+    struct plan blank = {
+        .lines = reply, .spare_tls_used = &spare_tls_wanted, .is_forced = request->kind == REQUEST_FORCED_PATCH};
     struct sources sources;
     int status = sources_find(request, &sources);
     struct plan *plans = calloc(BUFFER_COUNT(&sources.modules, struct origins) + 1, sizeof *plans);
     struct patch *patch = calloc(1, sizeof *patch);
     if (!status)
-        status = plans && patch ? make_plans(&sources, plans, patch, &spare_tls_wanted, reply) : fail_out_of_memory();
+        status = plans && patch ? make_plans(&sources, &blank, plans, patch) : fail_out_of_memory();
     if (!status)
         status = switching_check(&patch->steps, reply);
     if (!status && !request->flag && lists_a_change(reply)) {

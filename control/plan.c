@@ -74,7 +74,8 @@ static int judge_from(struct plan *plan, size_t first) {
             subject_of(plan, edge->to)->methods[edge->to->method].is_pointed_to = true;
     for (size_t i = first; !status && i < BUFFER_COUNT(&plan->subjects, struct subject); i++) {
         struct subject *subject = &BUFFER_ITEMS(&plan->subjects, struct subject)[i];
-        if (!(status = judge_variables(plan, subject)))
+        if (!(status = gather_fingerprints(plan, subject)) && !(status = list_renumbered(plan, subject)) &&
+            !(status = judge_variables(plan, subject)))
             status = judge_methods(plan, subject);
     }
     return status;
@@ -193,29 +194,31 @@ static void list_changes(const struct plan *plan, const struct subject *subject)
     }
 }
 
-int plan_make(struct origins *origins, struct sources *sources, struct buffer *lines, size_t *spare_tls_used,
-              struct plan *out) {
-    *out = (struct plan){.lines = lines, .spare_tls_used = spare_tls_used};
-    int status = join_begin(origins, &out->join);
+int plan_make(struct origins *origins, struct sources *sources, struct plan *plan) {
+    int status = join_begin(origins, &plan->join);
     if (!status)
-        status = add_changed_and_needed(out, sources);
+        status = add_changed_and_needed(plan, sources);
     if (!status)
-        status = judge_from(out, 0);
+        status = gather_shared_fingerprints(plan, sources);
     if (!status)
-        status = spread_renewal(out);
-    if (!status && renews_shared_constant(out))
-        status = add_unchanged(out, sources);
+        status = judge_from(plan, 0);
     if (!status)
-        status = check_startup(out);
+        status = spread_renewal(plan);
+    if (!status && renews_shared_constant(plan))
+        status = add_unchanged(plan, sources);
     if (!status)
-        status = check_rewritten_statics(out);
+        status = check_startup(plan);
+    if (!status)
+        status = check_rewritten_statics(plan);
+    if (!status)
+        status = check_fingerprints(plan);
     if (!status)
         status = origins_status(origins);
     if (!status)
-        status = join_link(&out->join);
-    FOR_EACH (const struct subject, subject, &out->subjects)
+        status = join_link(&plan->join);
+    FOR_EACH (const struct subject, subject, &plan->subjects)
         if (!status)
-            list_changes(out, subject);
+            list_changes(plan, subject);
     return status;
 }
 
@@ -223,7 +226,13 @@ void plan_free(struct plan *plan) {
     FOR_EACH (struct subject, subject, &plan->subjects) {
         free(subject->methods);
         free(subject->variables);
+        fingerprint_set_free(&subject->own);
+        fingerprint_set_free(&subject->running);
+        fingerprint_set_free(&subject->earlier);
+        name_map_free(&subject->changed_levels);
     }
+    fingerprint_set_free(&plan->in_module);
+    fingerprint_set_free(&plan->elsewhere);
     buffer_free(&plan->subjects);
     join_end(&plan->join);
 }

@@ -29,12 +29,19 @@ struct variable_verdict {
     bool is_warned_of;
 };
 
+/* Borrows from the units that went into it. */
+struct fingerprint_set {
+    struct name_map keys, pairs;
+};
+
 /* An object. */
 struct subject {
     struct join_part *part;
     const struct origin *origin; /* NULL for a new source file */
     struct method_verdict *methods;
     struct variable_verdict *variables;
+    struct fingerprint_set own, running, earlier; /* of the object, its origin, and that with its earlier versions */
+    struct name_map changed_levels;               /* keys of FINGERPRINT_NESTING */
 };
 
 struct plan {
@@ -42,11 +49,13 @@ struct plan {
     struct buffer subjects; /* of struct subject */
     struct buffer *lines;   /* for the user */
     size_t *spare_tls_used; /* see origins_spare_tls() */
+    bool is_forced;
+    struct fingerprint_set in_module, elsewhere; /* those that are not local, of this module and of the others */
 };
 
-/* Chooses and links, and adds to `lines` what would change. Free `out` also after a failure. */
-int plan_make(struct origins *origins, struct sources *sources, struct buffer *lines, size_t *spare_tls_used,
-              struct plan *out);
+/* Chooses and links, and adds to the plan's `lines` what would change. The caller sets those, `spare_tls_used` and
+ * `is_forced`, and frees the plan also after a failure. */
+int plan_make(struct origins *origins, struct sources *sources, struct plan *plan);
 void plan_free(struct plan *plan);
 
 /* Appends to `steps`, callees before callers. */
@@ -61,6 +70,17 @@ void renew_variable(struct subject *subject, uint32_t index);
 /* Once every fate is known. Where the unit cannot say what a static's bytes mean, only the same code reads them alike.
  */
 int check_rewritten_statics(const struct plan *plan);
+
+/* plan_fingerprints.c. The first is for the plan, and the next two for each subject before it is judged. */
+int gather_shared_fingerprints(struct plan *plan, const struct sources *sources);
+int gather_fingerprints(const struct plan *plan, struct subject *subject);
+int list_renumbered(const struct plan *plan, struct subject *subject);
+void fingerprint_set_free(struct fingerprint_set *set);
+/* Refuses if the method's name may have passed to another lambda, unless new code can simply get another method. */
+int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
+                          bool *is_another);
+/* Once every fate is known. */
+int check_fingerprints(const struct plan *plan);
 
 static inline struct subject *subject_of(const struct plan *plan, const struct join_node *node) {
     return &BUFFER_ITEMS(&plan->subjects, struct subject)[node->part->number];

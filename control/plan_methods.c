@@ -91,11 +91,22 @@ static bool has_changed(const struct subject *subject, uint32_t index) {
                : !subject->part->methods[index].existing;
 }
 
+/* The compiler cuts these out of a function, and only that version of it, or a coroutine's frame that it made, calls
+ * them. They count on that version's variables. */
+static bool is_part_of_function(const struct unit_method *method) {
+    static const char *const marks[] = {".resume", ".destroy", ".cleanup", ".omp_outlined", ".specialized.", ".cold.",
+                                        "__cxx_global_array_dtor"};
+    for (size_t i = 0; method->flags & UNIT_LOCAL && i < COUNT_OF(marks); i++)
+        if (strstr(method->name, marks[i]))
+            return true;
+    return false;
+}
+
 /*
  * A caller whose code is the same as before suits the new callee, whatever that lets callers assume. So if the callee
  * is all that changed, and no earlier patch has left old callers behind, it can be replaced where it is.
  */
-static int judge(struct subject *subject, uint32_t index, bool may_have_old_callers) {
+static int judge(const struct plan *plan, struct subject *subject, uint32_t index, bool may_have_old_callers) {
     const struct unit_method *method = &unit_of(subject)->methods[index], *old = subject->methods[index].old;
     struct join_method *choice = &subject->part->methods[index];
     if (!choice->existing && !(old && old->pin)) {
@@ -105,6 +116,14 @@ static int judge(struct subject *subject, uint32_t index, bool may_have_old_call
     }
     if (!old || choice->is_overridden)
         return 0;
+    bool is_another;
+    int status = check_method_identity(plan, subject, old, &is_another);
+    if (status)
+        return status;
+    if (is_another || (is_part_of_function(method) && has_changed(subject, index))) {
+        renew(subject, index);
+        return 0;
+    }
     bool is_local = (old->flags | method->flags) & UNIT_LOCAL;
     bool has_same_signature = !strcmp(old->signature, method->signature);
     if (!has_same_signature && !is_local)
@@ -132,6 +151,6 @@ int judge_methods(struct plan *plan, struct subject *subject) {
     bool may_have_old_callers = changed_count > 1 || !subject->origin || subject->origin->is_joined ||
                                 matched_count != subject->origin->unit->method_count;
     for (uint32_t i = 0; !status && i < unit->method_count; i++)
-        status = judge(subject, i, may_have_old_callers);
+        status = judge(plan, subject, i, may_have_old_callers);
     return status;
 }

@@ -10,14 +10,8 @@
 
 #define REMEDY "rename the variable to start afresh, or mark it __attribute__((used)) and restart the program"
 
-/* A family is the statics of one name, and the forms in which the optimiser keeps them: see aotc/statics.c. */
 static size_t family_length(const struct unit_variable *variable) {
-    const char *name = variable->name, *at = name;
-    if (!(variable->flags & UNIT_LOCAL))
-        return strlen(name);
-    while (*at && !(at[0] == ' ' && at[1] == '(') && !(at[0] == '.' && at[1] >= '0' && at[1] <= '9'))
-        at++;
-    return (size_t)(at - name);
+    return unit_family_length(variable->name, variable->flags & UNIT_LOCAL);
 }
 
 struct roster {

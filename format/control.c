@@ -29,11 +29,15 @@ int64_t control_message_size(const void *bytes, size_t size) {
     return header.size > CONTROL_PAYLOAD_LIMIT ? too_large() : (int64_t)(sizeof header + header.size);
 }
 
+static bool carries_objects(uint32_t kind) {
+    return kind == REQUEST_PATCH || kind == REQUEST_FORCED_PATCH;
+}
+
 static bool items_are_whole(const struct request *request) {
     struct reader items = request->items;
     if (request->kind == REQUEST_TRACE)
         read_bytes(&items, request->count * sizeof(uint64_t));
-    for (uint32_t i = 0; request->kind == REQUEST_PATCH && i < request->count; i++)
+    for (uint32_t i = 0; carries_objects(request->kind) && i < request->count; i++)
         control_read_object(&items);
     return !items.failed && !reader_left(&items);
 }
@@ -47,7 +51,7 @@ int request_parse(const void *bytes, size_t size, struct request *out) {
     uint32_t kind = read32(&reader);
     read32(&reader);
     uint64_t flag = read_varint(&reader), count = read_varint(&reader);
-    uint64_t limit = kind == REQUEST_TRACE ? CONTROL_TRACE_LIMIT : kind == REQUEST_PATCH ? CONTROL_OBJECT_LIMIT : 0;
+    uint64_t limit = kind == REQUEST_TRACE ? CONTROL_TRACE_LIMIT : carries_objects(kind) ? CONTROL_OBJECT_LIMIT : 0;
     bool is_known = (size_t)whole == size && kind && kind < REQUEST_KIND_END && flag <= 1 && count <= limit;
     struct request request = {is_known ? (enum request_kind)kind : REQUEST_STATUS, flag, (uint32_t)count, reader};
     if (!is_known || !items_are_whole(&request))

@@ -39,6 +39,8 @@ enum request_kind {
     /* The flag makes a dry run of these two, whose replies are lines. A patch's items are control_objects. */
     REQUEST_PATCH,
     REQUEST_REVERT,
+    /* A patch in which changed types, constants and lambdas only draw warnings. */
+    REQUEST_FORCED_PATCH,
     REQUEST_KIND_END
 };
 

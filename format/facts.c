@@ -44,9 +44,11 @@ static size_t append_methods(const struct method_fact *methods, uint32_t count, 
     return size;
 }
 
-static void append_deflated(struct facts_sections sections, struct buffer *out) {
+/* Returns the size of the units, once they are condensed. */
+static size_t append_deflated(struct facts_sections sections, struct buffer *out) {
     struct buffer joined = {0};
-    buffer_append(&joined, sections.units, sections.units_size);
+    unit_list_condense(sections.units, sections.units_size, &joined);
+    size_t units_size = joined.size;
     buffer_append(&joined, sections.places, sections.places_size);
     uLongf bound = compressBound(joined.size), size = bound;
     uint8_t *room = buffer_extend(out, bound);
@@ -55,6 +57,7 @@ static void append_deflated(struct facts_sections sections, struct buffer *out) 
     else
         out->failed = true;
     buffer_free(&joined);
+    return units_size;
 }
 
 int facts_write(const struct method_fact *methods, uint32_t count, const struct unit_list *units,
@@ -62,15 +65,15 @@ int facts_write(const struct method_fact *methods, uint32_t count, const struct 
     size_t start = out->size;
     buffer_extend(out, sizeof(struct facts_header));
     size_t strings_size = append_methods(methods, count, units, out);
-    append_deflated(sections, out);
+    size_t units_size = append_deflated(sections, out);
     if (out->failed)
         return fail_out_of_memory();
-    if (out->size - start > FACTS_SIZE_LIMIT || sections.units_size + sections.places_size > FACTS_SIZE_LIMIT)
+    if (out->size - start > FACTS_SIZE_LIMIT || units_size + sections.places_size > FACTS_SIZE_LIMIT)
         return fail(THAW_ELIMIT, TOO_LARGE);
     struct facts_header header = {.version = FACTS_VERSION,
                                   .method_count = count,
                                   .strings_size = (uint32_t)strings_size,
-                                  .units_size = (uint32_t)sections.units_size,
+                                  .units_size = (uint32_t)units_size,
                                   .places_size = (uint32_t)sections.places_size};
     uint8_t *facts = memcpy(out->bytes + start, &header, sizeof header);
     store32(facts + offsetof(struct facts_header, checksum), checksum_of(facts, out->size - start));

@@ -4,6 +4,7 @@
 #include "format/name_map.h"
 #include "format/record.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,6 +81,9 @@ void unit_write(const struct unit *unit, struct buffer *out) {
     buffer_append32(out, (uint32_t)writer.fields.size);
     buffer_append(out, writer.strings.bytes, writer.strings.size);
     buffer_append(out, writer.fields.bytes, writer.fields.size);
+    buffer_append(out, &unit->coverage, 1);
+    buffer_append_varint(out, unit->fingerprints_size);
+    buffer_append(out, unit->fingerprints, unit->fingerprints_size);
     out->failed |= writer.strings.failed || writer.fields.failed || writer.offsets.failed ||
                    writer.strings.size + writer.fields.size > UINT32_MAX;
     buffer_free(&writer.strings);
@@ -174,6 +178,19 @@ static int damaged(const char *file) {
     return fail(THAW_EFORMAT, "%s: its description of its methods is cut or damaged; compile it again", file);
 }
 
+static bool read_fingerprints(struct reader *section, struct unit *unit) {
+    unit->coverage = read8(section);
+    unit->fingerprints_size = read_varint(section);
+    unit->fingerprints = read_bytes(section, unit->fingerprints_size);
+    if (section->failed || unit->coverage > (COVERS_TYPES | COVERS_CODE))
+        return false;
+    struct reader reader = reader_over(unit->fingerprints, unit->fingerprints_size);
+    struct fingerprint fingerprint;
+    for (const char *stored; fingerprint_read(&reader, &fingerprint, &stored);)
+        continue;
+    return !reader.failed;
+}
+
 static int read_unit(const char *file, struct reader *section, struct unit *unit) {
     uint32_t magic = read32(section), version = read32(section);
     if (magic != UNIT_MAGIC || !version)
@@ -183,13 +200,14 @@ static int read_unit(const char *file, struct reader *section, struct unit *unit
                     "%s: has format %" PRIu32 ", from a newer Thaw, and this one reads format %d; "
                     "upgrade Thaw or compile it again",
                     file, version, UNIT_VERSION);
+    unit->version = (uint8_t)version;
     unit->id = read64(section);
     struct parser parser = {.strings_size = read32(section)};
     uint32_t fields_size = read32(section);
     parser.strings = (const char *)read_bytes(section, parser.strings_size);
     const uint8_t *fields = read_bytes(section, fields_size);
     if (!parser.strings || !fields || !parser.strings_size || parser.strings[parser.strings_size - 1] ||
-        unit->id >> UNIT_ID_BITS)
+        unit->id >> UNIT_ID_BITS || (version > 1 && !read_fingerprints(section, unit)))
         return damaged(file);
     parser.fields = reader_over(fields, fields_size);
     if (!read_fields(&parser, unit))
@@ -244,6 +262,39 @@ int unit_list_parse(const char *file, const void *bytes, size_t size, struct uni
     return status;
 }
 
+static void condense_fingerprints(struct reader *section, struct name_map *shared, struct buffer *out) {
+    uint64_t size = read_varint(section);
+    struct reader reader = reader_over(read_bytes(section, size), size);
+    struct buffer kept = {0};
+    struct fingerprint fingerprint;
+    for (const char *stored; fingerprint_read(&reader, &fingerprint, &stored);) {
+        uint32_t next = (uint32_t)shared->count;
+        fingerprint.name = NULL;
+        if (fingerprint.is_local || name_map_add(shared, stored, sizeof fingerprint.pair, next) == next)
+            fingerprint_write(&kept, &fingerprint);
+    }
+    buffer_append_varint(out, kept.size);
+    buffer_append(out, kept.bytes, kept.size);
+    out->failed |= kept.failed || shared->failed;
+    buffer_free(&kept);
+}
+
+void unit_list_condense(const void *bytes, size_t size, struct buffer *out) {
+    struct name_map shared = {0};
+    for (struct reader section = reader_over(bytes, size); reader_left(&section);) {
+        const uint8_t *start = section.at;
+        read32(&section);
+        bool has_fingerprints = read32(&section) > 1;
+        read64(&section);
+        uint64_t strings_size = read32(&section), fields_size = read32(&section);
+        read_bytes(&section, strings_size + fields_size + has_fingerprints); /* with the coverage */
+        buffer_append(out, start, (size_t)(section.at - start));
+        if (has_fingerprints)
+            condense_fingerprints(&section, &shared, out);
+    }
+    name_map_free(&shared);
+}
+
 void unit_list_free(struct unit_list *list) {
     for (size_t i = 0; i < list->count; i++)
         free((void *)list->units[i].methods);
@@ -264,6 +315,38 @@ const struct unit_method *unit_list_find(const struct unit_list *list, uint64_t 
     if (unit)
         *unit = found;
     return &found->methods[index];
+}
+
+/* Whether the text ends in a mangled identifier: its length, and that many characters. */
+static bool ends_in_identifier(const char *text, size_t length) {
+    for (size_t start = length; start-- > 1;)
+        for (size_t at = start, count = 0, weight = 1; at && isdigit((unsigned char)text[at - 1]) && weight < 1000;
+             weight *= 10)
+            if ((count += weight * (size_t)(text[--at] - '0')) == length - start)
+                return true;
+    return false;
+}
+
+/* C++ gives a function's second static of one name the suffix `_0`, and its twelfth `__10_`. */
+static size_t length_without_discriminator(const char *name, size_t length) {
+    bool is_long = name[length - 1] == '_';
+    size_t digits_end = length - is_long, end = digits_end;
+    while (isdigit((unsigned char)name[end - 1]))
+        end--;
+    bool has_one = end < digits_end && name[end - 1] == '_' && (!is_long || name[end - 2] == '_');
+    return has_one && ends_in_identifier(name, end - 1 - is_long) ? end - 1 - is_long : length;
+}
+
+size_t unit_family_length(const char *name, bool is_local) {
+    const char *at = name;
+    while (*at && !(is_local && ((at[0] == ' ' && at[1] == '(') || (at[0] == '.' && isdigit((unsigned char)at[1])))))
+        at++;
+    size_t length = (size_t)(at - name);
+    return strncmp(name, "_ZZ", 3) != 0 ? length : length_without_discriminator(name, length);
+}
+
+bool is_class_data(const char *symbol) {
+    return !strncmp(symbol, "_ZT", 3) && symbol[3] && strchr("VTCIS", symbol[3]);
 }
 
 const char *pin_reason_text(enum pin_reason reason) {

@@ -6,7 +6,7 @@
 #ifndef THAW_FORMAT_UNIT_H
 #define THAW_FORMAT_UNIT_H
 
-#include "format/buffer.h"
+#include "format/fingerprint.h"
 
 #define UNIT_SECTION ".thaw.unit"
 /* One of each per movable method, in the method's comdat group if it has one. `ld -r` may merge them. */
@@ -19,7 +19,7 @@
  * only tolerate references to discarded data from sections with a debug name; readelf would take .debug_* for DWARF. */
 #define PLACES_SECTION ".debug.thaw.places"
 
-enum { UNIT_VERSION = 1, UNIT_ID_BITS = 40, UNIT_INDEX_BITS = 24 };
+enum { UNIT_VERSION = 2, UNIT_ID_BITS = 40, UNIT_INDEX_BITS = 24 };
 
 static inline uint64_t unit_key(uint64_t unit_id, uint32_t method_index) {
     return unit_id << UNIT_INDEX_BITS | method_index;
@@ -75,6 +75,13 @@ static inline uint16_t promises_of(const struct unit_method *method) {
 /* In a variable's name: the optimiser keeps it in a form that no other build can be known to share. */
 #define REWRITTEN_MARK " (rewritten as "
 
+/* A family is the statics of one name, and the forms in which the optimiser keeps them: see aotc/statics.c. Returns how
+ * much of a variable's name or symbol names its family. */
+size_t unit_family_length(const char *name, bool is_local);
+
+/* Whether the symbol is a C++ class's virtual table, table of those, or type_info. Objects point to these. */
+bool is_class_data(const char *symbol);
+
 struct unit_variable {
     const char *name;
     uint64_t size;
@@ -85,10 +92,14 @@ struct unit_variable {
 struct unit {
     uint64_t id;
     const char *source;
+    uint8_t version;   /* of the format that it was read from */
     uint8_t opt_level; /* 0 to 3 */
+    uint8_t coverage;  /* COVERS_* */
     uint32_t method_count, variable_count;
     const struct unit_method *methods;
     const struct unit_variable *variables; /* in the order of PLACES_SECTION */
+    const uint8_t *fingerprints;           /* for fingerprint_read() */
+    size_t fingerprints_size;
 };
 
 /* Strings are borrowed from the parsed bytes. */
@@ -101,6 +112,8 @@ void unit_write(const struct unit *unit, struct buffer *out);
 
 /* `file` is for messages. */
 int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out);
+/* Appends units that have parsed to `out`, with no names in their fingerprints and one copy of each that is shared. */
+void unit_list_condense(const void *bytes, size_t size, struct buffer *out);
 void unit_list_free(struct unit_list *list);
 
 /* NULL if no unit has the id. */

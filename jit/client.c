@@ -7,6 +7,7 @@
 #include "jit/protocol.h"
 #include "jit/settings.h"
 #include "loader/load.h"
+#include "loader/origins.h"
 #include "pagein/pager.h"
 
 #include <errno.h>
@@ -197,14 +198,18 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
     const struct cache *cache = settings.cache;
     /* A host that generates code all day has not asked for a file of each piece. */
     bool is_generated = !job->source.is_file && !(wishes & REQUEST_IS_LAZY);
+    bool is_ir = job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
+                 bitcode_has_magic(job->source.bytes, job->source.size);
+    /* The debug information that clang lends for fingerprints must be removed from every function. */
+    if (origins_are_kept())
+        wishes |= REQUEST_IS_PATCHABLE | (is_ir ? 0 : REQUEST_READS_EVERYTHING);
     if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
         return compile_in_helper(job, wishes, out, warnings, NULL);
-    if (job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
-        bitcode_has_magic(job->source.bytes, job->source.size))
+    if (is_ir)
         return compile_ir(cache, job, wishes, out, warnings);
     struct buffer bitcode = {0};
     struct compile_job translated = *job;
-    int status = compile_in_helper(job, REQUEST_WANTS_BITCODE, &bitcode, warnings, NULL);
+    int status = compile_in_helper(job, REQUEST_WANTS_BITCODE | (wishes & REQUEST_IS_PATCHABLE), &bitcode, warnings, NULL);
     translated.source = (struct load_source){job->source.name, bitcode.bytes, .size = bitcode.size};
     if (!status)
         status = compile_ir(cache, &translated, wishes, out, warnings);

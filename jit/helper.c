@@ -74,8 +74,9 @@ static int run_clang(struct request *request, struct buffer *diagnostics, struct
     struct compile_input source = request->input;
     if (request->flags & REQUEST_IS_FILE)
         source.bytes = NULL;
+    bool lends_types = request->options.takes_fingerprints && !(request->flags & REQUEST_WANTS_TEXT);
     int status = compile_source(&source, request->options.optimisation,
-                                BUFFER_ITEMS(&request->clang_flags, const char *), diagnostics, bitcode);
+                                BUFFER_ITEMS(&request->clang_flags, const char *), lends_types, diagnostics, bitcode);
     if (status && diagnostics->size)
         set_failure("%s\n%.*s", last_failure(),
                     (int)diagnostics->size - (diagnostics->bytes[diagnostics->size - 1] == '\n'),

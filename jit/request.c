@@ -41,6 +41,7 @@ int request_read(const struct message_header *header, const struct buffer *text,
         .includes_files = &request->includes_files,
         .embeds_ir = true,
         .reads_everything = header->flags & REQUEST_READS_EVERYTHING,
+        .takes_fingerprints = header->flags & REQUEST_IS_PATCHABLE,
         .keeps_linkonce = header->flags & REQUEST_KEEPS_LINKONCE,
     };
     if (cpu[0] && asprintf(&request->march, "-march=%s", cpu) < 0)

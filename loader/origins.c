@@ -28,6 +28,10 @@ void origins_keep(void) {
     are_kept = true;
 }
 
+bool origins_are_kept(void) {
+    return are_kept;
+}
+
 /* ---- Remembering ---- */
 
 /* Whether the symbol stands for what this input defines, or for what that was bound to. */
@@ -98,22 +102,21 @@ int remember_origins(struct link *link) {
 
 /* ---- Reading those records ---- */
 
-static int read_record(struct origins *origins, struct reader *reader, struct buffer *superseded) {
+static int read_record(struct origins *origins, struct reader *reader) {
     const struct record *record = (const void *)read_bytes(reader, sizeof *record);
     const uint8_t *bytes = read_bytes(reader, align_up(record->unit_size, sizeof(uint64_t)));
     struct unit_list *units = BUFFER_PUSH(&origins->unit_lists, struct unit_list);
     int status = units ? unit_list_parse(origins->module->name, bytes, record->unit_size, units) : fail_out_of_memory();
     if (status)
         return status;
-    struct origin origin = {.unit = units->units, .is_joined = record->is_joined};
+    struct origin origin = {.unit = units->units, .predecessor = record->superseded, .is_joined = record->is_joined};
     origin.methods = (void *)read_bytes(reader, origin.unit->method_count * sizeof *origin.methods);
     origin.variables = (void *)read_bytes(reader, origin.unit->variable_count * sizeof *origin.variables);
     buffer_append(&origins->list, &origin, sizeof origin);
-    buffer_append64(superseded, record->superseded);
     return 0;
 }
 
-static int read_records(struct origins *origins, struct buffer *superseded) {
+static int read_records(struct origins *origins) {
     loader_lock();
     for (const struct piece *piece = origins->module->pieces; piece; piece = piece->older)
         if (piece->extras && piece->extras->origins.size)
@@ -122,15 +125,15 @@ static int read_records(struct origins *origins, struct buffer *superseded) {
     int status = origins->records.failed ? fail_out_of_memory() : 0;
     for (struct reader reader = reader_over(origins->records.bytes, origins->records.size);
          !status && reader_left(&reader);)
-        status = read_record(origins, &reader, superseded);
+        status = read_record(origins, &reader);
     return status;
 }
 
 /* An edit that is undone brings a unit's id back, so only older origins count. */
-static void mark_superseded(struct origins *origins, const struct buffer *superseded) {
+static void mark_superseded(struct origins *origins) {
     struct origin *list = BUFFER_ITEMS(&origins->list, struct origin);
-    for (size_t i = 0; i < BUFFER_COUNT(superseded, uint64_t); i++) {
-        uint64_t id = BUFFER_ITEMS(superseded, uint64_t)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(&origins->list, struct origin); i++) {
+        uint64_t id = list[i].predecessor;
         for (size_t j = i + 1; id && j < BUFFER_COUNT(&origins->list, struct origin); j++)
             list[j].is_superseded |= list[j].unit->id == id;
     }
@@ -244,18 +247,16 @@ static void index_origin(struct origins *origins, const struct origin *origin) {
 
 int origins_read(struct thaw_module *module, struct origins *out) {
     *out = (struct origins){.module = module};
-    struct buffer superseded = {0};
-    int status = read_records(out, &superseded);
+    int status = read_records(out);
     if (!status && module->linked)
         status = read_facts(out);
-    if (!status && (superseded.failed || out->list.failed))
+    if (!status && out->list.failed)
         status = fail_out_of_memory();
     if (!status) {
-        mark_superseded(out, &superseded);
+        mark_superseded(out);
         FOR_EACH (const struct origin, origin, &out->list)
             index_origin(out, origin);
     }
-    buffer_free(&superseded);
     return !status && (out->items.failed || out->item_indexes.failed) ? fail_out_of_memory() : status;
 }
 
@@ -274,6 +275,14 @@ const struct origin *origin_with_id(const struct origins *origins, uint64_t unit
     FOR_EACH (const struct origin, origin, &origins->list)
         if (origin->unit->id == unit_id)
             return origin;
+    return NULL;
+}
+
+const struct origin *origin_before(const struct origins *origins, const struct origin *origin) {
+    const struct origin *end = (const struct origin *)(origins->list.bytes + origins->list.size);
+    for (const struct origin *older = origin + 1; origin->predecessor && older < end; older++)
+        if (older->unit->id == origin->predecessor)
+            return older;
     return NULL;
 }
 

@@ -15,6 +15,7 @@ struct origin {
     const struct unit *unit;
     void **methods; /* NULL where the module lacks this unit's copy, or it is pinned and the module linked */
     struct tls_index *variables; /* `module` is 0 for an ordinary one, and so is `offset` if the module lacks it */
+    uint64_t predecessor;        /* the id of the unit that it superseded, or 0 */
     bool is_joined;              /* it came with a patch */
     bool is_superseded;          /* by a later patch */
 };
@@ -38,6 +39,7 @@ struct origins {
 
 /* Modules that are loaded from now on keep their origins. */
 void origins_keep(void);
+bool origins_are_kept(void);
 
 /* Nothing else here may be called under the loader's lock. The caller holds the module. */
 
@@ -47,6 +49,9 @@ void origins_free(struct origins *origins);
 
 /* The newest that has the id, or NULL. */
 const struct origin *origin_with_id(const struct origins *origins, uint64_t unit_id);
+
+/* The one that `origin` superseded, or NULL. */
+const struct origin *origin_before(const struct origins *origins, const struct origin *origin);
 
 /* The newest definition that the module has of a name that is not static, or NULL. */
 const struct origin_item *origins_find(const struct origins *origins, const char *name);

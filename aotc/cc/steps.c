@@ -1,6 +1,7 @@
 /* Runs one of clang's steps, the Thaw way where there is one. The flags named here are those of `clang -cc1`. */
 #include "aotc/cc/driver.h"
 #include "aotc/flags.h"
+#include "aotc/lending.h"
 #include "format/error.h"
 #include "format/file.h"
 
@@ -141,6 +142,8 @@ static int run_redirected(const struct driver *driver, const struct command *ste
                           const char *output, struct streams streams) {
     struct command command = {0};
     redirect(step, action, output, &command);
+    if (action)
+        lend_types_to_front_end(&command);
     int exit_status = run(driver, &command, streams);
     command_free(&command);
     return exit_status;

@@ -19,7 +19,7 @@ static struct compiled compile(const char *text, const char *flag) {
     struct buffer bitcode = {0};
     struct compiled compiled = {0};
     struct compile_input source = {"sample.c", text, strlen(text)};
-    assert_int_equal(compile_source(&source, OPTIMISE_O2, (const char *[]){flag, NULL}, NULL, &bitcode), 0);
+    assert_int_equal(compile_source(&source, OPTIMISE_O2, (const char *[]){flag, NULL}, false, NULL, &bitcode), 0);
     struct compile_input input = {"sample.c", bitcode.bytes, bitcode.size};
     struct compile_options options = {.optimisation = OPTIMISE_O2};
     assert_int_equal(compiler_run(compiler, &input, 1, &options, &compiled.bytes), 0);

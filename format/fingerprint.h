@@ -1,0 +1,46 @@
+/*
+ * Fingerprints record what a program's live data depends on and its machine code does not show, such as the layout of
+ * a struct. A patch compares those of a rebuilt object with those of the running code. They are the last part of a
+ * unit, and docs/format.md has the encoding.
+ */
+#ifndef THAW_FORMAT_FINGERPRINT_H
+#define THAW_FORMAT_FINGERPRINT_H
+
+#include "format/buffer.h"
+
+enum fingerprint_kind {
+    FINGERPRINT_LAYOUT,        /* of a struct, class or union, or the size of an enum */
+    FINGERPRINT_ENUMERATOR,    /* its value */
+    FINGERPRINT_VARIABLE_TYPE, /* of a variable that is not constant */
+    FINGERPRINT_ESCAPE,        /* the program may keep a pointer to this constant or numbered function; no value */
+    FINGERPRINT_NESTING,       /* the code at one level around a numbered name: see aotc/numbered.c */
+    FINGERPRINT_KIND_COUNT
+};
+
+/* Which fingerprints the compiler could take. Their absence means nothing otherwise. */
+enum { COVERS_TYPES = 1, COVERS_CODE = 2 };
+
+/* Code that is nested more deeply shares the last level. */
+enum { NESTING_LEVELS = 6 };
+
+struct fingerprint {
+    enum fingerprint_kind kind;
+    bool is_local; /* only its own source file can mean the same thing by the key */
+    struct fingerprint_pair {
+        uint32_t key, value;
+    } pair;
+    const char *name; /* for messages; NULL in a linked module, and for kinds that are keyed by a symbol */
+};
+
+/* `identity` is a hash of whatever tells the thing from others of its kind. */
+uint32_t fingerprint_key(enum fingerprint_kind kind, uint64_t identity);
+/* The same, for a symbol. `level` is 0 for any kind but FINGERPRINT_NESTING. */
+uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, size_t length, unsigned level);
+
+void fingerprint_write(struct buffer *out, const struct fingerprint *fingerprint);
+
+/* False at the end, and for damage, which also sets `failed` in the reader. Borrows the name. Returns the pair as it
+ * lies in the reader's bytes in `stored`, which lets a name_map borrow it. */
+bool fingerprint_read(struct reader *reader, struct fingerprint *out, const char **stored);
+
+#endif

@@ -241,7 +241,7 @@ static void warn_of_gaps(const struct plan *plan, const struct subject *subject)
                        covered & COVERS_CODE ? "types" : "types, lambdas and constant tables",
                        lacking == old ? "the running code" : "this object",
                        lacking->version == 1      ? "was built by an older Thaw"
-                       : lacking->coverage ? "was built without a description of its types; compile it with -g"
+                       : lacking->coverage ? "was built without a full description of its types; try -g"
                                                   : "was compiled lazily from large bitcode");
 }
 

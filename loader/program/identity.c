@@ -5,18 +5,37 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <thaw/thaw.h>
 #include <unistd.h>
 
+enum { SEGMENT_LIMIT = 16 };
+
 static const char *program_name, *program_path;
 static void *program_base;
 
-void identity_set(const char *name, const void *address) {
+/* Those of the library in whose address space the program lies, and then one for the program's data. */
+static Elf64_Phdr segments[SEGMENT_LIMIT];
+static Elf64_Half segment_count;
+
+static int list_segments(struct dl_phdr_info *file, size_t size, void *data) {
+    (void)size;
+    if (file->dlpi_addr != (uintptr_t)program_base || file->dlpi_phnum >= SEGMENT_LIMIT)
+        return 0;
+    memcpy(segments, file->dlpi_phdr, file->dlpi_phnum * sizeof *segments);
+    segments[file->dlpi_phnum] = *(const Elf64_Phdr *)data;
+    segment_count = file->dlpi_phnum + 1;
+    return 1;
+}
+
+void identity_set(const char *name, uintptr_t data, size_t data_size) {
     struct dl_find_object space = {0};
-    _dl_find_object((void *)address, &space);
+    _dl_find_object((void *)data, &space);
     program_base = space.dlfo_map_start;
+    uintptr_t offset = data - (uintptr_t)program_base;
+    dl_iterate_phdr(list_segments, &(Elf64_Phdr){PT_LOAD, PF_R | PF_W, 0, offset, offset, 0, data_size, 1});
     program_name = name;
     program_path = realpath(name, NULL);
 }
@@ -40,6 +59,28 @@ static int describe_address_further(const void *address, Dl_info *info, void **e
 
 static int describe_address(const void *address, Dl_info *info) {
     return describe_address_further(address, info, NULL, 0);
+}
+
+typedef int file_visitor(struct dl_phdr_info *file, size_t size, void *user);
+
+struct visit {
+    file_visitor *visitor;
+    void *user;
+};
+
+/* A conservative garbage collector finds its roots in the writable segments. */
+static int visit_file(struct dl_phdr_info *file, size_t size, void *argument) {
+    const struct visit *visit = argument;
+    if (!segment_count || file->dlpi_addr != (uintptr_t)program_base)
+        return visit->visitor(file, size, visit->user);
+    struct dl_phdr_info with_data = *file;
+    with_data.dlpi_phdr = segments;
+    with_data.dlpi_phnum = segment_count;
+    return visit->visitor(&with_data, sizeof with_data, visit->user);
+}
+
+static int visit_files(file_visitor *visitor, void *user) {
+    return dl_iterate_phdr(visit_file, &(struct visit){visitor, user});
 }
 
 /* ---- The program's file ---- */
@@ -98,6 +139,7 @@ static const struct {
 } functions[] = {
     {"dladdr", describe_address},
     {"dladdr1", describe_address_further},
+    {"dl_iterate_phdr", visit_files},
     {"readlink", read_link},
     {"readlinkat", read_link_at},
     {"__readlink_chk", read_link_checked},

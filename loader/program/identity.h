@@ -8,7 +8,7 @@
 void identity_list_functions(struct buffer *entries);
 bool is_identity_function(uintptr_t address);
 
-/* `name` is the program's first file, and lasts. `address` is any in its space. */
-void identity_set(const char *name, const void *address);
+/* `name` is the program's first file, and lasts. */
+void identity_set(const char *name, uintptr_t data, size_t data_size);
 
 #endif

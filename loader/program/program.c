@@ -18,6 +18,10 @@ static struct buffer named_libraries; /* of struct library */
 static bool has_fixed_tls;
 static size_t tls_offset; /* of the program's thread-local data in the executable's block */
 
+/* The linker's names that an executable exports. */
+static struct scope_entry landmarks[] = {{.name = "_start"}, {.name = "data_start"},  {.name = "__data_start"},
+                                         {.name = "_edata"}, {.name = "__bss_start"}, {.name = "_end"}};
+
 static void add_entry(struct buffer *entries, struct scope_entry entry) {
     buffer_append(entries, &entry, sizeof entry);
 }
@@ -61,6 +65,8 @@ static int set_placeholders(const struct link *link) {
                                 ? (struct scope_entry){name, 0, 0, STT_TLS}
                                 : (struct scope_entry){name, (uintptr_t)abort, 0, STT_FUNC});
     }
+    for (size_t i = 0; i < COUNT_OF(landmarks); i++)
+        add_entry(&entries, (struct scope_entry){landmarks[i].name, (uintptr_t)abort, 0, STT_NOTYPE});
     return set_scope(&entries);
 }
 
@@ -126,7 +132,10 @@ static void move_tls_into_executable(const struct link *link) {
 }
 
 int program_adopt(const struct link *link) {
-    identity_set(link_name(link), (const void *)pager_space_zone(link->space));
+    const struct area *data = &link->areas[AREA_DATA];
+    identity_set(link_name(link), data->address, data->size);
+    for (size_t i = 0; i < COUNT_OF(landmarks); i++)
+        landmarks[i].address = landmark_address(link, landmarks[i].name);
     if (exports_tls(link->piece->exports))
         move_tls_into_executable(link);
     buffer_append(&named_libraries, link->libraries.bytes, link->libraries.size);
@@ -200,6 +209,7 @@ int program_bind(const struct piece *piece) {
     struct buffer files = {0}, entries = {0};
     mapped_list(&files);
     list_exports(piece->exports, &entries);
+    buffer_append(&entries, landmarks, sizeof landmarks);
     FOR_EACH (const struct library, library, &named_libraries) {
         const struct mapped_file *file = library->is_new ? mapped_with_handle(&files, library->handle) : NULL;
         if (file)

@@ -183,7 +183,7 @@ const Elf64_Sym *scope_symbol_at(const void *address) {
     const Elf64_Sym *found = NULL;
     for (const Elf64_Sym *symbol = current.symbols; symbol < current.symbols + current.symbol_count; symbol++) {
         uintptr_t offset = (uintptr_t)address - scope_address(symbol);
-        if (is_added(symbol) && (!offset || offset < symbol->st_size) && (!found || symbol->st_value > found->st_value))
+        if (is_added(symbol) && (!offset || offset < symbol->st_size) && (!found || symbol->st_size > found->st_size))
             found = symbol;
     }
     return found;

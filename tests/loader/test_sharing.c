@@ -55,6 +55,21 @@ TEST(definers_share_variables_and_functions_until_the_last_is_gone) {
     }
 }
 
+TEST(calls_reach_the_first_definition_in_every_tier) {
+    assert_ok(thaw_configure("threshold", "2") || thaw_configure("wait", "1"));
+    thaw_module *first = load("define weak i32 @chosen() { ret i32 1 }", OPTIONS(.flags = THAW_GLOBAL));
+    for (size_t i = 0; i < 2; i++) {
+        thaw_module *second = load("define weak dso_local i32 @chosen() { ret i32 2 }\n"
+                                   "define i32 @f(i32 %x) { %y = call i32 @chosen()  ret i32 %y }",
+                                   OPTIONS(.flags = ways[i]));
+        for (int round = 0; round < 5000; round++)
+            assert_int_equal(call(second, "f", 0), 1);
+        assert_int_equal(describe(symbol(second, "f")).tier, i ? THAW_TIER_OPTIMISED : 0);
+        assert_ok(thaw_unload(second));
+    }
+    assert_ok(thaw_unload(first));
+}
+
 TEST(private_modules_and_hidden_names_share_nothing) {
     thaw_module *modules[] = {load_definer("weak", "weak", 1, OPTIONS(.flags = THAW_GLOBAL)),
                               load_definer("weak", "weak", 2, NULL),
@@ -136,6 +151,7 @@ TEST(a_linkonce_function_is_found_at_every_level) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(definers_share_variables_and_functions_until_the_last_is_gone),
+        cmocka_unit_test(calls_reach_the_first_definition_in_every_tier),
         cmocka_unit_test(private_modules_and_hidden_names_share_nothing),
         cmocka_unit_test(a_common_symbol_cannot_grow),
         cmocka_unit_test(an_inline_static_outlives_the_module_that_initialised_it),

@@ -232,6 +232,25 @@ class Symbols(Case):
                 int main(void) { printf("%d %d %d ", setting, local, wrapped()); }""", "-lbase", "-lupper",
                        expected="preinit base upper main 16 21 2 ~main ~base ", modes=MODES[1:3])
 
+    def test_a_collector_finds_the_program_s_data(self):
+        self.library("collector.c", """
+            #define _GNU_SOURCE
+            #include <link.h>
+            extern char __data_start[], _end[];
+            static int search(struct dl_phdr_info *file, size_t size, void *root) {
+                for (const Elf64_Phdr *s = file->dlpi_phdr; s < file->dlpi_phdr + file->dlpi_phnum; s++)
+                    if (s->p_type == PT_LOAD && s->p_flags & PF_W &&
+                        (size_t)root - file->dlpi_addr - s->p_vaddr < s->p_memsz)
+                        return 1;
+                return 0;
+            }
+            int finds(char *root) { return 10 * dl_iterate_phdr(search, root) + (root >= __data_start && root < _end); }
+            """)
+        self.agree("main.c", """
+            int printf(const char *, ...), finds(void *);
+            static void *root;
+            int main(void) { printf("%d", finds(&root)); }""", "-lcollector", expected="11", modes=MODES[:1])
+
     def test_no_library_runs_if_the_program_is_refused(self):
         self.library("loud.c", """
             int puts(const char *);

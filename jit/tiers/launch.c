@@ -12,7 +12,7 @@ enum { DIGITS = 10 };
 
 /* A fork child inherits the bell, and so shares its parent's starter. */
 static struct {
-    uint32_t *bell;
+    union bell *bell;
     int segment;
     uid_t user;
     int64_t started;
@@ -41,18 +41,23 @@ pid_t launch_own_helper(int mailbox) {
     return spawn_helper((const char *[]){settings.helper, argument, NULL}, NO_SOCKET, &pid) ? 0 : pid;
 }
 
-/* After setuid() the host may not ask, and takes the starter for alive. */
-static bool has_starter(void) {
+/* Returns how many processes have the bell; -EACCES after setuid(); or -EINVAL in another IPC namespace. */
+static long count_bell_users(void) {
     struct shmid_ds status = {0};
-    return starter.bell && (kernel(shmctl, starter.segment, IPC_STAT, &status) || status.shm_nattch > 1 ||
-                            read_clock(CLOCK_MONOTONIC) - starter.started < START_LIMIT);
+    long error = kernel(shmctl, starter.segment, IPC_STAT, &status);
+    return error ? error : status.shm_segsz == sizeof *starter.bell ? (long)status.shm_nattch : -EINVAL;
+}
+
+/* A host that cannot tell takes the starter for alive. */
+static bool has_starter(void) {
+    return starter.bell && (count_bell_users() != 1 || read_clock(CLOCK_MONOTONIC) - starter.started < START_LIMIT);
 }
 
 void launch_starter(void) {
     rights_of_load = rights_read();
     if (has_starter())
         return;
-    uint32_t *former = starter.bell;
+    union bell *former = starter.bell;
     starter.bell = segment_open(sizeof *starter.bell, &starter.segment);
     if (former)
         kernel(shmdt, former);
@@ -79,17 +84,16 @@ static void give_to_starter(int mailbox) {
 
 bool launch_confined_helper(int mailbox) {
     give_to_starter(mailbox);
-    const uint32_t ours = (uint32_t)mailbox + 1;
+    const union bell call = {{(uint32_t)mailbox + 1, count_bell_users() == -EINVAL ? (uint32_t)kernel(gettid, 0) : 0}};
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + START_LIMIT;
     for (bool has_rung = false; has_starter() && read_clock(CLOCK_MONOTONIC) < deadline;) {
-        uint32_t seen = 0;
-        if (has_rung && __atomic_load_n(starter.bell, __ATOMIC_ACQUIRE) != ours)
+        union bell seen = {.whole = __atomic_load_n(&starter.bell->whole, __ATOMIC_ACQUIRE)};
+        if (has_rung && seen.whole != call.whole)
             break;
-        if (!has_rung && __atomic_compare_exchange_n(starter.bell, &seen, ours, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-            has_rung = true;
-            kernel(futex, starter.bell, FUTEX_WAKE, INT32_MAX);
-        }
-        mailbox_await(starter.bell, has_rung ? ours : seen, SECOND / 10);
+        if (seen.whole)
+            mailbox_await(&starter.bell->mailbox, seen.mailbox, SECOND / 10);
+        else if ((has_rung = __sync_bool_compare_and_swap(&starter.bell->whole, 0, call.whole)))
+            kernel(futex, &starter.bell->mailbox, FUTEX_WAKE, INT32_MAX);
     }
     return mailbox_is_shared(mailbox);
 }

@@ -85,6 +85,7 @@ class Orphans(HostCase):
         if self.attempt(*launcher, "true").returncode:
             self.skipTest("this user cannot make a PID namespace")
         self.build("reaper")
+        self.env["ASAN_OPTIONS"] = "detect_leaks=0"  # unshare cannot start the checker once its namespace has ended
         self.assertEqual(self.host("", *launcher), self.EXPECTED)
 
 
@@ -94,7 +95,7 @@ class FirstCalls(HostCase):
         self.build("doors")
 
     def test_they_work_behind_every_door(self):
-        for doors in ("close nofile", "nproc", "chroot", "uid nproc", "no_exec", "no_files", "ipc",
+        for doors in ("close nofile", "nproc", "chroot", "uid nproc", "no_exec", "no_files", "ipc", "user ipc chroot",
                       "chroot gid uid close nofile nproc"):
             for steps in (f"{doors} call call", f"call {doors} call"):
                 with self.subTest(steps):

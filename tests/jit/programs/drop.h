@@ -73,6 +73,7 @@ static inline int try_to_drop(const char *name) {
                       mount("none", "private", "tmpfs", 0, NULL));
     WAY("network", unshare(CLONE_NEWNET));
     WAY("ipc", unshare(CLONE_NEWIPC));
+    WAY("user", unshare(CLONE_NEWUSER));
     WAY("no_new_privs", prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     WAY("seccomp", filter_call(SYS_getpgid, SECCOMP_RET_ERRNO | 1));
     WAY("no_exec", filter_call(SYS_execve, SECCOMP_RET_KILL_PROCESS));

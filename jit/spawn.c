@@ -137,7 +137,8 @@ IN_CHILD static int keep_helper(void *argument) {
  * host a process to tamper with. It unmaps all but libthaw, its stack, and the thread's block, where the kernel writes.
  */
 IN_CHILD static int keep_companion(void *argument) {
-    extern const char __ehdr_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
+    extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
+        _end[] __attribute__((visibility("hidden")));
     struct spawning *spawning = argument;
     start_kept_child(spawning);
     uintptr_t thread = (uintptr_t)__builtin_thread_pointer(), rseq = thread + (uintptr_t)__rseq_offset;
@@ -159,8 +160,8 @@ IN_CHILD static int keep_companion(void *argument) {
 
 static void add_kept(struct spawning *spawning) {
     spawning->next_kept = __atomic_load_n(&kept, __ATOMIC_RELAXED);
-    while (!__atomic_compare_exchange_n(&kept, &spawning->next_kept, spawning, true, __ATOMIC_RELEASE,
-                                        __ATOMIC_RELAXED)) {
+    while (
+        !__atomic_compare_exchange_n(&kept, &spawning->next_kept, spawning, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
     }
 }
 

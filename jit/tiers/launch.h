@@ -14,7 +14,8 @@ pid_t launch_own_helper(int mailbox);
 
 /* Starts the starter, unless it runs already. See starter.h. */
 void launch_starter(void);
-/* Whether the thread has the rights with which a lazy module was last loaded, and so can likely start its own helper. */
+/* Whether the thread has the rights with which a lazy module was last loaded, and so can likely start its own helper.
+ */
 bool has_rights_of_load(const struct rights *rights);
 /* Has the starter start a helper with no rights, and waits until that has the mailbox. */
 bool launch_confined_helper(int mailbox);

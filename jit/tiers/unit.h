@@ -28,7 +28,7 @@ struct tiered {
     uint64_t earlier_calls, earlier_back_edges;
     int64_t hot_since; /* 0 until its present version has been seen to matter */
     uint8_t tier;
-    uint8_t version; /* counts its changes of body */
+    uint8_t version;      /* counts its changes of body */
     uint8_t wanted, sent; /* tiers that it is to get next, and that a helper is working on; or 0 */
     uint8_t sightings;    /* by probes */
     uint8_t failures;     /* of requests for it */
@@ -54,14 +54,16 @@ struct tiered_unit {
     bool is_active;                     /* some method may be hot; set without the lock */
     bool is_listed;
     bool has_superseded; /* some method's former body may be left */
-    bool has_cold_news;                 /* for the cache */
+    bool has_cold_news;  /* for the cache */
     uint32_t method_count;
     struct tiered methods[];
 };
 
 #define FOR_EACH_UNIT(unit) for (struct tiered_unit * (unit) = tiered_units; (unit); (unit) = (unit)->next)
 /* NULL stands for any module. */
-#define FOR_EACH_UNIT_OF(unit, module) for (struct tiered_unit * (unit) = first_unit_of(module); (unit); (unit) = (module) ? (unit)->next_in_module : (unit)->next)
+#define FOR_EACH_UNIT_OF(unit, module)                                                                                 \
+    for (struct tiered_unit * (unit) = first_unit_of(module); (unit);                                                  \
+         (unit) = (module) ? (unit)->next_in_module : (unit)->next)
 #define FOR_EACH_TIERED(method, owner)                                                                                 \
     for (struct tiered * (method) = (owner)->methods; (method) < (owner)->methods + (owner)->method_count; (method)++) \
         if ((method)->unit)
@@ -142,7 +144,8 @@ void send_for_code(enum tier tier, bool waits);
 void order_for_next_run(const struct module *module, bool is_linked);
 /* As the process ends. */
 void send_for_next_run(void);
-/* Makes sure that first calls will find a helper, whatever the host gives up. These two let go of the lock meanwhile. */
+/* Makes sure that first calls will find a helper, whatever the host gives up. These two let go of the lock meanwhile.
+ */
 void prepare_first_calls(void);
 /* The first tier, of this method and of its likely callees. Returns NULL, or why it cannot be had. */
 const char *fetch_first_code(struct tiered *method);

@@ -131,7 +131,8 @@ static int enrol_snapshot(const struct enrolment *enrolment, const struct snapsh
     tiers_lock(&mask);
     (*unit)->serial = ++enrolled;
     (*unit)->next_in_module = first_unit_of(enrolment->module);
-    bool is_indexed = index_put(&newest_unit_by_module, *unit), is_whole = is_indexed && claim_methods(*unit, enrolment);
+    bool is_indexed = index_put(&newest_unit_by_module, *unit),
+         is_whole = is_indexed && claim_methods(*unit, enrolment);
     tiers_unlock(&mask);
     if (!is_indexed) {
         pager_release(*unit, unit_size((*unit)->method_count));

@@ -14,7 +14,7 @@ NOBODY = 65534
 class HostCase(Case):
     def build(self, name):
         """Its helpers start through a script that adds their pid to `starts`."""
-        self.succeed(CLANG, "-O1", "-D_GNU_SOURCE", f"-I{ROOT / 'include'}", PROGRAMS / f"{name}.c", f"-L{LIB}",
+        self.succeed(CLANG, "-O1", f"-I{ROOT / 'include'}", PROGRAMS / f"{name}.c", f"-L{LIB}",
                      "-lthaw", f"-Wl,-rpath,{LIB}", "-o", "host")
         self.work.chmod(0o755)
         (self.work / "jail").mkdir()

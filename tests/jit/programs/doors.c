@@ -1,5 +1,6 @@
 /* Loads a lazy module, gives up what its arguments name, and makes first calls. "call" makes one in between, and
  * "pause" waits for a line of input. */
+#define _GNU_SOURCE
 #include "drop.h"
 
 #include <stdio.h>
@@ -14,7 +15,8 @@ static void call_next(void) {
 }
 
 int main(int argc, char **argv) {
-    static const char ir[] = "define i32 @a() { ret i32 1 } define i32 @b() { ret i32 2 } define i32 @c() { ret i32 3 }";
+    static const char ir[] =
+        "define i32 @a() { ret i32 1 } define i32 @b() { ret i32 2 } define i32 @c() { ret i32 3 }";
     thaw_module *module;
     if (thaw_load_bytes(ir, strlen(ir), &(thaw_load_options){sizeof(thaw_load_options), .flags = THAW_LAZY}, &module))
         return 1;

@@ -1,4 +1,5 @@
 /* Takes the steps that its arguments name: "include" compiles private/secret.h, and the others give up rights. */
+#define _GNU_SOURCE
 #include "drop.h"
 
 #include <stdio.h>

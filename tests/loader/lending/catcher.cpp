@@ -30,7 +30,9 @@ struct Loaded {
         if (thaw_load(path, &options, &module))
             exit(puts(thaw_error()));
     }
-    ~Loaded() { thaw_unload(module); }
+    ~Loaded() {
+        thaw_unload(module);
+    }
 };
 
 static __attribute__((noinline)) void run(const char *path, const char *function) {

@@ -11,11 +11,15 @@ struct Made : Error {
         if (fails)
             throw 7;
     }
-    const char *what() const override { return "made"; }
+    const char *what() const override {
+        return "made";
+    }
 };
 } // namespace
 
-extern "C" void throw_made() { std::rethrow_exception(std::make_exception_ptr(Made(false))); }
+extern "C" void throw_made() {
+    std::rethrow_exception(std::make_exception_ptr(Made(false)));
+}
 
 extern "C" void throw_unmade() {
     std::make_exception_ptr(Made(true));

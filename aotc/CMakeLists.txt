@@ -7,12 +7,14 @@ add_library(thaw-aotc STATIC
     binding.c bodies.c compile.c content.c emit.c finish.c inline_assembly.c inlining.c ir.c job.c labels.c listing.c
     lower.c methods.c names.c optimise.c producer.c read.c signature.c source.c split.c statics.c)
 target_sources(thaw-aotc PRIVATE escapes.c numbered.c types.c)
-target_sources(thaw-aotc PRIVATE tiers/bitstream.c tiers/defer.c tiers/outline.c tiers/snapshot.c tiers/survey.c)
+target_sources(thaw-aotc PRIVATE
+    tiers/bitstream.c tiers/blocks.c tiers/cycles.c tiers/defer.c tiers/early.c tiers/libcalls.c tiers/outline.c
+    tiers/snapshot.c tiers/survey.c tiers/tail_calls.c)
 target_link_libraries(thaw-aotc PUBLIC thaw-command thaw-format thaw-llvm)
 
 add_library(thaw-recompile STATIC
-    tiers/callees.c tiers/counting.c tiers/extract.c tiers/fences.c tiers/original.c tiers/party.c tiers/plan.c
-    tiers/recompile.c tiers/target.c tiers/weights.c tiers/wrap.c)
+    tiers/callees.c tiers/counting.c tiers/extract.c tiers/fences.c tiers/guards.c tiers/original.c tiers/party.c
+    tiers/plan.c tiers/recompile.c tiers/target.c tiers/weights.c tiers/wrap.c)
 target_link_libraries(thaw-recompile PUBLIC thaw-aotc ${THAW_LIBMD})
 
 add_executable(thaw-compile compile_main.c)

@@ -5,6 +5,7 @@
 #include "aotc/ir.h"
 #include "aotc/job.h"
 #include "aotc/text.h"
+#include "aotc/tiers/survey.h"
 
 #include <llvm-c/Comdat.h>
 
@@ -48,7 +49,42 @@ static void keep_if_linkonce(LLVMValueRef global) {
         LLVMSetLinkage(global, linkage == LLVMLinkOnceODRLinkage ? LLVMWeakODRLinkage : LLVMWeakAnyLinkage);
 }
 
+/* The flag of clang's that the function's attributes ask for, if table calls cannot honour it; or NULL. */
+static const char *hardening_of(LLVMValueRef function) {
+    static const struct {
+        const char *feature, *flag;
+    } hardenings[] = {{"+retpoline", "-mretpoline"},
+                      {"+seses", "-mseses"},
+                      {"+lvi-load-hardening", "-mlvi-hardening"},
+                      {"+lvi-cfi", "-mlvi-cfi"},
+                      {"+harden-sls-ijmp", "-mharden-sls"}};
+    if (has_attribute(function, "speculative_load_hardening"))
+        return "-mspeculative-load-hardening";
+    unsigned length;
+    const char *features = string_attribute(function, "target-features", &length);
+    for (size_t i = 0; features && i < COUNT_OF(hardenings); i++)
+        if (memmem(features, length, hardenings[i].feature, strlen(hardenings[i].feature)))
+            return hardenings[i].flag;
+    return has_attribute(function, "fn_ret_thunk_extern") ? "-mfunction-return" : NULL;
+}
+
+/* Stubs, table calls and the trampoline branch and return with no thunk and no fence. */
+static int refuse_hardened_branches(const struct job *job) {
+    FOR_EACH_FUNCTION (function, job->module) {
+        const char *flag = is_emitted(function) ? hardening_of(function) : NULL;
+        if (flag)
+            return fail(THAW_EUNSUPPORTED,
+                        "%s: '%s' is compiled with %s, which Thaw cannot honour, since its table calls are plain "
+                        "indirect branches; leave the flag out, or build the file as native code",
+                        job->name, name_of(function), flag);
+    }
+    return 0;
+}
+
 int bind_definitions(struct job *job) {
+    int status = job->input_count ? refuse_hardened_branches(job) : 0; /* a batch of the tiers has no input */
+    if (status)
+        return status;
     if (job->options->binding == BIND_EXECUTABLE) {
         set_flag(job, "PIC Level", PIC_LEVEL_BIG);
         set_flag(job, "PIE Level", PIC_LEVEL_BIG);

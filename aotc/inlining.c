@@ -201,7 +201,8 @@ static void describe_survivors(struct job *job) {
             continue;
         struct node *node = node_at(job->inlining, index);
         node->survives = true;
-        if (is_transparent(method->function) && !(method->record.flags & UNIT_REPLACEABLE)) {
+        if (is_transparent(method->function) && !(method->record.flags & UNIT_REPLACEABLE) &&
+            !has_attribute(method->function, UNOPTIMISED_ATTRIBUTE)) {
             node->gives_result_away = gives_result_away(method->function, node->result);
             node->has_no_effects = has_no_effects(method->function);
         }

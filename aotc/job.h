@@ -28,6 +28,8 @@
 #define BODY_PREFIX "thaw.body."
 /* In a batch of methods from a snapshot, marks a function that is as good as local: calls of it stay in its module. */
 #define NEARBY_ATTRIBUTE "thaw-nearby"
+/* In a lazy module, marks a function that was hidden from the optimiser, so that no caller has folded it. */
+#define UNOPTIMISED_ATTRIBUTE "thaw-unoptimised"
 #define ENCODED_PREFIX "thaw.name."
 
 struct method {
@@ -134,6 +136,8 @@ int bind_references(struct job *job);
 
 /* optimise.c */
 int optimise(struct job *job);
+/* `pipeline` is in the syntax of `opt -passes=`. */
+int run_llvm_passes(struct job *job, const char *pipeline);
 int expand_library_calls(struct job *job);
 bool is_replaceable(LLVMValueRef function);
 

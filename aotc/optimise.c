@@ -72,7 +72,7 @@ static bool needs_passes(const struct job *job) {
     return false;
 }
 
-static int run_passes(struct job *job, const char *pipeline) {
+int run_llvm_passes(struct job *job, const char *pipeline) {
     enum optimisation level = job->options->optimisation;
     bool unrolls = job->options->unrolling ? job->options->unrolling == UNROLL_LOOPS : level > OPTIMISE_O1;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
@@ -97,7 +97,7 @@ int optimise(struct job *job) {
     if (!status && needs_passes(job)) {
         inlining_begin(job);
         const char *pipeline = job->options->passes ? job->options->passes : pipelines[job->options->optimisation];
-        status = job->out_of_memory ? fail_out_of_memory() : run_passes(job, pipeline);
+        status = job->out_of_memory ? fail_out_of_memory() : run_llvm_passes(job, pipeline);
     }
     for (size_t i = 0; i < BUFFER_COUNT(&hidden, struct hidden); i++) {
         const struct hidden *one = &BUFFER_ITEMS(&hidden, struct hidden)[i];
@@ -141,8 +141,8 @@ int expand_library_calls(struct job *job) {
     if (!worthwhile)
         return 0;
     if (LLVM_VERSION_MAJOR >= 22)
-        return run_passes(job, "function(mergeicmps,expand-memcmp)");
-    int status = run_passes(job, "function(mergeicmps,expand-memcmp,partially-inline-libcalls)");
+        return run_llvm_passes(job, "function(mergeicmps,expand-memcmp)");
+    int status = run_llvm_passes(job, "function(mergeicmps,expand-memcmp,partially-inline-libcalls)");
     finish_square_roots(job->module, "sqrt", LLVMDoubleTypeInContext(job->context));
     finish_square_roots(job->module, "sqrtf", LLVMFloatTypeInContext(job->context));
     return status;

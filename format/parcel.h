@@ -13,7 +13,7 @@
 #include "format/digest.h"
 #include "format/record.h"
 
-enum { PARCEL_VERSION = 2, PARCEL_ALIGNMENT = 8, PARCEL_GUEST_LIMIT = 63 };
+enum { PARCEL_VERSION = 3, PARCEL_ALIGNMENT = 8, PARCEL_GUEST_LIMIT = 63 };
 
 /* The values are those of THAW_TIER_*. */
 enum tier { TIER_BUILT, TIER_FIRST, TIER_PROFILING, TIER_OPTIMISED, TIER_COUNT };
@@ -93,6 +93,9 @@ struct method_counts {
     uint64_t calls, back_edges;
     uint64_t slots[];
 };
+
+/* The counts of an optimised parcel, if it has any, are a flag. Once that is set, its loops call what they inlined. */
+enum { STALE_FLAG_SIZE = 1 };
 
 /* Each takes the method_counts. Code with no slots leaves its counting to the first two. */
 #define COUNT_CALL_FUNCTION "thaw.count_call"

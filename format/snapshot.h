@@ -1,7 +1,7 @@
 /*
  * A snapshot is a unit's IR, kept in its object so that single methods can be compiled, or compiled again, at run time.
  *
- *     snapshot_header | a snapshot_link for each global of the IR, in its order | the bitcode
+ *     snapshot_header | a snapshot_link for each global of the IR, in its order | libcalls | the bitcode
  *
  * A link is a relocation, so whichever linker binds the object also says what each name means to this unit: statics,
  * string constants, aliases, hidden and interposed symbols alike. Later code needs no symbol table, and since links are
@@ -17,7 +17,8 @@
 #define SNAPSHOT_NOTE_SECTION ".note.thaw.ir"
 #define SNAPSHOT_NOTE_NAME "Thaw"
 
-enum { SNAPSHOT_VERSION = 1, SNAPSHOT_NOTE_TYPE = 0x5249 /* "IR" */, SNAPSHOT_ALIGNMENT = 8 };
+/* Version 1 has no libcalls. */
+enum { SNAPSHOT_VERSION = 2, SNAPSHOT_NOTE_TYPE = 0x5249 /* "IR" */, SNAPSHOT_ALIGNMENT = 8 };
 
 enum {
     SNAPSHOT_IS_LAZY = 1,       /* its LINK_IS_SEPARABLE methods have no code in the object */
@@ -26,13 +27,10 @@ enum {
     SNAPSHOT_IS_UNREAD = 8,     /* its functions have not been verified, and their links may promise too much */
 };
 
-/* From this size on, a lazy module's functions may be left unread. */
-enum { LARGE_BITCODE = 512 << 10 };
-
 struct snapshot_header {
     uint32_t version, flags;
     struct digest digest; /* of all the rest, before relocation */
-    uint32_t link_count, stored_size, bitcode_size, reserved;
+    uint32_t link_count, stored_size, bitcode_size, libcall_count;
     char cpu[32]; /* of the functions that name none */
 };
 
@@ -50,25 +48,44 @@ struct snapshot_link {
     int32_t distance; /* from the link; 0 if no other code can refer to the global */
     uint32_t flags;
 };
-_Static_assert(sizeof(struct snapshot_header) == 72 && sizeof(struct snapshot_link) == 8, "part of the format");
+
+enum { LIBCALL_NAME_SIZE = 32 };
+
+/* A function that LLVM may call though the IR does not name it, such as memcpy(). It may be absent, and lie at 0. */
+struct snapshot_libcall {
+    struct snapshot_link link;
+    char name[LIBCALL_NAME_SIZE]; /* padded with NULs */
+};
+_Static_assert(sizeof(struct snapshot_header) == 72 && sizeof(struct snapshot_link) == 8 &&
+                   sizeof(struct snapshot_libcall) == 40,
+               "part of the format");
+
+static inline bool snapshot_has_known_version(const struct snapshot_header *header) {
+    return header->version == SNAPSHOT_VERSION || (header->version == 1 && !header->libcall_count);
+}
 
 static inline const struct snapshot_link *snapshot_links(const struct snapshot_header *header) {
     return (const struct snapshot_link *)(header + 1);
 }
 
+static inline const struct snapshot_libcall *snapshot_libcalls(const struct snapshot_header *header) {
+    return (const struct snapshot_libcall *)(snapshot_links(header) + header->link_count);
+}
+
 static inline const uint8_t *snapshot_bitcode(const struct snapshot_header *header) {
-    return (const uint8_t *)(snapshot_links(header) + header->link_count);
+    return (const uint8_t *)(snapshot_libcalls(header) + header->libcall_count);
 }
 
 static inline uint64_t snapshot_size(const struct snapshot_header *header) {
-    return align_up(sizeof *header + (uint64_t)header->link_count * sizeof(struct snapshot_link) + header->stored_size,
+    return align_up(sizeof *header + (uint64_t)header->link_count * sizeof(struct snapshot_link) +
+                        (uint64_t)header->libcall_count * sizeof(struct snapshot_libcall) + header->stored_size,
                     SNAPSHOT_ALIGNMENT);
 }
 
 /* The next snapshot, or NULL if what follows is cut or of another version. */
 static inline const struct snapshot_header *snapshot_read(struct reader *reader) {
     const struct snapshot_header *header = (const void *)read_bytes(reader, sizeof *header);
-    bool is_sound = header && (uintptr_t)header % SNAPSHOT_ALIGNMENT == 0 && header->version == SNAPSHOT_VERSION &&
+    bool is_sound = header && (uintptr_t)header % SNAPSHOT_ALIGNMENT == 0 && snapshot_has_known_version(header) &&
                     !header->cpu[sizeof header->cpu - 1] && read_bytes(reader, snapshot_size(header) - sizeof *header);
     return is_sound ? header : NULL;
 }

@@ -220,19 +220,29 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
 /* ---- Loading ---- */
 
 static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
-    uint32_t wishes = wishes_of(job) | (job->compiler->is_second_try ? REQUEST_READS_EVERYTHING : 0);
+    uint32_t wishes = wishes_of(job);
+    if (job->compiler->attempt == TRY_READING_EVERYTHING)
+        wishes |= REQUEST_READS_EVERYTHING;
+    else if (job->compiler->attempt == TRY_EAGERLY)
+        wishes &= ~(uint32_t)(REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE);
     wishes |= job->keeps_linkonce ? REQUEST_KEEPS_LINKONCE : 0;
-    job->compiler->may_import_needlessly |=
-        wishes & (REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE) && job->source.size >= LARGE_BITCODE;
-    return compile_as(wishes, job, out, warnings);
+    int status = compile_as(wishes, job, out, warnings);
+    if (job->compiler->attempt != TRY_AS_ASKED)
+        warnings->size = 0; /* the host has had them */
+    return status;
 }
 
-/* Where functions were left unread, an undefined symbol may be one that none of them uses. */
+/* A lazy object imports too much: names that no unread function uses, and names in code that the optimiser removes. */
 static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
     struct load_compiler compiler = {.compile = compile};
     int status = load_module(path, bytes, size, options, &compiler, out);
-    compiler.is_second_try = compiler.failed_to_bind && compiler.may_import_needlessly;
-    return compiler.is_second_try ? load_module(path, bytes, size, options, &compiler, out) : status;
+    while (compiler.unbound_snapshots & SNAPSHOT_IS_LAZY && compiler.attempt != TRY_EAGERLY) {
+        bool was_unread = compiler.unbound_snapshots & SNAPSHOT_IS_UNREAD && compiler.attempt == TRY_AS_ASKED;
+        compiler.attempt = was_unread ? TRY_READING_EVERYTHING : TRY_EAGERLY;
+        compiler.unbound_snapshots = 0;
+        status = load_module(path, bytes, size, options, &compiler, out);
+    }
+    return status;
 }
 
 int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {

@@ -54,11 +54,23 @@ static struct thaw_module *open_module(const thaw_load_options *options) {
     return module;
 }
 
+static bool holds_snapshots(const struct section *section) {
+    return section->role == ROLE_CONSTANTS && !strcmp(section->source->name, SNAPSHOT_SECTION);
+}
+
+static uint32_t flags_of_snapshots(const struct link *link) {
+    uint32_t flags = 0;
+    FOR_EACH (struct section *, each, &link->sections)
+        if (holds_snapshots(*each) && (*each)->source->bytes && (*each)->source->size >= sizeof(struct snapshot_header))
+            flags |= load32((*each)->source->bytes + offsetof(struct snapshot_header, flags));
+    return flags;
+}
+
 /* While the objects, which hold the sections' names, are still there. */
 static int find_snapshots(const struct link *link, struct buffer *enrolments) {
     const struct area *stubs = &link->areas[AREA_STUBS];
     FOR_EACH (struct section *, each, &link->sections) {
-        if ((*each)->role != ROLE_CONSTANTS || strcmp((*each)->source->name, SNAPSHOT_SECTION) != 0)
+        if (!holds_snapshots(*each))
             continue;
         struct enrolment enrolment = {.name = link_name(link),
                                       .module = link->piece->pager,
@@ -97,7 +109,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
     int status = gather(&gathering, source);
     if (!status) {
         status = link_draft(&link);
-        compiler->failed_to_bind = status == THAW_ESYMBOL;
+        compiler->unbound_snapshots = status == THAW_ESYMBOL ? flags_of_snapshots(&link) : 0;
     }
     if (!status && is_program(options))
         status = program_adopt(&link);

@@ -26,12 +26,12 @@ struct compile_job {
     bool keeps_linkonce;        /* even those definitions that nothing uses once it is optimised */
 };
 
-/* The compiler of one load, and what it needs to decide whether a load that failed is worth a second try. */
+/* The compiler of one load, and what it needs to decide whether a load that failed is worth another try. */
 struct load_compiler {
     int (*compile)(const struct compile_job *job, struct buffer *out, struct buffer *warnings);
-    bool is_second_try;
-    bool may_import_needlessly; /* set by `compile`: an object may import names that its code never uses */
-    bool failed_to_bind;        /* set by the loader: the objects were whole, but their symbols could not be bound */
+    enum { TRY_AS_ASKED, TRY_READING_EVERYTHING, TRY_EAGERLY } attempt;
+    uint32_t
+        unbound_snapshots; /* set by the loader if symbols could not be bound: the flags of the objects' snapshots */
 };
 
 /* Loads the file at `path`, or else the bytes. */

@@ -2,7 +2,8 @@
 #include "aotc/tiers/bitstream.h"
 
 enum { END_BLOCK, ENTER_SUBBLOCK, DEFINE_ABBREVIATION, UNABBREVIATED, FIRST_ABBREVIATION };
-enum { BLOCK_INFO = 0, BLOCK_MODULE = 8, BLOCK_CONSTANTS = 11, BLOCK_FUNCTION = 12 };
+enum { BLOCK_INFO = 0, BLOCK_MODULE = 8, BLOCK_ATTRIBUTE_GROUPS = 10, BLOCK_CONSTANTS = 11, BLOCK_FUNCTION = 12 };
+enum { ENUM_ATTRIBUTE, INTEGER_ATTRIBUTE, STRING_ATTRIBUTE = 3, STRING_PAIR_ATTRIBUTE };
 enum { LITERAL, FIXED, VARIABLE, ARRAY, CHARACTER, BLOB };
 enum { SET_BLOCK_ID = 1, DECLARE_BLOCKS = 1, OPERAND_LIMIT = 16, ABBREVIATION_LIMIT = 16, TOP_WIDTH = 2 };
 
@@ -26,6 +27,7 @@ struct stream {
     const uint8_t *bytes;
     uint64_t at, end; /* in bits */
     bool failed;
+    const char *unwanted;
     struct abbreviations of_constants; /* from the block of information */
 };
 
@@ -115,6 +117,46 @@ static void read_information(struct stream *stream, struct block block) {
     }
 }
 
+/* Returns 0 at the end of the record, of which `*left` operands remain. */
+static uint64_t read_operand(struct stream *stream, uint64_t *left) {
+    if (!*left || stream->failed)
+        return 0;
+    --*left;
+    return read_variable(stream, 6);
+}
+
+/* Reads a string to its NUL, and returns whether it was `text`. */
+static bool read_string_is(struct stream *stream, uint64_t *left, const char *text) {
+    for (uint64_t letter; (letter = read_operand(stream, left));)
+        text = text && (uint8_t)*text == letter ? text + 1 : NULL;
+    return text && !*text;
+}
+
+/* A record is a group's number, whose attributes they are, and then each one's kind, key and value. */
+static void read_attribute_groups(struct stream *stream, struct block block) {
+    for (uint64_t id; (id = read_fixed(stream, block.width)) != END_BLOCK;) {
+        stream->failed |= id != UNABBREVIATED;
+        read_variable(stream, 6);
+        uint64_t left = read_variable(stream, 6);
+        read_operand(stream, &left);
+        bool is_of_function = read_operand(stream, &left) == UINT32_MAX;
+        while (left && !stream->failed) {
+            uint64_t kind = read_operand(stream, &left);
+            if (!is_of_function)
+                continue;
+            if (kind == STRING_ATTRIBUTE || kind == STRING_PAIR_ATTRIBUTE)
+                stream->failed |= read_string_is(stream, &left, stream->unwanted);
+            else
+                read_operand(stream, &left);
+            if (kind == STRING_PAIR_ATTRIBUTE)
+                read_string_is(stream, &left, "");
+            else if (kind == INTEGER_ATTRIBUTE)
+                read_operand(stream, &left);
+            stream->failed |= kind > STRING_PAIR_ATTRIBUTE;
+        }
+    }
+}
+
 static bool has_odd_constants(struct stream *stream, struct block function) {
     uint64_t unused, id = read_fixed(stream, function.width);
     stream->failed |= id != UNABBREVIATED || read_record(stream, id, NULL, &unused) != DECLARE_BLOCKS;
@@ -141,6 +183,8 @@ static void read_module(struct stream *stream, struct block module, struct buffe
             uint32_t size = (uint32_t)((block.end - stream->at) / 8);
             if (block.id == BLOCK_INFO)
                 read_information(stream, block);
+            else if (block.id == BLOCK_ATTRIBUTE_GROUPS)
+                read_attribute_groups(stream, block);
             else if (block.id == BLOCK_FUNCTION)
                 buffer_append(glances, &(struct function_glance){size, has_odd_constants(stream, block)},
                               sizeof(struct function_glance));
@@ -149,8 +193,8 @@ static void read_module(struct stream *stream, struct block module, struct buffe
     }
 }
 
-bool glance_at_functions(const uint8_t *bitcode, size_t size, struct buffer *glances) {
-    struct stream stream = {bitcode, .end = 8 * (uint64_t)size};
+bool glance_at_functions(const uint8_t *bitcode, size_t size, const char *unwanted, struct buffer *glances) {
+    struct stream stream = {bitcode, .end = 8 * (uint64_t)size, .unwanted = unwanted};
     stream.failed = read_fixed(&stream, 32) != load32("BC\xc0\xde");
     while (read_fixed(&stream, TOP_WIDTH) == ENTER_SUBBLOCK) {
         struct block block = enter_block(&stream);

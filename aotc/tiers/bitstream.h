@@ -9,7 +9,8 @@ struct function_glance {
     bool has_odd_constants; /* such as inline assembly and the addresses of labels */
 };
 
-/* Appends a glance for each body, in their order. False if the bitcode is not as expected. */
-bool glance_at_functions(const uint8_t *bitcode, size_t size, struct buffer *glances);
+/* Appends a glance for each body, in their order. False if the bitcode is not as expected, or if any function or call
+ * has the string attribute `unwanted`. */
+bool glance_at_functions(const uint8_t *bitcode, size_t size, const char *unwanted, struct buffer *glances);
 
 #endif

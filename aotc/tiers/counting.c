@@ -5,6 +5,8 @@
 #include "aotc/tiers/counting.h"
 
 #include "aotc/ir.h"
+#include "aotc/tiers/blocks.h"
+#include "aotc/tiers/tail_calls.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -48,15 +50,19 @@ static LLVMValueRef number(const struct counter *counter, int64_t value) {
     return LLVMConstInt(counter->word, (uint64_t)value, true);
 }
 
-static LLVMValueRef field(const struct counter *counter, size_t offset) {
-    LLVMTypeRef byte = LLVMInt8TypeInContext(counter->context);
-    LLVMValueRef counts = LLVMGetNamedGlobal(counter->module, COUNTS_SYMBOL);
+LLVMValueRef counts_symbol(LLVMModuleRef module) {
+    LLVMValueRef counts = LLVMGetNamedGlobal(module, COUNTS_SYMBOL);
     if (!counts) {
-        counts = LLVMAddGlobal(counter->module, LLVMArrayType2(byte, 0), COUNTS_SYMBOL);
+        LLVMTypeRef byte = LLVMInt8TypeInContext(LLVMGetModuleContext(module));
+        counts = LLVMAddGlobal(module, LLVMArrayType2(byte, 0), COUNTS_SYMBOL);
         LLVMSetVisibility(counts, LLVMHiddenVisibility);
     }
+    return counts;
+}
+
+static LLVMValueRef field(const struct counter *counter, size_t offset) {
     LLVMValueRef distance = number(counter, (int64_t)(counter->offset + offset));
-    return LLVMConstGEP2(byte, counts, &distance, 1);
+    return LLVMConstGEP2(LLVMInt8TypeInContext(counter->context), counts_symbol(counter->module), &distance, 1);
 }
 
 static LLVMValueRef slot(const struct counter *counter, uint32_t index) {
@@ -131,48 +137,19 @@ static void count_event(const struct counter *counter, size_t total, LLVMBasicBl
     LLVMBuildBr(builder, next);
 }
 
-static void move_to_builder(const struct counter *counter, LLVMValueRef instruction) {
-    LLVMInstructionRemoveFromParent(instruction);
-    LLVMInsertIntoBuilder(counter->builder, instruction);
-}
-
 static void count_calls(const struct counter *counter, LLVMBasicBlockRef entry) {
     LLVMPositionBuilderAtEnd(counter->builder, LLVMInsertBasicBlockInContext(counter->context, entry, ""));
     for (LLVMValueRef instruction = LLVMGetFirstInstruction(entry), next; instruction; instruction = next) {
         next = LLVMGetNextInstruction(instruction);
         if (LLVMIsAAllocaInst(instruction) && LLVMIsAConstantInt(LLVMGetOperand(instruction, 0)))
-            move_to_builder(counter, instruction);
+            move_to_builder(counter->builder, instruction);
     }
     count_event(counter, offsetof(struct method_counts, calls), entry);
 }
 
-/* The C API cannot change a phi's blocks, so this makes a new phi. */
-static void redirect_phi(const struct counter *counter, LLVMValueRef phi, LLVMBasicBlockRef from,
-                         LLVMBasicBlockRef to) {
-    LLVMPositionBuilderBefore(counter->builder, phi);
-    LLVMValueRef copy = LLVMBuildPhi(counter->builder, LLVMTypeOf(phi), "");
-    for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
-        LLVMBasicBlockRef block = LLVMGetIncomingBlock(phi, i);
-        LLVMAddIncoming(copy, &(LLVMValueRef){LLVMGetIncomingValue(phi, i)}, block == from ? &to : &block, 1);
-    }
-    LLVMReplaceAllUsesWith(phi, copy);
-    LLVMInstructionEraseFromParent(phi);
-}
-
 static void count_back_edges(const struct counter *counter, LLVMBasicBlockRef block) {
-    LLVMBasicBlockRef tail = LLVMAppendBasicBlockInContext(counter->context, counter->function, "");
+    LLVMBasicBlockRef tail = split_block(counter->builder, LLVMGetBasicBlockTerminator(block));
     LLVMMoveBasicBlockAfter(tail, block);
-    LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
-    for (unsigned i = 0; i < LLVMGetNumSuccessors(end); i++) {
-        for (LLVMValueRef phi = LLVMGetFirstInstruction(LLVMGetSuccessor(end, i)), next; LLVMIsAPHINode(phi);
-             phi = next) {
-            next = LLVMGetNextInstruction(phi);
-            redirect_phi(counter, phi, block, tail);
-        }
-    }
-    LLVMPositionBuilderAtEnd(counter->builder, tail);
-    move_to_builder(counter, end);
-    LLVMPositionBuilderAtEnd(counter->builder, block);
     count_event(counter, offsetof(struct method_counts, back_edges), tail);
 }
 
@@ -208,6 +185,7 @@ bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body
             function,           context, module, LLVMCreateBuilderInContext(context), LLVMInt64TypeInContext(context),
             body->counts_offset};
         remove_attribute(function, "memory");
+        return_after_tail_calls(function);
         if (profiles)
             count_fully(&counter, &layout);
         else

@@ -7,6 +7,9 @@
 
 #define COUNTS_SYMBOL "thaw.counts"
 
+/* Declares that, the start of a parcel's counts, if the module has not. */
+LLVMValueRef counts_symbol(LLVMModuleRef module);
+
 /* The slots of one method's method_counts. A site's target is a link plus one, or 0. */
 struct measurement {
     const uint64_t *slots;
@@ -31,6 +34,12 @@ bool needs_branch_slot(const struct flow *flow, uint32_t block);
 
 /* weights.c. The measurement must fit the layout. */
 void add_weights(struct batch *batch, LLVMValueRef function, const struct slot_layout *layout, const uint64_t *slots);
+/* The function that an indirect call's weights have the optimiser test for, or NULL. */
+LLVMValueRef likeliest_target(LLVMValueRef call);
+/* Takes those weights away. */
+void forget_targets(LLVMValueRef call);
+/* Says that a conditional branch never goes to its first successor. */
+void weigh_as_never_taken(LLVMValueRef branch);
 /* Says which counts are hot: the inliner ignores weights without this. */
 void add_summary(LLVMModuleRef module, uint64_t hot_count, uint64_t highest_count);
 

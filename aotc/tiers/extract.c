@@ -8,6 +8,7 @@
 #include "aotc/ir.h"
 #include "aotc/text.h"
 
+#include <ctype.h>
 #include <llvm-c/Target.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,14 +128,24 @@ static bool is_own(const struct original *original, uint32_t link) {
            (original->is_taken[link] || is_emitted(original->globals[link]));
 }
 
+/* The optimiser must recognise the C library's functions, and needs no other name. One that is not an identifier may
+ * mean something to the assembler, or be among those that a batch uses itself. */
+static bool has_ordinary_name(LLVMValueRef global) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    size_t length;
+    const char *name = LLVMGetValueName2(global, &length);
+    return length && strspn(name, letters) == length && !isdigit((unsigned char)*name) &&
+           !same_text(name, "__tls_get_addr") && !same_text(name, "_GLOBAL_OFFSET_TABLE_");
+}
+
 LLVMValueRef batch_global(struct batch *batch, uint32_t link) {
     if (batch->copies[link])
         return batch->copies[link];
     LLVMValueRef global = batch->original->globals[link];
     char numbered[sizeof LINK_PREFIX + 10];
     snprintf(numbered, sizeof numbered, LINK_PREFIX "%u", batch->original->first_link + link);
-    bool keeps_name = !batch->original->is_guest && !is_local(global) && *name_of(global);
-    LLVMValueRef copy = declare(batch, global, keeps_name ? LLVMGetValueName2(global, &(size_t){0}) : numbered);
+    bool keeps_name = !batch->original->is_guest && !is_local(global) && has_ordinary_name(global);
+    LLVMValueRef copy = declare(batch, global, keeps_name ? name_of(global) : numbered);
     batch->copies[link] = copy;
     if (is_label_table(global))
         take_label_table(batch, global, copy);

@@ -1,6 +1,7 @@
 #include "aotc/tiers/original.h"
 
 #include "aotc/ir.h"
+#include "aotc/text.h"
 #include "format/error.h"
 
 #include <llvm-c/BitReader.h>
@@ -31,7 +32,7 @@ static int list_globals(struct original *original) {
             continue;
         if (count == expected)
             return report_damage(original);
-        if (!is_local(global) && *name_of(global))
+        if (!is_local(global) && *name_of(global) && !starts_with(name_of(global), "thaw."))
             name_map_add(&original->links_by_name, name_of(global), strlen(name_of(global)), count);
         original->globals[count++] = global;
     }

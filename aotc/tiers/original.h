@@ -5,8 +5,8 @@
 #include "aotc/tiers/survey.h"
 #include "format/snapshot.h"
 
-/* Local and unnamed globals, and all of a guest's, are called this in a batch, followed by their link: the optimiser
- * takes an external name such as `log` for the C library's function. */
+/* Local and oddly named globals, and all of a guest's, are called this in a batch, followed by their link: the
+ * optimiser takes an external name such as `log` for the C library's function. */
 #define LINK_PREFIX "thaw.link."
 
 struct original {

@@ -8,17 +8,31 @@
 #include "aotc/ir.h"
 #include "aotc/text.h"
 #include "aotc/tiers/bitstream.h"
+#include "aotc/tiers/early.h"
 #include "aotc/tiers/survey.h"
-#include "format/snapshot.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
 #include <llvm-c/Comdat.h>
 
+/* From this size on, functions may be left unread. */
+enum { LARGE_BITCODE = 512 << 10 };
+
 static bool says_true(LLVMValueRef function, const char *name) {
     unsigned length;
     const char *value = string_attribute(function, name, &length);
     return length && *value == 't';
+}
+
+/* Whether it comes straight from a compiler's front end, which leaves it to the optimiser to find the tail calls. */
+static bool awaits_optimiser(const struct job *job, LLVMModuleRef module) {
+    if (job->options->optimisation == OPTIMISE_O0 || !LLVMGetNamedMetadataNumOperands(module, "llvm.ident") ||
+        was_optimised(module))
+        return false;
+    FOR_EACH_FUNCTION (function, module)
+        if (is_emitted(function) && !has_attribute(function, "optnone"))
+            return true;
+    return false;
 }
 
 /* What needs the optimiser, or makes any function that uses it inseparable. */
@@ -27,11 +41,11 @@ static bool has_complications(const struct job *job, LLVMModuleRef module) {
         if (is_local(global) && LLVMIsAGlobalObject(global) && LLVMGetComdat(global))
             return true;
         if (LLVMIsAFunction(global) &&
-            (is_tied_intrinsic(global) || has_attribute(global, "alwaysinline") ||
+            (is_tied_intrinsic(global) || observes_optimiser(global) || has_attribute(global, "alwaysinline") ||
              has_attribute(global, "instrument-function-entry") || says_true(global, "no-signed-zeros-fp-math")))
             return true;
     }
-    return needs_compiling_whole(job, module);
+    return needs_compiling_whole(job, module) || awaits_optimiser(job, module);
 }
 
 static bool must_be_read(struct job *job, LLVMValueRef function, struct function_glance glance) {
@@ -97,7 +111,7 @@ int read_outline(struct job *job) {
         return 0;
     struct buffer glances = {0};
     LLVMModuleRef module = NULL;
-    if (glance_at_functions(input->bytes, input->size, &glances)) {
+    if (glance_at_functions(input->bytes, input->size, TRAP_FUNCTION, &glances)) {
         LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(input->bytes, input->size, "", false);
         if (LLVMGetBitcodeModuleInContext2(job->context, bytes, &module)) /* else takes the buffer */
             LLVMDisposeMemoryBuffer(bytes);

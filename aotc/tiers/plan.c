@@ -1,6 +1,7 @@
 #include "aotc/tiers/plan.h"
 
 #include "aotc/ir.h"
+#include "aotc/text.h"
 #include "aotc/tiers/callees.h"
 #include "aotc/tiers/fences.h"
 #include "format/error.h"
@@ -235,6 +236,21 @@ static bool lacks_functions(const struct original *original, const struct order 
     return lacks_any;
 }
 
+/* Only the verifier of modules gives a message. A fresh module has no other body for it to find fault with. */
+static int report_unsound(struct original *original, uint32_t link) {
+    int status = original_reopen(original);
+    if (status)
+        return status;
+    original_function(original, link);
+    char *message = NULL;
+    LLVMVerifyModule(original->module, LLVMReturnStatusAction, &message);
+    status = !message ? fail_out_of_memory()
+                      : fail(THAW_ECOMPILE, "%s: the IR is not valid; fix what generates it: %.*s", original->name,
+                             trimmed_length(message), message);
+    LLVMDisposeMessage(message);
+    return status;
+}
+
 static int choose_members(struct plan *plan, struct order *order) {
     struct source *home = home_of(plan);
     if (order->tier == TIER_OPTIMISED)
@@ -246,9 +262,10 @@ static int choose_members(struct plan *plan, struct order *order) {
             add_member(plan, (struct member){home, *order->links, true, 1});
     if (plan->members.failed)
         return fail_out_of_memory();
+    if (!plan->members.size && order->tier == TIER_FIRST)
+        return report_unsound(home->original, order->links[-1]);
     if (!plan->members.size)
-        return fail(THAW_ECOMPILE, "%s: a function's IR is not valid; load the module eagerly to see why",
-                    home->original->name);
+        return fail(THAW_ECOMPILE, "%s: the functions can have no better tier", home->original->name);
     if (order->tier == TIER_FIRST && starts_by_profiling(home, member_at(plan, 0).link))
         plan->tier = TIER_PROFILING;
     for (size_t i = 0; i < member_count(plan); i++) {

@@ -3,7 +3,9 @@
 #include "aotc/ir.h"
 #include "aotc/job.h"
 #include "aotc/tiers/fences.h"
+#include "aotc/tiers/guards.h"
 #include "aotc/tiers/plan.h"
+#include "aotc/tiers/tail_calls.h"
 #include "aotc/tiers/wrap.h"
 #include "format/error.h"
 
@@ -58,9 +60,12 @@ static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
             buffer_append(bodies, &body, sizeof body);
     }
     cross_into_guests(&plan->party);
+    bool is_guarded = false;
+    if (plan->tier == TIER_OPTIMISED)
+        bodies->failed |= !guard_loops(plan, &is_guarded);
     if (plan->highest_count)
         add_summary(plan->party.sources->batch.module, plan->hot_count, plan->highest_count);
-    return counts_size;
+    return is_guarded ? STALE_FLAG_SIZE : counts_size;
 }
 
 static struct compile_options options_for(const struct plan *plan) {
@@ -74,8 +79,15 @@ static struct compile_options options_for(const struct plan *plan) {
     options.cpu = home->header->cpu;
     options.aligns_jumps = plan->tier == TIER_OPTIMISED && this_cpu_has_slow_jumps();
     options.is_plain = plan->tier == TIER_FIRST;
-    FOR_EACH (const struct member, member, &plan->members)
-        options.is_plain = options.is_plain && !has_labels(original_function(home, member->link));
+    FOR_EACH (const struct member, member, &plan->members) {
+        if (plan->tier == TIER_OPTIMISED)
+            break;
+        LLVMValueRef function = original_function(home, member->link);
+        /* The load has made a loop of it, unless the function was left unread. */
+        bool recurses = home->header->flags & SNAPSHOT_IS_UNREAD && has_tail_recursion(function);
+        options.passes = recurses ? "function(sroa,early-cse,tailcallelim)" : options.passes;
+        options.is_plain = options.is_plain && !recurses && !has_labels(function);
+    }
     return options;
 }
 

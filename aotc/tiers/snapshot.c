@@ -1,11 +1,13 @@
 /*
  * The snapshot is the very IR that the object's code is made from, so a later version of a method has the same
- * signature and the same promises to its callers. For a lazy module that is the input itself.
+ * signature and the same promises to its callers. For a lazy module that is the input, with what early.h does to it.
  */
 #include "aotc/tiers/snapshot.h"
 
 #include "aotc/ir.h"
 #include "aotc/text.h"
+#include "aotc/tiers/early.h"
+#include "aotc/tiers/libcalls.h"
 #include "aotc/tiers/survey.h"
 #include "format/snapshot.h"
 
@@ -27,8 +29,9 @@ struct link {
 
 struct snapshot {
     struct compile_options lazy_options;
-    bool is_lazy, promotes;
-    struct buffer links, stored;
+    bool is_lazy, promotes, has_changed;
+    struct buffer links, libcalls, stored;
+    struct buffer held; /* see hold_back_functions() */
     size_t bitcode_size;
 };
 
@@ -78,6 +81,19 @@ static bool should_be_lazy(struct job *job) {
     return !needs_compiling_whole(job, job->module) && (list_links(job) || job->options->laziness == LAZY_IF_POSSIBLE);
 }
 
+/* Leaves the job's level of optimisation as it is only if some function needs the optimiser now. */
+static int prepare_lazy_module(struct job *job) {
+    struct snapshot *snapshot = job->snapshot;
+    bool may_optimise = snapshot->promotes && !job->outline.size;
+    snapshot->has_changed = may_optimise && !was_optimised(job->module);
+    int status = snapshot->has_changed ? mark_tail_calls(job) : 0;
+    snapshot->lazy_options = *job->options;
+    job->options = &snapshot->lazy_options;
+    if (status || !may_optimise || !hold_back_functions(job, snapshot->has_changed, &snapshot->held))
+        snapshot->lazy_options.optimisation = OPTIMISE_O0;
+    return status;
+}
+
 int choose_laziness(struct job *job) {
     const struct compile_options *options = job->options;
     if ((!options->laziness && !options->embeds_ir) || !(job->snapshot = job_allocate(job, sizeof *job->snapshot)))
@@ -85,13 +101,10 @@ int choose_laziness(struct job *job) {
     struct snapshot *snapshot = job->snapshot;
     snapshot->promotes = options->optimisation != OPTIMISE_O0;
     snapshot->is_lazy = options->laziness && should_be_lazy(job);
-    if (snapshot->is_lazy) {
-        snapshot->lazy_options = *options;
-        snapshot->lazy_options.optimisation = OPTIMISE_O0;
-        job->options = &snapshot->lazy_options;
-    } else if (!options->embeds_ir || !snapshot->promotes) {
+    if (snapshot->is_lazy)
+        return prepare_lazy_module(job);
+    if (!options->embeds_ir || !snapshot->promotes)
         snapshot_free(job);
-    }
     return 0;
 }
 
@@ -127,7 +140,9 @@ int take_snapshot(struct job *job) {
     struct snapshot *snapshot = job->snapshot;
     if (!snapshot)
         return 0;
-    bool has_changed = job->inlining || !snapshot->is_lazy;
+    release_functions(&snapshot->held);
+    snapshot->lazy_options.optimisation = OPTIMISE_O0;
+    bool has_changed = snapshot->has_changed || job->inlining || !snapshot->is_lazy;
     if (has_changed)
         list_links(job);
     if (snapshot->is_lazy && has_debug_information(job->module))
@@ -210,8 +225,10 @@ int choose_separable(struct job *job) {
     }
     job->out_of_memory |= indexes.failed;
     name_map_free(&indexes);
-    if (snapshot->is_lazy)
+    if (snapshot->is_lazy) {
+        predict_libcalls(job, &snapshot->libcalls);
         defer_methods(job);
+    }
     return 0;
 }
 
@@ -256,6 +273,24 @@ static void put_link(const struct listing *listing, const struct link *link, siz
     buffer_free(&alias);
 }
 
+/* Code generation drops some uses, such as that of a personality in a function with no handler. */
+static void list_mentions(const struct listing *listing, struct name_map *mentioned) {
+    for (const struct line *line = listing->lines; line < listing->lines + listing->count; line++) {
+        struct span operands, symbol;
+        if (line->kind != LINE_INSTRUCTION && line->kind != LINE_DIRECTIVE)
+            continue;
+        for (line_word(line, &operands); next_symbol(&operands, &symbol);)
+            if (!span_starts(symbol, ".LBB"))
+                name_map_add(mentioned, symbol.text, symbol.length, 0);
+    }
+}
+
+/* A link must not import what the object's own code does not. */
+static bool is_needless(const struct job *job, const struct name_map *mentioned, LLVMValueRef global) {
+    return !job->snapshot->is_lazy && !is_emitted(global) &&
+           name_map_find(mentioned, name_of(global), strlen(name_of(global))) == NAME_ABSENT;
+}
+
 void put_snapshot_links(const struct job *job, const struct listing *listing, struct buffer *out) {
     if (!job->snapshot)
         return;
@@ -266,8 +301,20 @@ void put_snapshot_links(const struct job *job, const struct listing *listing, st
     buffer_printf(out, "\t.section " SNAPSHOT_SECTION ",\"a\",@progbits\n\t.balign %d\n.Lthaw.snapshot:\n\t.zero %zu\n",
                   SNAPSHOT_ALIGNMENT, sizeof(struct snapshot_header));
     const struct link *links = BUFFER_ITEMS(&job->snapshot->links, struct link);
-    for (size_t i = 0; i < BUFFER_COUNT(&job->snapshot->links, struct link); i++)
-        put_link(listing, &links[i], i, out);
+    struct name_map linked = {0}, mentioned = {0};
+    if (!job->snapshot->is_lazy)
+        list_mentions(listing, &mentioned);
+    for (size_t i = 0; i < BUFFER_COUNT(&job->snapshot->links, struct link); i++) {
+        struct link link =
+            links[i].global && !is_needless(job, &mentioned, links[i].global) ? links[i] : (struct link){0};
+        put_link(listing, &link, i, out);
+        if (link.global)
+            name_map_add(&linked, name_of(link.global), strlen(name_of(link.global)), 0);
+    }
+    put_libcalls(listing, &job->snapshot->libcalls, &linked, out);
+    out->failed |= linked.failed || mentioned.failed;
+    name_map_free(&mentioned);
+    name_map_free(&linked);
 }
 
 void complete_snapshot(const struct job *job, const struct object_section *assembled, struct buffer *out) {
@@ -277,6 +324,8 @@ void complete_snapshot(const struct job *job, const struct object_section *assem
                                      .link_count = (uint32_t)BUFFER_COUNT(&snapshot->links, struct link),
                                      .stored_size = (uint32_t)snapshot->stored.size,
                                      .bitcode_size = (uint32_t)snapshot->bitcode_size};
+    size_t libcalls_size = assembled->size - sizeof header - header.link_count * sizeof(struct snapshot_link);
+    header.libcall_count = (uint32_t)(libcalls_size / sizeof(struct snapshot_libcall));
     header.flags |= job->options->binding == BIND_LOCALLY ? SNAPSHOT_IS_FOR_LOADER : 0;
     header.flags |= job->outline.size ? SNAPSHOT_IS_UNREAD : 0;
     snprintf(header.cpu, sizeof header.cpu, "%s", job->options->cpu ? job->options->cpu : "x86-64");
@@ -293,6 +342,8 @@ void snapshot_free(struct job *job) {
     if (!job->snapshot)
         return;
     buffer_free(&job->snapshot->links);
+    buffer_free(&job->snapshot->libcalls);
+    buffer_free(&job->snapshot->held);
     buffer_free(&job->snapshot->stored);
     job->snapshot = NULL;
 }

@@ -12,7 +12,7 @@ bool needs_compiling_whole(const struct job *job, LLVMModuleRef module);
 
 /* outline.c. Before read_inputs(), whose work it may do. */
 int read_outline(struct job *job);
-/* Before the optimiser, which a lazy module goes without. */
+/* Before the optimiser, which sees only those functions of a lazy module that cannot wait for it. */
 int choose_laziness(struct job *job);
 /* After it. */
 int take_snapshot(struct job *job);

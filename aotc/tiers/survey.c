@@ -5,6 +5,7 @@
 #include "format/snapshot.h"
 
 #include <llvm-c/Comdat.h>
+#include <llvm-c/Target.h>
 #include <stdlib.h>
 
 enum { INTERPRETER_CASES = 32 };
@@ -205,14 +206,37 @@ static bool is_portable_constant(LLVMValueRef constant, LLVMValueRef function) {
 bool is_tied_intrinsic(LLVMValueRef function) {
     return LLVMGetIntrinsicID(function) &&
            is_one_of(name_of(function), "llvm.experimental.stackmap llvm.experimental.patchpoint* llvm.eh.sjlj.* "
-                                        "llvm.experimental.gc.* llvm.localescape llvm.localrecover llvm.coro.*");
+                                        "llvm.experimental.gc.* llvm.localescape llvm.localrecover llvm.coro.* "
+                                        "llvm.experimental.deoptimize* llvm.objc.* llvm.memcpy.element.* "
+                                        "llvm.memmove.element.* llvm.memset.element.* "
+                                        "llvm.xray.* llvm.codeview.* llvm.x86.tile* llvm.x86.tdp*");
+}
+
+bool is_diagnosed(LLVMValueRef function) {
+    return has_attribute(function, "dontcall-error") || has_attribute(function, "dontcall-warn");
 }
 
 static bool is_portable_call(LLVMValueRef call) {
     LLVMValueRef callee = LLVMGetCalledValue(call);
     if (LLVMIsAInlineAsm(callee))
         return is_plain_assembly(callee);
-    return !LLVMIsAFunction(callee) || !is_tied_intrinsic(callee);
+    if (!LLVMIsAFunction(callee))
+        return true;
+    if (!LLVMGetIntrinsicID(callee))
+        return !is_diagnosed(callee);
+    return !is_tied_intrinsic(callee) &&
+           !(LLVMGetCallSiteStringAttribute(call, LLVMAttributeFunctionIndex, TRAP_FUNCTION, strlen(TRAP_FUNCTION)) &&
+             is_one_of(name_of(callee), "llvm.trap llvm.debugtrap llvm.ubsantrap"));
+}
+
+/* The CPU decides whether such an access takes a lock in libatomic, and all accesses to a variable must agree. */
+static bool is_wide_atomic(LLVMValueRef instruction, LLVMOpcode opcode, LLVMValueRef function) {
+    bool is_access = opcode == LLVMLoad || opcode == LLVMStore;
+    if (is_access ? !LLVMGetOrdering(instruction) : opcode != LLVMAtomicRMW && opcode != LLVMAtomicCmpXchg)
+        return false;
+    LLVMValueRef value = opcode == LLVMLoad ? instruction : LLVMGetOperand(instruction, opcode != LLVMStore);
+    uint64_t size = LLVMStoreSizeOfType(LLVMGetModuleDataLayout(LLVMGetGlobalParent(function)), LLVMTypeOf(value));
+    return size > sizeof(uint64_t) || size > LLVMGetAlignment(instruction);
 }
 
 /* With these, results depend on what the optimiser happens to do. */
@@ -223,8 +247,9 @@ static bool has_loose_arithmetic(LLVMValueRef instruction, bool can_fuse) {
 }
 
 static bool is_portable(LLVMValueRef instruction, LLVMValueRef function, bool can_fuse) {
-    if (LLVMGetInstructionOpcode(instruction) == LLVMCallBr || has_loose_arithmetic(instruction, can_fuse) ||
-        (is_call(instruction) && !is_portable_call(instruction)))
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    if (opcode == LLVMCallBr || is_wide_atomic(instruction, opcode, function) ||
+        has_loose_arithmetic(instruction, can_fuse) || (is_call(instruction) && !is_portable_call(instruction)))
         return false;
     for (int i = 0, count = LLVMGetNumOperands(instruction); i < count; i++) {
         LLVMValueRef operand = LLVMGetOperand(instruction, (unsigned)i);
@@ -255,19 +280,25 @@ static bool keeps_all_registers(LLVMValueRef function) {
            convention == LLVMPreserveAllCallConv || convention == LLVMX86INTRCallConv;
 }
 
+bool has_stack_protector(LLVMValueRef function) {
+    return has_attribute(function, "ssp") || has_attribute(function, "sspstrong") || has_attribute(function, "sspreq");
+}
+
 /* Whether code generation adds a symbol that the IR does not name, as `mcount`, and that the program may define. */
 static bool gets_hidden_symbols(LLVMValueRef function) {
     static const char *const attributes[] = {"instrument-function-entry-inlined", "instrument-function-exit-inlined",
-                                             "fentry-call", "split-stack"};
+                                             "fentry-call", "split-stack", "safestack"};
     static const char guard[] = "stack-protector-guard", guard_symbol[] = "stack-protector-guard-symbol";
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         if (has_attribute(function, attributes[i]))
             return true;
+    unsigned length;
+    const char *probe = string_attribute(function, "probe-stack", &length);
+    if (probe && (length != strlen("inline-asm") || memcmp(probe, "inline-asm", length) != 0))
+        return true;
     LLVMModuleRef module = LLVMGetGlobalParent(function);
-    return (has_attribute(function, "ssp") || has_attribute(function, "sspstrong") ||
-            has_attribute(function, "sspreq")) &&
-           (LLVMGetModuleFlag(module, guard, strlen(guard)) ||
-            LLVMGetModuleFlag(module, guard_symbol, strlen(guard_symbol)));
+    return has_stack_protector(function) && (LLVMGetModuleFlag(module, guard, strlen(guard)) ||
+                                             LLVMGetModuleFlag(module, guard_symbol, strlen(guard_symbol)));
 }
 
 uint32_t survey_function(LLVMValueRef function, uint64_t *size) {
@@ -275,8 +306,10 @@ uint32_t survey_function(LLVMValueRef function, uint64_t *size) {
     unsigned length;
     const char *features = string_attribute(function, "target-features", &length);
     bool can_fuse = !features || memmem(features, length, "+fma", strlen("+fma"));
-    bool is_separable = is_reachable(function) && !LLVMGetGC(function) && !keeps_all_registers(function) &&
-                        !gets_hidden_symbols(function) &&
+    /* The first tier copies even a few bytes with a call, which in one of these would be a call of itself. */
+    bool is_libcall = is_one_of(name_of(function), "memcpy memmove memset");
+    bool is_separable = is_reachable(function) && !is_libcall && !LLVMGetGC(function) &&
+                        !keeps_all_registers(function) && !gets_hidden_symbols(function) &&
                         (!LLVMHasPersonalityFn(function) || is_portable_constant(LLVMGetPersonalityFn(function), NULL));
     FOR_EACH_INSTRUCTION (instruction, function) {
         is_separable = is_separable && is_portable(instruction, function, can_fuse);

@@ -8,6 +8,8 @@
 #include <llvm-c/Core.h>
 
 #define KEEPS_REGISTERS "no_caller_saved_registers"
+/* On a call of llvm.trap, names the function that is called in place of the instruction. */
+#define TRAP_FUNCTION "trap-func-name"
 
 #define FOR_EACH_BLOCK(block, function)                                                                                \
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; (block) = LLVMGetNextBasicBlock(block))
@@ -33,6 +35,10 @@ bool is_label_table(LLVMValueRef global);
 
 /* Whether it is an intrinsic that ties its callers to their object. */
 bool is_tied_intrinsic(LLVMValueRef function);
+
+/* Whether a call of it that is left after optimising is an error or a warning. */
+bool is_diagnosed(LLVMValueRef function);
+bool has_stack_protector(LLVMValueRef function);
 
 /* The LINK_ flags that a defined function's own IR allows. Adds its number of instructions to `*size`. */
 uint32_t survey_function(LLVMValueRef function, uint64_t *size);

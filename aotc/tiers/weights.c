@@ -27,6 +27,11 @@ static unsigned profile_kind(LLVMContextRef context) {
     return LLVMGetMDKindIDInContext(context, "prof", strlen("prof"));
 }
 
+/* A profile names a target only by a hash, so it is also kept as a value. */
+static unsigned target_kind(LLVMContextRef context) {
+    return LLVMGetMDKindIDInContext(context, "thaw.target", strlen("thaw.target"));
+}
+
 static void set_profile(LLVMContextRef context, LLVMValueRef instruction, LLVMMetadataRef node) {
     LLVMSetMetadata(instruction, profile_kind(context), LLVMMetadataAsValue(context, node));
 }
@@ -116,6 +121,23 @@ static void weigh_site(struct batch *batch, LLVMValueRef call, const uint64_t *v
     set_profile(context, call,
                 NODE(context, text(context, "VP"), integer(context, 32, 0), integer(context, 64, total),
                      integer(context, 64, profile_name_of(target)), integer(context, 64, lead + (total - lead) / 2)));
+    LLVMSetMetadata(call, target_kind(context),
+                    LLVMMetadataAsValue(context, NODE(context, LLVMValueAsMetadata(target))));
+}
+
+LLVMValueRef likeliest_target(LLVMValueRef call) {
+    LLVMValueRef node = LLVMGetMetadata(call, target_kind(LLVMGetTypeContext(LLVMTypeOf(call))));
+    return node ? LLVMGetOperand(node, 0) : NULL;
+}
+
+void forget_targets(LLVMValueRef call) {
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(call));
+    LLVMSetMetadata(call, profile_kind(context), NULL);
+    LLVMSetMetadata(call, target_kind(context), NULL);
+}
+
+void weigh_as_never_taken(LLVMValueRef branch) {
+    set_weights(LLVMGetTypeContext(LLVMTypeOf(branch)), branch, (double[]){0, INT32_MAX}, 2);
 }
 
 void add_weights(struct batch *batch, LLVMValueRef function, const struct slot_layout *layout, const uint64_t *slots) {

@@ -93,6 +93,23 @@ static bool find_guests(struct installer *installer) {
 
 /* ---- Constants ---- */
 
+/* 0 if the unit was not linked against such a function. */
+static uintptr_t libcall_of(const struct tiered_unit *unit, const char *name) {
+    const struct snapshot_libcall *libcalls = snapshot_libcalls(unit->snapshot);
+    for (uint32_t i = 0; i < unit->snapshot->libcall_count; i++)
+        if (!strncmp(libcalls[i].name, name, LIBCALL_NAME_SIZE))
+            return snapshot_link_address(&libcalls[i].link);
+    return 0;
+}
+
+/* The process's own function stands in only where no unit of the parcel says what the name means. */
+static uintptr_t function_named(const struct installer *installer, const char *name) {
+    uintptr_t address = libcall_of(installer->unit, name);
+    for (uint32_t i = 0; !address && i < installer->parcel.header->guest_count; i++)
+        address = installer->guests[i] ? libcall_of(installer->guests[i], name) : 0;
+    return address ? address : runtime_function(name);
+}
+
 static bool find_imports(const struct installer *installer) {
     const struct parcel *parcel = &installer->parcel;
     for (uint32_t i = 0; i < parcel->header->import_count; i++) {
@@ -101,7 +118,7 @@ static bool find_imports(const struct installer *installer) {
         const struct tiered_unit *unit = is_by_name ? NULL : unit_of(installer, &index);
         if (is_by_name ? index >= parcel->header->names_size : !unit)
             return false;
-        uintptr_t address = is_by_name ? runtime_function(parcel->names + index)
+        uintptr_t address = is_by_name ? function_named(installer, parcel->names + index)
                                        : snapshot_link_address(&snapshot_links(unit->snapshot)[index]);
         if (is_by_name && !address)
             return false;
@@ -189,6 +206,7 @@ static void begin_version(struct tiered *method, enum tier tier, struct tiered *
     method->unit->has_superseded |= has_code(method);
     method->version++;
     method->tier = tier;
+    method->stale_flag = NULL;
     method->hot_since = 0;
     method->sightings = 0;
     method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
@@ -202,6 +220,8 @@ static void record_version(const struct installer *installer, struct tiered *met
                                       [TIER_OPTIMISED] = PAGER_COUNTER(optimised_methods)};
     pager_count(counters[body->tier], 1);
     method->microseconds += installer->is_from_cache ? 0 : body->microseconds;
+    if (!counts && body->inlined_count && installer->parcel.header->counts_size)
+        method->stale_flag = (uint8_t *)installer->targets[TARGET_COUNTS];
     if (!counts)
         return;
     method->is_from_cache = installer->is_from_cache;
@@ -290,6 +310,8 @@ void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bo
 void restore_method(struct tiered *method) {
     if (method->tier == TIER_BUILT)
         return;
+    if (method->stale_flag)
+        __atomic_store_n(method->stale_flag, true, __ATOMIC_SEQ_CST);
     pager_restore(pager_method_of(method->stub), method->as_built);
     begin_version(method, TIER_BUILT, NULL, 0);
 }

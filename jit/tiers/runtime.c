@@ -1,6 +1,6 @@
 /*
- * LLVM turns some operations into calls that the IR never names, and which therefore have no link. dlsym() may take a
- * lock and allocate, so all that it can call is looked up ahead of time, once for the process.
+ * LLVM turns some operations into calls that the IR never names. The process supplies those that a snapshot does not
+ * list. dlsym() may take a lock and allocate, so all of them are looked up ahead of time, once.
  */
 #include "jit/tiers/unit.h"
 

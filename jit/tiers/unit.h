@@ -23,6 +23,7 @@ struct tiered {
     struct method *as_built;      /* see pager_renew() */
     struct method_counts *counts; /* of its latest version that had any */
     struct tiered **inlined;      /* of its module */
+    uint8_t *stale_flag;          /* of the parcel that its optimised body came in, if that has one */
     uint32_t inlined_count, slot_count, site_count;
     uint32_t microseconds;
     uint64_t earlier_calls, earlier_back_edges;
@@ -116,7 +117,8 @@ struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link);
 
 /* install.c. Gives methods the parcel's bodies, where those are better than what they have. */
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
-/* Gives the method back the code that it was built with, which a lazy one lacks. */
+/* Gives the method back the code that it was built with, which a lazy one lacks. In calls that are under way, its loops
+ * and those of the same parcel stop using what they inlined. */
 void restore_method(struct tiered *method);
 
 /* extras.c. Gives the unit memory for a parcel's constants and counts. NULL on failure. */

@@ -6,6 +6,8 @@
 #include "jit/settings.h"
 #include "jit/tiers/index.h"
 #include "jit/tiers/mailbox.h"
+#include "loader/catalog.h"
+#include "loader/module.h"
 #include "loader/tiering.h"
 
 #include <errno.h>
@@ -292,7 +294,7 @@ static void on_linked_module(struct module *module, const struct linked_header *
     struct enrolment enrolment = {search.name, module, .stubs = stubs, .stubs_end = stubs + header->stubs.size};
     struct buffer units = {0};
     FOR_EACH (const struct snapshot_header *const, snapshot, &search.snapshots)
-        if ((*snapshot)->version == SNAPSHOT_VERSION)
+        if (snapshot_has_known_version(*snapshot))
             enrol_snapshot(&enrolment, *snapshot, &units);
     start_units(&units);
     buffer_free(&search.snapshots);
@@ -305,15 +307,15 @@ void watch_linked_modules(void) {
 
 /* ---- For the loader ---- */
 
-static _Noreturn void give_up(const char *why) {
-    const char *const pieces[] = {"thaw: cannot compile a method for its first call: ", why, "\n"};
+static _Noreturn void give_up(const char *name, const char *why) {
+    const char *const pieces[] = {"thaw: cannot compile '", name, "' for its first call: ", why, "\n"};
     for (size_t i = 0; i < COUNT_OF(pieces); i++)
         kernel(write, 2, pieces[i], strlen(pieces[i]));
     abort();
 }
 
 void *tiering_miss(void *user, struct method *missed) {
-    (void)user;
+    const struct piece *piece = user;
     struct method_info info;
     uint64_t mask;
     pager_describe_method(missed, &info);
@@ -322,15 +324,24 @@ void *tiering_miss(void *user, struct method *missed) {
     const char *problem = !method ? "its module's IR is damaged" : has_code(method) ? NULL : fetch_first_code(method);
     tiers_unlock(&mask);
     if (problem)
-        give_up(problem);
+        give_up(piece->catalog->methods[info.index].name, problem);
     return info.stub;
 }
 
-static void undo(struct tiered *method) {
+static void undo_one(struct tiered *method) {
     restore_method(method);
     pager_count(PAGER_COUNTER(undone_methods), 1);
     if (has_code(method))
         note_hot(method);
+}
+
+/* The other bodies that share its flag would call what they inlined from now on, so they are optimised again too. */
+static void undo(struct tiered *method) {
+    const uint8_t *flag = method->stale_flag;
+    undo_one(method);
+    FOR_EACH_TIERED (other, method->unit)
+        if (flag && other->stale_flag == flag)
+            undo_one(other);
 }
 
 static void undo_inlining_of(struct tiered *callee) {

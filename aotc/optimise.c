@@ -2,6 +2,7 @@
 #include "aotc/ir.h"
 #include "aotc/job.h"
 #include "aotc/text.h"
+#include "aotc/tiers/snapshot.h"
 
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
@@ -91,9 +92,11 @@ int run_llvm_passes(struct job *job, const char *pipeline) {
 
 int optimise(struct job *job) {
     struct buffer hidden = {0};
+    int status = narrow_optimisation(job);
     hide_replaceable(job->module, &hidden);
     statics_begin(job);
-    int status = hidden.failed ? fail_out_of_memory() : 0;
+    if (hidden.failed)
+        status = fail_out_of_memory();
     if (!status && needs_passes(job)) {
         inlining_begin(job);
         const char *pipeline = job->options->passes ? job->options->passes : pipelines[job->options->optimisation];
@@ -103,6 +106,7 @@ int optimise(struct job *job) {
         const struct hidden *one = &BUFFER_ITEMS(&hidden, struct hidden)[i];
         LLVMSetLinkage(one->function, one->linkage);
     }
+    end_narrowed_optimisation(job);
     statics_end(job);
     buffer_free(&hidden);
     return status;

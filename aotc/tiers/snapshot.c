@@ -29,6 +29,7 @@ struct link {
 
 struct snapshot {
     struct compile_options lazy_options;
+    enum optimisation asked_level;
     bool is_lazy, promotes, has_changed;
     struct buffer links, libcalls, stored;
     struct buffer held; /* see hold_back_functions() */
@@ -81,19 +82,6 @@ static bool should_be_lazy(struct job *job) {
     return !needs_compiling_whole(job, job->module) && (list_links(job) || job->options->laziness == LAZY_IF_POSSIBLE);
 }
 
-/* Leaves the job's level of optimisation as it is only if some function needs the optimiser now. */
-static int prepare_lazy_module(struct job *job) {
-    struct snapshot *snapshot = job->snapshot;
-    bool may_optimise = snapshot->promotes && !job->outline.size;
-    snapshot->has_changed = may_optimise && !was_optimised(job->module);
-    int status = snapshot->has_changed ? mark_tail_calls(job) : 0;
-    snapshot->lazy_options = *job->options;
-    job->options = &snapshot->lazy_options;
-    if (status || !may_optimise || !hold_back_functions(job, snapshot->has_changed, &snapshot->held))
-        snapshot->lazy_options.optimisation = OPTIMISE_O0;
-    return status;
-}
-
 int choose_laziness(struct job *job) {
     const struct compile_options *options = job->options;
     if ((!options->laziness && !options->embeds_ir) || !(job->snapshot = job_allocate(job, sizeof *job->snapshot)))
@@ -101,11 +89,33 @@ int choose_laziness(struct job *job) {
     struct snapshot *snapshot = job->snapshot;
     snapshot->promotes = options->optimisation != OPTIMISE_O0;
     snapshot->is_lazy = options->laziness && should_be_lazy(job);
-    if (snapshot->is_lazy)
-        return prepare_lazy_module(job);
-    if (!options->embeds_ir || !snapshot->promotes)
+    if (snapshot->is_lazy) {
+        snapshot->asked_level = options->optimisation;
+        snapshot->lazy_options = *options;
+        snapshot->lazy_options.optimisation = OPTIMISE_O0;
+        job->options = &snapshot->lazy_options;
+    } else if (!options->embeds_ir || !snapshot->promotes) {
         snapshot_free(job);
+    }
     return 0;
+}
+
+int narrow_optimisation(struct job *job) {
+    struct snapshot *snapshot = job->snapshot;
+    if (!snapshot || !snapshot->is_lazy || !snapshot->promotes || job->outline.size)
+        return 0;
+    snapshot->has_changed = !was_optimised(job->module);
+    int status = snapshot->has_changed ? mark_tail_calls(job) : 0;
+    if (!status && hold_back_functions(job, snapshot->has_changed, &snapshot->held))
+        snapshot->lazy_options.optimisation = snapshot->asked_level;
+    return status;
+}
+
+void end_narrowed_optimisation(struct job *job) {
+    if (!job->snapshot)
+        return;
+    release_functions(&job->snapshot->held);
+    job->snapshot->lazy_options.optimisation = OPTIMISE_O0;
 }
 
 /* ---- The bitcode ---- */
@@ -140,8 +150,6 @@ int take_snapshot(struct job *job) {
     struct snapshot *snapshot = job->snapshot;
     if (!snapshot)
         return 0;
-    release_functions(&snapshot->held);
-    snapshot->lazy_options.optimisation = OPTIMISE_O0;
     bool has_changed = snapshot->has_changed || job->inlining || !snapshot->is_lazy;
     if (has_changed)
         list_links(job);
@@ -343,7 +351,6 @@ void snapshot_free(struct job *job) {
         return;
     buffer_free(&job->snapshot->links);
     buffer_free(&job->snapshot->libcalls);
-    buffer_free(&job->snapshot->held);
     buffer_free(&job->snapshot->stored);
     job->snapshot = NULL;
 }

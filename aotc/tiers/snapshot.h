@@ -12,8 +12,11 @@ bool needs_compiling_whole(const struct job *job, LLVMModuleRef module);
 
 /* outline.c. Before read_inputs(), whose work it may do. */
 int read_outline(struct job *job);
-/* Before the optimiser, which sees only those functions of a lazy module that cannot wait for it. */
+/* Before the optimiser. */
 int choose_laziness(struct job *job);
+/* Parts of optimise(). Of a lazy module, they let it see only the functions that cannot wait: see early.h. */
+int narrow_optimisation(struct job *job);
+void end_narrowed_optimisation(struct job *job);
 /* After it. */
 int take_snapshot(struct job *job);
 /* Once the methods that cannot move are known. A lazy module's other methods lose their code here. */

@@ -31,6 +31,7 @@ static int describe_exports(struct link *link, bool *exports_constants) {
             .is_forwarded = symbol->is_forwarded,
             .is_thread_local = section && section->place.area == AREA_TLS,
             .is_weak = symbol->source->binding != STB_GLOBAL || symbol->kind != SYMBOL_DEFINED || link->join,
+            .is_shareable = is_shareable(link, symbol),
             .is_hidden = symbol->is_hidden,
         };
         buffer_append(&exports, &export, sizeof export);

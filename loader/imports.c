@@ -140,18 +140,9 @@ static bool can_give_way(const struct symbol *symbol) {
     return !(symbol->uses & USE_FIXED && symbol->source->type == STT_TLS);
 }
 
-/* Under the lock. The definition in another global module that a weak one of a global module is to share, or NULL. */
-static const struct export *shared_definition(const struct link *link, const struct symbol *symbol) {
-    bool is_shared =
-        link->piece->module->is_global && is_weak_definition(symbol) && can_give_way(symbol) && !symbol->is_protected;
-    return is_shared ? names_first_definition(symbol->source->name) : NULL;
-}
-
-bool has_missed_definition(const struct link *link) {
-    FOR_EACH (struct symbol *, each, &link->globals)
-        if (shared_definition(link, *each))
-            return true;
-    return false;
+bool is_shareable(const struct link *link, const struct symbol *symbol) {
+    return link->piece->module->is_global && is_weak_definition(symbol) && can_give_way(symbol) &&
+           !symbol->is_protected;
 }
 
 /* Whether it guards a C++ static that has yet to be initialised. */
@@ -177,7 +168,7 @@ static int resolve_weak(struct link *link, struct symbol *symbol) {
     if (can_give_way(symbol) && import_export(link, symbol, link->piece->module))
         return 0;
     loader_lock();
-    const struct export *first = shared_definition(link, symbol);
+    const struct export *first = is_shareable(link, symbol) ? names_first_definition(symbol->source->name) : NULL;
     int status = first ? share_definition(link, symbol, first) : 0;
     loader_unlock();
     const struct section *section = section_of(symbol);

@@ -3,6 +3,7 @@
 #include "loader/join.h"
 #include "loader/library.h"
 #include "loader/lifetime.h"
+#include "loader/names.h"
 #include "loader/space.h"
 
 #include <stdlib.h>
@@ -68,7 +69,7 @@ int link_attach(struct link *link) {
     size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *), used = 0;
     int status = 0;
     loader_lock();
-    if ((link->must_be_redone = !link->join && has_missed_definition(link)))
+    if ((link->must_be_redone = !link->join && names_missed_definition(link->piece)))
         status = THAW_ESYMBOL;
     while (!status && used < count && !(status = module_use(module, imported[used])))
         used++;

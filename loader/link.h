@@ -153,7 +153,7 @@ struct link {
     uint32_t own_tls_cells; /* as a symbol's cells: the tls_index of the piece's whole block */
     uint32_t dso_handle;    /* likewise */
     bool has_variables, needs_own_tls_index, needs_dso_handle;
-    bool must_be_redone; /* after a failure of link_attach(): see has_missed_definition() */
+    bool must_be_redone; /* after a failure of link_attach(): see names_missed_definition() */
 
     uint32_t method_count;
     struct method_plan *plans;
@@ -207,8 +207,8 @@ static inline bool area_holds(const struct area *area, uintptr_t address, uint64
 
 /* imports.c */
 int resolve_imports(struct link *link);
-/* Under the lock. Whether another thread has since published a definition to which a weak one should have given way. */
-bool has_missed_definition(const struct link *link);
+/* Whether it is a definition that would give way to another global module's. */
+bool is_shareable(const struct link *link, const struct symbol *symbol);
 /* False if `pointer` is NULL. Of a thread-local variable, it is this thread's. */
 bool import_pointer(struct link *link, struct symbol *symbol, void *pointer);
 

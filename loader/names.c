@@ -60,6 +60,13 @@ const struct export *names_first_definition(const char *name) {
     return follow(find(NULL, name));
 }
 
+bool names_missed_definition(const struct piece *piece) {
+    for (size_t i = 0; i < piece->exports->count; i++)
+        if (piece->exports->items[i].is_shareable && find(NULL, piece->exports->items[i].name))
+            return true;
+    return false;
+}
+
 static int check_duplicate(const struct export *export, const struct export *first) {
     if (first->is_weak || export->is_weak)
         return 0;

@@ -13,9 +13,10 @@ struct export {
     uint32_t size;
     /* The open global modules that define the name, if this is the definition that the global scope has. It stays
      * there until the last of them is closed, and each of them keeps its module alive. */
-    uint32_t definer_count : 26;
+    uint32_t definer_count : 25;
     bool is_thread_local : 1, is_weak : 1, is_hidden : 1;
     bool is_forwarded : 1; /* `address` is that of the export which this thread-local variable gave way to */
+    bool is_shareable : 1; /* the piece's own, only because the global scope had no other when it was linked */
     bool is_in_module : 1, is_definer : 1;
 };
 
@@ -38,5 +39,7 @@ void names_leave_global_scope(struct thaw_module *module);
 const struct export *names_find(const struct thaw_module *module, const char *name);
 /* The global scope's definition, even if another thread has yet to finish loading it. */
 const struct export *names_first_definition(const char *name);
+/* Whether the global scope has since gained a definition to which one of the unpublished piece's should give way. */
+bool names_missed_definition(const struct piece *piece);
 
 #endif

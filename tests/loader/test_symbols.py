@@ -298,12 +298,13 @@ class Symbols(Case):
             #include <stdlib.h>
             #include <unistd.h>
             int main(int argc, char **argv) {
-                char path[4096] = "";
+                char path[4096] = "", *resolved = realpath("/proc/self/exe", 0);
                 Dl_info info;
                 if (argc > 1) execl("/proc/self/exe", argv[0], "help", NULL);
                 readlink("/proc/self/exe", path, sizeof path);
                 dladdr(main, &info);
-                printf("%s %s %s", path, realpath("/proc/self/exe", 0), info.dli_fname);
+                printf("%s %s %s", path, resolved, info.dli_fname);
+                free(resolved);
             }""")
         path = self.work.resolve() / "bin/self.c"
         self.assertEqual(self.succeed(THAW, "run", "bin/self.c"), f"{path} {path} bin/self.c")

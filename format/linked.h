@@ -31,7 +31,7 @@ struct linked_header {
     struct extent facts;   /* names, units and original places, for tools and for later changes */
     struct extent unwind;  /* what PT_GNU_EH_FRAME points to, in writable memory: see below */
     struct extent reserve; /* whole pages of address space, above every FDE and CIE: see below */
-    uint32_t zone_size;    /* the zone is the end of the reserve; the rest is for code and data that join later */
+    uint32_t zone_size;    /* the zone is this much of the reserve; the rest is for code and data that join later */
     uint32_t dictionary_size;
     uint32_t token_limit; /* the most tokens that a packed record expands to */
     uint32_t pinned_count;

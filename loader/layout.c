@@ -140,7 +140,8 @@ static int place_sorted(struct link *link) {
     return status;
 }
 
-/* A draft is written out whole, so a small file must not be able to ask for a large one. Assemblers pad the file too. */
+/* A draft is written out whole, so a small file must not be able to ask for a large one. Assemblers pad the file too.
+ */
 static int check_draft(const struct section *section) {
     const struct object_section *source = section->source;
     const struct object *object = &section->input->object;

@@ -1,4 +1,5 @@
-/* The sizes in the zone libraries, for both C and assembly. All that code refers to lies in the 2 GiB that it reaches. */
+/* The sizes in the zone libraries, for both C and assembly. All that code refers to lies in the 2 GiB that it reaches.
+ */
 #ifndef THAW_LOADER_ZONE_H
 #define THAW_LOADER_ZONE_H
 

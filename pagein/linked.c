@@ -45,7 +45,8 @@ static void prepare_for_page_ins(const struct linked_header *header) {
     enum { MOST_BYTES_PER_TOKEN = 2, BYTES_PER_BITMAP_BYTE = 128, SPARE = 16 * PAGE };
     if (!header->token_limit)
         return;
-    area_prepare(&heap, pager.stats.methods * sizeof(struct method) + header->reserve.size / BYTES_PER_BITMAP_BYTE + SPARE);
+    area_prepare(&heap,
+                 pager.stats.methods * sizeof(struct method) + header->reserve.size / BYTES_PER_BITMAP_BYTE + SPARE);
     scratch_get(SCRATCH_TOKENS, header->token_limit);
     scratch_get(SCRATCH_BYTES, MOST_BYTES_PER_TOKEN * (size_t)header->token_limit + PAGE);
 }

@@ -36,7 +36,7 @@ static union {
     uint8_t page[PAGE];
 } wiped_on_fork __attribute__((aligned(PAGE)));
 
-static bool is_prepared, kernel_wipes, owner_is_alone;
+static bool is_prepared, kernel_wipes;
 static uint8_t private_stack[16 * PAGE] __attribute__((aligned(PAGE)));
 
 /* For trampoline.S. A mask of 0 means that the CPU has only FXSAVE. */
@@ -92,22 +92,34 @@ static bool is_glibc_thread(void) {
     return !kernel(get_robust_list, 0, &head, &size) && head;
 }
 
+enum company { UNKNOWN, ALONE, ACCOMPANIED };
+
+/* Of the task that holds the lock. */
+static enum company owners_company;
+
+/* glibc does not know of tasks from vfork() or clone(). Where a sandbox refuses to tell, its word has to do. */
+static enum company find_company(void) {
+    long answer = __libc_single_threaded ? ask_if_alone() : -EINVAL;
+    return !answer || (answer != -EINVAL && is_glibc_thread()) ? ALONE : ACCOMPANIED;
+}
+
+bool caller_is_alone(void) {
+    if (owners_company == UNKNOWN)
+        owners_company = find_company();
+    return owners_company == ALONE;
+}
+
+/* A child in a new PID namespace and its parent would misread each other's ids. */
+static bool has_foreign_parent(void) {
+    return !kernel(getppid, 0);
+}
+
 struct visit {
     job_step *step;
     void *job;
-    uint32_t owner;       /* what it puts in the lock */
-    bool is_alone;        /* no other task shares its descriptors */
-    bool has_foreign_ids; /* it is in another PID namespace than its parent, whose ids mean nothing to it */
+    uint32_t owner; /* what it puts in the lock */
+    enum company company;
 };
-
-static void identify_caller(struct visit *visit) {
-    long refusal = __libc_single_threaded ? ask_if_alone() : -EINVAL;
-    visit->owner = ANY_THREAD;
-    if (!refusal || is_glibc_thread())
-        visit->is_alone = refusal != -EINVAL;
-    else if (!(visit->has_foreign_ids = !kernel(getppid, 0)))
-        visit->owner = (uint32_t)kernel(gettid, 0);
-}
 
 /* Does the kernel's part where that does not wipe the page. A vfork child has a new id too, but the same memory. */
 static void notice_fork(void) {
@@ -140,7 +152,8 @@ static void acquire(const struct visit *visit) {
         return;
     for (;;) {
         uint32_t seen = __atomic_load_n(&wiped_on_fork.claim.lock, __ATOMIC_RELAXED), owner = seen & FUTEX_TID_MASK;
-        bool is_abandoned = owner && owner != ANY_THREAD && !visit->has_foreign_ids && has_exited(owner);
+        bool is_abandoned =
+            owner && owner != ANY_THREAD && (is_glibc_thread() || !has_foreign_parent()) && has_exited(owner);
         if (owner && !is_abandoned) {
             if (swap_lock(seen, seen | FUTEX_WAITERS))
                 kernel(futex, &wiped_on_fork.claim.lock, FUTEX_WAIT_PRIVATE, seen | FUTEX_WAITERS,
@@ -175,21 +188,29 @@ static int64_t run_step(void *argument) {
     const struct visit *visit = argument;
     if (!is_known_process() || wiped_on_fork.was_abandoned)
         recover();
-    owner_is_alone = visit->is_alone;
+    owners_company = visit->company;
     int64_t wait = visit->step(visit->job);
     writer_finish();
     return wait;
 }
 
-void run_locked(job_step *step, void *job) {
+static void identify_caller(struct visit *visit) {
+    visit->company = find_company();
+    if (visit->company != ALONE && !is_glibc_thread() && !has_foreign_parent())
+        visit->owner = (uint32_t)kernel(gettid, 0);
+}
+
+static void run(job_step *step, void *job, bool may_be_killed) {
     uint64_t all_signals = UINT64_MAX, mask = 0;
     kernel(rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask);
     if (!__atomic_load_n(&is_prepared, __ATOMIC_ACQUIRE))
         prepare();
     if (!kernel_wipes)
         notice_fork();
-    struct visit visit = {.step = step, .job = job};
-    for (identify_caller(&visit);;) {
+    struct visit visit = {step, job, ANY_THREAD, UNKNOWN};
+    if (may_be_killed)
+        identify_caller(&visit);
+    for (;;) {
         acquire(&visit);
         int64_t wait = call_on_stack(run_step, &visit, private_stack + sizeof private_stack);
         uint32_t wakeups = wiped_on_fork.wakeups;
@@ -202,8 +223,12 @@ void run_locked(job_step *step, void *job) {
     kernel(rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
 }
 
-bool caller_is_alone(void) {
-    return owner_is_alone;
+void run_locked(job_step *step, void *job) {
+    run(step, job, false);
+}
+
+void run_locked_from_any_task(job_step *step, void *job) {
+    run(step, job, true);
 }
 
 void wake_waiting_jobs(void) {

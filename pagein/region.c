@@ -6,8 +6,9 @@
 /* Kernels before 4.17 take the address for a hint. */
 static bool map_if_vacant(struct span span, int protection) {
     size_t size = span.end - span.start;
+    /* MAP_STACK rules out huge pages from the start. Later advice would leave locked pages a mapping of their own. */
     long address = kernel(mmap, span.start, size, protection,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED_NOREPLACE, -1);
     if (address > 0 && (uintptr_t)address != span.start)
         kernel(munmap, address, size);
     return (uintptr_t)address == span.start;

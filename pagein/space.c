@@ -83,12 +83,14 @@ static struct region next_region(uintptr_t *next, size_t size, int protection, c
         .span = {start, start}, .limit = *next, .protection = (uint8_t)protection, .is_reserved = !plan->is_remote};
 }
 
-/* A reserve that stays is readable: leak checkers and conservative collectors scan a linked module's from end to end. */
+/* A reserve that stays is readable: leak checkers and conservative collectors scan a linked module's from end to end.
+ */
 static bool ready_reserve(const struct space_plan *plan, struct span code) {
     uintptr_t start = (uintptr_t)plan->reserve;
     if (plan->is_remote)
         return !kernel(munmap, start, plan->reserve_size) && !kernel(munmap, plan->slots, plan->slots_size);
-    if (!map_pages(start, plan->reserve_size, PROT_READ) || !map_pages(code.start, code.end - code.start, CODE_PROTECTION))
+    if (!map_pages(start, plan->reserve_size, PROT_READ) ||
+        !map_pages(code.start, code.end - code.start, CODE_PROTECTION))
         return false;
     kernel(madvise, start, plan->reserve_size, MADV_DONTDUMP);
     return true;

@@ -110,7 +110,10 @@ class AddressSpace(ModeCase):
 
     def test_limit_from_the_start(self):
         source = """#include <stdlib.h>
-                    int main(int argc, char **argv) { void *volatile p = malloc((size_t)atoi(argv[1]) << 20); return !p; }"""
+                    int main(int argc, char **argv) {
+                        void *volatile block = malloc((size_t)atoi(argv[1]) << 20);
+                        return !block;
+                    }"""
         self.succeed(THAW, "compile", self.write("most.c", source))
         for limit in (24, 100, 400, 1500, 3000):
             with self.subTest(limit=limit):
@@ -126,10 +129,20 @@ class LargeStatics(ModeCase):
     def test_data_up_to_the_limit(self):
         source = """%s volatile char a[%du << 20], b[%du << 20];
                     __attribute__((noinline)) int ends(void) { return a[0] + a[sizeof a - 1] + b[0] + b[sizeof b - 1]; }
-                    int main(void) { a[0] = 1, a[sizeof a - 1] = 2, b[0] = 4, b[sizeof b - 1] = 8; return ends() != 15; }"""
-        for storage, first, second in (("static", 1000, 100), ("static", 1500, 1), ("static", 1024, 1022), ("", 900, 900)):
+                    int main(void) {
+                        a[0] = 1, a[sizeof a - 1] = 2, b[0] = 4, b[sizeof b - 1] = 8;
+                        return ends() != 15;
+                    }"""
+        sizes = (("static", 1000, 100), ("static", 1500, 1), ("static", 1024, 1022), ("", 900, 900))
+        for storage, first, second in sizes:
             with self.subTest(first=first, second=second):
                 self.runs(source % (storage, first, second), "-fcommon")
+
+    def test_lazy_code_reaches_both_ends(self):
+        source = """static volatile char a[2000u << 20];
+                    __attribute__((noinline)) int ends(int i) { return a[sizeof a - 1] + a[i]; }
+                    int main(int argc, char **argv) { a[1] = 1, a[sizeof a - 1] = 2; return ends(argc) != 3; }"""
+        self.succeed(THAW, "run", "--lazy", "1", self.write("lazy.c", source))
 
     def test_alignments(self):
         self.runs(r"""

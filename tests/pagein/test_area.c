@@ -98,7 +98,8 @@ static void test_growth_stops_at_the_hosts_mapping(void **state) {
     struct area area = growing_area(64 * MIB);
     if (area.memory.is_reserved)
         skip();
-    uintptr_t hosts = map_pages(area.span.start + 32 * MIB, PAGE, PROT_READ | PROT_WRITE);
+    uintptr_t hosts = area.span.start + 32 * MIB;
+    assert_ptr_equal(mmap((void *)hosts, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), hosts);
     *(char *)hosts = 7;
     uintptr_t first = area_allocate(&area, 16 * MIB, 1);
     assert_int_equal(first, area.span.start);
@@ -126,8 +127,8 @@ static void test_growth_that_was_cut_short(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_first_fit_matches_the_model),
-                                       cmocka_unit_test(test_data_is_zero_when_reused),
- cmocka_unit_test(test_growth_stops_at_the_hosts_mapping), cmocka_unit_test(test_growth_that_was_cut_short)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_first_fit_matches_the_model), cmocka_unit_test(test_data_is_zero_when_reused),
+        cmocka_unit_test(test_growth_stops_at_the_hosts_mapping), cmocka_unit_test(test_growth_that_was_cut_short)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -147,7 +147,7 @@ static void fork_from_threads(void) {
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {SCENARIO(fork_without_handlers), SCENARIO(fork_by_system_call),
-                                                SCENARIO(vfork_while_paging), SCENARIO(child_leaves_parent_alone),
-                                                SCENARIO(fork_from_threads), SCENARIO(kill_vfork_children)};
+                                                SCENARIO(vfork_while_paging),    SCENARIO(child_leaves_parent_alone),
+                                                SCENARIO(fork_from_threads),     SCENARIO(kill_vfork_children)};
     return run_scenario(argc, argv, scenarios, COUNT(scenarios));
 }

@@ -10,4 +10,5 @@ class CachingUnwinder(Torture):
             self.skipTest("it needs libunwind.so.8")
         self.prepare("caching_unwinder.c", ["object", "packed"])
         for scenario in ("walk_through_each", "walk_beside_a_thread"):
-            self.survive(scenario, {"THAW_STRESS": 1}, lambda statistics: self.assertGreater(statistics["evictions"], 100))
+            self.survive(scenario, {"THAW_STRESS": 1},
+                         lambda statistics: self.assertGreater(statistics["evictions"], 100))

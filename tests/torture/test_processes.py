@@ -60,8 +60,8 @@ class HardenedHosts(Torture):
                 if scenario == "vfork_while_paging" and "nothing_to_open" in names:
                     continue  # It starts a program, which needs a descriptor.
                 with self.subTest(scenario, names=names):
-                    done = self.restricted(*self.commands["packed"], scenario,
-                                           env={**STRESS, "LD_PRELOAD": self.work / "librestrict.so", "RESTRICT": names})
+                    env = {**STRESS, "LD_PRELOAD": self.work / "librestrict.so", "RESTRICT": names}
+                    done = self.restricted(*self.commands["packed"], scenario, env=env)
                     self.assertEqual((done.returncode, done.stdout), (0, "survived\n"), done.stderr)
 
     def test_restricted_from_the_start(self):

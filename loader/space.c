@@ -43,33 +43,41 @@ const char *library_folder(void) {
     return folder;
 }
 
-/* Threads may race to open a library, and the first to finish makes the space. */
-static int open_space(_Atomic(struct space *) *space, const char *name, struct space_plan plan) {
-    void *library;
-    int status = zone_library_open(name, &plan, &library);
-    if (status)
-        return status;
+/* Threads may race to open a library, and the first to get here makes the space. */
+static int create_space(_Atomic(struct space *) *space, const struct space_plan *plan, void *library) {
     loader_lock();
     struct space *created = *space;
     bool has_lost = created;
-    if (!has_lost && !(status = pager_create_space(&plan, &created)))
-        *space = created;
+    int status = has_lost ? 0 : pager_create_space(plan, &created);
+    *space = created;
     loader_unlock();
     if (has_lost)
         dlclose(library);
-    return pager_status(status, name);
+    return pager_status(status, zone_libraries[0].name);
+}
+
+static int open_largest_library(struct space_plan *plan, void **library) {
+    int status = THAW_ELIMIT;
+    for (size_t i = 0; status == THAW_ELIMIT && i < COUNT_OF(zone_libraries); i++) {
+        unsigned shift = zone_libraries[i].shift;
+        *plan = (struct space_plan){.reserve_size = ZONE_RESERVE_SIZE >> shift,
+                                    .zone_size = ZONE_SIZE >> shift,
+                                    .slots_size = SLOTS_SIZE(ZONE_SIZE >> shift)};
+        status = zone_library_open(zone_libraries[i].name, plan, library);
+    }
+    return status;
 }
 
 int shared_space(struct space **out) {
-    int status = THAW_ENOMEM;
-    for (size_t i = 0; !shared && status == THAW_ENOMEM && i < COUNT_OF(zone_libraries); i++) {
-        unsigned shift = zone_libraries[i].shift;
-        status = open_space(&shared, zone_libraries[i].name,
-                            (struct space_plan){.reserve_size = ZONE_RESERVE_SIZE >> shift,
-                                                .zone_size = ZONE_SIZE >> shift,
-                                                .slots_size = SLOTS_SIZE(ZONE_SIZE >> shift)});
+    if (!shared) {
+        struct space_plan plan;
+        void *library;
+        int status = open_largest_library(&plan, &library);
+        if (status || (status = create_space(&shared, &plan, library)))
+            return status;
     }
-    return (*out = shared) ? 0 : status;
+    *out = shared;
+    return 0;
 }
 
 bool needs_wide_space(struct space_needs needs) {
@@ -98,10 +106,14 @@ int wide_space(const char *name, struct space_needs needs, struct space **out) {
     struct space_plan plan;
     if (!plan_wide_space(needs, &plan))
         return fail(THAW_ELIMIT, "%s: its code and data take 2 GiB or more; allocate large arrays at run time", name);
-    int status = wide ? 0 : open_space(&wide, "libthaw-zone-wide.so", plan);
-    if (!status)
-        *out = wide;
-    return status;
+    if (!wide) {
+        void *library;
+        int status = zone_library_open("libthaw-zone-wide.so", &plan, &library);
+        if (status || (status = create_space(&wide, &plan, library)))
+            return status;
+    }
+    *out = wide;
+    return 0;
 }
 
 void set_pager_failure(int code, const char *name) {

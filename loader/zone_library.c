@@ -83,7 +83,7 @@ int zone_library_open(const char *name, struct space_plan *plan, void **handle) 
     remove_fence(&fence);
     free(path);
     if (!has_room)
-        return fail(THAW_ENOMEM, "%s: does not fit in the address space that is left; raise the process's limit", name);
+        return fail(THAW_ELIMIT, "%s: does not fit in the address space that is left; raise the process's limit", name);
     if (!*handle || !find_addresses(*handle, plan))
         return fail(THAW_EIO, "%s; loading code needs %s beside libthaw", dlerror(), name);
     plan->is_remote = is_beyond(&fence, (uintptr_t)plan->reserve);

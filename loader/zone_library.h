@@ -9,7 +9,7 @@
 
 #include "pagein/pager.h"
 
-/* The plan has its reserve_size and slots_size, and gets its addresses. THAW_ENOMEM means that the process may not map
+/* The plan has its reserve_size and slots_size, and gets its addresses. THAW_ELIMIT means that the process may not map
  * a library of that size. */
 int zone_library_open(const char *name, struct space_plan *plan, void **handle);
 

@@ -2,27 +2,17 @@
  * A patch, from request to reply, and the stack of those in force. All that can fail comes before the first method is
  * switched: every module's code is linked, and the reply is written.
  */
+#include "control/patch.h"
+
+#include "control/leftovers.h"
 #include "control/plan.h"
 #include "control/requests.h"
 #include "control/trace.h"
 #include "format/error.h"
+#include "format/hash.h"
 #include "loader/lifetime.h"
 
 #include <stdlib.h>
-
-/* A patch does not keep its modules loaded, so it knows them by a number that is never used again. */
-struct patched_module {
-    uint64_t serial;
-    struct piece *piece;
-    size_t step_count;
-    struct thaw_module *module; /* held during a revert; NULL if it has gone */
-};
-
-struct patch {
-    struct patch *older;
-    struct buffer modules; /* of struct patched_module */
-    struct buffer steps;   /* of struct step, in the order of the modules; once it is in force, those that undo it */
-};
 
 static struct patch *newest_patch;
 
@@ -33,18 +23,21 @@ size_t patch_count(void) {
     return count;
 }
 
-static void patch_free(struct patch *patch) {
+void patch_free(struct patch *patch) {
     if (!patch)
         return;
+    FOR_EACH (struct patched_module, patched, &patch->modules)
+        buffer_free(&patched->origins);
     buffer_free(&patch->modules);
     buffer_free(&patch->steps);
+    buffer_free(&patch->undoing);
     free(patch);
 }
 
-static void withdraw(const struct patch *patch) {
-    FOR_EACH (const struct patched_module, patched, &patch->modules)
+static void withdraw(struct patch *patch) {
+    FOR_EACH (struct patched_module, patched, &patch->modules)
         if (patched->piece)
-            join_withdraw(patched->piece);
+            join_withdraw(patched->piece, &patched->origins);
 }
 
 /* `newest` is the top of the stack afterwards. */
@@ -83,8 +76,16 @@ static int check_sources(const struct sources *sources, struct buffer *reply) {
     return 0;
 }
 
+static uint64_t hash_plan(uint64_t hash, const struct plan *plan) {
+    hash = hash_word(hash_word(hash, plan->join.origins->module->serial), plan->is_forced);
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        hash = hash_word(hash_word(hash, subject->object_hash), subject->part->superseded);
+    return hash;
+}
+
 /* Each plan starts as a copy of `blank`. */
 static int make_plans(struct sources *sources, const struct plan *blank, struct plan *plans, struct patch *patch) {
+    patch->key = newest_patch ? newest_patch->key_for_next : 0;
     FOR_EACH (struct origins, origins, &sources->modules) {
         if (!has_changed_source(sources, origins))
             continue;
@@ -94,6 +95,7 @@ static int make_plans(struct sources *sources, const struct plan *blank, struct 
         if (status)
             return status;
         size_t before = BUFFER_COUNT(&patch->steps, struct step);
+        patch->key = hash_plan(patch->key, plans);
         plan_list_steps(plans++, &patch->steps);
         patched->serial = origins->module->serial;
         patched->step_count = BUFFER_COUNT(&patch->steps, struct step) - before;
@@ -101,16 +103,45 @@ static int make_plans(struct sources *sources, const struct plan *blank, struct 
     return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, blank->lines);
 }
 
+/* The pieces have joined their modules. */
+static int put_in_force(struct patch *patch, const struct buffer *reply) {
+    patch->older = newest_patch;
+    buffer_free(&patch->undoing);
+    buffer_append(&patch->undoing, patch->steps.bytes, patch->steps.size);
+    int status = patch->undoing.failed ? fail_out_of_memory() : switch_to(&patch->undoing, patch, reply);
+    /* What it displaced stays only for a revert. */
+    FOR_EACH (const struct step, step, &patch->undoing)
+        if (!status && step->replacement.with)
+            thaw_advise(step->replacement.with, THAW_EVICT);
+    return status;
+}
+
 static int commit(struct plan *plans, struct patch *patch, const struct buffer *reply) {
+    static uint64_t commit_count;
     int status = reply->failed ? fail_out_of_memory() : 0;
+    bool adds_something = false;
     FOR_EACH (struct patched_module, patched, &patch->modules) {
         if (!status && !(status = join_commit(&plans->join)))
-            patched->piece = plans->join.piece;
+            adds_something |= !join_is_discardable(patched->piece = plans->join.piece);
         plans++;
     }
-    patch->older = newest_patch;
-    if (status || (status = switch_to(&patch->steps, patch, reply)))
+    /* A later patch may be bound to the additions, which another copy of this patch would have elsewhere. */
+    patch->key_for_next = adds_something ? hash_word(patch->key, ++commit_count) : patch->key;
+    if (status || (status = put_in_force(patch, reply)))
         withdraw(patch);
+    return status;
+}
+
+/* Its modules are held, since its key has their serial numbers. */
+static int revive(struct patch *patch, const struct buffer *reply) {
+    int status = 0;
+    FOR_EACH (struct patched_module, patched, &patch->modules)
+        if (!status)
+            status = join_restore(patched->piece, &patched->origins);
+    if (status || (status = put_in_force(patch, reply))) {
+        withdraw(patch);
+        leftovers_add(patch);
+    }
     return status;
 }
 
@@ -136,8 +167,9 @@ static int apply(const struct request *request, struct buffer *reply) {
     if (!status)
         status = switching_check(&patch->steps, reply);
     if (!status && !request->flag && lists_a_change(reply)) {
-        spare_tls_used = spare_tls_wanted;
-        status = commit(plans, patch, reply);
+        struct patch *leftover = leftovers_take(patch->key);
+        spare_tls_used = leftover ? spare_tls_used : spare_tls_wanted;
+        status = leftover ? revive(leftover, reply) : commit(plans, patch, reply);
     }
     for (size_t i = 0; patch && i < BUFFER_COUNT(&patch->modules, struct patched_module); i++)
         plan_free(&plans[i]);
@@ -167,14 +199,25 @@ static void hold_modules(struct patch *patch, bool hold) {
 
 /* The undoing steps are in reverse. */
 static void list_steps_left(const struct patch *patch, struct buffer *steps) {
-    size_t end = BUFFER_COUNT(&patch->steps, struct step);
+    size_t end = BUFFER_COUNT(&patch->undoing, struct step);
     const struct patched_module *modules = BUFFER_ITEMS(&patch->modules, struct patched_module);
     for (size_t i = BUFFER_COUNT(&patch->modules, struct patched_module), first = 0; i-- && first < end;) {
         if (modules[i].module)
-            buffer_append(steps, BUFFER_ITEMS(&patch->steps, struct step) + first,
+            buffer_append(steps, BUFFER_ITEMS(&patch->undoing, struct step) + first,
                           modules[i].step_count * sizeof(struct step));
         first += modules[i].step_count;
     }
+}
+
+/* Returns false if a piece has to stay. */
+static bool discard_pieces(const struct patch *patch) {
+    FOR_EACH (const struct patched_module, patched, &patch->modules)
+        if (patched->piece && !join_is_discardable(patched->piece))
+            return false;
+    FOR_EACH (const struct patched_module, patched, &patch->modules)
+        if (patched->piece)
+            join_discard(patched->piece);
+    return true;
 }
 
 static int revert(const struct request *request, struct buffer *reply) {
@@ -192,9 +235,12 @@ static int revert(const struct request *request, struct buffer *reply) {
         FOR_EACH (const struct step, step, &steps)
             thaw_advise(step->replacement.with, THAW_EVICT);
     }
+    bool is_spent = patch != newest_patch && discard_pieces(patch);
     hold_modules(patch, false);
-    if (patch != newest_patch)
+    if (is_spent)
         patch_free(patch);
+    else if (patch != newest_patch)
+        leftovers_add(patch);
     buffer_free(&steps);
     return status;
 }

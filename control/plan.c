@@ -1,6 +1,7 @@
 #include "control/plan.h"
 
 #include "format/error.h"
+#include "format/hash.h"
 #include "format/snapshot.h"
 
 #include <stdlib.h>
@@ -20,6 +21,7 @@ static int add_subject(struct plan *plan, struct source *source) {
     if (status)
         return status;
     source->is_used = true;
+    subject->object_hash = hash_bytes(0, source->given.bytes, source->given.size);
     subject->origin = source_origin(source, plan->join.origins);
     subject->part->superseded = subject->origin ? subject->origin->unit->id : 0;
     subject->methods = calloc(unit_of(subject)->method_count + 1, sizeof *subject->methods);

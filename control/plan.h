@@ -38,6 +38,7 @@ struct fingerprint_set {
 struct subject {
     struct join_part *part;
     const struct origin *origin; /* NULL for a new source file */
+    uint64_t object_hash;
     struct method_verdict *methods;
     struct variable_verdict *variables;
     struct fingerprint_set own, running, earlier; /* of the object, its origin, and that with its earlier versions */

@@ -5,9 +5,17 @@
 #include "loader/join.h"
 
 #include "format/error.h"
+#include "loader/lifetime.h"
+#include "loader/names.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* A section of literals that a piece has loaded. */
+struct literals {
+    uintptr_t address;
+    size_t size;
+};
 
 int join_begin(struct origins *origins, struct join *join) {
     *join = (struct join){.origins = origins, .options = {.size = sizeof join->options, .name = origins->module->name}};
@@ -170,14 +178,38 @@ static void choose_variables(struct join_part *part) {
     }
 }
 
+/* Strings and other constants that have no name and hold no address. */
+static bool holds_literals(const struct join_node *node) {
+    const struct object_section *source = node->section->source;
+    return node->section->role == ROLE_CONSTANTS && node->variable == NAME_ABSENT && source->bytes && source->size &&
+           !source->relocation_count && !strncmp(source->name, ".rodata", strlen(".rodata"));
+}
+
+/* The program may keep a pointer to a literal, so a piece that brings some stays. Later ones share them, and can go. */
+static void share_literals(const struct thaw_module *module, struct join_node *node) {
+    const struct object_section *source = node->section->source;
+    loader_lock();
+    for (const struct piece *piece = module->pieces; piece && !node->is_bound; piece = piece->older)
+        for (size_t i = 0; piece->extras && i < BUFFER_COUNT(&piece->extras->literals, struct literals); i++) {
+            const struct literals *kept = &BUFFER_ITEMS(&piece->extras->literals, struct literals)[i];
+            if (!node->is_bound && kept->size == source->size && kept->address % source->alignment == 0 &&
+                !memcmp((const void *)kept->address, source->bytes, source->size))
+                bind_node(node, (struct tls_index){0, kept->address}, 0);
+        }
+    loader_unlock();
+}
+
 static int choose_nodes(const struct join *join, struct join_part *part) {
     int status = 0;
     for (uint32_t i = 0; !status && i < part->anatomy.unit->method_count; i++)
         status = choose_method(join, part, i);
     choose_variables(part);
-    for (struct join_node *node = part->nodes; node < part->nodes + part->input->object.section_count; node++)
+    for (struct join_node *node = part->nodes; node < part->nodes + part->input->object.section_count; node++) {
+        if (holds_literals(node))
+            share_literals(join->origins->module, node);
         node->is_loaded =
             node->section->role == ROLE_FRAMES || (node->is_wanted && node->section->role != ROLE_DROPPED);
+    }
     return status;
 }
 
@@ -324,6 +356,28 @@ static int remember_part(struct link *link, const struct join_part *part) {
     return status;
 }
 
+/* Whether the program can come by the section's address, other than by running a version of an existing method. */
+static bool can_be_pointed_to(const struct join_node *node) {
+    enum role role = node->section->role;
+    if (node->method != NAME_ABSENT)
+        return !node->part->methods[node->method].existing;
+    return role != ROLE_FRAMES && role != ROLE_LABELS &&
+           strncmp(node->section->source->name, ".gcc_except_table", strlen(".gcc_except_table")) != 0;
+}
+
+static int note_what_must_stay(struct link *link, const struct join_part *part) {
+    struct piece_extras *extras = link->piece->extras;
+    for (const struct join_node *node = part->nodes; node < part->nodes + part->input->object.section_count; node++) {
+        if (!node->is_loaded || !node->section->source->size || !can_be_pointed_to(node))
+            continue;
+        extras->must_stay = true;
+        struct literals literals = {address_of(link, node->section->place), node->section->source->size};
+        if (holds_literals(node))
+            buffer_append(&extras->literals, &literals, sizeof literals);
+    }
+    return extras->literals.failed ? fail_out_of_memory() : 0;
+}
+
 int join_link(struct join *join) {
     int status = join_find_edges(join);
     FOR_EACH (struct join_part *, each, &join->parts)
@@ -342,12 +396,15 @@ int join_link(struct join *join) {
             note_loaded_methods(&join->link, *each);
         if (!status)
             status = remember_part(&join->link, *each);
+        if (!status)
+            status = note_what_must_stay(&join->link, *each);
     }
     return status;
 }
 
 int join_commit(struct join *join) {
     struct link *link = &join->link;
+    link->piece->extras->joining_thread = pthread_self();
     int status = link_attach(link);
     if (status)
         return status;
@@ -359,10 +416,57 @@ int join_commit(struct join *join) {
     return 0;
 }
 
-void join_withdraw(struct piece *piece) {
+/* ---- Taking a piece out again ---- */
+
+void join_withdraw(struct piece *piece, struct buffer *origins) {
     loader_lock();
-    piece_refuse(piece);
-    if (piece->extras)
-        buffer_free(&piece->extras->origins);
+    if (!piece->is_unlisted) {
+        piece_refuse(piece);
+        *origins = piece->extras->origins;
+        piece->extras->origins = (struct buffer){0};
+    }
     loader_unlock();
+}
+
+/* Makes the piece the newest of `module`, which may be its own. */
+static void move_piece(struct piece *piece, struct thaw_module *module) {
+    struct piece **link = &piece->module->pieces;
+    while (*link != piece)
+        link = &(*link)->older;
+    *link = piece->older;
+    piece->module = module;
+    piece->older = module->pieces;
+    module->pieces = piece;
+}
+
+int join_restore(struct piece *piece, struct buffer *origins) {
+    loader_lock();
+    int status = names_publish(piece);
+    if (!status) {
+        piece->is_unlisted = false;
+        piece->extras->origins = *origins;
+        *origins = (struct buffer){0};
+        move_piece(piece, piece->module); /* since the newest origin counts */
+    }
+    loader_unlock();
+    return status;
+}
+
+bool join_is_discardable(const struct piece *piece) {
+    loader_lock();
+    bool must_stay = piece->extras->must_stay || piece->has_tiers || piece->extras->dso_handle ||
+                     (piece->exports && piece->exports->count);
+    loader_unlock();
+    return !must_stay;
+}
+
+/* Only modules are freed, so the piece gets one to itself, which keeps the first alive and is then unloaded. */
+void join_discard(struct piece *piece) {
+    loader_lock();
+    struct thaw_module *own = module_create(piece->module->name);
+    if (own && !module_use(own, piece->module))
+        move_piece(piece, own);
+    loader_unlock();
+    if (own)
+        thaw_unload(own);
 }

@@ -78,11 +78,20 @@ struct join_node *join_node_of(const struct join_part *part, uint32_t symbol);
 /* Builds the code. Nothing can reach it yet, and join_end() takes it away again. */
 int join_link(struct join *join);
 
-/* Makes it part of the module for life, and runs the wanted constructors. It replaces nothing. */
+/* Makes it part of the module, and runs the wanted constructors. It replaces nothing. */
 int join_commit(struct join *join);
 
-/* Takes back a committed piece's names and origins. Its code stays callable, since pointers to it may be anywhere. */
-void join_withdraw(struct piece *piece);
+/* Takes back a committed piece's names, and moves its origins to `origins`, unless it is withdrawn already. Its code
+ * stays callable. */
+void join_withdraw(struct piece *piece, struct buffer *origins);
+/* Undoes that. */
+int join_restore(struct piece *piece, struct buffer *origins);
+
+/* Whether only frames and entries can lead to the piece: it holds nothing but versions of existing methods, and the
+ * host has been given none of their addresses. */
+bool join_is_discardable(const struct piece *piece);
+/* Frees such a piece once no frame is left in it. It is withdrawn, and none of its versions stands in for a method. */
+void join_discard(struct piece *piece);
 
 /* Passes of the link, which do nothing unless it is a join's. */
 int bind_to_module(struct link *link);

@@ -110,7 +110,9 @@ static thaw_method_info describe(const struct method_ref *ref) {
     struct method_ref version;
     if (current_version(ref, &version))
         describe_version(&version, &info);
+    piece_disclose(ref->piece);
     if (history) {
+        piece_disclose(history->replacement ? piece_at(history->replacement) : NULL);
         info.replacement = history->replacement;
         info.replaces = history->replaces;
         info.replacements = history->replacements;
@@ -189,6 +191,7 @@ int thaw_find_pc(const void *pc, thaw_location *out) {
         pager_describe_method(piece->extras->original, &info);
         piece = piece_of(&info);
     }
+    piece_disclose(piece);
     thaw_location found = {.method = info.stub};
     if (!info.stub) {
         if (!piece || (info.index = catalog_pinned_at(piece->catalog, (uintptr_t)pc)) == UINT32_MAX)

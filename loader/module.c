@@ -143,6 +143,7 @@ void piece_free(struct piece *piece) {
     if (piece->extras) {
         tls_destroy(piece->extras->tls);
         buffer_free(&piece->extras->origins);
+        buffer_free(&piece->extras->literals);
         free(piece->extras->dwarf);
     }
     catalog_free(piece->catalog);
@@ -153,6 +154,11 @@ void piece_free(struct piece *piece) {
 
 static bool is_ours_or_none(pthread_t thread) {
     return !thread || pthread_equal(thread, pthread_self());
+}
+
+void piece_disclose(const struct piece *piece) {
+    if (piece && piece->extras && !is_ours_or_none(piece->extras->joining_thread))
+        piece->extras->must_stay = true;
 }
 
 bool piece_is_visible(const struct piece *piece) {

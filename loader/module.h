@@ -75,6 +75,9 @@ struct piece_extras {
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;
     struct buffer origins; /* see origins.c */
+    struct buffer literals;   /* of a joined piece, for later ones to share: see join.c */
+    pthread_t joining_thread; /* which may see its methods' addresses, and keeps none */
+    _Atomic bool must_stay;       /* a joined piece to which the program may have pointers */
     void *(*miss)(void *user, void *method);
     void *miss_user;
     struct method *original; /* whose body a `previous` function has a copy of */
@@ -106,6 +109,10 @@ void piece_refuse(struct piece *piece);
 /* The piece never ran, or is idle. The second is not for use under the lock, unless the first came before it. */
 void piece_destroy_table(struct piece *piece);
 void piece_free(struct piece *piece);
+
+/* The calling thread is about to get the address of one of the piece's methods. `piece` may be NULL. Safe in a
+ * signal handler. */
+void piece_disclose(const struct piece *piece);
 
 /* False while another thread is loading it. */
 bool piece_is_visible(const struct piece *piece);

@@ -67,47 +67,53 @@ static const char *find_dependent(const struct method_ref *ref) {
     return "";
 }
 
-static int check(const struct change *change) {
-    const struct method_ref *ref = &change->ref;
-    if (change->history->is_sealed)
-        return fail(THAW_EFIXED, "%s: '%s' is sealed, so its callers may bypass its entry; do not seal it",
-                    ref->piece->module->name, method_name(ref));
-    if (!change->with && change->history->dependents)
-        return fail(THAW_EFIXED, "%s: '%s' holds an inlined copy of '%s', which is replaced; revert that first",
-                    ref->piece->module->name, method_name(ref), find_dependent(ref));
-    return change->with && change->minds_inlining && !change->history->is_dependent ? check_hosts(ref) : 0;
+static bool leads_to(void *version, const void *method) {
+    for (const struct history *next; (next = history_if_any(pager_method_of(version))) && next->replacement;)
+        if ((version = next->replacement) == method)
+            return true;
+    return false;
 }
 
-static int prepare(void *method, void *with, struct change *out) {
-    out->with = with;
+/* Fills in the change, but for its histories. Changes nothing, so a refusal leaves no trace. */
+static int check(void *method, void *with, struct change *out) {
+    static const struct history untouched;
+    const struct method_ref *ref = &out->ref;
     int status = require_method("thaw_replace", method, &out->ref);
     if (status)
         return status;
-    const struct catalog_method *facts = &out->ref.piece->catalog->methods[out->ref.index];
-    if (!out->ref.method)
-        return fail(THAW_EFIXED, "%s: '%s' is called directly, because it is pinned (%s); replace its callers",
-                    out->ref.piece->module->name, facts->name, pin_reason_text(facts->pin));
-    if (!(out->history = history_of(&out->ref)))
-        return fail_out_of_memory();
+    const char *module = ref->piece->module->name;
+    if (!ref->method)
+        return fail(THAW_EFIXED, "%s: '%s' is called directly, because it is pinned (%s); replace its callers", module,
+                    method_name(ref), pin_reason_text(ref->piece->catalog->methods[ref->index].pin));
+    const struct history *history = history_if_any(ref->method) ? history_if_any(ref->method) : &untouched;
     /* Both lead to the method's own code. The heir of a declared method may have got other code since. */
-    if (with == method || (with == out->history->heir && !is_declared(&out->ref)))
-        out->with = NULL;
+    out->with = with == method || (with == history->heir && !is_declared(ref)) ? NULL : with;
     const struct piece *piece = out->with ? piece_at(with) : NULL;
     out->with_module = piece ? piece->module : NULL;
-    /* Optimised code that inlined it is undone, where code that was built so can only be refused. */
-    tiering_prepare(method, NEEDS_CALLS);
-    struct method_ref version;
-    if (piece && find_method(with, &version) && version.method && !(out->with_history = history_of(&version)))
-        return fail_out_of_memory();
     if (!piece && out->with && pager_method_of(with))
         return fail(THAW_EINVAL, "thaw_replace: the module of the replacement has been unloaded");
-    for (const struct history *next = out->with_history; next && next->replacement;
-         next = history_if_any(pager_method_of(next->replacement)))
-        if (next->replacement == method)
-            return fail(THAW_EINVAL,
-                        "%s: '%s' would be replaced with itself, in a circle; revert the other method first",
-                        out->ref.piece->module->name, facts->name);
-    return check(out);
+    if (piece && leads_to(with, method))
+        return fail(THAW_EINVAL, "%s: '%s' would be replaced with itself, in a circle; revert the other method first",
+                    module, method_name(ref));
+    if (history->is_sealed)
+        return fail(THAW_EFIXED, "%s: '%s' is sealed, so its callers may bypass its entry; do not seal it", module,
+                    method_name(ref));
+    if (!out->with && history->dependents)
+        return fail(THAW_EFIXED, "%s: '%s' holds an inlined copy of '%s', which is replaced; revert that first", module,
+                    method_name(ref), find_dependent(ref));
+    return out->with && out->minds_inlining && !history->is_dependent ? check_hosts(ref) : 0;
+}
+
+/* For a change that has been checked. */
+static int prepare(struct change *change) {
+    struct method_ref version;
+    if (!(change->history = history_of(&change->ref)) ||
+        (change->with_module && find_method(change->with, &version) && version.method &&
+         !(change->with_history = history_of(&version))))
+        return fail_out_of_memory();
+    /* Optimised code that inlined it is undone, where code that was built so can only be refused. */
+    tiering_prepare(change->ref.address, NEEDS_CALLS);
+    return 0;
 }
 
 static void count_dependent(const struct method_ref *ref, int step) {
@@ -170,6 +176,10 @@ static int wrap(const struct change *change, void **previous) {
     struct thaw_module *wrapped = wraps_own_code ? module : history->version_module;
     if (status || (status = module_use(wrapper, wrapped)))
         return status;
+    /* The wrapper keeps a way into the code that it wraps, which may be a patch's. */
+    const struct piece *piece = wraps_own_code ? change->ref.piece : piece_at(history->replacement);
+    if (piece && piece->extras)
+        piece->extras->must_stay = true;
     void *untouched = *previous;
     /* Release: a thread that reaches the wrapper through the entry finds this. */
     __atomic_store_n(previous, wraps_own_code ? history->heir : history->replacement, __ATOMIC_RELEASE);
@@ -188,7 +198,7 @@ static int replace(void *method, void *with, void **previous, bool minds_inlinin
         return status;
     struct change change = {.minds_inlining = minds_inlining};
     loader_lock();
-    if (!(status = prepare(method, with, &change)))
+    if (!(status = check(method, with, &change)) && !(status = prepare(&change)))
         status = previous ? wrap(&change, previous) : apply(&change);
     loader_unlock();
     return status;
@@ -209,7 +219,9 @@ int replace_all(struct replacement *replacements, size_t count) {
     size_t done = 0;
     loader_lock();
     for (size_t i = 0; !status && i < count; i++)
-        status = prepare(replacements[i].method, replacements[i].with, &changes[i]);
+        status = check(replacements[i].method, replacements[i].with, &changes[i]);
+    for (size_t i = 0; !status && i < count; i++)
+        status = prepare(&changes[i]);
     while (!status && done < count) {
         void *displaced = changes[done].history->replacement;
         /* The caller may put it back at any later time, so its module is claimed for good. */
@@ -219,7 +231,7 @@ int replace_all(struct replacement *replacements, size_t count) {
     }
     while (status && done--) {
         struct change undo = {0};
-        if (!prepare(replacements[done].method, replacements[done].with, &undo))
+        if (!check(replacements[done].method, replacements[done].with, &undo) && !prepare(&undo))
             apply(&undo);
         replacements[done].with = changes[done].with;
     }

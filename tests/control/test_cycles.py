@@ -120,7 +120,7 @@ class Cycles(ControlCase):
             self.revert()
             if number % 20 == 19:
                 self.thaw("trim")
-                counts.append(dict(self.top()["counters"])["methods"])
+                counts.append([self.top()[name] for name in ("stored_bytes", "retired_modules")])
         self.assertEqual(*counts)
         self.assertEqual(self.ask(), "1")
         self.finish()

@@ -69,6 +69,23 @@ class AmongReplacements(PatchCase):
         self.patch("--revert")
         self.assertEqual(self.ask(), "7")
 
+    def test_a_refused_replacement_undoes_no_optimised_code(self):
+        self.flags = ("-O2", "-fthaw-ir", f"-I{ROOT}/include")
+        self.start({"step.c": "int calls; int step(void) { return ++calls; } int host(void) { return step(); }",
+                    "part.c": HEAD + r"""
+            #include <thaw/thaw.h>
+            int step(void), host(void);
+            APART int steps(void) { int last = 0; for (int i = 0; i < 100; i++) last = step(); return last; }
+            void handle(const char *line) {
+                for (int i = 0; i < 1000; i++)
+                    steps();
+                if (*line == 'h')
+                    thaw_replace(host, rand, NULL);
+                int refusal = *line ? thaw_replace(step, rand, NULL) : 0;
+                printf("%d %d\n", refusal != 0, thaw_statistic("undone_methods") > 0);
+            }"""}, "object", {"THAW_TIER": 1, "THAW_THRESHOLD": 50, "THAW_WAIT": 1})
+        self.assertEqual([self.ask(), self.ask("step alone"), self.ask("host first")], ["0 0", "1 0", "0 1"])
+
 
 class EveryKindOfModule(PatchCase):
     def check_inlined_static(self, mode, env=None):

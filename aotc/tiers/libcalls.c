@@ -85,10 +85,6 @@ static void add_possible(struct buffer *libcalls, const char *names) {
         add(libcalls, names, length = strcspn(names, " "), "", false);
 }
 
-static LLVMTypeRef scalar_of(LLVMTypeRef type) {
-    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
-}
-
 /* `stem` is the name of the function for a double. */
 static void add_math(struct buffer *libcalls, const char *stem, LLVMTypeRef type, bool is_certain) {
     LLVMTypeKind kind = LLVMGetTypeKind(scalar_of(type));

@@ -246,9 +246,14 @@ static bool has_loose_arithmetic(LLVMValueRef instruction, bool can_fuse) {
     return LLVMCanValueUseFastMathFlags(instruction) && LLVMGetFastMathFlags(instruction) & loose;
 }
 
+/* Few versions of libgcc have the functions that round to it, and the load must say if they are missing. */
+static bool makes_bfloat(LLVMValueRef instruction, LLVMOpcode opcode) {
+    return opcode != LLVMLoad && LLVMGetTypeKind(scalar_of(LLVMTypeOf(instruction))) == LLVMBFloatTypeKind;
+}
+
 static bool is_portable(LLVMValueRef instruction, LLVMValueRef function, bool can_fuse) {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
-    if (opcode == LLVMCallBr || is_wide_atomic(instruction, opcode, function) ||
+    if (opcode == LLVMCallBr || is_wide_atomic(instruction, opcode, function) || makes_bfloat(instruction, opcode) ||
         has_loose_arithmetic(instruction, can_fuse) || (is_call(instruction) && !is_portable_call(instruction)))
         return false;
     for (int i = 0, count = LLVMGetNumOperands(instruction); i < count; i++) {

@@ -24,6 +24,10 @@ static inline uint32_t number_of(const struct name_map *map, const void *pointer
     return name_map_find(map, (const char *)&pointer, sizeof pointer);
 }
 
+static inline LLVMTypeRef scalar_of(LLVMTypeRef type) {
+    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
+}
+
 /* Whether a snapshot has a link for the global. LLVM's own names and the stand-ins for cells are no symbols. */
 bool is_linked(LLVMValueRef global);
 /* Whether code of another section may refer to it: a linker can discard a group with its local symbols. */

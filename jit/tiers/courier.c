@@ -379,9 +379,11 @@ const char *fetch_first_code(struct tiered *method) {
     note_first_call();
     for (int attempt = 0; attempt < ATTEMPTS + avoids_first_choice && !has_code(method); attempt++)
         failure = ask_for_first_code(method, attempt >= ATTEMPTS - 1 + avoids_first_choice, &avoids_first_choice);
-    if (!failure && !has_code(method))
-        failure = say(method->unit->name, ": its code needs a library that is not loaded, or memory ran out",
-                      "; load the module eagerly to learn which");
+    if (!failure && !has_code(method) && missing_function[0])
+        failure = say(say(method->unit->name, ": undefined symbol '", missing_function),
+                      "', which code generation calls", "; add the file or the library that defines it");
+    else if (!failure && !has_code(method))
+        failure = say(method->unit->name, ": there is no room for its code", "; free some memory");
     first_calls_unlock();
     return has_code(method) ? NULL : failure;
 }

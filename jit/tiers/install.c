@@ -19,6 +19,8 @@ struct installer {
     uint8_t *draft;     /* of each body in turn */
 };
 
+char missing_function[LIBCALL_NAME_SIZE];
+
 /* Whether a body reaches the address from anywhere in the zone. */
 static bool is_near(const struct installer *installer, uintptr_t address) {
     intptr_t from_zone = (intptr_t)(address - installer->zone), from_table = (intptr_t)(address - installer->table);
@@ -120,8 +122,11 @@ static bool find_imports(const struct installer *installer) {
             return false;
         uintptr_t address = is_by_name ? function_named(installer, parcel->names + index)
                                        : snapshot_link_address(&snapshot_links(unit->snapshot)[index]);
-        if (is_by_name && !address)
+        if (is_by_name && !address) {
+            memcpy(missing_function, parcel->names + index, strnlen(parcel->names + index, LIBCALL_NAME_SIZE - 1) + 1);
+            missing_function[LIBCALL_NAME_SIZE - 1] = 0;
             return false;
+        }
         store64(installer->constants + i * sizeof(uint64_t), address);
     }
     return true;
@@ -288,6 +293,7 @@ static size_t largest_draft(struct reader bodies) {
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache) {
     struct installer installer = {unit, .is_from_cache = is_from_cache};
     struct parcel_item item;
+    missing_function[0] = 0;
     if (!parcel_open(bytes, size, &installer.parcel) || !find_guests(&installer))
         return;
     size_t constants_size = align_up(installer.parcel.header->constants_size, sizeof(uint64_t));

@@ -117,6 +117,8 @@ struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link);
 
 /* install.c. Gives methods the parcel's bodies, where those are better than what they have. */
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
+/* The function for lack of which the last parcel was not installed, or "". */
+extern char missing_function[LIBCALL_NAME_SIZE];
 /* Gives the method back the code that it was built with, which a lazy one lacks. In calls that are under way, its loops
  * and those of the same parcel stop using what they inlined. */
 void restore_method(struct tiered *method);

@@ -232,6 +232,15 @@ class Meaning(TieredCase):
         self.write("wide.c", "_Atomic __int128 wide;\nvoid unused(void) { wide *= 3; }\nint main(void) {}")
         self.check_refused("wide.c", "-w", "-march=x86-64", saying=["undefined symbol", "__atomic_"])
 
+    def test_a_libcall_of_an_unread_function_is_named_if_nothing_defines_it(self):
+        text = """@wide = global i256 0, align 32
+            define i32 @main() {
+              store atomic i256 1, ptr @wide seq_cst, align 32
+              ret i32 0
+            }\n"""
+        done = self.attempt(THAW, "run", self.unread_ir(text), env=FIRST_TIER)
+        self.assertRegex(done.stderr, "cannot compile 'main'.*undefined symbol '__atomic_store'")
+
     def test_a_missing_math_library_fails_the_load(self):
         if "libm.so" in self.succeed("ldd", THAW):
             self.skipTest("the sanitizer's runtime brings libm")

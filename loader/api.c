@@ -46,17 +46,17 @@ int thaw_unload(thaw_module *module) {
         module_close(module);
     loader_unlock();
     if (!status)
-        collect_after_unload(__builtin_frame_address(0));
+        collect_after_unload(CALLERS_FRAMES());
     return status;
 }
 
 int thaw_collect(void) {
-    collect_modules(COLLECT_DUE, __builtin_frame_address(0));
+    collect_modules(COLLECT_DUE, CALLERS_FRAMES());
     return 0;
 }
 
 int thaw_trim(void) {
-    collect_modules(COLLECT_ALL, __builtin_frame_address(0));
+    collect_modules(COLLECT_ALL, CALLERS_FRAMES());
     return 0;
 }
 

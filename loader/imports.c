@@ -107,17 +107,9 @@ static bool import_native(struct link *link, struct symbol *symbol) {
     return import_pointer(link, symbol, address);
 }
 
-/* Without its version. No name that the pager looks for is long enough to be cut. */
-static void note_import(const char *name) {
-    char bare[64] = "";
-    size_t length = strcspn(name, "@");
-    pager_note_import(memcpy(bare, name, length < sizeof bare ? length : sizeof bare - 1));
-}
-
 static bool resolve_undefined(struct link *link, struct symbol *symbol) {
     const thaw_load_options *options = link->options;
     const char *name = symbol->source->name;
-    note_import(name);
     if (resolve_section_bound(link, symbol) || resolve_builtin(link, symbol) || import_from_own_module(link, symbol))
         return true;
     if (options->resolve && import_pointer(link, symbol, options->resolve(options->user, name)))

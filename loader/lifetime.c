@@ -1,8 +1,13 @@
 /*
+ * When a module is no longer needed, and the steps by which it goes.
+ *
  * Counting references is not enough, because the commonest change makes a circle: a new version imports the data of
  * the module whose method it replaces. So when a module loses a claim, its users are searched, and theirs, until one is
- * found that is held. Usually the first is. If none is, they are retired as a group, and one proof must cover them
- * all: a thread could slip from one to the other between two.
+ * found that is held. If none is, they are retired as a group, with all that only they use. One proof must cover them
+ * all, since a thread could slip from one to the other between two.
+ *
+ * Ranks spare most searches. Every live module that is not held has a user of a higher rank, so following such users
+ * ends at one that is held. A module starts with a higher rank than all before it, so imports keep the rule for free.
  *
  *     live ──no claim──▶ retired ──idle──▶ destructors ──▶ retired ──idle──▶ dead ──▶ freed
  *       ▲──a new claim─────┘
@@ -20,7 +25,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BACKLOG = 64, DEAD_FRAMES_SIZE = 4096 };
+enum {
+    SMALL_GROUP = 16,       /* retired modules that are worth a new proof, so that what they use can go with them */
+    GROUPS_PER_UNLOAD = 32, /* a proof may find thousands idle, and no one call should pay for them all */
+    ROUNDS_PER_UNLOAD = 4,
+    DEAD_FRAMES_SIZE = 4096,
+};
 
 struct edge {
     struct hash_link link;
@@ -28,6 +38,7 @@ struct edge {
     struct edge *next_use, **to_use;   /* in user->uses */
     struct edge *next_user, **to_user; /* in used->users */
     size_t count;
+    struct edge *found_through, *next_found; /* during add_users() */
 };
 
 static uint64_t hash_pair(const struct thaw_module *user, const struct thaw_module *used) {
@@ -40,9 +51,10 @@ static uint64_t hash_edge(struct hash_link *link) {
 }
 
 static struct hash_table edges = {.hash = hash_edge};
-static struct thaw_module *suspects; /* they lost a claim while the lock was held */
-static struct thaw_module *codeless; /* unreachable, and with no piece that would need a proof */
-static size_t retired_count;
+static struct thaw_module *suspects;     /* they lost a claim while the lock was held */
+static struct thaw_module *codeless;     /* unreachable, and with no piece that would need a proof */
+static _Thread_local size_t retirements; /* by this thread */
+static size_t late_claims;               /* on modules whose destructors are running */
 
 static void suspect(struct thaw_module *module) {
     if (module->is_suspect || module->holds)
@@ -54,9 +66,9 @@ static void suspect(struct thaw_module *module) {
 
 /* A thread that is still inside a retired module can make a new claim on it. The proof under way is then void. */
 static void revive(struct thaw_module *module) {
+    late_claims += module->is_finalising;
     for (; module->state == MODULE_RETIRED; module = module->next_in_group) {
         module->state = MODULE_LIVE;
-        retired_count--;
         suspect(module);
     }
 }
@@ -90,7 +102,7 @@ static struct edge *add_edge(struct thaw_module *user, struct thaw_module *used)
     struct edge *edge = malloc(sizeof *edge);
     if (!edge)
         return NULL;
-    *edge = (struct edge){{NULL}, user, used, user->uses, &user->uses, used->users, &used->users, 0};
+    *edge = (struct edge){{NULL}, user, used, user->uses, &user->uses, used->users, &used->users, 0, NULL, NULL};
     if (user->uses)
         user->uses->to_use = &edge->next_use;
     if (used->users)
@@ -136,32 +148,115 @@ void module_stop_using(struct thaw_module *user, struct thaw_module *used) {
         remove_edge(edge);
 }
 
-/* Chains `first` and all that leads to it through next_in_group. False once it meets a module that is in use; a
- * retired one counts, until it is freed. */
-static bool gather_users(struct thaw_module *first) {
-    struct thaw_module *last = first;
-    first->is_visited = true;
-    first->next_in_group = NULL;
-    for (struct thaw_module *module = first; module; module = module->next_in_group) {
+/* ---- Finding what is unreachable ---- */
+
+/* Modules that are chained through next_in_group, and marked as visited. */
+struct chain {
+    struct thaw_module *first, *last;
+};
+
+static void extend(struct chain *chain, struct thaw_module *module) {
+    module->is_visited = true;
+    module->next_in_group = NULL;
+    *(chain->first ? &chain->last->next_in_group : &chain->first) = module;
+    chain->last = module;
+}
+
+/* A retired user counts, until it is freed. */
+static bool has_higher_user(const struct thaw_module *module) {
+    for (const struct edge *edge = module->users; edge; edge = edge->next_user)
+        if (edge->user->rank > module->rank)
+            return true;
+    return false;
+}
+
+/* Restores the rule of ranks along the search's path, from the edge whose user is in use down to the suspect. */
+static void rank_below(const struct edge *edge) {
+    for (; edge; edge = edge->found_through) {
+        if (edge->used->rank < edge->user->rank)
+            continue;
+        edge->used->rank = edge->user->rank - 1;
+        for (const struct edge *use = edge->used->uses; use; use = use->next_use)
+            if (use->used->state == MODULE_LIVE && use->used->rank >= edge->used->rank)
+                suspect(use->used);
+    }
+}
+
+/* Adds all that leads to the chain's one module. False once it meets a module that is held or retired. */
+static bool add_users(struct chain *chain) {
+    struct edge *through = NULL, *last = NULL; /* the edges by which the modules were found, in the chain's order */
+    for (struct thaw_module *module = chain->first; module; module = module->next_in_group) {
+        struct edge *first_found = NULL;
         for (struct edge *edge = module->users; edge; edge = edge->next_user) {
-            struct thaw_module *user = edge->user;
-            if (user->holds || user->state != MODULE_LIVE)
-                return false;
-            if (user->is_visited)
+            if (edge->user->is_visited)
                 continue;
-            user->is_visited = true;
-            user->next_in_group = NULL;
-            last = last->next_in_group = user;
+            edge->found_through = through;
+            if (edge->user->holds || edge->user->state != MODULE_LIVE) {
+                rank_below(edge);
+                return false;
+            }
+            extend(chain, edge->user);
+            *(last ? &last->next_found : &first_found) = edge;
+            last = edge;
         }
+        through = through ? through->next_found : first_found;
     }
     return true;
 }
+
+/* Adds the groups of a module's users, if those are all retired and few. Else it would wait for a proof after theirs.
+ */
+static bool add_retired_users(struct chain *chain, const struct thaw_module *module) {
+    size_t count = 0;
+    for (const struct edge *edge = module->users; edge; edge = edge->next_user) {
+        const struct thaw_module *member = edge->user;
+        do
+            if (member->state != MODULE_RETIRED || ++count > SMALL_GROUP)
+                return false;
+        while ((member = member->next_in_group) != edge->user);
+    }
+    for (const struct edge *edge = module->users; edge; edge = edge->next_user)
+        for (struct thaw_module *member = edge->user, *next; !member->is_visited; member = next) {
+            next = member->next_in_group;
+            extend(chain, member);
+        }
+    return true;
+}
+
+static bool has_only_visited_users(const struct thaw_module *module) {
+    for (const struct edge *edge = module->users; edge; edge = edge->next_user)
+        if (!edge->user->is_visited)
+            return false;
+    return true;
+}
+
+/* Adds what nothing else uses, so that a chain of imports needs one proof and not one for each link. */
+static void add_dependencies(struct chain *chain) {
+    for (const struct thaw_module *module = chain->first; module; module = module->next_in_group)
+        for (const struct edge *edge = module->uses; edge; edge = edge->next_use)
+            if (!edge->used->is_visited && !edge->used->holds && edge->used->state == MODULE_LIVE &&
+                has_only_visited_users(edge->used))
+                extend(chain, edge->used);
+}
+
+/* Whether `module` is unreachable. If so, it heads a chain of all that goes with it. */
+static bool gather_group(struct thaw_module *module) {
+    struct chain chain = {0};
+    extend(&chain, module);
+    bool is_unreachable = add_retired_users(&chain, module) || (!has_higher_user(module) && add_users(&chain));
+    if (is_unreachable)
+        add_dependencies(&chain);
+    for (struct thaw_module *member = module; member; member = member->next_in_group)
+        member->is_visited = false;
+    return is_unreachable;
+}
+
+/* ---- Retiring ---- */
 
 /* Closes the chain into a ring. */
 static void mark_group(struct thaw_module *first, enum module_state state) {
     struct thaw_module *module = first;
     do {
-        retired_count += (state == MODULE_RETIRED) - (module->state == MODULE_RETIRED);
         module->state = state;
         if (!module->next_in_group)
             module->next_in_group = first;
@@ -197,8 +292,12 @@ static bool retire(struct thaw_module *first) {
         for (struct piece *piece = module->pieces; piece; piece = piece->older)
             buffer_append(&tables, &piece->pager, sizeof(struct module *));
     bool failed = tables.failed;
+    /* The rings of any retired members are broken, so all start again. */
+    for (struct thaw_module *module = first; failed && module; module = module->next_in_group)
+        module->state = MODULE_LIVE;
     if (!failed && tables.size) {
         mark_group(first, MODULE_RETIRED);
+        retirements++;
         pager_retire_modules(BUFFER_ITEMS(&tables, struct module *), BUFFER_COUNT(&tables, struct module *));
     } else if (!failed) {
         cut_off(first);
@@ -217,10 +316,7 @@ void retire_unreachable(void) {
         module->is_suspect = false;
         if (module->holds || module->state != MODULE_LIVE)
             continue;
-        bool is_unreachable = gather_users(module);
-        for (struct thaw_module *member = module; member; member = member->next_in_group)
-            member->is_visited = false;
-        if (is_unreachable && !retire(module)) {
+        if (gather_group(module) && !retire(module)) {
             module->is_suspect = true;
             module->next_suspect = postponed;
             postponed = module;
@@ -229,18 +325,74 @@ void retire_unreachable(void) {
     suspects = postponed;
 }
 
-/* The group's newest piece whose destructors have not run: it may import from older ones. */
-static struct piece *next_to_finalise(struct thaw_module *first) {
-    struct piece *found = NULL;
-    struct thaw_module *module = first;
+/* ---- Freeing ---- */
+
+static struct piece *next_to_finalise(const struct thaw_module *module) {
+    struct piece *piece = module->pieces;
+    while (piece && !piece->needs_finalising)
+        piece = piece->older;
+    return piece;
+}
+
+static bool needs_finalising(const struct thaw_module *first) {
+    const struct thaw_module *module = first;
+    while (!next_to_finalise(module) && (module = module->next_in_group) != first)
+        continue;
+    return next_to_finalise(module);
+}
+
+/* Merges two lists that run through next_in_group, newest first. */
+static struct thaw_module *merge(struct thaw_module *a, struct thaw_module *b) {
+    struct thaw_module *merged = NULL, **end = &merged;
+    for (; a && b; end = &(*end)->next_in_group) {
+        struct thaw_module **newer = a->serial > b->serial ? &a : &b;
+        *end = *newer;
+        *newer = (*newer)->next_in_group;
+    }
+    *end = a ? a : b;
+    return merged;
+}
+
+/* Opens the ring into a list, newest first. A merge sort needs no memory, which may have run out. */
+static struct thaw_module *sort_group(struct thaw_module *first) {
+    struct thaw_module *runs[64] = {0}, *module = first, *sorted = NULL;
     do {
-        struct piece *piece = module->pieces;
-        while (piece && !piece->needs_finalising)
-            piece = piece->older;
-        if (piece && (!found || module->serial > found->module->serial))
-            found = piece;
-    } while ((module = module->next_in_group) != first);
-    return found;
+        struct thaw_module *run = module;
+        module = module->next_in_group;
+        run->next_in_group = NULL;
+        size_t level = 0;
+        for (; runs[level]; runs[level++] = NULL)
+            run = merge(runs[level], run);
+        runs[level] = run;
+    } while (module != first);
+    for (size_t level = 0; level < COUNT_OF(runs); level++)
+        sorted = merge(runs[level], sorted);
+    return sorted;
+}
+
+/* Runs the destructors, the newest module's first, since it may import from older ones. They can do anything, so the
+ * group needs a new proof after them; and the rest wait for that if a member has been claimed again, or keeps a key. */
+static void finalise_group(struct thaw_module *first) {
+    revive(first);
+    first = sort_group(first);
+    /* A held module is in no search, so the list stays as it is while the lock is free. */
+    for (struct thaw_module *module = first; module; module = module->next_in_group) {
+        module_hold(module);
+        module->is_finalising = true;
+    }
+    size_t claims = late_claims;
+    for (struct thaw_module *module = first; module && claims == late_claims; module = module->next_in_group) {
+        for (struct piece *piece; claims == late_claims && (piece = next_to_finalise(module));)
+            finalise_piece(piece);
+        if (module->key_count) {
+            module->is_held_by_keys = true;
+            module_hold(module);
+        }
+    }
+    for (struct thaw_module *module = first; module; module = module->next_in_group) {
+        module->is_finalising = false;
+        module_release(module);
+    }
 }
 
 /* Any thread may yet exit and run the destructor of a key that outlived the module's own destructors. */
@@ -278,12 +430,8 @@ static void free_group(struct thaw_module *first) {
 
 /* Takes an idle group one step on, and returns it if that was the last. Lets go of the lock meanwhile. */
 static struct thaw_module *advance(struct thaw_module *first) {
-    struct piece *piece = next_to_finalise(first);
-    if (piece) {
-        /* Destructors can do anything, so the group needs a new proof after them. */
-        module_hold(piece->module);
-        finalise_piece(piece);
-        module_release(piece->module);
+    if (needs_finalising(first)) {
+        finalise_group(first);
         return NULL;
     }
     if (hold_for_keys(first))
@@ -303,29 +451,24 @@ void free_codeless_modules(void) {
     }
 }
 
-/* Returns whether any group was idle. */
-static bool reap(void) {
-    for (bool progressed = false;; progressed = true) {
+/* Takes up to `limit` idle groups a step on. Returns whether that has retired any module anew. */
+static bool reap(size_t limit) {
+    size_t retirements_before = retirements;
+    for (struct piece *idle; limit--;) {
         loader_lock();
-        struct piece *idle = pager_next_idle_module();
+        idle = pager_next_idle_module();
         struct thaw_module *dead = idle && idle->module->state == MODULE_RETIRED ? advance(idle->module) : NULL;
         loader_unlock();
         if (dead)
             free_group(dead);
         else if (!idle)
-            return progressed;
+            break;
     }
+    return retirements != retirements_before;
 }
 
-static size_t count_retired(void) {
-    loader_lock();
-    size_t count = retired_count;
-    loader_unlock();
-    return count;
-}
-
-/* Where a host can longjmp(), its stack is scanned below the stack pointer too. The return addresses that the last
- * call or destructor left there would keep the very module that is to go. */
+/* The return addresses that the last call or destructor left below the stack pointer would keep the very module that
+ * is to go, and the pager's own frames are about to take their place with gaps that leave them showing. */
 __attribute__((noinline, no_sanitize("address"))) static void wipe_dead_frames(void) {
     char frames[DEAD_FRAMES_SIZE];
     explicit_bzero(frames, sizeof frames);
@@ -345,7 +488,8 @@ static void reap_all(enum collect_scope scope, const void *frame) {
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     is_reaping = true;
-    while (reap() && count_retired())
+    size_t rounds = scope == COLLECT_RETIRED ? ROUNDS_PER_UNLOAD : SIZE_MAX;
+    while (reap(scope == COLLECT_RETIRED ? GROUPS_PER_UNLOAD : SIZE_MAX) && --rounds)
         collect(scope, frame);
     free_codeless_modules();
     is_reaping = false;
@@ -357,24 +501,7 @@ void collect_modules(enum collect_scope scope, const void *frame) {
     reap_all(COLLECT_DUE, frame);
 }
 
-/* A collection takes time for each retired module, so where they pile up, only so often is one worth trying. */
-static bool is_due(size_t *calls_since, size_t least_retired) {
-    loader_lock();
-    bool due = retired_count >= least_retired && *calls_since > retired_count / 4;
-    *calls_since = due ? 1 : *calls_since + 1;
-    loader_unlock();
-    return due;
-}
-
 void collect_after_unload(const void *frame) {
-    static size_t calls_since = 1;
-    if (is_due(&calls_since, 1))
-        collect(COLLECT_RETIRED, frame);
+    collect(COLLECT_RETIRED, frame);
     reap_all(COLLECT_RETIRED, frame);
-}
-
-void collect_before_load(const void *frame) {
-    static size_t calls_since = 1;
-    if (is_due(&calls_since, BACKLOG))
-        collect(COLLECT_DUE, frame);
 }

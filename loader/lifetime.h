@@ -22,10 +22,8 @@ void retire_unreachable(void);
 
 /* Not under the lock. These free the modules that the pager proves idle; see pager_collect() for `frame`. */
 void collect_modules(enum collect_scope scope, const void *frame);
-/* Never waits, and so cannot get a proof from threads that are always busy. */
+/* Does a bounded amount of work, and leaves it to the pager whether a proof is worth its cost yet. */
 void collect_after_unload(const void *frame);
-/* Waits for such threads, if they have caused a backlog. It runs no callback: the next unload does the freeing. */
-void collect_before_load(const void *frame);
 
 /* Not under the lock. Frees what a failed load left, and runs no callback. */
 void free_codeless_modules(void);

@@ -202,7 +202,6 @@ int load_module(const char *path, const void *bytes, size_t size, const thaw_loa
     int status = read_options(path ? path : "<bytes>", given, &options), cancellation;
     if (status)
         return status;
-    collect_before_load(__builtin_frame_address(0));
     struct thaw_module *module = open_module(&options);
     if (!module)
         return fail_out_of_memory();

@@ -48,6 +48,7 @@ struct thaw_module *module_create(const char *name) {
         return NULL;
     memcpy(module->name, name, size);
     module->serial = created_count++;
+    module->rank = (int64_t)module->serial;
     module->is_open = true;
     module->holds = 1;
     module->older = newest;

@@ -33,11 +33,12 @@ struct thaw_module {
     /* Kept by lifetime.c. */
     struct edge *uses, *users;
     struct thaw_module *next_in_group, *next_suspect;
+    int64_t rank;
     uint32_t holds;
     uint16_t key_count; /* pthread keys whose destructors it gave */
     uint8_t state;
-    bool is_wide; /* see wide_space() */
-    bool is_open : 1, is_global : 1, is_suspect : 1, is_visited : 1, is_held_by_keys : 1;
+    bool is_open : 1, is_global : 1, is_suspect : 1, is_visited : 1, is_held_by_keys : 1, is_finalising : 1;
+    bool is_wide : 1; /* see wide_space() */
     char name[];
 };
 

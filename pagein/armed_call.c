@@ -68,7 +68,7 @@ static int64_t armed_call_step(void *job) {
 }
 
 struct method *handle_armed_call(uintptr_t *return_slot) {
-    struct armed_call call = {.page_in.caller.sp = (uintptr_t)return_slot - TRANSIT_MARK_DISTANCE,
+    struct armed_call call = {.page_in.caller.sp = (uintptr_t)return_slot - SAVED_REGISTERS_DISTANCE,
                               .return_slot = return_slot};
     run_locked_from_any_task(armed_call_step, &call);
     return call.missed;

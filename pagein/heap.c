@@ -54,6 +54,10 @@ void *scratch_get(enum scratch_use use, size_t size) {
     return (void *)address;
 }
 
+struct span scratch_span(enum scratch_use use) {
+    return (struct span){scratches[use].address, scratches[use].address + scratches[use].size};
+}
+
 void scratch_drop(enum scratch_use use, size_t keep) {
     drop_pages((struct span){scratches[use].address + keep, scratches[use].address + scratches[use].size});
 }

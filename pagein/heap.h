@@ -34,6 +34,8 @@ static inline void *heap_allocate(size_t size) {
 enum scratch_use { SCRATCH_TOKENS, SCRATCH_BYTES, SCRATCH_COMPRESS, SCRATCH_USE_COUNT };
 void *scratch_get(enum scratch_use use, size_t size);
 
+struct span scratch_span(enum scratch_use use);
+
 /* Gives the kernel the pages of `use` beyond its first `keep` bytes. */
 void scratch_drop(enum scratch_use use, size_t keep);
 

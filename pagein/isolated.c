@@ -3,8 +3,11 @@
 #include <linux/close_range.h>
 #include <sched.h>
 
-/* CLONE_VFORK suspends the caller until the thread exits. */
-enum { THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_VFORK };
+/* CLONE_VFORK suspends the caller until the thread exits, and CLONE_UNTRACED keeps it from debuggers. */
+enum {
+    THREAD_FLAGS =
+        CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_VFORK | CLONE_UNTRACED
+};
 
 struct task {
     void (*work)(void *context);
@@ -12,9 +15,13 @@ struct task {
     bool has_run;
 };
 
+bool leave_shared_descriptors(void) {
+    /* Unsharing with a range that covers everything copies no descriptor. Before Linux 5.9 all have to be copied. */
+    return !kernel(close_range, 0, ~0u, CLOSE_RANGE_UNSHARE) || !kernel(unshare, CLONE_FILES);
+}
+
 static _Noreturn void run_task(struct task *task) {
-    /* Unsharing with a range that covers everything copies no descriptor, however many the program has. */
-    if (!kernel(close_range, 0, ~0u, CLOSE_RANGE_UNSHARE)) {
+    if (leave_shared_descriptors()) {
         task->work(task->context);
         task->has_run = true;
     }

@@ -10,4 +10,7 @@
 /* Needs the lock. The thread borrows the caller's stack, and is gone on return. False if `work` could not be run. */
 bool run_isolated(void (*work)(void *context), void *context);
 
+/* Gives the calling task a table of its own, in place of the one that it shares. */
+bool leave_shared_descriptors(void);
+
 #endif

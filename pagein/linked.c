@@ -1,6 +1,7 @@
 #include "pagein/linked.h"
 
 #include "pagein/cells.h"
+#include "pagein/mappings.h"
 #include "pagein/method.h"
 #include "pagein/proc.h"
 #include "pagein/text.h"
@@ -11,7 +12,7 @@ enum { WINDOW_LOG2 = 16, RESIDENT_BYTES_PER_WINDOW = 512 << 10 };
 enum { FEW_READS = 32 };
 
 static const char *file_name(const struct linked_header *header) {
-    const char *path = proc_mapping_name((uintptr_t)header);
+    const char *path = mapping_name((uintptr_t)header);
     return path ? path : "a linked module";
 }
 

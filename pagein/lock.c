@@ -1,8 +1,7 @@
 /* Compiled with -mgeneral-regs-only: this runs before the caller's vector registers are saved. */
 #include "pagein/lock.h"
 
-#include "pagein/state.h"
-#include "pagein/threads.h"
+#include "pagein/proof.h"
 #include "pagein/writer.h"
 
 #include <cpuid.h>
@@ -178,7 +177,7 @@ static bool is_known_process(void) {
 static void recover(void) {
     pager.fork_generation += !is_known_process();
     pager.roll_call = (struct roll_call){0};
-    threads_forget_all();
+    proof_forget_after_fork();
     writer_recover();
     wiped_on_fork.was_abandoned = false;
     __atomic_store_n(&wiped_on_fork.known_process, wiped_on_fork.claim.process + 1, __ATOMIC_RELEASE);

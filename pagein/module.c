@@ -42,10 +42,38 @@ static void dissolve_group(const struct module *member) {
     struct module *leader = heap_at(member->leader);
     if (leader && !unlist_module(&pager.idle, leader))
         unlist_module(&pager.retired, leader);
+    if (leader)
+        pager.retired_bytes -= leader->garbage_bytes;
     for (struct module *module = leader; module; module = heap_at(module->next_in_group)) {
         module->leader = 0;
         pager.stats.retired_modules--;
     }
+}
+
+/* A large variable may be mostly untouched. */
+static size_t resident_size(struct span span) {
+    uint8_t pages[256];
+    size_t size = 0;
+    if (span.end - span.start <= 16 * (size_t)PAGE)
+        return span.end - span.start;
+    for (uintptr_t at = align_down(span.start, PAGE); at < span.end; at += sizeof pages * PAGE) {
+        size_t count = smaller(sizeof pages, (align_up(span.end, PAGE) - at) / PAGE);
+        bool is_known = !kernel(mincore, at, count * PAGE, pages);
+        while (count--)
+            size += !is_known || pages[count] & 1 ? PAGE : 0;
+    }
+    return size;
+}
+
+static size_t garbage_size(const struct module *module) {
+    /* The loader's records of names, which the pager cannot see. */
+    enum { MODULE_RECORDS = 512, METHOD_RECORDS = 96 };
+    size_t size = MODULE_RECORDS + sizeof *module + module->dictionary_size;
+    for (enum module_part part = 0; part < PART_COUNT; part++)
+        size += resident_size(part_span(module, part));
+    for (const struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+        size += METHOD_RECORDS + sizeof *method + method->record.size + (method->block ? method->block_size : 0);
+    return size;
 }
 
 static int64_t retire_modules(void *argument) {
@@ -53,7 +81,9 @@ static int64_t retire_modules(void *argument) {
     struct module *const *modules = job->input, *leader = modules[0];
     for (size_t i = 0; i < job->count; i++)
         dissolve_group(modules[i]);
+    leader->garbage_bytes = 0;
     for (size_t i = 0; i < job->count; i++) {
+        leader->garbage_bytes = (uint32_t)smaller(leader->garbage_bytes + garbage_size(modules[i]), UINT32_MAX);
         modules[i]->leader = heap_ref_of(leader);
         modules[i]->next_in_group = i + 1 < job->count ? heap_ref_of(modules[i + 1]) : 0;
     }
@@ -61,6 +91,7 @@ static int64_t retire_modules(void *argument) {
     leader->next = pager.retired;
     keep_store_order();
     pager.retired = heap_ref_of(leader);
+    pager.retired_bytes += leader->garbage_bytes;
     pager.stats.retired_modules += job->count;
     return 0;
 }
@@ -90,7 +121,7 @@ void *pager_next_idle_module(void) {
 /* ---- Creating and destroying ---- */
 
 uint8_t *pager_module_part(const struct module *module, enum module_part part) {
-    return (uint8_t *)module->space->parts[part].span.start + module->parts[part].offset;
+    return (uint8_t *)part_span(module, part).start;
 }
 
 static void release_part(struct module *module, enum module_part part) {
@@ -150,8 +181,11 @@ static int64_t create_module(void *argument) {
     job->status = THAW_ENOMEM;
     if (!module)
         return 0;
-    *module = (struct module){
-        .space = job->result, .method_count = plan->method_count, .hooks = plan->hooks, .user = plan->user};
+    *module = (struct module){.space = job->result,
+                              .method_count = plan->method_count,
+                              .hooks = plan->hooks,
+                              .user = plan->user,
+                              .birth_epoch = (uint32_t)pager.epoch};
     pager.has_had_modules = true;
     pager.stats.methods += module->method_count;
     for (enum module_part part = 0; part < PART_COUNT; part++)

@@ -116,13 +116,16 @@ void pager_destroy_module(struct module *module) PAGER_API(destroy_module);
 /* ---- Reclaiming ---- */
 
 enum collect_scope {
-    COLLECT_RETIRED, /* retired modules and superseded bodies; never waits for another thread */
-    COLLECT_DUE,     /* the same, and whatever the budget asks for; may wait a few milliseconds for busy threads */
-    COLLECT_ALL,     /* every body that can go; may wait as well */
+    COLLECT_RETIRED, /* retired modules and superseded bodies, when that is worth a proof: see pacing.h */
+    COLLECT_DUE,     /* the same and whatever the budget asks for, now and with every means */
+    COLLECT_ALL,     /* likewise every body that can go */
 };
 
-/* The caller's stack is live from `frame` upwards. Pass __builtin_frame_address(0) of the outermost function of Thaw's:
- * the frames below it hold stale return addresses, which would keep idle code. */
+/* Saves the caller's registers just below this function's frame, and gives the address from which its stack is live.
+ * Use it in the outermost function of Thaw's: the frames below hold stale return addresses, which keep idle code. */
+#define CALLERS_FRAMES() (__builtin_unwind_init(), (const void *)((const uintptr_t *)__builtin_frame_address(0) - 5))
+
+/* `frame` is from CALLERS_FRAMES(). */
 void pager_collect(enum collect_scope scope, const void *frame) PAGER_API(collect);
 
 /* For a service that computes and calls no method: answers a collection that is waiting for this thread. */
@@ -135,9 +138,6 @@ int pager_set_budget(size_t bytes) PAGER_API(set_budget);
 
 /* Where to merge the names of the loaded methods that ran, to be freed by the caller; NULL if nowhere. */
 char *pager_profile_path(void) PAGER_API(profile_path);
-
-/* Tells the pager of a symbol that loaded code imports, which may be a sign of stack switching. */
-void pager_note_import(const char *name) PAGER_API(note_import);
 
 /* Registers a fiber's stack; a size of 0 removes the one at `base`. */
 int pager_set_stack(const void *base, size_t size) PAGER_API(set_stack);

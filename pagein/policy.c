@@ -1,6 +1,7 @@
 #include "pagein/policy.h"
 
 #include "pagein/cells.h"
+#include "pagein/descriptors.h"
 #include "pagein/method.h"
 
 #include <sys/resource.h>
@@ -37,7 +38,6 @@ static struct spell {
 
 static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
 static unsigned stress_retries;
-static int64_t first_stress_retry;
 
 enum stance { HOLD, BEND_A_LITTLE, YIELD };
 
@@ -92,16 +92,16 @@ static void tick(void) {
 }
 
 bool policy_on_idle_tick(struct goal *goal) {
-    bool any_idle = false;
+    size_t idle_bytes = 0;
     struct method *method;
     FOR_EACH_OPEN_SPACE (space)
         FOR_EACH_RESIDENT_METHOD (method, space) {
             method->idle_ticks += method->idle_ticks <= IDLE_TICKS;
             method_arm(method);
-            any_idle |= method->idle_ticks > IDLE_TICKS && is_unreachable(method);
+            idle_bytes += method->idle_ticks > IDLE_TICKS && is_unreachable(method) ? method->block_size : 0;
         }
-    *goal = (struct goal){.target_bytes = SIZE_MAX, .idle_bodies = true, .unwanted_bodies = true};
-    return any_idle || pager.unwanted_bytes || pager.retired;
+    *goal = (struct goal){.target_bytes = SIZE_MAX, .idle_bytes = idle_bytes, .unwanted_bodies = true};
+    return idle_bytes || pager.unwanted_bytes || pager.retired;
 }
 
 /* ---- Backing off ---- */
@@ -155,6 +155,9 @@ bool policy_times_page_in(const struct method *method) {
 
 void policy_note_page_in(const struct method *method, int64_t cost) {
     static uint64_t charged_touches;
+    static int64_t charged_proof_time;
+    cost += private_threads_cpu_time() - charged_proof_time;
+    charged_proof_time = private_threads_cpu_time();
     cost += (int64_t)smaller((pager.stats.touches - charged_touches) * TOUCH_COST, DEBT_LIMIT);
     charged_touches = pager.stats.touches;
     paged_in_bytes += method->block_size;
@@ -196,19 +199,15 @@ static bool stress_is_due(struct goal *goal) {
     return true;
 }
 
-/* These fail so quickly that all would be used up while the thread in dlopen() waits for a CPU. */
-static bool stress_retry_is_free(void) {
-    return pager.stats.last_kept == KEEP_libraries_changing &&
-           read_clock(CLOCK_MONOTONIC) - first_stress_retry < SECOND;
+static bool last_proof_succeeded(void) {
+    return !pager.stats.last_kept || pager.stats.last_kept == KEEP_in_use;
 }
 
 /* After a few failed collections all the code would be resident, and with no more page-ins the stress would be over. */
 bool policy_before_touch(struct goal *goal) {
-    if (!pager.stats.last_kept || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
+    if (last_proof_succeeded() || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
         return false;
-    if (!stress_retries)
-        first_stress_retry = read_clock(CLOCK_MONOTONIC);
-    stress_retries += !stress_retries || !stress_retry_is_free();
+    stress_retries++;
     return true;
 }
 
@@ -231,23 +230,22 @@ bool policy_before_page_in(const struct method *method, size_t size, struct goal
 }
 
 bool policy_on_request(enum collect_scope scope, struct goal *goal) {
-    if (scope == COLLECT_ALL) {
-        *goal = aim_at_everything();
-        return true;
-    }
-    if (scope == COLLECT_DUE && pager.stats.budget_bytes && pager.stats.resident_bytes > limit()) {
-        *goal = aim_at_budget(0);
+    if (scope == COLLECT_ALL ||
+        (scope == COLLECT_DUE && pager.stats.budget_bytes && pager.stats.resident_bytes > limit())) {
+        *goal = scope == COLLECT_ALL ? aim_at_everything() : aim_at_budget(0);
+        goal->is_requested = true;
         return true;
     }
     /* Finding unwanted bodies takes a walk of the zones, which a stream of replacements should not pay for each. */
-    bool unwanted = pager.unwanted_bytes > (scope == COLLECT_DUE ? 0 : pager.stats.resident_bytes / 16);
-    *goal = (struct goal){.target_bytes = SIZE_MAX, .unwanted_bodies = unwanted};
+    bool unwanted =
+        pager.unwanted_bytes > (scope == COLLECT_DUE ? 0 : smaller(pager.stats.resident_bytes / 16, 256 << 10));
+    *goal = (struct goal){.is_requested = scope == COLLECT_DUE, .target_bytes = SIZE_MAX, .unwanted_bodies = unwanted};
     return unwanted || pager.retired;
 }
 
 void policy_note_collection(struct goal goal) {
     size_t resident = pager.stats.resident_bytes, budget = pager.stats.budget_bytes;
-    if (!pager.stats.last_kept)
+    if (last_proof_succeeded())
         stress_retries = 0;
     if (!goal.for_budget && goal.target_bytes)
         return;

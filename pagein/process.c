@@ -1,10 +1,10 @@
-/* What pager.h offers for the whole process: collecting, statistics, signs of fibers, and memory. */
+/* What pager.h offers for the whole process: collecting, statistics, fibers, and memory. */
 #include "pagein/collect.h"
 #include "pagein/linked.h"
 #include "pagein/lock.h"
+#include "pagein/pacing.h"
 #include "pagein/policy.h"
 #include "pagein/reclaim.h"
-#include "pagein/signs.h"
 #include "pagein/stacks.h"
 
 /* Larger requests get a mapping of their own, and leave the heap's reservation to bookkeeping. */
@@ -20,7 +20,7 @@ static int64_t collect_on_request(void *argument) {
     struct collection *job = argument;
     struct goal goal;
     bool may_wait = job->scope != COLLECT_RETIRED;
-    int64_t wait = may_wait ? collect_attend(&job->caller) : 0;
+    int64_t wait = may_wait || job->has_begun ? collect_attend(&job->caller) : 0;
     if (!wait && !job->has_begun) {
         job->has_begun = true;
         if (policy_on_request(job->scope, &goal))
@@ -45,6 +45,7 @@ void pager_attend(void) {
 
 static int64_t read_stats(void *out) {
     linked_forget_unmapped();
+    pager.stats.pending_bytes = pacing_garbage_bytes();
     *(struct pager_stats *)out = pager.stats;
     return 0;
 }
@@ -60,10 +61,6 @@ void pager_count_jit_compile(uint64_t nanoseconds) {
 
 void pager_count(size_t counter, uint64_t amount) {
     __atomic_add_fetch((uint64_t *)((char *)&pager.stats + counter), amount, __ATOMIC_RELAXED);
-}
-
-void pager_note_import(const char *name) {
-    signs_note_import(name);
 }
 
 struct request {

@@ -8,6 +8,7 @@ enum race_point {
     RACE_BODY_WRITTEN,    /* a body is in the zone and not yet published */
     RACE_THREAD_LISTED,   /* a hook that returns true hides the thread, as the kernel can */
     RACE_THREAD_OBSERVED, /* a thread was seen blocked, and its stack is not yet scanned */
+    RACE_MEMORY_SCAN,     /* every thread was seen to be still, and the memory is not yet scanned */
 };
 
 #ifdef THAW_RACE_HOOKS

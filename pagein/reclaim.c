@@ -19,7 +19,7 @@ static void evict_marked(struct goal goal, uint64_t epoch) {
     FOR_EACH_OPEN_SPACE (space)
         FOR_EACH_RESIDENT_METHOD (method, space)
             if (is_idle(method, epoch) &&
-                (!goal.target_bytes || method->is_unwanted || (goal.idle_bodies && method->idle_ticks > IDLE_TICKS)))
+                (!goal.target_bytes || method->is_unwanted || (goal.idle_bytes && method->idle_ticks > IDLE_TICKS)))
                 evict(method);
 }
 
@@ -52,8 +52,7 @@ static void compact(struct space *space, size_t refill, uint64_t epoch) {
 }
 
 static void find_idle_modules(uint64_t epoch) {
-    static uint64_t last_epoch;
-    for (heap_ref *link = &pager.retired; epoch > last_epoch && *link;) {
+    for (heap_ref *link = &pager.retired; *link;) {
         struct module *leader = heap_at(*link);
         if (leader->proof_epoch > epoch) {
             link = &leader->next;
@@ -64,14 +63,14 @@ static void find_idle_modules(uint64_t epoch) {
         leader->next = pager.idle;
         keep_store_order();
         pager.idle = heap_ref_of(leader);
+        pager.retired_bytes -= leader->garbage_bytes;
+        leader->garbage_bytes = 0;
     }
-    last_epoch = epoch;
 }
 
-void reclaim(struct goal goal, uint64_t epoch) {
-    find_idle_modules(epoch);
+static void free_bodies(struct goal goal, uint64_t epoch) {
     uint64_t before = pager.stats.resident_bytes;
-    if (!goal.target_bytes || goal.idle_bodies || (goal.unwanted_bodies && pager.unwanted_bytes))
+    if (!goal.target_bytes || goal.idle_bytes || (goal.unwanted_bodies && pager.unwanted_bytes))
         evict_marked(goal, epoch);
     if (goal.target_bytes)
         evict_coldest(goal.target_bytes, HOT, epoch);
@@ -87,8 +86,19 @@ void reclaim(struct goal goal, uint64_t epoch) {
     }
     if (!pager.options.stress)
         scratch_drop(SCRATCH_COMPRESS, 0);
-    if (goal.idle_bodies)
+    if (goal.idle_bytes)
         reclaim_working_memory();
+}
+
+void reclaim(struct goal goal) {
+    find_idle_modules(pager.proved_epoch);
+    free_bodies(goal, pager.proved_epoch);
+}
+
+bool reclaim_for_budget(struct goal goal) {
+    if (pager.proved_epoch)
+        free_bodies(goal, pager.proved_epoch);
+    return pager.stats.resident_bytes <= goal.target_bytes;
 }
 
 void reclaim_working_memory(void) {

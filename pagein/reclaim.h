@@ -4,8 +4,11 @@
 
 #include "pagein/state.h"
 
-/* Every thread has been checked in `epoch` or later. */
-void reclaim(struct goal goal, uint64_t epoch);
+/* After a proof has succeeded. */
+void reclaim(struct goal goal);
+
+/* Frees bodies that earlier proofs found idle. Returns whether that has met the goal. */
+bool reclaim_for_budget(struct goal goal);
 
 /* Gives the kernel the working memory and file pages that page-in has used. */
 void reclaim_working_memory(void);

@@ -1,35 +1,47 @@
 /*
- * The conservative scan: any word that points into a block may be a return address, and starts that body's proof
- * again. Needs the lock. The functions return false when memory that matters cannot be read.
+ * What a word of memory says of the bodies. The scan is conservative: a word that could be a place where a thread or a
+ * fiber will go on counts as one. Needs the lock.
  */
 #ifndef THAW_PAGEIN_SCAN_H
 #define THAW_PAGEIN_SCAN_H
 
-#include "pagein/kernel.h"
+#include "pagein/pages.h"
+#include "pagein/state.h"
 
-/* Starts as {0}, for one stack or mapping. */
-struct scan {
-    /* A signal can catch a thread on its way through a stub, so after this any stub counts as a return address. */
-    bool saw_signal_frame;
-    /* Where the thread was before a signal moved it to an alternate stack that holds the scanned words, or 0. */
-    uintptr_t interrupted_sp;
-};
+/* The segment registers of 64-bit code, as the kernel saves them in a signal frame and nothing else does. */
+#define SIGNAL_FRAME_MARK UINT64_C(0x002b000000000033)
 
-void scan_word(uintptr_t word);
-
-/* Keeps a method's body and module, for a thread that is running it or is about to. */
-struct method;
+/* Starts the proof of a method's body and module again, for a thread that is running it or is about to. */
 void keep_method(struct method *method);
 
-/* With `is_frozen` the memory cannot go away, and is read directly. */
-bool scan_span(struct scan *scan, struct span span, bool is_frozen);
+/* The method whose block holds `pc`, or whose stub it is in; NULL if there is none. Any address is safe. */
+struct method *method_at_pc(uintptr_t pc);
 
-/* Scans from `sp` upwards until `interrupted_sp` is set, or it is clear that this is no signal stack. */
-void scan_signal_stack(struct scan *scan, uintptr_t sp);
+/* `thaw trace` replaces return addresses with detours, which lie here. */
+struct span detour_span(void);
+/* The return address that a detour stands for; any other word is returned as it is. */
+uintptr_t undo_detour(uintptr_t word);
 
-/* Skips pages that the process never touched or that cannot be read, neither of which can hold a stack. */
-bool scan_touched_pages(struct span span);
+/* What a mark on a stack leads to. A signal frame has the interrupted PC, and the trampoline's mark has its stub. */
+struct marked_frame {
+    struct method *methods[4]; /* some or all may be NULL */
+    uintptr_t interrupted_sp;  /* if a signal moved the thread from there to the stack with the mark; else 0 */
+};
 
-bool scan_writable_memory(void);
+/* False if `word`, which lies at `slot`, is no mark. Sets `reader->failed` if the frame cannot be read. */
+bool read_marked_frame(struct page_reader *reader, uintptr_t slot, uint64_t word, struct marked_frame *out);
+
+/* A scan of words that are known to be a thread's frames or registers. Start it with stack_scan(). */
+struct stack_scan {
+    struct page_reader reader;
+    uintptr_t interrupted_sp; /* of the last signal frame that had one */
+    bool saw_return_probe;    /* the kernel holds a return address, and shows only its own in its place */
+};
+
+struct stack_scan stack_scan(bool is_frozen);
+void scan_register(struct stack_scan *scan, uintptr_t word);
+
+/* Keeps the bodies with a `syscall` instruction, in which a blocked thread whose PC is hidden could be. */
+void keep_system_callers(void);
 
 #endif

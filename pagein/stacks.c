@@ -1,17 +1,26 @@
 #include "pagein/stacks.h"
 
-#include "pagein/heap.h"
+#include "pagein/descriptors.h"
 #include "pagein/proc.h"
-#include "pagein/scan.h"
-#include "pagein/signs.h"
 
 #include <thaw/thaw.h>
 
-enum { SIGNAL_STACK_HOPS = 8, FIBER_BUCKETS_LOG2 = 12 };
+enum {
+    FIBER_BUCKETS_LOG2 = 12,
+    SIGNAL_STACK_HOPS = 8,
+    RED_ZONE = 128,
+    CONTROL_BLOCK_SIZE = 2304, /* glibc's struct pthread */
+    CONTROL_BLOCK_ALIGNMENT = 64,
+    CONTROL_BLOCK_SEARCH = 256 << 10, /* past the frames that an exited thread leaves, and its static TLS */
+    /* How far a stack of unknown size is followed. What lies above a small one is other people's data. */
+    STRANGE_STACK_GLANCE = 16 << 10,
+    STRANGE_STACK_LIMIT = 1 << 20,
+};
 
 extern void *__libc_stack_end;
 
 static uintptr_t first_robust_list;
+static bool mappings_are_fresh;
 
 struct fiber {
     struct span stack;
@@ -52,65 +61,58 @@ bool stacks_are_registered(void) {
     return fiber_count;
 }
 
-/* Whether `test` holds for any registered stack. */
-static bool any_fiber(bool (*test)(struct span stack, uintptr_t argument), uintptr_t argument) {
+bool stacks_scan_registered(void) {
+    struct stack_scan scan = stack_scan(false);
+    pages_begin(&scan.reader);
     for (size_t i = 0; fiber_count && i < 1 << FIBER_BUCKETS_LOG2; i++)
         for (const struct fiber *fiber = heap_at(fiber_buckets[i]); fiber; fiber = heap_at(fiber->next))
-            if (test(fiber->stack, argument))
-                return true;
-    return false;
+            pages_read_touched(&scan.reader, fiber->stack);
+    return pages_end(&scan.reader);
 }
 
-static bool fails_to_scan(struct span stack, uintptr_t unused) {
-    (void)unused;
-    return !scan_touched_pages(stack);
-}
-
-bool stacks_scan_registered(void) {
-    return !any_fiber(fails_to_scan, 0);
-}
-
-/* ---- Threads ---- */
+/* ---- Finding a thread's stack ---- */
 
 void stacks_note_first_thread(void) {
     if (kernel(gettid, 0) == kernel(getpid, 0))
-        first_robust_list = proc_thread_robust_list(0);
+        first_robust_list = proc_robust_list(0);
 }
 
-struct search {
-    uintptr_t address;
-    struct span run;
-};
+void stacks_expect_changes(void) {
+    mappings_are_fresh = false;
+}
 
-static bool extend_run(const struct mapping *mapping, void *context) {
-    struct search *search = context;
-    bool continues = mapping->is_writable && mapping->span.start == search->run.end;
-    if (!continues && search->run.end > search->address)
+static void refresh_mappings(void *unused) {
+    (void)unused;
+    mappings_are_fresh = mappings_are_fresh || mappings_read(false);
+}
+
+/*
+ * glibc keeps a thread's control block at the top of its stack, and in it the stack's start and size, side by side.
+ * Returns that start, given an address early in the block; 0 if no such pair is there. The mappings alone cannot tell:
+ * stacks merge into one where their guards are markers in the page tables, or where the program supplies them.
+ */
+static uintptr_t recorded_stack_start(uintptr_t inside) {
+    uint64_t words[CONTROL_BLOCK_SIZE / sizeof(uint64_t)];
+    long count = proc_read_memory(words, inside, sizeof words) / (long)sizeof *words;
+    for (long i = count - 2; i >= 0; i--)
+        if (words[i] >= PAGE && words[i] < inside - PAGE && words[i] + words[i + 1] - inside < 16 * (size_t)PAGE)
+            return words[i];
+    return 0;
+}
+
+/* The first thread's control block lies elsewhere. In a fork child, the thread with the process's id may be another. */
+static bool find_home(struct home *home, uintptr_t robust_list) {
+    *home = (struct home){0};
+    if (!mappings_are_fresh && (!with_private_descriptors(refresh_mappings, NULL) || !mappings_are_fresh))
         return false;
-    search->run = !mapping->is_writable ? (struct span){0}
-                  : continues           ? (struct span){search->run.start, mapping->span.end}
-                                        : mapping->span;
-    return true;
-}
-
-/* The adjoining writable mappings around an address: mlock() of a local variable splits a stack in three. */
-static bool find_writable_run(uintptr_t address, struct span *out) {
-    struct search search = {.address = address};
-    if (!proc_each_mapping(extend_run, &search) || !span_holds(search.run, address))
-        return false;
-    *out = search.run;
-    return true;
-}
-
-/* glibc keeps a thread's control block at the top of its stack. The first thread's lies elsewhere; and in a fork
- * child, the thread whose id is the process's need not be that one. */
-static bool find_home(struct home *home, int tid, uintptr_t robust_list) {
-    bool is_first = first_robust_list ? robust_list == first_robust_list : tid == kernel(getpid, 0);
+    bool is_first = robust_list == (first_robust_list ? first_robust_list : proc_robust_list((int)kernel(getpid, 0)));
     uintptr_t top = is_first ? (uintptr_t)__libc_stack_end : robust_list;
-    struct span run;
-    if (!find_writable_run(top, &run))
+    struct span run = writable_run(top);
+    if (!run.end) {
+        mappings_are_fresh = false; /* the thread is newer */
         return false;
-    *home = (struct home){robust_list, {run.start, top}};
+    }
+    *home = (struct home){robust_list, {larger(run.start, is_first ? 0 : recorded_stack_start(top)), top}, 0};
     return true;
 }
 
@@ -120,39 +122,89 @@ static bool may_have_grown(const struct home *home) {
            kernel(mincore, home->span.start - PAGE, PAGE, &resident) != -ENOMEM;
 }
 
-/* Scans from an `sp` that is not on the thread's own stack. */
-static bool scan_away_from_home(struct scan *scan, uintptr_t sp) {
-    if (any_fiber(span_holds, sp))
-        return true;
-    scan_signal_stack(scan, sp);
-    if (scan->interrupted_sp)
-        return true;
-    signs_note_switching();
-    struct span run;
-    return stacks_can_be_anywhere() || (find_writable_run(sp, &run) && scan_touched_pages((struct span){sp, run.end}));
+bool stacks_find_owner(uintptr_t slot, uintptr_t *start, struct span *control_block) {
+    uint64_t words[PAGE / sizeof(uint64_t)];
+    uintptr_t end = smaller(writable_run(slot).end, slot + CONTROL_BLOCK_SEARCH);
+    uint8_t is_resident = 1;
+    for (uintptr_t page = align_down(slot, PAGE); page < end; page += PAGE) {
+        if (kernel(mincore, page, PAGE, &is_resident) || !(is_resident & 1))
+            continue;
+        if (proc_read_memory(words, page, PAGE) != PAGE)
+            return false;
+        /* A control block's first and third words point to itself. */
+        for (uintptr_t at = page; at < page + PAGE; at += CONTROL_BLOCK_ALIGNMENT) {
+            const uint64_t *block = &words[(at - page) / sizeof *words];
+            if (at < slot || block[0] != at || block[2] != at)
+                continue;
+            *start = recorded_stack_start(at);
+            *control_block = (struct span){at, at + CONTROL_BLOCK_SIZE};
+            return *start && *start <= slot;
+        }
+    }
+    return false;
 }
 
-bool stacks_scan_thread(struct home *home, int tid, uintptr_t robust_list, uintptr_t sp, bool is_frozen) {
-    bool is_fresh = home->robust_list != robust_list || !span_holds(home->span, sp);
-    if (is_fresh && !find_home(home, tid, robust_list))
-        return false;
-    /* Scanning from sp upwards keeps the least. It is not enough once the thread has left the place where its frames
-     * are, and an alternate stack may even be carved from above them. */
-    bool needs_whole_home = frames_can_be_below_sp();
-    for (int hop = 0;; hop++) {
-        struct scan scan = {0};
-        bool is_home = span_holds(home->span, sp);
-        if (hop == SIGNAL_STACK_HOPS || !(is_home ? scan_span(&scan, (struct span){sp, home->span.end}, is_frozen)
-                                                  : scan_away_from_home(&scan, sp))) {
-            *home = (struct home){0}; /* its mapping may have been cut since */
-            return false;
-        }
-        sp = scan.interrupted_sp;
-        needs_whole_home |= !is_home || sp;
-        if (needs_whole_home && !is_fresh && may_have_grown(home) && !find_home(home, tid, robust_list))
-            return false;
-        if (!sp || span_holds(home->span, sp))
-            break;
+/* ---- Scanning it ---- */
+
+struct whole_stack {
+    struct stack_scan *scan;
+    struct span span;
+};
+
+static void read_whole_stack(void *argument) {
+    struct whole_stack *stack = argument;
+    struct page_reader *reader = &stack->scan->reader;
+    refresh_mappings(NULL);
+    reader->failed |= !mappings_are_fresh;
+    pages_begin(reader);
+    pages_read_touched(reader, stack->span);
+    pages_end(reader);
+}
+
+static void scan_whole_stack(struct stack_scan *scan, struct span span) {
+    if (span.start < span.end && !with_private_descriptors(read_whole_stack, &(struct whole_stack){scan, span}))
+        scan->reader.failed = true;
+}
+
+/* A signal stack ends at its signal frame. Any other is a fiber's, which the proof covers in another way. */
+static void scan_strange_stack(struct stack_scan *scan, uintptr_t sp) {
+    uintptr_t end = sp + (pager.options.stacks == STACKS_THREADS ? STRANGE_STACK_LIMIT : STRANGE_STACK_GLANCE);
+    uint8_t is_resident = 1;
+    for (uintptr_t page = align_down(sp, PAGE); page < end && !scan->interrupted_sp; page += PAGE) {
+        if (kernel(mincore, page, PAGE, &is_resident))
+            return;
+        if (is_resident & 1 || pager.options.stacks == STACKS_THREADS)
+            pages_read(&scan->reader, (struct span){larger(page, sp), page + PAGE});
     }
-    return !needs_whole_home || scan_touched_pages(home->span);
+}
+
+/* Returns the lowest address in use if the thread's frames end on its own stack, and else 0. */
+static uintptr_t scan_frames_from(struct stack_scan *scan, struct span home, uintptr_t sp) {
+    uintptr_t lowest = UINTPTR_MAX;
+    for (int hop = 0; sp && hop < SIGNAL_STACK_HOPS; hop++) {
+        bool is_home = span_holds(home, sp);
+        scan->interrupted_sp = 0;
+        if (is_home)
+            pages_read(&scan->reader, (struct span){sp, smaller(lowest, home.end)});
+        else
+            scan_strange_stack(scan, sp);
+        lowest = is_home ? smaller(lowest, sp) : lowest;
+        if (!scan->interrupted_sp)
+            return is_home ? lowest : 0;
+        sp = scan->interrupted_sp - RED_ZONE;
+    }
+    return 0;
+}
+
+void stacks_scan_thread(struct stack_scan *scan, struct home *home, uintptr_t robust_list, uintptr_t sp) {
+    if (!robust_list)
+        *home = (struct home){0};
+    else if ((home->robust_list != robust_list || may_have_grown(home)) && !find_home(home, robust_list))
+        scan->reader.failed |= !find_home(home, robust_list);
+    home->lowest_frame = scan_frames_from(scan, home->span, sp);
+    /* Without a scan of all memory, this is what finds coroutines that are carved from below the stack pointer. */
+    if (!home->lowest_frame || pager.options.stacks == STACKS_THREADS)
+        scan_whole_stack(scan, home->span);
+    /* Nothing else would find the frames of a task with no stack of its own, whose place is hidden. */
+    scan->reader.failed |= !robust_list && !sp && pager.options.stacks == STACKS_THREADS;
 }

@@ -5,8 +5,8 @@
  *                         ▲────call────────┘
  *
  * A body is *unreachable* while its method is armed or redirected: no new activation can begin without the lock.
- * Time is counted in epochs. An unreachable body is idle once every thread has been checked in its `proof_epoch` or
- * later; becoming unreachable, and being seen by a check, both set that to the next epoch.
+ * Time is counted in epochs, one for each proof. An unreachable body is idle once the proof of its `proof_epoch` or a
+ * later one has succeeded; becoming unreachable, and being seen by a scan, both set that to the next epoch.
  */
 #ifndef THAW_PAGEIN_STATE_H
 #define THAW_PAGEIN_STATE_H
@@ -60,6 +60,7 @@ struct module {
     heap_ref next;    /* in one of the pager's lists */
     heap_ref leader;  /* of the group with which it is retired, or 0 */
     bool is_settled, is_shown;    /* see debugger.h */
+    uint32_t birth_epoch;         /* of a loaded module */
     struct linked_header *header; /* NULL in a loaded module */
     union {
         struct {
@@ -72,6 +73,7 @@ struct module {
             heap_ref dictionary;
             uint32_t dictionary_size;
             heap_ref next_in_group;
+            uint32_t garbage_bytes; /* of the whole group, in its leader: about what freeing it will give back */
         };
         struct {
             uint64_t touched_windows; /* of file pages, since they were last given back */
@@ -83,24 +85,36 @@ struct module {
 
 /* What a collection is to free, beyond retired modules. */
 struct goal {
+    bool is_requested; /* by the host, so that every means may be used */
     bool for_budget;
     size_t target_bytes; /* the coldest bodies go until no more than this is resident; SIZE_MAX for none */
-    bool idle_bodies;    /* those that the idle timer has found */
+    size_t idle_bytes;   /* of the bodies that the idle timer has found, which go if it is not 0 */
     bool unwanted_bodies;
 };
 
-/* A collection that is waiting for running threads to check in. */
+/* What a proof may do to the program. */
+struct means {
+    bool may_wait;      /* for running threads, in a roll call */
+    bool may_interrupt; /* see interrupt.h */
+    bool may_fork;      /* see forked_scan.h */
+    bool may_be_large;  /* it is worth a scan of memory that is not quick */
+    bool is_thorough;   /* the caller waits for the end, and stale words are told from live ones */
+};
+
+#define EVERY_MEANS ((struct means){true, true, true, true, true})
+
+/* The collection whose proof is under way, and its wait for running threads. */
 struct roll_call {
-    bool is_open;
     struct goal goal;
+    struct means means;
     int64_t started, deadline; /* a deadline of 0 means that nobody waits for it */
 };
 
-enum stacks_option { STACKS_BY_SIGNS, STACKS_THREADS, STACKS_MEMORY };
+enum stacks_option { STACKS_MEMORY, STACKS_THREADS };
 enum debug_option { DEBUG_BY_LIMIT, DEBUG_NEVER, DEBUG_ALWAYS };
 
 extern struct pager {
-    uint64_t epoch;
+    uint64_t epoch, proved_epoch;
     uint32_t fork_generation;
     struct pager_stats stats;
     struct roll_call roll_call;
@@ -108,7 +122,7 @@ extern struct pager {
     heap_ref retired, idle;                /* leaders of groups, before and after their proof */
     __typeof__(record_compress) *compress; /* for the new bodies of linked modules, which have no hooks */
     bool has_had_modules, has_shown_modules;
-    size_t unwanted_bytes;
+    size_t unwanted_bytes, retired_bytes;
     struct {
         uint64_t stress, idle_nanoseconds;
         enum stacks_option stacks;
@@ -133,6 +147,16 @@ static inline bool unlist_module(heap_ref *link, const struct module *module) {
     return true;
 }
 
+#define FOR_EACH_RETIRED_MODULE(leader, member)                                                                        \
+    for (struct module * (leader) = heap_at(pager.retired); (leader); (leader) = heap_at((leader)->next))              \
+        for (struct module * (member) = (leader); (member); (member) = heap_at((member)->next_in_group))
+
+/* Of a loaded module. */
+static inline struct span part_span(const struct module *module, enum module_part part) {
+    uintptr_t start = module->space->parts[part].span.start + module->parts[part].offset;
+    return (struct span){start, start + module->parts[part].size};
+}
+
 static inline struct entry *entry_of(const struct method *method) {
     return &module_of(method)->table[method->index];
 }
@@ -154,6 +178,13 @@ static inline bool is_superseded(const struct method *method) {
 static inline bool is_unreachable(const struct method *method) {
     return method->stub &&
            (method->redirect || is_superseded(method) || entry_of(method)->target == armed_target(method->stub));
+}
+
+/* Whether the proof under way could let its body or its module go. */
+static inline bool awaits_proof(const struct method *method) {
+    const struct module *leader = heap_at(module_of(method)->leader);
+    return (leader && leader->proof_epoch <= pager.epoch) ||
+           (method->proof_epoch <= pager.epoch && is_unreachable(method));
 }
 
 /* Whether bodies must stay where they are, and entries unarmed. A description that is in the process must also stay

@@ -11,17 +11,21 @@
     X(freed_bytes)    /* their size in the zone */                                                                     \
     X(resident_bytes) /* zone in use: bodies with their tables and unwind records, and pinned code */                  \
     X(peak_resident_bytes)                                                                                             \
-    X(pinned_bytes)    /* the part of resident_bytes that is pinned or held */                                         \
-    X(mapped_bytes)    /* bodies that run from file pages, and are not in resident_bytes */                            \
-    X(stored_bytes)    /* records and dictionaries, in memory or in packed files */                                    \
-    X(budget_bytes)    /* 0 for none */                                                                                \
-    X(excess_bytes)    /* how far above the budget the pager has backed off */                                         \
-    X(back_offs)       /* times that it did so to stop thrashing */                                                    \
-    X(moves)           /* bodies moved to keep the zone dense */                                                       \
-    X(touches)         /* calls that found an armed body still resident */                                             \
-    X(collections)     /* attempts to prove bodies inactive */                                                         \
-    X(memory_scans)    /* those that scanned all writable memory */                                                    \
-    X(retired_modules) /* unloaded, and not yet freed */                                                               \
+    X(pinned_bytes)      /* the part of resident_bytes that is pinned or held */                                       \
+    X(mapped_bytes)      /* bodies that run from file pages, and are not in resident_bytes */                          \
+    X(stored_bytes)      /* records and dictionaries, in memory or in packed files */                                  \
+    X(budget_bytes)      /* 0 for none */                                                                              \
+    X(excess_bytes)      /* how far above the budget the pager has backed off */                                       \
+    X(back_offs)         /* times that it did so to stop thrashing */                                                  \
+    X(moves)             /* bodies moved to keep the zone dense */                                                     \
+    X(touches)           /* calls that found an armed body still resident */                                           \
+    X(collections)       /* attempts to prove bodies inactive */                                                       \
+    X(memory_scans)      /* scans of all memory that they made */                                                      \
+    X(forked_scans)      /* those that ran in a child process */                                                       \
+    X(interrupts)        /* signals that they sent to running threads */                                               \
+    X(proof_nanoseconds) /* CPU time that they took in this process */                                                 \
+    X(retired_modules)   /* unloaded, and not yet freed */                                                             \
+    X(pending_bytes)     /* garbage that waits for a proof: retired modules, superseded code, code over the budget */  \
     X(jit_compiles)                                                                                                    \
     X(jit_nanoseconds)                                                                                                 \
     X(first_tier_methods) /* bodies of each tier that have been installed */                                           \
@@ -32,13 +36,18 @@
 
 /* Why a collection had to keep bodies. */
 #define KEEP_REASONS(X)                                                                                                \
+    X(in_use, "a stack still leads into an unloaded module")                                                           \
+    X(too_little, "there is too little garbage to be worth a scan of memory yet")                                      \
+    X(proof_under_way, "a proof is still under way")                                                                   \
+    X(second_proof, "threads ran during the proof, so a second one has to agree")                                      \
+    X(threads_moving, "threads ran during the scan of memory")                                                         \
     X(thread_running, "a thread is running and calls no method")                                                       \
     X(thread_unreadable, "a thread's registers or stack cannot be read")                                               \
     X(thread_cloning, "a thread is in clone or vfork")                                                                 \
-    X(thread_foreign, "a thread was not made by glibc")                                                                \
-    X(thread_list, "the threads cannot be listed; /proc or a free descriptor is missing")                              \
-    X(libraries_changing, "a library is being loaded or unloaded")                                                     \
-    X(memory_scan, "the process switches stacks, and its memory cannot be scanned")
+    X(thread_foreign, "a task that glibc did not make shares this memory")                                             \
+    X(thread_list, "the threads cannot be listed; this process's own /proc, a descriptor or a thread is missing")      \
+    X(return_probe, "a uretprobe hides a return address")                                                              \
+    X(memory_scan, "the memory cannot be scanned")
 
 enum keep_reason {
     KEEP_NOTHING,

@@ -61,7 +61,8 @@
 
 begin_function __thaw_trampoline
     pushq   $TRANSIT_MARK
-    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    /* The first five are kept anyway. They are here for a scan to see. */
+    .irp register, rbx, r12, r13, r14, r15, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
     push    %\register
     .endr
     and     $-16, %rsp
@@ -78,12 +79,15 @@ begin_function __thaw_trampoline
     restore_vectors
 
 .Lresume:
-    lea     -80(%rbp), %rsp
+    lea     -120(%rbp), %rsp
     .irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
     pop     %\register
     .endr
-    movq    $0, (%rsp)                      /* a stale mark would keep a module loaded */
+    movq    $0, -8(%rbp)                    /* a stale mark would keep a module loaded */
 end_function __thaw_trampoline
+    .globl  trampoline_end
+    .hidden trampoline_end
+trampoline_end:
 
 /* int64_t call_on_stack(job_step *step, void *job, void *stack_top) */
     .hidden call_on_stack

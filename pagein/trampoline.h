@@ -7,10 +7,19 @@
 #define TRANSIT_MARK (-0x54484157)
 #define TRANSIT_MARK_DISTANCE 16
 
+/* The caller's callee-saved registers begin this far below the stub. */
+#define SAVED_REGISTERS_DISTANCE 56
+
 #ifndef __ASSEMBLER__
+#include "pagein/kernel.h"
 #include "pagein/pager.h"
 
 void trampoline(void) PAGER_API(trampoline);
+
+static inline struct span trampoline_span(void) {
+    extern const char trampoline_end[] __attribute__((visibility("hidden")));
+    return (struct span){(uintptr_t)trampoline, (uintptr_t)trampoline_end};
+}
 
 /* `return_slot` holds the stub. Returns the method if it has no body, so that handle_miss() must follow. */
 struct method *handle_armed_call(uintptr_t *return_slot);

@@ -50,6 +50,16 @@ void unwind_describe(struct unwind_table *table, struct span block, const struct
     }
 }
 
+bool unwind_has_start(const struct unwind_table *table, struct span block, uintptr_t address) {
+    for (size_t i = (block.start - table->zone) / ZONE_GRANULE; i < (block.end - table->zone) / ZONE_GRANULE; i++) {
+        const struct slot *slot = zone_slots(table) + i;
+        if ((uintptr_t)(table->header + slot->start) == address &&
+            (uintptr_t)(table->header + slot->fde) != table->empty_fde)
+            return true;
+    }
+    return false;
+}
+
 void unwind_shrink(struct unwind_table *table, uintptr_t top) {
     /* An unwinder may still hold the old count. A zeroed slot names the header, which must sort after every PC. */
     size_t count = (top - table->zone) / ZONE_GRANULE;

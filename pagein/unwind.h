@@ -26,6 +26,9 @@ uintptr_t unwind_end(const struct unwind_table *table, size_t granules);
 /* Describes a block by up to one range for each of its granules. With none, unwinding stops there. */
 void unwind_describe(struct unwind_table *table, struct span block, const struct unwind_range *ranges, size_t count);
 
+/* Whether one of the block's ranges starts at `address`. */
+bool unwind_has_start(const struct unwind_table *table, struct span block, uintptr_t address);
+
 /* Gives back the slots above `top`, where the table's place allows it. */
 void unwind_shrink(struct unwind_table *table, uintptr_t top);
 

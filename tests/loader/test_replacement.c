@@ -69,6 +69,7 @@ TEST(a_call_under_way_finishes_in_the_old_body_which_then_goes) {
     assert_int_equal(describe(f).evictions, 0);
 
     assert_int_equal(finish_parked(), 11);
+    return_address = NULL; /* it could be a parked fiber's */
     for (int attempt = 0; attempt < 5000 && !describe(f).evictions; attempt++)
         assert_ok(thaw_collect() || usleep(1000));
     assert_int_equal(describe(f).evictions, 1);

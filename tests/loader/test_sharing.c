@@ -32,7 +32,9 @@ TEST(definers_share_variables_and_functions_until_the_last_is_gone) {
         struct host hosts[3] = {0};
         thaw_module *first = load_definer(variable, function, 1, HOSTED(&hosts[0], .flags = ways[i % 2]));
         thaw_module *second = load_definer(variable, function, 2, HOSTED(&hosts[1], .flags = ways[i % 2]));
-        void *shared = symbol(first, "shared"), *count = symbol(first, "count");
+        static void *volatile count; /* on the stack, it would keep its module */
+        void *shared = symbol(first, "shared");
+        count = symbol(first, "count");
         assert_int_equal(call(first, "bump_1", 0), 1);
         assert_int_equal(call(second, "bump_2", 0), 2);
         assert_ptr_equal(address_from(second, "address_2"), shared);

@@ -3,6 +3,7 @@
 #include "format/linked.h"
 #include "pagein/kernel.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -105,7 +106,7 @@ static __attribute__((noinline)) void wipe_dead_frames(void) {
 
 void collect_now(enum collect_scope scope) {
     wipe_dead_frames();
-    pager_collect(scope, __builtin_frame_address(0));
+    pager_collect(scope, CALLERS_FRAMES());
 }
 
 /* ---- The sleeper ---- */
@@ -113,15 +114,15 @@ void collect_now(enum collect_scope scope) {
 static struct {
     pthread_t thread;
     atomic_int tid;
-    int channel[2];
+    atomic_int is_woken;
     body_function *method;
     volatile int *gate;
 } sleeper;
 
 static void sleep_until_woken(void) {
-    char byte;
     sleeper.tid = gettid();
-    kernel(read, sleeper.channel[0], &byte, 1);
+    while (!sleeper.is_woken)
+        kernel(futex, &sleeper.is_woken, FUTEX_WAIT, false);
 }
 
 static void *run_sleeper(void *unused) {
@@ -133,17 +134,18 @@ static bool sleeper_is_blocked(void) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/syscall", sleeper.tid);
     FILE *file = fopen(path, "r");
-    bool in_read = file && fgetc(file) == '0';
+    char number[4] = "";
+    bool in_futex = file && fgets(number, sizeof number, file) && !strcmp(number, "202");
     if (file)
         fclose(file);
-    return in_read;
+    return in_futex;
 }
 
 void start_sleeper(struct module *module, uint32_t index, volatile int *gate) {
     sleeper.tid = 0;
     sleeper.method = stub_at(module, index);
     sleeper.gate = gate;
-    assert_int_equal(pipe(sleeper.channel), 0);
+    sleeper.is_woken = false;
     /* A stack of its own, since glibc would hand out an old one, with old return addresses on it. */
     pthread_attr_t attributes;
     uintptr_t stack = map_pages(0, THREAD_STACK + 2 * PAGE, PROT_NONE) + PAGE;
@@ -160,14 +162,14 @@ int sleeper_tid(void) {
     return sleeper.tid;
 }
 
+/* A race hook may call this, where none of the program's descriptors is open. */
 void wake_sleeper(void) {
-    kernel(write, sleeper.channel[1], "", 1);
+    sleeper.is_woken = true;
+    kernel(futex, &sleeper.is_woken, FUTEX_WAKE, 1);
 }
 
 long join_sleeper(void) {
     void *answer;
     assert_int_equal(pthread_join(sleeper.thread, &answer), 0);
-    close(sleeper.channel[0]);
-    close(sleeper.channel[1]);
     return (long)answer;
 }

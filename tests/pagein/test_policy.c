@@ -32,7 +32,9 @@ static void test_hot_methods_outlast_a_stream_of_cold_ones(void **state) {
     assert_int_equal(stats.resident_bytes + stats.freed_bytes, METHODS * BLOCK);
     assert_int_equal(stats.back_offs, 0);
     /* Once per tick, not once per call. */
-    assert_true(stats.touches <= 2 * HOT * stats.collections);
+    assert_true(stats.touches <= 2 * HOT * (stats.freed_bytes / (BUDGET / 16)));
+    /* And a proof serves several ticks. */
+    assert_true(stats.collections < stats.freed_bytes / (BUDGET / 4));
 }
 
 static void test_a_working_set_over_the_budget_stops_thrashing(void **state) {
@@ -119,11 +121,11 @@ static unsigned stress_retries_after(enum keep_reason obstacle) {
     return retries;
 }
 
-static void test_stress_outlasts_a_thread_in_dlopen(void **state) {
+static void test_stress_retries_a_failed_proof_only_so_often(void **state) {
     (void)state;
     module = make_module(1, BODY, 0);
     assert_int_equal(stress_retries_after(KEEP_thread_foreign), STRESS_RETRIES);
-    assert_int_equal(stress_retries_after(KEEP_libraries_changing), 2 * STRESS_RETRIES);
+    assert_int_equal(stress_retries_after(KEEP_in_use), 0);
 }
 
 int main(void) {
@@ -133,6 +135,6 @@ int main(void) {
                                        TEST(test_the_first_step_back_gets_time_to_work),
                                        TEST(test_a_method_larger_than_the_budget_runs),
                                        TEST(test_survivors_close_ranks),
-                                       TEST(test_stress_outlasts_a_thread_in_dlopen)};
+                                       TEST(test_stress_retries_a_failed_proof_only_so_often)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

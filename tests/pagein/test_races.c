@@ -14,6 +14,7 @@ static struct module *module;
 static int set_up(void **state) {
     (void)state;
     on_race = NULL;
+    assert_null(pager_set_option("stacks", ""));
     assert_null(pager_set_option("stress", "1000000"));
     module = make_module(4, 100, 10);
     return 0;
@@ -56,7 +57,7 @@ static volatile int gate;
 
 /* The thread returns into its body and spins there, leaving no trace on its stack. */
 static bool wake_before_the_scan(enum race_point point, int tid) {
-    if (point == RACE_THREAD_OBSERVED && tid == sleeper_tid()) {
+    if (point == RACE_THREAD_OBSERVED && tid == sleeper_tid() && !gate) {
         wake_sleeper();
         while (gate != 1)
             kernel(sched_yield, 0);
@@ -69,11 +70,12 @@ static void test_a_thread_that_wakes_during_its_scan_is_not_checked(void **state
     gate = 0;
     start_sleeper(module, 0, &gate);
     on_race = wake_before_the_scan;
+    uint64_t interrupts = current_stats().interrupts;
     collect_everything();
     assert_int_equal(gate, 1);
     assert_false(was_freed(0));
-    assert_int_equal(current_stats().last_kept, KEEP_thread_running);
-    assert_int_equal(current_stats().last_kept_thread, sleeper_tid());
+    /* It was found only by a second check. */
+    assert_true(current_stats().interrupts > interrupts);
     gate = 2;
     assert_int_equal(join_sleeper(), 10);
 }
@@ -184,7 +186,7 @@ static void test_a_child_forked_during_a_page_in_has_its_own_pager(void **state)
 
 static void collect_in_handler(int number) {
     (void)number;
-    pager_collect(COLLECT_ALL, __builtin_frame_address(0));
+    pager_collect(COLLECT_ALL, CALLERS_FRAMES());
 }
 
 static void raise_signal(void) {
@@ -198,6 +200,7 @@ static void test_a_handler_on_an_alternate_stack_keeps_what_it_interrupted(void 
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, &previous);
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = collect_in_handler, .sa_flags = SA_ONSTACK}, NULL);
     call_method(module, 1);
+    assert_null(pager_set_option("stacks", "threads"));
     uint64_t memory_scans = current_stats().memory_scans;
     assert_int_equal(stub_at(module, 0)(raise_signal, NULL), 10);
     sigaltstack(&previous, NULL);
@@ -216,6 +219,7 @@ static void test_a_registered_stack_keeps_its_bodies(void **state) {
     pager_describe_method(pager_method_in(module, 0), &info);
     stack[500] = info.code + 8;
     explicit_bzero(&info, sizeof info);
+    assert_null(pager_set_option("stacks", "threads"));
     assert_int_equal(pager_set_stack(stack, sizeof stack), 0);
     collect_everything();
     assert_false(was_freed(0));
@@ -225,7 +229,7 @@ static void test_a_registered_stack_keeps_its_bodies(void **state) {
     assert_null(pager_set_option("stacks", "memory"));
     collect_everything();
     assert_false(was_freed(0));
-    assert_null(pager_set_option("stacks", ""));
+    assert_null(pager_set_option("stacks", "threads"));
     collect_everything();
     assert_true(was_freed(0));
 }
@@ -270,6 +274,7 @@ static void test_threads_that_never_block_are_checked(void **state) {
 static void test_busy_threads_are_made_still_for_fibers(void **state) {
     (void)state;
     static uintptr_t stack[16];
+    assert_null(pager_set_option("stacks", "threads"));
     assert_int_equal(pager_set_stack(stack, sizeof stack), 0);
     evict_among_busy_threads();
     assert_int_equal(pager_set_stack(stack, 0), 0);

@@ -73,7 +73,6 @@ static void start_on_heap(int number) {
     __asm__ volatile("mov %0, %%rsp; call *%1; ud2" : : "r"(stack + STACK_SIZE), "r"(run_coroutine), "D"(number));
 }
 
-/* Nothing gives these away, so they need THAW_STACKS=memory. */
 static void switched_in_assembly(void) {
     schedule(start_on_heap, exercise_all);
 }
@@ -85,7 +84,7 @@ static void run_library_fiber(void) {
         under((unsigned)rounds[0], library_yield, NULL);
 }
 
-/* Bodies have been freed on a scan of thread stacks by the time that the library arrives. */
+/* Bodies have been freed by the time that the library arrives. */
 static void library_opened_later(void) {
     exercise(0, 32);
     void *library = dlopen("./libfiber.so", RTLD_NOW | RTLD_LOCAL);
@@ -110,7 +109,7 @@ static void *open_and_close(void *unused) {
     return unused;
 }
 
-/* Looking for signs of stack switching reads libraries that another thread is unmapping. */
+/* A scan of memory reads libraries that another thread is unmapping. */
 static void libraries_come_and_go(void) {
     struct churners churners;
     start_churners(&churners);

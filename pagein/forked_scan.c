@@ -1,0 +1,146 @@
+#include "pagein/forked_scan.h"
+
+#include "pagein/isolated.h"
+#include "pagein/memory_scan.h"
+#include "pagein/pacing.h"
+#include "pagein/proc.h"
+#include "pagein/valgrind.h"
+
+#include <sched.h>
+#include <sys/wait.h>
+
+struct finding {
+    enum { METHOD_SEEN, MEMORY_NOT_INHERITED } kind;
+    int tid;          /* see memory_scan.report */
+    struct span span; /* of a method, its start is an address in its code or its stub */
+};
+
+/* In memory that the child shares with its parent. */
+static struct report {
+    size_t count, capacity, bytes_read;
+    bool is_complete;
+    struct finding findings[];
+} *report;
+
+static size_t report_size, next_finding;
+static long child;
+
+/* ---- The child ---- */
+
+static void add_finding(struct finding finding) {
+    if (report->count == report->capacity)
+        kernel(exit, 1);
+    report->findings[report->count++] = finding;
+}
+
+static void report_method(const struct method *method, int tid) {
+    add_finding((struct finding){METHOD_SEEN, tid, {.start = method->block ? block_of(method).start : method->stub}});
+}
+
+/* A child's page tables say nothing of which shared pages its parent has touched. */
+static bool is_inherited(const struct mapping *mapping) {
+    return !mapping->is_shared && !mapping->is_wiped_on_fork;
+}
+
+/* The list is the parent's at first, and so shows what MADV_DONTFORK has left out. */
+static bool scan_in_child(const struct caller *caller, bool is_precise) {
+    FOR_EACH_ITEM(const struct mapping, mapping, &mappings)
+    if (kernel(msync, mapping->span.start, mapping->span.end - mapping->span.start, MS_ASYNC) == -ENOMEM)
+        add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
+    if (!mappings_read(true))
+        return false;
+    FOR_EACH_ITEM(const struct mapping, mapping, &mappings)
+    if (!is_inherited(mapping) && mapping->is_writable && !span_holds(mapping->span, (uintptr_t)report))
+        add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
+    struct memory_scan scan = {.reader = {.is_alone = true, .is_copy = true},
+                               .is_precise = is_precise,
+                               .caller = caller,
+                               .includes = is_inherited,
+                               .report = report_method};
+    bool is_complete = scan_memory(&scan, ALL_MEMORY);
+    report->bytes_read = scan.reader.bytes_read;
+    return is_complete;
+}
+
+/* ---- The parent ---- */
+
+static void discard_report(void) {
+    kernel(munmap, report, report_size);
+    report = NULL;
+}
+
+bool forked_scan_start(const struct caller *caller, bool is_precise) {
+    /* Each body is reported once at most. The rest is for methods with no body, and mappings that are being made. */
+    size_t capacity = pager.stats.resident_bytes / ZONE_GRANULE + 2 * mappings.count + 1024;
+    report_size = sizeof *report + capacity * sizeof *report->findings;
+    long address = runs_on_valgrind() ? -1
+                                      : kernel(mmap, 0, report_size, PROT_READ | PROT_WRITE,
+                                               MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    if (address < 0)
+        return false;
+    report = (struct report *)address;
+    report->capacity = capacity;
+    next_finding = 0;
+    child = kernel(clone, CLONE_FILES | CLONE_UNTRACED);
+    if (child == 0) {
+        report->is_complete = leave_shared_descriptors() && scan_in_child(caller, is_precise);
+        kernel(exit, 0);
+    }
+    kernel(madvise, report, report_size, MADV_DONTFORK);
+    if (child < 0)
+        discard_report();
+    pager.stats.forked_scans += child > 0;
+    return child > 0;
+}
+
+bool forked_scan_is_under_way(void) {
+    return report;
+}
+
+bool forked_scan_child_has_ended(void) {
+    /* It has ended, too, if the program has reaped it with __WALL. */
+    if (child > 0 && kernel(wait4, child, 0, WNOHANG | __WALL))
+        child = 0;
+    return !child;
+}
+
+static void keep_what_child_saw(const struct finding *finding) {
+    struct method *method = method_at_pc(finding->span.start);
+    if (method && !(finding->tid && thread_is_still(finding->tid)))
+        keep_method(method);
+}
+
+/* Takes a part from the front of `span`, so small that reading all of it is quick. */
+static bool scan_part(struct span *span, size_t *bytes_read) {
+    struct span part = {span->start, span->start + smaller(span->end - span->start, QUICK_SCAN_SIZE / 4)};
+    struct memory_scan scan = {0};
+    bool is_complete = scan_memory(&scan, part);
+    span->start = part.end;
+    /* Looking up untouched pages takes time as well. */
+    *bytes_read += larger(scan.reader.bytes_read, (part.end - part.start) / 64);
+    report->bytes_read += scan.reader.bytes_read;
+    return is_complete;
+}
+
+enum forked_scan_state forked_scan_continue(void) {
+    bool is_good = report->is_complete && mappings_read(false);
+    for (size_t bytes_read = 0; is_good && next_finding < report->count;) {
+        struct finding *finding = &report->findings[next_finding];
+        if (bytes_read > QUICK_SCAN_SIZE / 2)
+            return FORKED_SCAN_GOES_ON;
+        if (finding->kind == METHOD_SEEN)
+            keep_what_child_saw(finding);
+        else
+            is_good = scan_part(&finding->span, &bytes_read);
+        next_finding += finding->kind == METHOD_SEEN || finding->span.start == finding->span.end;
+    }
+    if (is_good)
+        pacing_note_scan(report->bytes_read);
+    discard_report();
+    return is_good ? FORKED_SCAN_DONE : FORKED_SCAN_FAILED;
+}
+
+void forked_scan_forget_after_fork(void) {
+    report = NULL;
+    child = 0;
+}

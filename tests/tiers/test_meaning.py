@@ -249,13 +249,13 @@ class Meaning(TieredCase):
         self.check_refused("remainder.ll", saying=["undefined symbol 'fmod'"])
 
     def test_a_trap_function(self):
-        text = """int puts(const char *); void exit(int);
-            void on_trap_with_a_name_that_is_longer_than_any_libcalls(void) { puts("trapped"); exit(0); }
-            __attribute__((noinline)) void check(int count) { if (count) __builtin_trap(); }
+        handler = self.write("handler.c", """int puts(const char *); void exit(int);
+            void on_trap_with_a_name_that_is_longer_than_any_libcalls(void) { puts("trapped"); exit(0); }""")
+        text = """__attribute__((noinline)) void check(int count) { if (count) __builtin_trap(); }
             int main(int count, char **words) { check(count); return 1; }\n"""
         flag = "-ftrap-function=on_trap_with_a_name_that_is_longer_than_any_libcalls"
-        self.check(flag, self.write("trap.c", text), expected="trapped\n")
-        self.check(self.unread_c(text, flag), expected="trapped\n")
+        self.check(flag, self.write("trap.c", text), handler, expected="trapped\n")
+        self.check(self.unread_c(text, flag), handler, expected="trapped\n")
 
     def test_unusual_names(self):
         names = ["a b", "1", "$f", "a\\22b", "a\\5Cb", "a\\0Ab", "a@b", "é", ".", ".5", ".Lf", "\\01raw", "%rax", "a;b",

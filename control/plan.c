@@ -76,7 +76,7 @@ static int judge_from(struct plan *plan, size_t first) {
             subject_of(plan, edge->to)->methods[edge->to->method].is_pointed_to = true;
     for (size_t i = first; !status && i < BUFFER_COUNT(&plan->subjects, struct subject); i++) {
         struct subject *subject = &BUFFER_ITEMS(&plan->subjects, struct subject)[i];
-        if (!(status = gather_fingerprints(plan, subject)) && !(status = list_renumbered(plan, subject)) &&
+        if (!(status = gather_fingerprints(plan, subject)) && !(status = list_changed_levels(plan, subject)) &&
             !(status = judge_variables(plan, subject)))
             status = judge_methods(plan, subject);
     }

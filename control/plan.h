@@ -75,7 +75,7 @@ int check_rewritten_statics(const struct plan *plan);
 /* plan_fingerprints.c. The first is for the plan, and the next two for each subject before it is judged. */
 int gather_shared_fingerprints(struct plan *plan, const struct sources *sources);
 int gather_fingerprints(const struct plan *plan, struct subject *subject);
-int list_renumbered(const struct plan *plan, struct subject *subject);
+int list_changed_levels(const struct plan *plan, struct subject *subject);
 void fingerprint_set_free(struct fingerprint_set *set);
 /* Refuses if the method's name may have passed to another lambda, unless new code can simply get another method. */
 int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,

@@ -154,8 +154,8 @@ static int check_constant(const struct plan *plan, const struct subject *subject
 
 /* ---- Numbered names ---- */
 
-/* The set holds no value that can be looked up by key, so the object's own fingerprints are listed once. */
-int list_renumbered(const struct plan *plan, struct subject *subject) {
+/* Notes, for each numbered name, the levels of nesting whose code has changed. */
+int list_changed_levels(const struct plan *plan, struct subject *subject) {
     struct reader reader = fingerprints_of(unit_of(subject));
     struct fingerprint fingerprint;
     for (const char *stored; subject->origin && fingerprint_read(&reader, &fingerprint, &stored);)

@@ -43,8 +43,8 @@ struct compile_options {
     const char *source;      /* for the unit, if it is not the first input's name */
     enum unrolling unrolling;
     enum pass_choice loop_vectoriser, slp_vectoriser;
-    bool data_sections; /* as -fdata-sections; named functions and variables have sections of their own anyway */
-    bool embeds_ir;     /* as -fthaw-ir */
+    bool data_sections;      /* as -fdata-sections; named functions and variables have sections of their own anyway */
+    bool embeds_ir;          /* as -fthaw-ir */
     bool takes_fingerprints; /* with which a patch can be checked: see format/fingerprint.h */
     enum laziness laziness;
     bool reads_everything; /* even of a large lazy module, and so knows which declarations are unused */
@@ -74,8 +74,8 @@ void compiler_on_fatal_error(void (*handler)(void));
 /*
  * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.
  * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL, and an -x among them
- * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL. `lends_types` is for a compile that takes
- * fingerprints: see aotc/lending.h.
+ * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL.
+ * `lends_types` is for a compile that takes fingerprints: see aotc/lending.h.
  */
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                    bool lends_types, struct buffer *diagnostics, struct buffer *bitcode);

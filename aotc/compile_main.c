@@ -162,8 +162,8 @@ static int translate(const struct request *request, struct file *file) {
         status = read_file("-", &text);
     struct compile_input source = {text.bytes ? "<stdin>" : file->name, text.bytes, text.size};
     if (!status)
-        status =
-            compile_source(&source, request->options.optimisation, BUFFER_ITEMS(&flags, const char *), true, NULL, &file->ir);
+        status = compile_source(&source, request->options.optimisation, BUFFER_ITEMS(&flags, const char *), true, NULL,
+                                &file->ir);
     free(dependencies);
     buffer_free(&flags);
     buffer_free(&text);

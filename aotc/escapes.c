@@ -42,13 +42,15 @@ static LLVMValueRef function_of(LLVMValueRef instruction) {
     return LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction));
 }
 
-/* A patch replaces such a function. A caller that is still running then holds the old copy, and the function the new. */
+/* A patch replaces such a function. A caller that is still running then holds the old copy, and the function the new.
+ */
 static bool refers_to(LLVMValueRef function, LLVMValueRef constant) {
     size_t count = 0;
     FOR_EACH_USE (use, constant) {
         LLVMValueRef user = LLVMGetUser(use);
-        if (++count == VALUE_LIMIT || (LLVMIsAInstruction(user) ? function_of(user) == function
-                                                                : LLVMIsAConstantExpr(user) && refers_to(function, user)))
+        if (++count == VALUE_LIMIT ||
+            (LLVMIsAInstruction(user) ? function_of(user) == function
+                                      : LLVMIsAConstantExpr(user) && refers_to(function, user)))
             return true;
     }
     return false;

@@ -59,8 +59,7 @@ const char *job_format(struct job *job, const char *format, ...) {
 bool job_lacks_memory(const struct job *job) {
     return job->out_of_memory || job->errors.failed || job->methods.failed || job->variables.failed ||
            job->symbols.failed || job->symbol_indexes.failed || job->sites.failed || job->inlined.failed ||
-           job->fingerprints.failed ||
-           statics_lack_memory(job->statics);
+           job->fingerprints.failed || statics_lack_memory(job->statics);
 }
 
 const char *job_take_errors(struct job *job) {
@@ -80,8 +79,8 @@ void job_free(struct job *job) {
         LLVMDisposeModule(job->module);
     if (job->context)
         LLVMContextDispose(job->context);
-    struct buffer *buffers[] = {&job->errors,  &job->methods, &job->variables,
-                                &job->symbols, &job->sites,   &job->inlined, &job->fingerprints};
+    struct buffer *buffers[] = {&job->errors, &job->methods, &job->variables,   &job->symbols,
+                                &job->sites,  &job->inlined, &job->fingerprints};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     name_map_free(&job->symbol_indexes);

@@ -155,8 +155,9 @@ const char *static_name(const struct job *job, LLVMValueRef variable);
 bool statics_lack_memory(const struct statics *statics);
 void statics_free(struct statics *statics);
 
-/* types.c. For each input, before it is verified. Also removes the debug information that clang lent. */
-void take_type_fingerprints(struct job *job, LLVMModuleRef module);
+/* types.c. For each input, before it is verified. Also removes the debug information that clang lent, and returns
+ * whether that was all of it. */
+bool take_type_fingerprints(struct job *job, LLVMModuleRef module);
 
 /* numbered.c. These go around the optimiser, and the second takes all the fingerprints of code. */
 int group_numbered_names(struct job *job);

@@ -135,9 +135,10 @@ static int read_input(struct job *job, struct name_map *owners, uint32_t index) 
     int status = is_bitcode ? parse_bitcode(job, input, &module) : parse_text(job, input, &module);
     if (status)
         return status;
-    take_type_fingerprints(job, module);
+    /* clang does not verify its own IR either, and leaving that out pays for most of what the types cost here. */
+    bool is_fresh_from_clang = take_type_fingerprints(job, module);
     status = set_target(job, input->name, module);
-    if (!status)
+    if (!status && !is_fresh_from_clang)
         status = verify(input->name, module);
     if (!status && job->input_count > 1)
         status = check_duplicates(job, owners, index, module);

@@ -150,7 +150,7 @@ static bool is_tagged_type(LLVMMetadataRef node) {
 /* NULL if memory ran out. */
 static struct node *state_of(struct survey *survey, LLVMMetadataRef self) {
     uint32_t index = name_map_find(&survey->indexes, (const char *)&self, sizeof(LLVMMetadataRef));
-    if (index != NAME_ABSENT)
+    if (index < BUFFER_COUNT(&survey->nodes, struct node *))
         return BUFFER_ITEMS(&survey->nodes, struct node *)[index];
     index = (uint32_t)BUFFER_COUNT(&survey->nodes, struct node *);
     struct node *node = job_allocate(survey->job, sizeof *node);
@@ -171,7 +171,8 @@ static struct text without_positions(struct text name) {
 }
 
 static void append_scope(struct survey *survey, LLVMMetadataRef scope, unsigned depth) {
-    bool is_block = is_kind(scope, LLVMDILexicalBlockMetadataKind) || is_kind(scope, LLVMDILexicalBlockFileMetadataKind);
+    bool is_block =
+        is_kind(scope, LLVMDILexicalBlockMetadataKind) || is_kind(scope, LLVMDILexicalBlockFileMetadataKind);
     if (depth == DEPTH_LIMIT || !(is_block || is_tagged_type(scope) || is_kind(scope, LLVMDINamespaceMetadataKind) ||
                                   is_kind(scope, LLVMDISubprogramMetadataKind)))
         return;
@@ -295,8 +296,8 @@ static uint64_t identity_of(struct survey *survey, LLVMMetadataRef type, unsigne
 
 static void record(struct survey *survey, enum fingerprint_kind kind, bool is_local, uint64_t identity, uint64_t value,
                    struct text name) {
-    struct fingerprint fingerprint = {kind, is_local, {fingerprint_key(kind, identity), (uint32_t)(value >> 32)},
-                                      name.bytes};
+    struct fingerprint fingerprint = {
+        kind, is_local, {fingerprint_key(kind, identity), (uint32_t)(value >> 32)}, name.bytes};
     fingerprint_write(&survey->job->fingerprints, &fingerprint);
 }
 
@@ -334,7 +335,8 @@ static void record_layout(struct survey *survey, LLVMMetadataRef type, LLVMMetad
         return;
     struct operands operands = operands_of(survey, type), name = operands_of(survey, namer);
     uint64_t layout = layout_of(survey, type, &operands, 0);
-    uint64_t identity = type == namer ? hash_name(survey, &name) : hash_text(TAG_TYPEDEF, qualified_name(survey, &name));
+    uint64_t identity =
+        type == namer ? hash_name(survey, &name) : hash_text(TAG_TYPEDEF, qualified_name(survey, &name));
     record(survey, FINGERPRINT_LAYOUT, is_in_main_file(survey, &name), identity, layout, qualified_name(survey, &name));
 }
 
@@ -503,17 +505,19 @@ static void keep_line_tables(struct job *job, LLVMModuleRef module, LLVMValueRef
     LLVMDisposePassBuilderOptions(options);
 }
 
-void take_type_fingerprints(struct job *job, LLVMModuleRef module) {
+bool take_type_fingerprints(struct job *job, LLVMModuleRef module) {
     struct survey survey = {.job = job};
     struct buffer units = list_compile_units(job, module);
     if (!job->options->takes_fingerprints || !survey_types(&survey, module, &units))
         job->lacks_types = true;
     LLVMValueRef unit = units.size ? BUFFER_ITEMS(&units, LLVMValueRef)[0] : NULL;
     struct text flags = text_of(operands_of(&survey, as_node(unit)).at[UNIT_FLAGS]);
-    if (text_is(flags, LENT_DEBUG_INFO))
+    bool is_all_lent = text_is(flags, LENT_DEBUG_INFO);
+    if (is_all_lent)
         LLVMStripModuleDebugInfo(module);
     else if (text_is(flags, LENT_TYPES_ONLY))
         keep_line_tables(job, module, unit);
     buffer_free(&units);
     free_survey(&survey);
+    return is_all_lent;
 }

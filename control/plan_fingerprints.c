@@ -240,9 +240,9 @@ static void warn_of_gaps(const struct plan *plan, const struct subject *subject)
     control_write_line(plan->lines, true, "%s: changes to %s cannot be checked, because %s %s", file_of(subject),
                        covered & COVERS_CODE ? "types" : "types, lambdas and constant tables",
                        lacking == old ? "the running code" : "this object",
-                       lacking->version == 1      ? "was built by an older Thaw"
-                       : lacking->coverage ? "was built without a full description of its types; try -g"
-                                                  : "was compiled lazily from large bitcode");
+                       lacking->version == 1 ? "was built by an older Thaw"
+                       : lacking->coverage   ? "was built without a full description of its types; try -g"
+                                             : "was compiled lazily from large bitcode");
 }
 
 int check_fingerprints(const struct plan *plan) {

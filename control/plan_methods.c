@@ -94,8 +94,8 @@ static bool has_changed(const struct subject *subject, uint32_t index) {
 /* The compiler cuts these out of a function, and only that version of it, or a coroutine's frame that it made, calls
  * them. They count on that version's variables. */
 static bool is_part_of_function(const struct unit_method *method) {
-    static const char *const marks[] = {".resume", ".destroy", ".cleanup", ".omp_outlined", ".specialized.", ".cold.",
-                                        "__cxx_global_array_dtor"};
+    static const char *const marks[] = {
+        ".resume", ".destroy", ".cleanup", ".omp_outlined", ".specialized.", ".cold.", "__cxx_global_array_dtor"};
     for (size_t i = 0; method->flags & UNIT_LOCAL && i < COUNT_OF(marks); i++)
         if (strstr(method->name, marks[i]))
             return true;

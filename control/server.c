@@ -86,9 +86,9 @@ static void forget_parents_sockets(void) {
 
 static int dispatch(struct client *client, const struct request *request) {
     static int (*const servers[REQUEST_KIND_END])(const struct request *, struct buffer *) = {
-        [REQUEST_STATUS] = serve_status, [REQUEST_TRIM] = serve_trim,
-        [REQUEST_TRACE] = serve_trace,   [REQUEST_STOP_TRACING] = serve_stop_tracing,
-        [REQUEST_PATCH] = serve_patch,   [REQUEST_REVERT] = serve_revert,
+        [REQUEST_STATUS] = serve_status,      [REQUEST_TRIM] = serve_trim,
+        [REQUEST_TRACE] = serve_trace,        [REQUEST_STOP_TRACING] = serve_stop_tracing,
+        [REQUEST_PATCH] = serve_patch,        [REQUEST_REVERT] = serve_revert,
         [REQUEST_FORCED_PATCH] = serve_patch,
     };
     enum request_kind kind = request->kind;

@@ -209,7 +209,8 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
         return compile_ir(cache, job, wishes, out, warnings);
     struct buffer bitcode = {0};
     struct compile_job translated = *job;
-    int status = compile_in_helper(job, REQUEST_WANTS_BITCODE | (wishes & REQUEST_IS_PATCHABLE), &bitcode, warnings, NULL);
+    int status =
+        compile_in_helper(job, REQUEST_WANTS_BITCODE | (wishes & REQUEST_IS_PATCHABLE), &bitcode, warnings, NULL);
     translated.source = (struct load_source){job->source.name, bitcode.bytes, .size = bitcode.size};
     if (!status)
         status = compile_ir(cache, &translated, wishes, out, warnings);

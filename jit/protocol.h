@@ -28,7 +28,7 @@ enum {
     REQUEST_READS_EVERYTHING = 256,
     REQUEST_KEEPS_LINKONCE = 1 << 14,
     REQUEST_IS_PATCHABLE = 1 << 20, /* the process takes patches, so the object needs fingerprints */
-    REPLY_DEPENDS_ON_FILES = 512, /* the input's assembly reads files, which no key of the cache covers */
+    REPLY_DEPENDS_ON_FILES = 512,   /* the input's assembly reads files, which no key of the cache covers */
 };
 
 /*

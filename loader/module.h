@@ -75,10 +75,10 @@ struct piece_extras {
     void *wrapped[WRAPPED_COUNT];
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;
-    struct buffer origins; /* see origins.c */
+    struct buffer origins;    /* see origins.c */
     struct buffer literals;   /* of a joined piece, for later ones to share: see join.c */
     pthread_t joining_thread; /* which may see its methods' addresses, and keeps none */
-    _Atomic bool must_stay;       /* a joined piece to which the program may have pointers */
+    _Atomic bool must_stay;   /* a joined piece to which the program may have pointers */
     void *(*miss)(void *user, void *method);
     void *miss_user;
     struct method *original; /* whose body a `previous` function has a copy of */

@@ -39,7 +39,7 @@ def message(kind, payload=b"\0\0", version=1, size=None):
 
 
 class ControlCase(Case):
-    flags = ("-O2",)
+    flags: tuple[str, ...] = ("-O2",)
 
     def setUp(self):
         super().setUp()

@@ -3,10 +3,9 @@
 #include "pagein/scan.h"
 #include "pagein/trampoline.h"
 
-#pragma GCC target("sse2")
-#include <emmintrin.h>
+#include <cpuid.h>
 
-enum { MANGLING_ROTATION = 17, BLOCK_WORDS = 16, ADDRESS_BITS = 47 };
+enum { MANGLING_ROTATION = 17, BLOCK_WORDS = 32, ADDRESS_BITS = 47 };
 
 /* glibc keeps it in every thread's control block, with one value for the process. */
 static uint64_t pointer_guard(void) {
@@ -40,48 +39,61 @@ static bool is_wanted(const struct sieve *sieve, uintptr_t address) {
     return span_holds(sieve->sides[0], address) || span_holds(sieve->sides[1], address);
 }
 
-/* An address is near a side if, counted from its start, no bit is left above those of its size. */
-struct near_side {
-    __m128i start, size_bits;
-};
-
-static struct near_side near_side(struct span side) {
-    /* An empty side starts where no small number is near it. */
-    return (struct near_side){_mm_set1_epi64x(side.end ? (int64_t)side.start : INT64_MAX / 3),
-                              _mm_cvtsi32_si128(64 - __builtin_clzll((side.end - side.start) | 1))};
+static bool may_matter(const struct sieve *sieve, uint64_t word) {
+    return is_wanted(sieve, word) || is_wanted(sieve, unmangle(word)) || word == SIGNAL_FRAME_MARK ||
+           word == (uint64_t)TRANSIT_MARK;
 }
 
-/* Two vectors become one, in which a lane of 32 bits is all ones for each word that is near. */
-static __m128i are_near(struct near_side side, __m128i first, __m128i second) {
-    first = _mm_srl_epi64(_mm_sub_epi64(first, side.start), side.size_bits);
-    second = _mm_srl_epi64(_mm_sub_epi64(second, side.start), side.size_bits);
-    return _mm_cmpeq_epi32(_mm_packs_epi32(first, second), _mm_setzero_si128());
-}
+typedef int64_t four_words __attribute__((vector_size(32), aligned(8), may_alias));
+typedef int16_t sixteen_quarters __attribute__((vector_size(32)));
+typedef char thirty_two_bytes __attribute__((vector_size(32)));
 
-size_t sieve_next(const struct sieve *sieve, const uint64_t *words, size_t from, size_t count) {
-    struct near_side low = near_side(sieve->sides[0]), high = near_side(sieve->sides[1]);
+/* Skips whole blocks in which no word can matter. */
+__attribute__((target("avx2"))) static size_t skip_blocks(const struct sieve *sieve, const uint64_t *words, size_t from,
+                                                          size_t count) {
+    /* The comparison is signed, so each range is moved to begin at the lowest number. */
+    const uint64_t lowest = UINT64_C(1) << 63;
+    uint64_t shifts[2], ends[2];
+    for (size_t i = 0; i < 2; i++) {
+        shifts[i] = lowest - sieve->sides[i].start;
+        ends[i] = sieve->sides[i].end + shifts[i];
+    }
     /* Each of these is known by a different 16 bits, so one comparison looks for all. An address's top bits are zero,
      * so mangling turns them into those of the guard. */
     uint64_t mangled = pointer_guard() >> ADDRESS_BITS & 0xffff, transit = (uint64_t)TRANSIT_MARK & 0xffff0000;
     uint64_t nothing = UINT64_C(0xfedc) << 32, signal_frame = SIGNAL_FRAME_MARK & UINT64_C(0xffff) << 48;
-    __m128i telltales = _mm_set1_epi64x((int64_t)(mangled | transit | nothing | signal_frame));
-    while (from < count) {
-        size_t end = smaller(from + BLOCK_WORDS, count);
-        if (end - from == BLOCK_WORDS) {
-            __m128i hits = _mm_setzero_si128();
-            _mm_prefetch((const char *)&words[from] + 1024, _MM_HINT_T0);
-            _mm_prefetch((const char *)&words[from] + 1088, _MM_HINT_T0);
-#pragma GCC unroll 4
-            for (const __m128i *at = (const __m128i *)&words[from]; at < (const __m128i *)&words[end]; at += 2) {
-                __m128i first = _mm_loadu_si128(at), second = _mm_loadu_si128(at + 1);
-                hits |= are_near(low, first, second) | are_near(high, first, second) |
-                        _mm_cmpeq_epi16(first, telltales) | _mm_cmpeq_epi16(second, telltales);
-            }
-            from = _mm_movemask_epi8(hits) ? from : end;
+    four_words telltales = (four_words){0} + (int64_t)(mangled | transit | nothing | signal_frame);
+    for (; count - from >= BLOCK_WORDS; from += BLOCK_WORDS) {
+        four_words hits = {0};
+#pragma GCC unroll 8
+        for (size_t i = 0; i < BLOCK_WORDS; i += 4) {
+            typedef uint64_t unsigned_words __attribute__((vector_size(32)));
+            four_words four = *(const four_words *)&words[from + i];
+            hits |= (four_words)((unsigned_words)four + shifts[0]) < (int64_t)ends[0];
+            hits |= (four_words)((unsigned_words)four + shifts[1]) < (int64_t)ends[1];
+            hits |= (four_words)((sixteen_quarters)four == (sixteen_quarters)telltales);
         }
-        for (; from < end; from++)
-            if (is_wanted(sieve, words[from]) || is_wanted(sieve, unmangle(words[from])) ||
-                words[from] == SIGNAL_FRAME_MARK || words[from] == (uint64_t)TRANSIT_MARK)
+        if (__builtin_ia32_pmovmskb256((thirty_two_bytes)hits))
+            break;
+    }
+    return from;
+}
+
+/* Asked once, since a hypervisor makes cpuid slow. */
+static bool has_avx2(void) {
+    enum { AVX_STATE = 4 };
+    static enum { UNKNOWN, PRESENT, ABSENT } avx2;
+    unsigned a, b, c, d;
+    if (avx2 == UNKNOWN)
+        avx2 = vector_state_mask & AVX_STATE && __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2 ? PRESENT : ABSENT;
+    return avx2 == PRESENT;
+}
+
+size_t sieve_next(const struct sieve *sieve, const uint64_t *words, size_t from, size_t count) {
+    while (from < count) {
+        from = has_avx2() ? skip_blocks(sieve, words, from, count) : from;
+        for (size_t end = smaller(from + BLOCK_WORDS, count); from < end; from++)
+            if (may_matter(sieve, words[from]))
                 return from;
     }
     return count;

@@ -14,6 +14,9 @@
 #include "pagein/kernel.h"
 #include "pagein/pager.h"
 
+/* Which registers the trampoline saves, as XSAVE names them, and in how many bytes. A mask of 0 means FXSAVE. */
+extern uint32_t vector_state_mask, vector_state_size;
+
 void trampoline(void) PAGER_API(trampoline);
 
 static inline struct span trampoline_span(void) {

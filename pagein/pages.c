@@ -53,14 +53,19 @@ static void read_copies(struct page_reader *reader, struct span span, int memory
     }
 }
 
-void pages_read(struct page_reader *reader, struct span span) {
+/* `doubtful` is the part that might fault. */
+static void read_span(struct page_reader *reader, struct span span, struct span doubtful) {
     span = whole_words(span);
     if (span.start >= span.end || !count_bytes(reader, span))
         return;
-    if (reader->is_alone && can_read_in_place(span))
+    if (reader->is_alone && can_read_in_place(doubtful))
         reader->visit(reader, (const uint64_t *)span.start, span);
     else
         read_copies(reader, span, -1);
+}
+
+void pages_read(struct page_reader *reader, struct span span) {
+    read_span(reader, span, span);
 }
 
 /* A program may take away its own right to read a parked stack. */
@@ -98,7 +103,12 @@ static uintptr_t skip_hole(const struct page_reader *reader, struct span span) {
     return count < 0 ? 0 : count ? found[0] : span.end;
 }
 
-enum page_use { PAGE_UNTOUCHED, PAGE_TOUCHED, PAGE_UNMAPPED /* shared, and not in this process's tables just now */ };
+enum page_use {
+    PAGE_UNTOUCHED,
+    PAGE_TOUCHED,
+    PAGE_OWN,      /* private and present, so that reading it cannot fault */
+    PAGE_UNMAPPED, /* shared, and not in this process's tables just now */
+};
 
 static bool mark_by_page_map(const struct page_reader *reader, const struct mapping *mapping, uintptr_t first,
                              size_t count, uint8_t *uses) {
@@ -109,7 +119,7 @@ static bool mark_by_page_map(const struct page_reader *reader, const struct mapp
     uint64_t excluded = PAGE_IS_GUARD | (mapping->is_shared ? 0 : PAGE_IS_FILES);
     for (size_t i = 0; i < count; i++)
         if (entries[i] & (PAGE_IS_PRESENT | PAGE_IS_SWAPPED) && !(entries[i] & excluded))
-            uses[i] = PAGE_TOUCHED;
+            uses[i] = entries[i] & PAGE_IS_PRESENT && !mapping->is_shared ? PAGE_OWN : PAGE_TOUCHED;
     return true;
 }
 
@@ -136,8 +146,9 @@ static bool find_uses(const struct page_reader *reader, const struct mapping *ma
 static void read_run(struct page_reader *reader, const struct mapping *mapping, struct span run, enum page_use use) {
     if (use == PAGE_UNTOUCHED)
         return;
+    /* A protection key covers a whole mapping, so one of its own pages answers for the rest. */
     if (mapping->is_readable)
-        pages_read(reader, run);
+        read_span(reader, run, use == PAGE_OWN ? (struct span){run.start, run.start + 1} : run);
     else
         read_protected(reader, run);
     if (use == PAGE_UNMAPPED)

@@ -1,0 +1,94 @@
+/* Garbage is really freed, and the host notices nothing else. */
+#include "host.h"
+
+enum { BOUND = 4 * MIB, GUEST_SIZE = 256 * KIB };
+
+static void expect_nothing_pending(void) {
+    for (int i = 0; i < FEW && thaw_statistic("retired_modules"); i++)
+        REQUIRE(thaw_collect() == 0);
+    REQUIRE(thaw_statistic("retired_modules") == 0 && thaw_statistic("pending_bytes") == 0);
+}
+
+static void only_unloads(void) {
+    for (int i = 0; i < 3 * BOUND / GUEST_SIZE; i++) {
+        make_garbage();
+        REQUIRE(thaw_statistic("pending_bytes") < BOUND);
+        REQUIRE(thaw_statistic("retired_modules") < BOUND / GUEST_SIZE);
+    }
+    expect_nothing_pending();
+}
+
+static void one_small_module(void) {
+    REQUIRE(other_code_goes());
+    expect_nothing_pending();
+}
+
+static void refuse_signal(int number) {
+    (void)number;
+    give_up("SIGCHLD came\n");
+}
+
+static void no_child_shows(void) {
+    on_signal(SIGCHLD, refuse_signal, 0);
+    while (thaw_statistic("forked_scans") < 2) {
+        make_garbage();
+        REQUIRE(wait(NULL) == -1 && errno == ECHILD);
+    }
+    expect_nothing_pending();
+    REQUIRE(waitpid(-1, NULL, __WALL | WNOHANG) == -1 && errno == ECHILD);
+}
+
+static volatile int is_done;
+
+static void *watch_lowest_descriptor(void *lowest) {
+    while (!is_done)
+        REQUIRE(fcntl((int)(intptr_t)lowest, F_GETFD) == -1);
+    return NULL;
+}
+
+static void no_descriptor_shows(void) {
+    struct guest guests[8];
+    for (size_t i = 0; i < COUNT(guests); i++) {
+        load(&guests[i], "idle");
+        REQUIRE(((long (*)(void))guests[i].method)() == ANSWER);
+    }
+    int lowest = dup(STDIN_FILENO);
+    close(lowest);
+    pthread_t thread = start_thread(watch_lowest_descriptor, (uintptr_t)lowest);
+    for (size_t i = 0; i < COUNT(guests); i++)
+        REQUIRE(goes_soon(&guests[i]));
+    is_done = 1;
+    join(thread);
+}
+
+static size_t resident_pages(char *memory, size_t size) {
+    unsigned char *pages = malloc(size / PAGE);
+    size_t count = 0;
+    REQUIRE(mincore(memory, size, pages) == 0);
+    for (size_t i = 0; i < size / PAGE; i++)
+        count += pages[i] & 1;
+    free(pages);
+    return count;
+}
+
+static void sparse_memory(void) {
+    static const struct {
+        size_t size;
+        int flags;
+    } kinds[] = {{8 * MIB, MAP_SHARED}, {256 * MIB, MAP_SHARED}, {256 * MIB, MAP_PRIVATE}};
+    char *memory[COUNT(kinds)];
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        memory[i] = map(kinds[i].size, kinds[i].flags | MAP_NORESERVE);
+        madvise(memory[i], kinds[i].size, MADV_NOHUGEPAGE);
+        memory[i][kinds[i].size / 2] = 1;
+    }
+    one_small_module();
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        REQUIRE(resident_pages(memory[i], kinds[i].size) == 1 && memory[i][kinds[i].size / 2] == 1);
+}
+
+int main(int argc, char **argv) {
+    static const struct scenario scenarios[] = {SCENARIO(only_unloads), SCENARIO(one_small_module),
+        SCENARIO(no_child_shows), SCENARIO(no_descriptor_shows), SCENARIO(sparse_memory)};
+    return run_host(argc, argv, scenarios, COUNT(scenarios));
+}

@@ -201,16 +201,33 @@ static bool promises_tail_calls(LLVMValueRef call) {
            convention == SWIFT_TAIL_CONVENTION;
 }
 
+static bool is_address_of_variable(LLVMValueRef value) {
+    while (LLVMIsAGetElementPtrInst(value) ||
+           (LLVMIsAConstantExpr(value) && LLVMGetConstOpcode(value) == LLVMGetElementPtr))
+        value = LLVMGetOperand(value, 0);
+    return LLVMIsAGlobalVariable(value);
+}
+
+/* An interpreter's handlers jump to each other through pointers without end, so those calls must stay jumps. */
+static bool may_be_dispatch(LLVMValueRef function, LLVMValueRef call) {
+    return LLVMGetCalledFunctionType(call) == LLVMGlobalGetValueType(function);
+}
+
+static bool lends(LLVMValueRef function, LLVMValueRef call, LLVMValueRef argument) {
+    LLVMValueRef callee = direct_callee(call);
+    if (!callee)
+        return is_address_of_variable(argument) && !may_be_dispatch(function, call);
+    return may_lie_elsewhere(callee) && !has_attribute(callee, NEARBY_ATTRIBUTE) &&
+           may_point_into_module(function, argument);
+}
+
 /* An unloaded module lives while a return address points into it, and `return puts("text")` would leave none. */
 static void keep_frames_under_imports(LLVMValueRef function) {
     FOR_EACH_INSTRUCTION (call, function) {
         if (!LLVMIsACallInst(call) || LLVMGetTailCallKind(call) != LLVMTailCallKindTail || promises_tail_calls(call))
             continue;
-        LLVMValueRef callee = direct_callee(call);
-        if (!callee || !may_lie_elsewhere(callee) || has_attribute(callee, NEARBY_ATTRIBUTE))
-            continue;
         for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++)
-            if (may_point_into_module(function, LLVMGetOperand(call, i)))
+            if (lends(function, call, LLVMGetOperand(call, i)))
                 LLVMSetTailCallKind(call, LLVMTailCallKindNone);
     }
 }

@@ -18,12 +18,17 @@ struct finding {
 /* In memory that the child shares with its parent. */
 static struct report {
     size_t count, capacity, bytes_read;
-    bool is_complete;
+    bool is_complete, was_read_late;
     struct finding findings[];
 } *report;
 
-static size_t report_size, next_finding;
+static size_t report_size, next_finding, next_offset;
 static long child;
+
+/* Of struct span, by address: as much of what the last child did not inherit as can be scanned in one slice. */
+static struct list left_out;
+
+#define SLICE_SIZE (QUICK_SCAN_SIZE / 4)
 
 /* ---- The child ---- */
 
@@ -69,6 +74,42 @@ static void discard_report(void) {
     report = NULL;
 }
 
+static bool scan_in_parent(struct span span, size_t *bytes_read) {
+    struct memory_scan scan = {.reader.is_alone = proc_is_alone()};
+    bool is_complete = scan_memory(&scan, span);
+    *bytes_read += scan.reader.bytes_read;
+    return is_complete;
+}
+
+/* A stack could be copied out of this memory before the child has ended. */
+static void scan_left_out(void) {
+    size_t bytes_read = 0;
+    bool is_complete = true;
+    FOR_EACH_ITEM(const struct span, span, &left_out)
+    is_complete = is_complete && scan_in_parent(*span, &bytes_read);
+    left_out.count = is_complete ? left_out.count : 0;
+}
+
+static bool was_scanned_at_fork(struct span span) {
+    size_t index = list_search(&left_out, span.start, sizeof span);
+    const struct span *all = left_out.items;
+    return index < left_out.count && all[index].start == span.start && all[index].end >= span.end;
+}
+
+static void remember_left_out(void) {
+    size_t room = SLICE_SIZE;
+    left_out.count = 0;
+    for (const struct finding *each = report->findings; each < report->findings + report->count; each++) {
+        size_t size = each->span.end - each->span.start;
+        if (each->kind != MEMORY_NOT_INHERITED || size > room)
+            continue;
+        struct span *span = list_insert(&left_out, list_search(&left_out, each->span.start, sizeof *span), sizeof *span);
+        if (span)
+            *span = each->span;
+        room -= size;
+    }
+}
+
 bool forked_scan_start(const struct caller *caller, bool is_precise) {
     /* Each body is reported once at most. The rest is for methods with no body, and mappings that are being made. */
     size_t capacity = pager.stats.resident_bytes / ZONE_GRANULE + 2 * mappings.count + 1024;
@@ -80,7 +121,7 @@ bool forked_scan_start(const struct caller *caller, bool is_precise) {
         return false;
     report = (struct report *)address;
     report->capacity = capacity;
-    next_finding = 0;
+    next_finding = next_offset = 0;
     child = kernel(clone, CLONE_FILES | CLONE_UNTRACED);
     if (child == 0) {
         report->is_complete = leave_shared_descriptors() && scan_in_child(caller, is_precise);
@@ -89,6 +130,8 @@ bool forked_scan_start(const struct caller *caller, bool is_precise) {
     kernel(madvise, report, report_size, MADV_DONTFORK);
     if (child < 0)
         discard_report();
+    else
+        scan_left_out();
     pager.stats.forked_scans += child > 0;
     return child > 0;
 }
@@ -110,37 +153,41 @@ static void keep_what_child_saw(const struct finding *finding) {
         keep_method(method);
 }
 
-/* Takes a part from the front of `span`, so small that reading all of it is quick. */
-static bool scan_part(struct span *span, size_t *bytes_read) {
-    struct span part = {span->start, span->start + smaller(span->end - span->start, QUICK_SCAN_SIZE / 4)};
-    struct memory_scan scan = {0};
-    bool is_complete = scan_memory(&scan, part);
-    span->start = part.end;
+/* Scans the next part of `span`, so small that reading all of it is quick. `next_offset` is 0 after the last. */
+static bool scan_next_part(struct span span, size_t *work) {
+    size_t size = smaller(span.end - span.start - next_offset, SLICE_SIZE), bytes_read = 0;
+    struct span part = {span.start + next_offset, span.start + next_offset + size};
+    bool is_complete = scan_in_parent(part, &bytes_read);
+    next_offset = part.end == span.end ? 0 : next_offset + size;
     /* Looking up untouched pages takes time as well. */
-    *bytes_read += larger(scan.reader.bytes_read, (part.end - part.start) / 64);
-    report->bytes_read += scan.reader.bytes_read;
+    *work += larger(bytes_read, size / 64);
+    report->bytes_read += bytes_read;
+    report->was_read_late |= bytes_read > 0;
     return is_complete;
 }
 
 enum forked_scan_state forked_scan_continue(void) {
     bool is_good = report->is_complete && mappings_read(false);
-    for (size_t bytes_read = 0; is_good && next_finding < report->count;) {
-        struct finding *finding = &report->findings[next_finding];
-        if (bytes_read > QUICK_SCAN_SIZE / 2)
+    for (size_t work = 0; is_good && next_finding < report->count; next_finding += !next_offset) {
+        const struct finding *finding = &report->findings[next_finding];
+        if (work > 2 * SLICE_SIZE)
             return FORKED_SCAN_GOES_ON;
         if (finding->kind == METHOD_SEEN)
             keep_what_child_saw(finding);
-        else
-            is_good = scan_part(&finding->span, &bytes_read);
-        next_finding += finding->kind == METHOD_SEEN || finding->span.start == finding->span.end;
+        else if (!was_scanned_at_fork(finding->span))
+            is_good = scan_next_part(finding->span, &work);
     }
-    if (is_good)
+    bool was_read_late = report->was_read_late;
+    if (is_good) {
         pacing_note_scan(report->bytes_read);
+        remember_left_out();
+    }
     discard_report();
-    return is_good ? FORKED_SCAN_DONE : FORKED_SCAN_FAILED;
+    return !is_good ? FORKED_SCAN_FAILED : was_read_late ? FORKED_SCAN_DONE_LATE : FORKED_SCAN_DONE;
 }
 
 void forked_scan_forget_after_fork(void) {
     report = NULL;
     child = 0;
+    left_out = (struct list){0};
 }

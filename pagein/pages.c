@@ -151,7 +151,8 @@ static void read_run(struct page_reader *reader, const struct mapping *mapping, 
         read_span(reader, run, use == PAGE_OWN ? (struct span){run.start, run.start + 1} : run);
     else
         read_protected(reader, run);
-    if (use == PAGE_UNMAPPED)
+    /* Another thread could have put private memory there by now, whose contents this would destroy. */
+    if (use == PAGE_UNMAPPED && reader->is_alone)
         drop_pages(run);
 }
 

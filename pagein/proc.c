@@ -77,6 +77,10 @@ bool proc_memory_is_shared(void) {
     return !runs_on_valgrind() && kernel(unshare, CLONE_VM) == -EINVAL;
 }
 
+bool proc_is_alone(void) {
+    return proc_thread_count() == 1 && !proc_memory_is_shared();
+}
+
 /* ---- Files ---- */
 
 const char *proc_skip_field(const char *at) {

@@ -31,6 +31,8 @@ bool proc_has_children(void);
 bool proc_shares_memory_with(int pid);
 /* For a process with one thread. False also if the kernel will not say. */
 bool proc_memory_is_shared(void);
+/* Whether no other task uses this memory. */
+bool proc_is_alone(void);
 
 /* ---- These do ---- */
 

@@ -26,6 +26,7 @@ struct step {
     struct caller *caller;
     struct means means;
     bool seeks_stillness;
+    bool shares_with_a_process; /* for certain; the kernel tells only a process with one thread */
     struct obstacle obstacle;
 };
 
@@ -68,8 +69,8 @@ static void keep_all_as_old_as(uint64_t epoch) {
 static struct obstacle succeed(bool is_exact) {
     struct blind_spots blind_spots = threads_blind_spots();
     loans_keep_lenders();
-    if (blind_spots.hides_a_pc)
-        keep_system_callers();
+    if (blind_spots.hidden_epoch)
+        keep_system_callers(blind_spots.hidden_epoch);
     if (blind_spots.probed_epoch)
         keep_all_as_old_as(blind_spots.probed_epoch);
     pager.proved_epoch = larger(pager.proved_epoch, is_exact ? pager.epoch : proof.unconfirmed_epoch);
@@ -78,12 +79,12 @@ static struct obstacle succeed(bool is_exact) {
     return end_with(blind_spots.probed_epoch ? KEEP_return_probe : is_exact ? KEEP_NOTHING : KEEP_second_proof);
 }
 
-static struct obstacle continue_forked_scan(const struct caller *caller) {
+static struct obstacle continue_forked_scan(void) {
     enum forked_scan_state state = forked_scan_continue();
     if (state == FORKED_SCAN_GOES_ON)
         return (struct obstacle){.reason = KEEP_proof_under_way};
-    return state == FORKED_SCAN_DONE ? succeed(proof.was_still_at_fork && threads_are_still(caller))
-                                     : end_with(KEEP_memory_scan);
+    return state == FORKED_SCAN_FAILED ? end_with(KEEP_memory_scan)
+                                       : succeed(proof.was_still_at_fork && state == FORKED_SCAN_DONE);
 }
 
 /* Stale words keep a few bodies for a while, which matters for a module and does not for a budget. */
@@ -141,6 +142,8 @@ static struct obstacle check_and_scan(const struct step *step) {
     struct obstacle obstacle = threads_check_all(step->caller, step->means, step->seeks_stillness && stillness_helps);
     if (obstacle.reason)
         return obstacle;
+    if (step->shares_with_a_process && !threads_include_a_process())
+        return end_with(KEEP_thread_foreign);
     if (!mappings_read(false))
         return end_with(KEEP_memory_scan);
     /* The checks could not have known a probe's return address, so they are made again. */
@@ -154,7 +157,7 @@ static struct obstacle check_and_scan(const struct step *step) {
 
 static void take_step(void *argument) {
     struct step *step = argument;
-    step->obstacle = forked_scan_is_under_way() ? continue_forked_scan(step->caller) : check_and_scan(step);
+    step->obstacle = forked_scan_is_under_way() ? continue_forked_scan() : check_and_scan(step);
 }
 
 struct obstacle proof_advance(struct caller *caller, struct means means, bool seeks_stillness) {
@@ -162,7 +165,9 @@ struct obstacle proof_advance(struct caller *caller, struct means means, bool se
         return (struct obstacle){.reason = KEEP_thread_foreign};
     if (forked_scan_is_under_way() && !forked_scan_child_has_ended())
         return (struct obstacle){.reason = KEEP_proof_under_way};
-    struct step step = {caller, means, seeks_stillness, .obstacle.reason = KEEP_thread_list};
+    /* This has to be asked before the thread with the private descriptors starts. */
+    bool shares_with_a_process = proc_thread_count() == 1 && proc_memory_is_shared();
+    struct step step = {caller, means, seeks_stillness, shares_with_a_process, .obstacle.reason = KEEP_thread_list};
     int64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID), before_aside = private_threads_cpu_time();
     int64_t began = read_clock(CLOCK_MONOTONIC);
     bool was_forked = forked_scan_is_under_way();

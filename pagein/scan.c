@@ -166,10 +166,10 @@ static bool makes_system_call(const struct method *method) {
     return false;
 }
 
-void keep_system_callers(void) {
+void keep_system_callers(uint64_t epoch) {
     struct method *method;
     FOR_EACH_OPEN_SPACE (space)
         FOR_EACH_RESIDENT_METHOD (method, space)
-            if (awaits_proof(method) && makes_system_call(method))
+            if (awaits_proof(method) && module_of(method)->birth_epoch <= epoch && makes_system_call(method))
                 keep_method(method);
 }

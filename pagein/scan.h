@@ -41,7 +41,8 @@ struct stack_scan {
 struct stack_scan stack_scan(bool is_frozen);
 void scan_register(struct stack_scan *scan, uintptr_t word);
 
-/* Keeps the bodies with a `syscall` instruction, in which a blocked thread whose PC is hidden could be. */
-void keep_system_callers(void);
+/* Keeps the bodies with a `syscall` instruction, in which a blocked thread whose PC is hidden could be. It has
+ * been blocked since `epoch`, so it is in no module that was loaded later. */
+void keep_system_callers(uint64_t epoch);
 
 #endif

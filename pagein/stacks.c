@@ -86,18 +86,24 @@ static void refresh_mappings(void *unused) {
     mappings_are_fresh = mappings_are_fresh || mappings_read(false);
 }
 
+/* All zero if there is no record. */
+struct recorded_stack {
+    uintptr_t start;
+    size_t guard_size; /* 0 if the program supplied the stack */
+};
+
 /*
- * glibc keeps a thread's control block at the top of its stack, and in it the stack's start and size, side by side.
- * Returns that start, given an address early in the block; 0 if no such pair is there. The mappings alone cannot tell:
- * stacks merge into one where their guards are markers in the page tables, or where the program supplies them.
+ * glibc keeps a thread's control block at the top of its stack, and in it the stack's start, its size and the size of
+ * its guard, side by side. Finds them, given an address early in the block. The mappings alone cannot tell: stacks
+ * merge into one where their guards are markers in the page tables, or where the program supplies them.
  */
-static uintptr_t recorded_stack_start(uintptr_t inside) {
+static struct recorded_stack recorded_stack(uintptr_t inside) {
     uint64_t words[CONTROL_BLOCK_SIZE / sizeof(uint64_t)];
     long count = proc_read_memory(words, inside, sizeof words) / (long)sizeof *words;
-    for (long i = count - 2; i >= 0; i--)
+    for (long i = count - 3; i >= 0; i--)
         if (words[i] >= PAGE && words[i] < inside - PAGE && words[i] + words[i + 1] - inside < 16 * (size_t)PAGE)
-            return words[i];
-    return 0;
+            return (struct recorded_stack){words[i], words[i + 2]};
+    return (struct recorded_stack){0};
 }
 
 /* The first thread's control block lies elsewhere. In a fork child, the thread with the process's id may be another. */
@@ -112,7 +118,7 @@ static bool find_home(struct home *home, uintptr_t robust_list) {
         mappings_are_fresh = false; /* the thread is newer */
         return false;
     }
-    *home = (struct home){robust_list, {larger(run.start, is_first ? 0 : recorded_stack_start(top)), top}, 0};
+    *home = (struct home){robust_list, {larger(run.start, is_first ? 0 : recorded_stack(top).start), top}, 0};
     return true;
 }
 
@@ -136,9 +142,11 @@ bool stacks_find_owner(uintptr_t slot, uintptr_t *start, struct span *control_bl
             const uint64_t *block = &words[(at - page) / sizeof *words];
             if (at < slot || block[0] != at || block[2] != at)
                 continue;
-            *start = recorded_stack_start(at);
+            struct recorded_stack stack = recorded_stack(at);
+            *start = stack.start;
             *control_block = (struct span){at, at + CONTROL_BLOCK_SIZE};
-            return *start && *start <= slot;
+            /* A stack that the program supplied may since have been put to any use. */
+            return stack.guard_size && stack.start <= slot;
         }
     }
     return false;
@@ -170,12 +178,16 @@ static void scan_whole_stack(struct stack_scan *scan, struct span span) {
 static void scan_strange_stack(struct stack_scan *scan, uintptr_t sp) {
     uintptr_t end = sp + (pager.options.stacks == STACKS_THREADS ? STRANGE_STACK_LIMIT : STRANGE_STACK_GLANCE);
     uint8_t is_resident = 1;
+    /* This may run past the stack's end, into memory that another thread can unmap. */
+    bool is_frozen = scan->reader.is_alone;
+    scan->reader.is_alone = is_frozen && proc_is_alone();
     for (uintptr_t page = align_down(sp, PAGE); page < end && !scan->interrupted_sp; page += PAGE) {
         if (kernel(mincore, page, PAGE, &is_resident))
-            return;
+            break;
         if (is_resident & 1 || pager.options.stacks == STACKS_THREADS)
             pages_read(&scan->reader, (struct span){larger(page, sp), page + PAGE});
     }
+    scan->reader.is_alone = is_frozen;
 }
 
 /* Returns the lowest address in use if the thread's frames end on its own stack, and else 0. */

@@ -186,7 +186,8 @@ static bool scan_thread(struct thread *thread, uintptr_t sp, const struct system
     for (size_t i = 0; call && i <= SYSTEM_CALL_ARGUMENTS; i++)
         scan_register(&scan, i < SYSTEM_CALL_ARGUMENTS ? call->arguments[i] : call->pc);
     stacks_scan_thread(&scan, &thread->home, proc_robust_list((int)thread->tid), sp);
-    blind_spots.hides_a_pc |= call && !call->pc;
+    if (call && !call->pc)
+        blind_spots.hidden_epoch = larger(blind_spots.hidden_epoch, thread->blocked_epoch);
     if (scan.saw_return_probe)
         blind_spots.probed_epoch = larger(blind_spots.probed_epoch, call ? thread->blocked_epoch : pager.epoch);
     return !scan.reader.failed;
@@ -366,8 +367,7 @@ struct obstacle threads_check_all(const struct caller *caller, struct means mean
         if (obstacle.reason)
             return obstacle;
         if ((all_are_listed = threads_are_one() || list_is_complete()))
-            return (struct obstacle){.reason = threads_are_one() && proc_memory_is_shared() ? KEEP_thread_foreign
-                                                                                            : KEEP_NOTHING};
+            return (struct obstacle){0};
     }
     /* A thread that began after the listing can enter no armed body, but a retired module's pinned code has no entry.
      */
@@ -376,6 +376,13 @@ struct obstacle threads_check_all(const struct caller *caller, struct means mean
 
 bool threads_are_one(void) {
     return threads.count == 1;
+}
+
+bool threads_include_a_process(void) {
+    FOR_EACH_THREAD(thread)
+    if (thread->is_process)
+        return true;
+    return false;
 }
 
 bool threads_are_still(const struct caller *caller) {

@@ -52,10 +52,11 @@ struct obstacle threads_check_all(const struct caller *caller, struct means mean
 bool threads_are_still(const struct caller *caller);
 bool thread_is_still(int tid);
 bool threads_are_one(void);
+bool threads_include_a_process(void);
 
 /* What the checks could not see. */
 struct blind_spots {
-    bool hides_a_pc;       /* of a thread that is blocked in a system call */
+    uint64_t hidden_epoch; /* if not 0, the PC is hidden of a thread that has been blocked since that epoch */
     uint64_t probed_epoch; /* if not 0, a uretprobe hides a return address, of a frame from that epoch or an earlier */
 };
 

@@ -34,7 +34,7 @@ SHARED void note_freed(void *flag) {
 SHARED void load(struct guest *out, const char *method) {
     thaw_load_options options = {.size = sizeof options, .freed = note_freed, .user = &out->is_freed};
     out->is_freed = false;
-    REQUIRE(thaw_load("guest.o", &options, &out->module) == 0);
+    REQUIRE(thaw_load(strstr(method, "_inline") ? "assembly_guest.o" : "guest.o", &options, &out->module) == 0);
     REQUIRE((out->method = thaw_symbol(out->module, method)));
 }
 
@@ -144,7 +144,7 @@ SHARED void yield_in_guest(void) {
 
 static void *block_for_ever(void *unused) {
     for (;;)
-        REQUIRE(pause() == 0);
+        pause();
     return unused;
 }
 

@@ -13,6 +13,7 @@ FORKED = "large_heap blocked_thread"
 class Hosts(Case):
     def prepare(self, host):
         self.succeed(THAW, "compile", "-O2", HERE / "guest.c", "-o", "guest.o")
+        self.succeed(THAW, "compile", "-O2", HERE / "assembly_guest.c", "-o", "assembly_guest.o")
         self.succeed(CLANG, "-O1", "-pthread", HERE / host, f"-I{ROOT / 'include'}", f"-L{LIB}", "-lthaw",
                      f"-Wl,-rpath,{LIB}", "-o", "host")
         self.work.chmod(0o755)  # for a host that changes its user
@@ -24,7 +25,7 @@ class Hosts(Case):
             for way in ways:
                 with self.subTest(scenario, way=way, condition=condition):
                     env = {**self.preload, "ASAN_OPTIONS": "detect_leaks=0", **({"THAW_STATS": "stats"} if cause else {})}
-                    done = self.attempt(*under, "./host", scenario, way, *condition.split(), env=env, timeout=60)
+                    done = self.attempt(*under, "./host", scenario, way, *condition.split(), env=env, timeout=15)
                     if done.returncode == UNAVAILABLE:
                         self.skipTest("this needs root, or more of the kernel")
                     self.assertEqual((done.returncode, done.stdout), (0, "survived\n"), done.stderr)

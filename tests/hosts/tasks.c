@@ -57,6 +57,9 @@ static void finish_thread(pthread_t thread) {
 /* ---- Threads ---- */
 
 static void blocked_in_the_body(void) {
+    /* A thread whose PC is hidden could be in any such body, unless it is known to have blocked before the load. */
+    usleep(20000);
+    REQUIRE(other_code_goes() && other_code_goes());
     load(&guest, "read_inline");
     pthread_t thread = start_thread(run_task, (uintptr_t)read_in_guest);
     wait_until_asleep();
@@ -128,7 +131,7 @@ static long collect_and_use(const volatile long *lent) {
 }
 
 static void lent_to_the_caller(void) {
-    load(&guest, "lend");
+    load(&guest, "lend_unseen");
     CALL((long (*)(const volatile long *)), collect_and_use);
     expect_freed();
 }
@@ -144,7 +147,7 @@ __asm__(".text\n"
 static int lend_and_block(void *unused) {
     (void)unused;
     task_id = gettid();
-    CALL((long (*)(const volatile long *)), read_and_use);
+    CALL((long (*)(const volatile long *), int), read_and_use, 0);
     return has_finished = 1, 0;
 }
 
@@ -163,7 +166,7 @@ static long yield_and_use(const volatile long *lent) {
 }
 
 static void lend_and_yield(void) {
-    CALL((long (*)(const volatile long *)), yield_and_use);
+    CALL((long (*)(const volatile long *), int), yield_and_use, 0);
 }
 
 static void lent_to_a_fiber(void) {

@@ -2,6 +2,7 @@
 #include "pagein/kernel.h"
 #include "tests/pagein/synthetic.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -78,6 +79,58 @@ static void test_a_thread_that_wakes_during_its_scan_is_not_checked(void **state
     assert_true(current_stats().interrupts > interrupts);
     gate = 2;
     assert_int_equal(join_sleeper(), 10);
+}
+
+/* ---- The stillness check ---- */
+
+static volatile uintptr_t moving_word;
+static atomic_int is_move_due, move_stage;
+
+/* Stands for a copy of a stack that moves from where the scan has yet to look to where it has been. */
+static void *hide_word_during_scan(void *unused) {
+    while (!is_move_due)
+        kernel(futex, &is_move_due, FUTEX_WAIT_PRIVATE, 0);
+    moving_word = ~moving_word;
+    move_stage = 1;
+    while (is_move_due)
+        kernel(futex, &is_move_due, FUTEX_WAIT_PRIVATE, 1);
+    return unused;
+}
+
+static bool move_during_first_scan(enum race_point point, int tid) {
+    (void)tid;
+    if (point == RACE_MEMORY_SCAN && move_stage == 1) {
+        moving_word = ~moving_word;
+        move_stage = 2;
+    } else if (point == RACE_MEMORY_SCAN && !move_stage) {
+        is_move_due = true;
+        while (!move_stage)
+            kernel(futex, &is_move_due, FUTEX_WAKE_PRIVATE, 1);
+    }
+    return false;
+}
+
+static void test_a_scan_during_which_a_thread_ran_proves_nothing(void **state) {
+    (void)state;
+    enum { RETURN_ADDRESS_OFFSET = 8 };
+    pthread_t thread;
+    struct method_info info;
+    call_method(module, 0);
+    call_method(module, 1);
+    pager_describe_method(pager_method_in(module, 0), &info);
+    moving_word = info.code + RETURN_ADDRESS_OFFSET;
+    explicit_bzero(&info, sizeof info);
+    assert_int_equal(pthread_create(&thread, NULL, hide_word_during_scan, NULL), 0);
+    on_race = move_during_first_scan;
+    for (int round = 0; round < 10 && !was_freed(1); round++)
+        collect_everything();
+    assert_int_equal(move_stage, 2);
+    assert_false(was_freed(0));
+    assert_true(was_freed(1));
+    moving_word = 0;
+    is_move_due = false;
+    kernel(futex, &is_move_due, FUTEX_WAKE_PRIVATE, 1);
+    pthread_join(thread, NULL);
 }
 
 /* ---- The thread-list check ---- */
@@ -287,6 +340,7 @@ int main(void) {
                                        TEST(test_threads_that_never_block_are_checked),
                                        TEST(test_busy_threads_are_made_still_for_fibers),
                                        TEST(test_a_thread_that_wakes_during_its_scan_is_not_checked),
+                                       TEST(test_a_scan_during_which_a_thread_ran_proves_nothing),
                                        TEST(test_a_listing_that_skips_a_thread_frees_nothing),
                                        TEST(test_a_signal_waits_for_the_page_in),
                                        TEST(test_a_child_forked_during_a_page_in_has_its_own_pager),

@@ -16,6 +16,10 @@ def host(workshop: Workshop, name: str, sources: list[str], flags: list[str]) ->
                             flags).path
 
 
+def with_thaw(workshop: Workshop) -> list[str]:
+    return [f"-I{ROOT}/include", f"-L{workshop.lib}", f"-Wl,-rpath,{workshop.lib}", "-lthaw"]
+
+
 def live_modules(workshop: Workshop, thaw: Path, orc: Path) -> Iterator[Row]:
     ours, theirs = (Command([engine, "live", COMPILED]).run().figures() for engine in (thaw, orc))
     yield ratio_row(f"Private memory for each of {COMPILED:,} live queries",
@@ -39,9 +43,8 @@ def latency(thaw: Path, orc: Path) -> Iterator[Row]:
 
 
 def measure(workshop: Workshop) -> Iterator[Row]:
-    with_thaw = [f"-I{ROOT}/include", f"-L{workshop.lib}", f"-Wl,-rpath,{workshop.lib}", "-lthaw"]
     with_llvm = [f"-I{workshop.ask_llvm('--includedir')}", workshop.ask_llvm("--link-shared", "--libfiles")]
-    thaw = host(workshop, "engine_thaw", ["engine.c", "engine_thaw.c"], with_thaw)
+    thaw = host(workshop, "engine_thaw", ["engine.c", "engine_thaw.c"], with_thaw(workshop))
     orc = host(workshop, "engine_orc", ["engine.c", "engine_orc.c"], with_llvm)
     yield from live_modules(workshop, thaw, orc)
     yield from latency(thaw, orc)
@@ -50,7 +53,8 @@ def measure(workshop: Workshop) -> Iterator[Row]:
     yield limit_row(f"{CYCLES:,} times compile, call, unload: growth of the host", cycles["host"], "KiB", FLAT_KIB)
     yield limit_row("The same: growth of the helper", cycles["helper"], "KiB", FLAT_KIB)
 
-    replaced = Command([host(workshop, "replacements", ["replacements.c"], with_thaw), REPLACEMENTS]).run().figures()
+    replacements = host(workshop, "replacements", ["replacements.c"], with_thaw(workshop))
+    replaced = Command([replacements, REPLACEMENTS]).run().figures()
     yield limit_row(f"{REPLACEMENTS:,} replacements under four threads: wrong answers", replaced["wrong"], "", 0)
     yield limit_row("The same: growth of the host", replaced["growth"], "KiB", FLAT_KIB)
     yield Row("The same: time for each", amount(replaced["microseconds"], "µs"))

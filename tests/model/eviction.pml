@@ -1,17 +1,26 @@
 /*
- * The protocol by which pagein/ frees a body, for Spin: one method, and two threads that call it, block and collect.
- * docs/eviction.md tells it in words. -DWITH_PASSER_BY adds a thread that starts and exits, -DWITH_SIGNAL a handler and
- * -DWITH_FORK a fork. They are searched one at a time, since together they take too long.
+ * The protocol by which the pager frees a body, for Spin: one method, and two threads that call it, block, collect and
+ * are interrupted. WITH_PASSER_BY adds a thread that starts and exits, WITH_SIGNAL a handler of the program's and
+ * WITH_FORK a fork. All three together take too long to search. WITH_SPINNER keeps one thread in native code, where
+ * only an interrupt reaches it, unless NO_INTERRUPTS is set.
  *
  * It asserts that the body is not freed under an activation, that no call reaches a freed body, and that nobody waits
- * for a lock that will never be released. Each -DWITHOUT_... takes one safeguard away, and each -DNEVER_... claims that
- * something which should be possible is not; Spin must then find an error.
+ * for a lock that will never be released.
  *
- * Left out: fibers, retired modules, and the policy, which here may do anything at any time.
+ * Left out: the policy, which here may do anything at any time; and the scan of memory and retired modules, which are
+ * in the model of fibers.
  */
+#define FOR_EACH_SWITCH(X) \
+    X(WITH_SPINNER) X(WITH_SIGNAL) X(WITH_PASSER_BY) X(WITH_FORK) X(WITHOUT_THREAD_LIST_CHECK) X(WITHOUT_SIGNAL_MASK) \
+    X(WITHOUT_SIGNAL_FRAME) X(WITHOUT_SCAN) X(WITHOUT_NEXT_EPOCH) X(WITHOUT_FRESH_CHECKS) X(WITHOUT_FORK_RESET) \
+    X(WITHOUT_DID_NOT_RUN_CHECK) X(WITHOUT_BARRIER) X(NO_INTERRUPTS) X(NEVER_FREES_BY_AN_EARLIER_PROOF) \
+    X(NEVER_FREES_BESIDE_A_BLOCKED_THREAD) X(NEVER_FREES_AMONG_BUSY_THREADS)
+#include "switches.pml"
+
 #define THREADS 3
 #define PASSER_BY 0 /* first in the kernel's list, so that its exit can hide the others */
 #define FORKER 1    /* also the one that takes the signal */
+#define WORKER 2
 #define NOBODY THREADS
 #define EPOCHS 2
 
@@ -21,17 +30,17 @@ mtype = { UNBORN, RUNNING, BLOCKED, GONE, OUTSIDE, IN_BODY, CALLED_OUT };
 mtype activity[THREADS] = RUNNING;
 mtype place[THREADS] = OUTSIDE; /* IN_BODY shows in a register only; CALLED_OUT leaves a return address on the stack */
 bool masked[THREADS];
-bool interrupted;      /* FORKER is in its handler, with its registers saved on the stack */
+bool in_handler;       /* FORKER is in the program's signal handler */
 bool armed;            /* the entry, as other CPUs see it */
 bool arming_buffered;  /* the store that arms it has yet to leave the lock holder's CPU */
 
 /* The pager. */
 byte holder = NOBODY;
 bool resident = true;
-byte epoch, proof_epoch;
-byte checked_epoch[THREADS];
+bool under_way; /* a proof is, and `epoch` is its own */
+byte epoch, proof_epoch, proved_epoch;
+bool checked[THREADS];
 bool parked[THREADS];
-bool roll_call;
 
 /* The lock holder's working variables. */
 bool listed[THREADS];
@@ -39,16 +48,19 @@ byte i, observed = NOBODY;
 bool observed_ran, listing, listing_disturbed, list_is_good;
 
 #define alive(t) (activity[t] == RUNNING || activity[t] == BLOCKED)
-#define stack_shows_body(t) (place[t] == CALLED_OUT || (place[t] == IN_BODY && t == FORKER && interrupted))
-#define needs_check(t) (list_is_good && listed[t] && checked_epoch[t] < epoch)
-#define was_checked(t) (!listed[t] || (checked_epoch[t] > 0 && checked_epoch[t] >= proof_epoch))
+#define is_unreachable (armed || arming_buffered)
+#define needs_check(t) (list_is_good && listed[t] && !checked[t])
+#define was_checked(t) (!listed[t] || checked[t])
+
+/* A thread gets from the body into the pager only by a signal, whose frame holds its PC. */
+#define stack_shows_body(t, is_in_pager) \
+    (place[t] == CALLED_OUT || (place[t] == IN_BODY && is_in_pager && !WITHOUT_SIGNAL_FRAME))
 
 inline drain_stores() {
     armed = armed || arming_buffered;
     arming_buffered = false
 }
 
-/* lock.c */
 inline acquire(self) {
     atomic {
         holder == NOBODY || holder == self || !alive(holder);
@@ -61,38 +73,29 @@ inline release() {
     atomic { drain_stores(); holder = NOBODY }
 }
 
-/* scan.c */
-inline scan(t) {
-#ifndef WITHOUT_SCAN
-    proof_epoch = (stack_shows_body(t) -> epoch + 1 : proof_epoch)
-#else
-    skip
-#endif
+/* scan_thread(), which calls keep_method() */
+inline scan(t, is_in_pager) {
+    proof_epoch = (stack_shows_body(t, is_in_pager) && !WITHOUT_SCAN -> epoch + 1 : proof_epoch)
 }
 
-/* threads.c: check_thread() and check_blocked(). Each step is a system call, between which the thread may run. */
+/* check_thread() and check_blocked(). Each step is a system call, between which the thread may run. */
 inline check(t, self) {
     if
-    :: atomic { t == self || parked[t] -> scan(t); checked_epoch[t] = epoch }
+    :: atomic { t == self || parked[t] -> scan(t, true); checked[t] = true }
     :: else ->
         atomic { observed = t; observed_ran = false };
         if
         :: activity[t] == BLOCKED ->
-            scan(t);
-            atomic {
-#ifdef WITHOUT_DID_NOT_RUN_CHECK
-                observed_ran = false;
-#endif
-                checked_epoch[t] = (observed_ran -> checked_epoch[t] : epoch)
-            }
-        :: atomic { activity[t] == GONE -> checked_epoch[t] = epoch }
+            scan(t, false);
+            checked[t] = !observed_ran || WITHOUT_DID_NOT_RUN_CHECK
+        :: atomic { activity[t] == GONE -> checked[t] = true }
         :: else
         fi;
         atomic { observed = NOBODY; observed_ran = false }
     fi
 }
 
-/* threads.c: list_threads(). Once a thread has exited during a listing, the kernel may skip the next. */
+/* Once a thread has exited during a listing, the kernel may skip the next. */
 inline list_threads(self) {
     atomic { listing = true; listed[PASSER_BY] = alive(PASSER_BY) };
     atomic {
@@ -103,82 +106,87 @@ inline list_threads(self) {
         fi;
         listing = false; listing_disturbed = false
     };
-#ifdef WITHOUT_THREAD_LIST_CHECK
-    list_is_good = true
-#else
     list_is_good = (listed[0] + listed[1] + listed[2] == alive(0) + alive(1) + alive(2));
-    list_is_good = list_is_good && (!listed[PASSER_BY] || alive(PASSER_BY))
-#endif
+    list_is_good = (list_is_good && (!listed[PASSER_BY] || alive(PASSER_BY))) || WITHOUT_THREAD_LIST_CHECK
 }
 
-/* threads_prove(), then reclaim() */
-inline prove_and_reclaim(self) {
+inline forget_list() {
+    i = 0; list_is_good = false; listed[0] = false; listed[1] = false; listed[2] = false
+}
+
+inline forget_checks() {
+    checked[0] = false; checked[1] = false; checked[2] = false
+}
+
+inline end_with() {
+    unless_set(WITHOUT_FRESH_CHECKS, forget_checks());
+    under_way = false
+}
+
+/* threads_check_all(), then succeed(). The proof stays under way if a thread is still to be checked. */
+inline proof_advance(self) {
     list_threads(self);
     do
     :: atomic { needs_check(0) && i == 0 -> i = 1 }; check(0, self)
     :: atomic { needs_check(1) && i <= 1 -> i = 2 }; check(1, self)
     :: atomic { needs_check(2) && i <= 2 -> i = 3 }; check(2, self)
-    :: break
-    od;
-    atomic {
+    :: atomic {
         if
-        :: list_is_good && resident && (armed || arming_buffered) && proof_epoch <= epoch &&
-           was_checked(0) && was_checked(1) && was_checked(2) ->
-            assert(place[0] == OUTSIDE && place[1] == OUTSIDE && place[2] == OUTSIDE);
-#ifdef NEVER_FREES_AMONG_BUSY_THREADS
-            assert(activity[1] != RUNNING || activity[2] != RUNNING);
-#endif
-#ifdef NEVER_FREES_BESIDE_A_BLOCKED_THREAD
-            assert(activity[1] != BLOCKED && activity[2] != BLOCKED);
-#endif
-            resident = false
+        :: list_is_good && was_checked(0) && was_checked(1) && was_checked(2) -> proved_epoch = epoch; end_with()
         :: else
         fi;
-        i = 0; list_is_good = false; listed[0] = false; listed[1] = false; listed[2] = false
-    }
+        forget_list();
+        break
+       }
+    od
 }
 
-/* collect.c: collect() */
-inline begin_collection() {
-    if
-    :: !armed -> arming_buffered = true; proof_epoch = epoch + 1
-    :: true
-    fi;
-    atomic {
-#ifndef WITHOUT_BARRIER
-        drain_stores();
-#endif
-        epoch++;
-        roll_call = true
-    }
+inline proof_begin() {
+    unless_set(WITHOUT_BARRIER, drain_stores());
+    epoch++;
+    under_way = true
 }
 
-/* armed_call.c. The thread wants this method, or has come for another or to collect. */
+/* A proof that is under way may have checked a thread that has entered the body since, so it must not count. */
+inline method_arm() {
+    proof_epoch = (under_way && WITHOUT_NEXT_EPOCH -> epoch : epoch + 1);
+    arming_buffered = true
+}
+
+/* Any job may do this, long after the proof, as reclaim_for_budget() does. */
+inline evict() {
+    assert(place[0] == OUTSIDE && place[1] == OUTSIDE && place[2] == OUTSIDE);
+    deny(NEVER_FREES_AMONG_BUSY_THREADS, activity[FORKER] == RUNNING && activity[WORKER] == RUNNING);
+    deny(NEVER_FREES_BESIDE_A_BLOCKED_THREAD, activity[FORKER] == BLOCKED || activity[WORKER] == BLOCKED);
+    deny(NEVER_FREES_BY_AN_EARLIER_PROOF, proved_epoch < epoch);
+    resident = false
+}
+
+/* run_locked(). The thread wants this method, or has come for another, to collect, or to answer an interrupt. */
 inline enter_pager(self, disarms) {
-#if defined WITH_SIGNAL && !defined WITHOUT_SIGNAL_MASK
-    masked[self] = true;
-#endif
-    acquire(self);
-    if
-    :: epoch < EPOCHS -> begin_collection()
-    :: true
-    fi;
-    /* collect_attend(): check in, and then perhaps conclude, or wait without disarming. */
+    atomic { masked[self] = WITH_SIGNAL && !WITHOUT_SIGNAL_MASK; acquire(self) };
     do
-    :: atomic { roll_call && checked_epoch[self] < epoch -> scan(self); checked_epoch[self] = epoch }
-    :: roll_call -> prove_and_reclaim(self)
-    :: atomic { roll_call -> parked[self] = true; release() }; atomic { acquire(self); parked[self] = false }
-    :: atomic { roll_call -> roll_call = false }
-    :: break
-    od;
-    atomic {
+    :: atomic { !is_unreachable -> method_arm() }
+    :: atomic { !under_way && epoch < EPOCHS -> proof_begin() }
+    :: atomic { under_way && !checked[self] -> scan(self, true); checked[self] = true } /* threads_check_in() */
+    :: under_way -> proof_advance(self)
+    :: atomic { under_way -> parked[self] = true; release() }; atomic { acquire(self); parked[self] = false }
+    :: atomic { under_way -> end_with() }
+    :: atomic { resident && is_unreachable && proof_epoch <= proved_epoch -> evict() }
+    :: atomic {
         if
         :: disarms -> proof_epoch = epoch + 1; resident = true; arming_buffered = false; armed = false
         :: else
         fi;
         release();
-        masked[self] = false
-    }
+        masked[self] = false;
+        break
+       }
+    od
+}
+
+inline recover() {
+    holder = NOBODY; under_way = false; parked[WORKER] = false; forget_checks()
 }
 
 /* The model follows the child, in which the caller is the only thread. */
@@ -186,11 +194,8 @@ inline fork() {
     atomic {
         activity[0] = GONE; activity[2] = GONE; place[0] = OUTSIDE; place[2] = OUTSIDE;
         drain_stores();
-#ifndef WITHOUT_FORK_RESET
-        holder = NOBODY; roll_call = false; parked[2] = false;
-        checked_epoch[0] = 0; checked_epoch[1] = 0; checked_epoch[2] = 0;
-#endif
-        i = 0; list_is_good = false; listed[0] = false; listed[1] = false; listed[2] = false;
+        unless_set(WITHOUT_FORK_RESET, recover());
+        forget_list();
         observed = NOBODY; observed_ran = false; listing = false; listing_disturbed = false
     }
 }
@@ -204,23 +209,31 @@ inline work(self) {
     :: atomic { place[self] == CALLED_OUT -> place[self] = IN_BODY }
     :: atomic { place[self] != IN_BODY -> activity[self] = BLOCKED };
        atomic { activity[self] = RUNNING; observed_ran = observed_ran || observed == self }
-    :: atomic { place[self] != IN_BODY -> if :: armed -> wants_method = true :: true fi };
+    :: if
+       :: atomic { place[self] != IN_BODY && armed -> wants_method = true }
+       :: true /* another job, or an interrupt, which can come at any instruction */
+       fi;
        enter_pager(self, wants_method);
        wants_method = false
-#ifdef WITH_FORK
-    :: atomic { self == FORKER && place[self] != IN_BODY && alive(2) -> fork() }
-#endif
+    :: atomic { self == FORKER && place[self] != IN_BODY && alive(WORKER) && WITH_FORK -> fork() }
     od
 }
 
-proctype forker() provided (!interrupted) {
+proctype forker() provided (!in_handler) {
     bool wants_method;
     work(FORKER)
 }
 
-proctype worker() provided (alive(2)) {
+proctype worker() provided (alive(WORKER)) {
     bool wants_method;
-    work(2)
+    work(WORKER)
+}
+
+/* It neither blocks nor calls a method. */
+proctype spinner() {
+    do
+    :: !NO_INTERRUPTS -> enter_pager(WORKER, false) /* answer() */
+    od
 }
 
 proctype passer_by() provided (activity[PASSER_BY] != GONE) {
@@ -230,9 +243,9 @@ proctype passer_by() provided (activity[PASSER_BY] != GONE) {
 }
 
 proctype signal_handler() {
-    atomic { !masked[FORKER] && activity[FORKER] == RUNNING -> interrupted = true };
+    atomic { !masked[FORKER] && activity[FORKER] == RUNNING -> in_handler = true };
     enter_pager(FORKER, false);
-    interrupted = false
+    in_handler = false
 }
 
 proctype store_buffer() {
@@ -243,13 +256,11 @@ proctype store_buffer() {
 
 init {
     atomic {
+        FOR_EACH_SWITCH(READ)
         activity[PASSER_BY] = UNBORN;
-#ifdef WITH_PASSER_BY
-        run passer_by();
-#endif
-#ifdef WITH_SIGNAL
-        run signal_handler();
-#endif
-        run forker(); run worker(); run store_buffer()
+        if :: WITH_PASSER_BY -> run passer_by() :: else fi;
+        if :: WITH_SIGNAL -> run signal_handler() :: else fi;
+        if :: WITH_SPINNER -> run spinner() :: else -> run worker() fi;
+        run forker(); run store_buffer()
     }
 }

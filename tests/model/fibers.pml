@@ -13,7 +13,7 @@
  *  UNARMED_TAIL_CALL  A resumed body makes no tail call to code of its module that is not armed, such as pinned code.
  *  FOREIGN_RESUME     Frames that lie below a thread's stack pointer are resumed by that thread alone.
  *  SP_IN_REGISTER     The saved stack pointer of such frames is in memory, not just in a blocked thread's register.
- *  UNINHERITED_COPY   No stack is copied to memory that a fork child does not inherit.
+ *  UNINHERITED_COPY   No stack is copied out of memory that a fork child does not inherit, past two successive proofs.
  *
  * Left out: registered stacks, threads that start or exit, and stacks that stay in memory which is not inherited.
  */
@@ -59,6 +59,7 @@ bool frames_look_dead;                         /* THREAD_STACK was below thread 
 
 /* The scan's working variables. */
 bool seen, suspect, suspect_can_wake, was_still_at_fork;
+bool must_read_late; /* memory that the child did not inherit was not scanned at the fork */
 
 /* Only for stating COVERING_TWICE. */
 bool covered_at_fork, covered_at_last_fork;
@@ -137,7 +138,7 @@ inline proof_begin() {
 inline end_with() {
     under_way = false; forked = false; locked = false;
     seen = false; suspect_can_wake = false; was_still_at_fork = false; covered_at_fork = false;
-    frames_look_dead = false;
+    must_read_late = false; frames_look_dead = false;
     checked[0] = false; found_blocked[0] = false; has_run[0] = false;
     checked[1] = false; found_blocked[1] = false; has_run[1] = false
 }
@@ -186,6 +187,10 @@ inline forked_scan_start() {
         find_methods_in_child(HEAP); find_methods_in_child(THREAD_STACK); judge_suspects();
         covered_at_fork = is_covered
     };
+    if
+    :: atomic { !is_inherited(HEAP) -> seen = seen || has_address[HEAP] } /* scan_left_out() */
+    :: must_read_late = !is_inherited(HEAP)
+    fi;
     atomic {
         was_still_at_fork = threads_are_still || WITHOUT_STILLNESS_AT_FORK;
         forked = true; locked = false
@@ -194,9 +199,9 @@ inline forked_scan_start() {
 
 inline continue_forked_scan() {
     unless_set(WITHOUT_WAKE_CHECK, seen = seen || (suspect_can_wake && !thread_is_still(0)));
-    seen = seen || (!is_inherited(HEAP) && has_address[HEAP]);
+    seen = seen || (must_read_late && has_address[HEAP]);
     keep_what_was_seen();
-    succeed(was_still_at_fork && threads_are_still)
+    succeed(was_still_at_fork && !must_read_late)
 }
 
 /* Each option is one hold of the lock. */

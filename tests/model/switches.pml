@@ -3,7 +3,7 @@
  *
  *     spin -a fibers.pml && cc -O1 -DSAFETY -DNOREDUCE pan.c -o pan && WITHOUT_ARMING=1 ./pan -E -m100000
  *
- * `./pan -r`, with the same switches, replays the error. Spin must find one with each of these kinds:
+ * `./pan -r fibers.pml.trail`, with the same switches, replays the error. Spin must find one with each of these kinds:
  *
  *  WITHOUT_...  takes a safeguard away.
  *  ALLOW_...    drops an assumption about the program.

@@ -10,13 +10,12 @@
 
 static int write_drafts(struct link *link) {
     static const enum area_kind written[] = {AREA_STUBS, AREA_CONSTANTS, AREA_PINNED};
-    int status = 0;
-    for (size_t i = 0; !status && i < COUNT_OF(written); i++) {
+    struct pager_write writes[COUNT_OF(written)];
+    for (size_t i = 0; i < COUNT_OF(written); i++) {
         const struct area *area = &link->areas[written[i]];
-        if (area->size)
-            status = pager_write(link->piece->pager, area->address, area->bytes, area->size);
+        writes[i] = (struct pager_write){area->address, area->bytes, area->size};
     }
-    return pager_status(status, link_name(link));
+    return pager_status(pager_write_all(link->piece->pager, writes, COUNT_OF(writes)), link_name(link));
 }
 
 int link_draft(struct link *link) {

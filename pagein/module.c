@@ -205,18 +205,27 @@ int pager_create_module(struct space *space, const struct module_plan *plan, str
 
 /* ---- Filling ---- */
 
-static int64_t write_bytes(void *argument) {
+static bool write_to_space(const struct space *space, struct pager_write write) {
+    return span_holds(space->parts[PART_CONSTANTS].span, write.to)
+               ? writer_write(write.to, write.bytes, write.size, PROT_READ)
+               : space_write_code(space, write.to, write.bytes, write.size);
+}
+
+static int64_t write_all(void *argument) {
     struct job *job = argument;
-    const struct space *space = job->module->space;
-    bool written = span_holds(space->parts[PART_CONSTANTS].span, job->address)
-                       ? writer_write(job->address, job->input, job->size, PROT_READ)
-                       : space_write_code(space, job->address, job->input, job->size);
-    job->status = written ? 0 : THAW_EUNSUPPORTED;
+    const struct pager_write *writes = job->input;
+    for (size_t i = 0; i < job->count && !job->status; i++)
+        if (writes[i].size && !write_to_space(job->module->space, writes[i]))
+            job->status = THAW_EUNSUPPORTED;
     return 0;
 }
 
+int pager_write_all(struct module *module, const struct pager_write *writes, size_t count) {
+    return run(write_all, &(struct job){.module = module, .input = writes, .count = count});
+}
+
 int pager_write(struct module *module, uintptr_t to, const void *bytes, size_t size) {
-    return size ? run(write_bytes, &(struct job){.module = module, .address = to, .input = bytes, .size = size}) : 0;
+    return size ? pager_write_all(module, &(struct pager_write){to, bytes, size}, 1) : 0;
 }
 
 static int64_t set_dictionary(void *argument) {

@@ -69,6 +69,15 @@ uint8_t *pager_module_part(const struct module *module, enum module_part part) P
 /* Writes to the module's stubs, constants or pinned code, none of which may be running yet. */
 int pager_write(struct module *module, uintptr_t to, const void *bytes, size_t size) PAGER_API(write);
 
+struct pager_write {
+    uintptr_t to;
+    const void *bytes;
+    size_t size;
+};
+
+/* The same for several places. Most of a write's cost is paid only once. */
+int pager_write_all(struct module *module, const struct pager_write *writes, size_t count) PAGER_API(write_all);
+
 struct method_plan {
     uintptr_t stub;
     struct body_view body; /* a code_size of 0 declares a method with no body: see module_hooks.miss */

@@ -30,11 +30,21 @@ struct courier {
     uint32_t fork_generation;
     uint64_t serial, collected;
     int64_t started;
+    bool has_spare; /* as its mailbox */
 };
 
 /* By tier. That of the first is guarded by the lock of first calls. */
 static struct courier couriers[TIER_COUNT];
 static struct courier awaited; /* for the later tiers, under THAW_WAIT */
+
+/* A mailbox for first calls that is opened at the load, since a seccomp filter may refuse one later. It takes no memory
+ * until then, and only confined helpers get it. Under the lock of first calls. */
+static struct {
+    struct mailbox *mailbox;
+    int segment;
+    uint64_t capacity;
+    uint32_t fork_generation;
+} spare;
 
 /* Under the lock of first calls. */
 static const char *say(const char *first, const char *second, const char *third) {
@@ -60,38 +70,81 @@ static bool is_open(struct courier *courier) {
 static void dismiss(struct courier *courier) {
     struct mailbox *mailbox = is_open(courier) ? courier->mailbox : NULL;
     courier->mailbox = NULL;
-    if (mailbox)
+    if (mailbox && !courier->has_spare)
         kernel(shmdt, mailbox);
 }
 
-/* Neither sign is enough: a pid may be reused, and a child that was forked as the mailbox opened shares it too. */
 static bool is_alive(const struct courier *courier) {
+    if (__atomic_load_n(&courier->mailbox->is_attended, __ATOMIC_ACQUIRE))
+        return mailbox_has_helper(courier->mailbox);
     if (courier->pid && kernel(kill, courier->pid, 0) == -ESRCH)
         return false;
-    return !courier->pid || __atomic_load_n(&courier->mailbox->is_attended, __ATOMIC_ACQUIRE)
-               ? mailbox_is_shared(courier->segment)
-               : read_clock(CLOCK_MONOTONIC) - courier->started < START_LIMIT;
+    return courier->pid || courier->has_spare ? read_clock(CLOCK_MONOTONIC) - courier->started < START_LIMIT
+                                              : mailbox_is_shared(courier->segment);
+}
+
+static struct mailbox *map_mailbox(uint64_t capacity, int *segment) {
+    size_t size = align_up(sizeof(struct mailbox) + capacity, PAGE);
+    struct mailbox *mailbox = segment_open(size, segment);
+    if (mailbox)
+        kernel(madvise, mailbox, size, MADV_DONTFORK);
+    return mailbox;
+}
+
+static void take_mailbox(struct courier *courier, struct mailbox *mailbox, int segment, uint64_t capacity) {
+    static uint64_t taken;
+    mailbox->version = MAILBOX_VERSION;
+    mailbox->capacity = capacity;
+    *courier = (struct courier){mailbox, segment, .fork_generation = pager_fork_generation(), .serial = ++taken};
 }
 
 static bool open_mailbox(struct courier *courier, uint64_t capacity, uint32_t niceness) {
-    static uint64_t opened;
     dismiss(courier);
-    size_t size = align_up(sizeof(struct mailbox) + capacity, PAGE);
     int segment;
-    struct mailbox *mailbox = segment_open(size, &segment);
+    struct mailbox *mailbox = map_mailbox(capacity, &segment);
     if (!mailbox)
         return false;
-    kernel(madvise, mailbox, size, MADV_DONTFORK);
-    mailbox->version = MAILBOX_VERSION;
     mailbox->niceness = niceness;
-    mailbox->capacity = capacity;
-    *courier = (struct courier){mailbox, segment, .fork_generation = pager_fork_generation(), .serial = ++opened};
+    take_mailbox(courier, mailbox, segment, capacity);
     return true;
+}
+
+static bool has_spare(uint64_t capacity) {
+    return spare.mailbox && spare.fork_generation == pager_fork_generation() && spare.capacity >= capacity;
+}
+
+static void grow_spare(uint64_t capacity) {
+    int segment;
+    struct mailbox *mailbox = has_spare(capacity) ? NULL : map_mailbox(capacity, &segment);
+    if (!mailbox)
+        return;
+    if (couriers[TIER_FIRST].has_spare)
+        dismiss(&couriers[TIER_FIRST]);
+    if (has_spare(0))
+        kernel(shmdt, spare.mailbox);
+    spare = (__typeof__(spare)){mailbox, segment, capacity, pager_fork_generation()};
+}
+
+/* Its last helper may still be there, if that one answered with an error. */
+static bool open_spare(struct courier *courier, uint64_t capacity) {
+    if (!has_spare(capacity))
+        return false;
+    if (!mailbox_has_helper(spare.mailbox))
+        memset(spare.mailbox, 0, sizeof *spare.mailbox);
+    take_mailbox(courier, spare.mailbox, spare.segment, spare.capacity);
+    return courier->has_spare = true;
 }
 
 static bool start_helper(struct courier *courier) {
     courier->started = read_clock(CLOCK_MONOTONIC);
     return (courier->pid = launch_own_helper(courier->segment));
+}
+
+static bool start_confined_helper(struct courier *courier) {
+    bool has_started = (courier->has_spare && mailbox_has_helper(courier->mailbox)) ||
+                       launch_confined_helper(courier->segment, courier->has_spare);
+    courier->started = read_clock(CLOCK_MONOTONIC);
+    return has_started;
 }
 
 /* A confined helper has no rights, and so may serve any thread. */
@@ -323,8 +376,16 @@ static const char *await_answer(struct courier *courier) {
 
 /* ---- First calls ---- */
 
-void prepare_first_calls(void) {
+/* For any first call of the unit. It is a power of two, so that a run of loads seldom needs another. */
+static uint64_t largest_capacity_for(const struct tiered_unit *unit) {
+    uint64_t request = PAGE + strlen(unit->name) + snapshot_size(unit->snapshot) + unit->method_count;
+    uint64_t capacity = request + (uint64_t)CODE_PER_BITCODE * unit->snapshot->bitcode_size + SPARE_ROOM;
+    return UINT64_C(2) << (63 - __builtin_clzll(capacity));
+}
+
+void prepare_first_calls(const struct tiered_unit *unit) {
     first_calls_lock();
+    grow_spare(largest_capacity_for(unit));
     tiers_leave();
     launch_starter();
     first_calls_unlock();
@@ -333,7 +394,7 @@ void prepare_first_calls(void) {
 
 /* Without the tiers' lock. Returns NULL, or why there is no answer. */
 static const char *get_answer(struct courier *courier, bool needs_helper, bool confines) {
-    if (needs_helper && !(confines ? launch_confined_helper(courier->segment) : start_helper(courier)))
+    if (needs_helper && !(confines ? start_confined_helper(courier) : start_helper(courier)))
         return say("cannot start the JIT helper ", settings.helper,
                    "; install Thaw's toolchain, set THAW_HELPER, or allow another process");
     const char *fate = await_answer(courier);
@@ -354,12 +415,14 @@ static const char *ask_for_first_code(struct tiered *method, bool is_alone, bool
     add_tasks(&request);
     struct rights rights = rights_read();
     bool needs_helper = !can_serve_again(courier, capacity_for(&request), &rights);
-    if (needs_helper && !open_mailbox(courier, 2 * capacity_for(&request), 0))
+    if (needs_helper && !open_mailbox(courier, 2 * capacity_for(&request), 0) &&
+        !open_spare(courier, capacity_for(&request)))
         return "no System V shared memory can be had for the JIT helper; allow it, or load the module eagerly";
     courier->rights = rights;
     write_request(courier, request);
     tiers_leave();
-    const char *failure = get_answer(courier, needs_helper, has_rights_of_load(&rights) == *avoids_first_choice);
+    bool confines = courier->has_spare || has_rights_of_load(&rights) == *avoids_first_choice;
+    const char *failure = get_answer(courier, needs_helper, confines);
     tiers_return();
     if (failure) {
         *avoids_first_choice ^= !courier->mailbox->is_attended;

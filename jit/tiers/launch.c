@@ -20,6 +20,9 @@ static struct {
 static struct rights rights_of_load;
 
 void *segment_open(size_t size, int *id) {
+    /* Without shmctl(), the segment would outlive the process. */
+    if (kernel(shmctl, -1, IPC_RMID, 0) != -EINVAL)
+        return NULL;
     long segment = kernel(shmget, IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | S_IRUSR | S_IWUSR);
     if (segment < 0)
         return NULL;
@@ -82,18 +85,19 @@ static void give_to_starter(int mailbox) {
     kernel(shmctl, mailbox, IPC_SET, &status);
 }
 
-bool launch_confined_helper(int mailbox) {
+bool launch_confined_helper(int mailbox, bool is_from_load) {
     give_to_starter(mailbox);
-    const union bell call = {{(uint32_t)mailbox + 1, count_bell_users() == -EINVAL ? (uint32_t)kernel(gettid, 0) : 0}};
+    bool is_elsewhere = !is_from_load && count_bell_users() == -EINVAL;
+    const union bell call = {{(uint32_t)mailbox + 1, is_elsewhere ? (uint32_t)kernel(gettid, 0) : 0}};
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + START_LIMIT;
     for (bool has_rung = false; has_starter() && read_clock(CLOCK_MONOTONIC) < deadline;) {
         union bell seen = {.whole = __atomic_load_n(&starter.bell->whole, __ATOMIC_ACQUIRE)};
         if (has_rung && seen.whole != call.whole)
-            break;
+            return is_from_load || mailbox_is_shared(mailbox);
         if (seen.whole)
             mailbox_await(&starter.bell->mailbox, seen.mailbox, SECOND / 10);
         else if ((has_rung = __sync_bool_compare_and_swap(&starter.bell->whole, 0, call.whole)))
             kernel(futex, &starter.bell->mailbox, FUTEX_WAKE, INT32_MAX);
     }
-    return mailbox_is_shared(mailbox);
+    return false;
 }

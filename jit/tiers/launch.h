@@ -17,7 +17,8 @@ void launch_starter(void);
 /* Whether the thread has the rights with which a lazy module was last loaded, and so can likely start its own helper.
  */
 bool has_rights_of_load(const struct rights *rights);
-/* Has the starter start a helper with no rights, and waits until that has the mailbox. */
-bool launch_confined_helper(int mailbox);
+/* Has the starter start a helper with no rights, and waits until that has the mailbox. One that was opened at
+ * a load lies in the starter's IPC namespace, and the host may be unable to ask whether the helper has come. */
+bool launch_confined_helper(int mailbox, bool is_from_load);
 
 #endif

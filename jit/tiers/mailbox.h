@@ -1,7 +1,7 @@
 /*
  * How the tiers talk to a helper: through System V shared memory and two futexes. A first call may come when the
  * process has no descriptor to spare, or has closed them all, which rules out the socket that whole modules go through.
- * The segment has no name, goes with its last user, and tells each side by its count of users whether the other lives.
+ * The segment has no name, goes with its last user, and tells the helper by its count of users whether the host lives.
  *
  *     mailbox | request: for each task, task | name | snapshot | wanted | standings | landings | measurements
  *             | replies
@@ -16,12 +16,13 @@
 #include "pagein/kernel.h"
 
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sys/shm.h>
 
 /* Followed by the segment's id. */
 #define MAILBOX_ARGUMENT "--mailbox="
 
-enum { MAILBOX_VERSION = 2, MAILBOX_LACKS_SNAPSHOT = 1 };
+enum { MAILBOX_VERSION = 3, MAILBOX_LACKS_SNAPSHOT = 1 };
 
 struct mailbox {
     uint32_t version;
@@ -32,6 +33,7 @@ struct mailbox {
     int32_t status;    /* 0, MAILBOX_LACKS_SNAPSHOT or a THAW_E* code */
     uint64_t capacity, request_size;
     uint64_t filled; /* by the request and the replies so far; released after each */
+    pthread_mutex_t life; /* robust, and held by the helper from before `is_attended` until it ends */
     char failure[512];
     struct cache cache; /* with an empty folder if it is off */
     _Alignas(PARCEL_ALIGNMENT) uint8_t bytes[];
@@ -73,6 +75,11 @@ struct reply {
 static inline bool mailbox_is_shared(int segment) {
     struct shmid_ds status = {0};
     return !kernel(shmctl, segment, IPC_STAT, &status) && status.shm_nattch > 1;
+}
+
+/* Of an attended mailbox. The kernel clears the owner when that ends, so the host needs no system call to tell. */
+static inline bool mailbox_has_helper(const struct mailbox *mailbox) {
+    return __atomic_load_n(&mailbox->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
 static inline void mailbox_signal(uint32_t *word, uint32_t value) {

@@ -15,6 +15,12 @@
 static void start_helper(char *path, int mailbox) {
     char argument[sizeof CONFINED_ARGUMENT + sizeof "-2147483648"];
     snprintf(argument, sizeof argument, CONFINED_ARGUMENT "%d", mailbox);
+    /* A mailbox that is used again may still be mapped by its last helper, which is ending. */
+    for (int64_t deadline = read_clock(CLOCK_MONOTONIC) + START_LIMIT; mailbox_is_shared(mailbox);) {
+        if (read_clock(CLOCK_MONOTONIC) > deadline)
+            return;
+        nanosleep(&(struct timespec){0, MILLISECOND}, NULL);
+    }
     pid_t helper;
     if (posix_spawn(&helper, path, NULL, NULL, (char *[]){path, argument, NULL}, environ))
         return;

@@ -150,7 +150,7 @@ void order_for_next_run(const struct module *module, bool is_linked);
 void send_for_next_run(void);
 /* Makes sure that first calls will find a helper, whatever the host gives up. These two let go of the lock meanwhile.
  */
-void prepare_first_calls(void);
+void prepare_first_calls(const struct tiered_unit *unit);
 /* The first tier, of this method and of its likely callees. Returns NULL, or why it cannot be had. */
 const char *fetch_first_code(struct tiered *method);
 /* Installs what has arrived from the background. */

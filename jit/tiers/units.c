@@ -164,7 +164,7 @@ static void start_unit(struct tiered_unit *unit, struct digest company) {
     if (!is_lazy(unit))
         probe_unit(unit);
     if (awaits_first_calls(unit))
-        prepare_first_calls();
+        prepare_first_calls(unit);
     tiers_unlock(&mask);
     buffer_free(&storage);
     buffer_free(&records);

@@ -187,12 +187,21 @@ static bool wait_for_request(void) {
     return false;
 }
 
+static void attend(void) {
+    pthread_mutexattr_t robust;
+    pthread_mutexattr_init(&robust);
+    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&mailbox->life, &robust);
+    pthread_mutex_lock(&mailbox->life);
+    mailbox_signal(&mailbox->is_attended, true);
+}
+
 int serve_mailbox(int id) {
     mailbox = shmat(segment = id, NULL, 0);
     if ((intptr_t)mailbox == -1 || mailbox->version != MAILBOX_VERSION)
         return EXIT_FAILURE;
     madvise(mailbox, sizeof *mailbox + mailbox->capacity, MADV_DONTFORK); /* a scout would pass for the host */
-    mailbox_signal(&mailbox->is_attended, true);
+    attend();
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + (int)mailbox->niceness);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = watch_host, .sa_flags = SA_RESTART}, NULL);
     alarm(1);

@@ -1,5 +1,6 @@
 """Helpers in hosts that give up rights, inherit orphans, or unload."""
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -100,6 +101,23 @@ class FirstCalls(HostCase):
             for steps in (f"{doors} call call", f"call {doors} call"):
                 with self.subTest(steps):
                     self.assertEqual(self.host(steps), ["1", "2"])
+
+    def test_they_work_without_system_v_calls(self):
+        for doors in ("no_shmget", "no_shmat", "no_shmctl", "ipc no_shmget", "uid no_shmget no_shmat no_shmctl"):
+            for steps in (f"no_new_privs {doors} call call", f"call no_new_privs {doors} call"):
+                with self.subTest(steps):
+                    self.assertEqual(self.host(steps), ["1", "2"])
+
+    def test_without_system_v_calls_a_helper_that_has_gone_is_replaced(self):
+        self.write("starts", "")
+        steps = "no_new_privs no_shmget no_shmat no_shmctl call pause call".split()
+        with subprocess.Popen(["./host", *steps], cwd=self.work, text=True, env={**os.environ, **self.env},
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
+            self.assertEqual(host.stdout.readline(), "1\n")
+            before = self.starts()
+            os.kill(int(before[-1]), signal.SIGKILL)
+            self.assertEqual(host.communicate("\n")[0], "2\n")
+        self.assertEqual(len(self.starts()), len(before) + 1)
 
     def test_they_work_in_a_fork_child_behind_the_door(self):
         self.assertEqual(self.host("chroot uid close nofile fork call fork call"), ["1", "2"])

@@ -76,6 +76,9 @@ static inline int try_to_drop(const char *name) {
     WAY("user", unshare(CLONE_NEWUSER));
     WAY("no_new_privs", prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     WAY("seccomp", filter_call(SYS_getpgid, SECCOMP_RET_ERRNO | 1));
+    WAY("no_shmget", filter_call(SYS_shmget, SECCOMP_RET_ERRNO | 1));
+    WAY("no_shmat", filter_call(SYS_shmat, SECCOMP_RET_ERRNO | 1));
+    WAY("no_shmctl", filter_call(SYS_shmctl, SECCOMP_RET_ERRNO | 1));
     WAY("no_exec", filter_call(SYS_execve, SECCOMP_RET_KILL_PROCESS));
     WAY("landlock", forbid_by_landlock(LANDLOCK_ACCESS_FS_MAKE_FIFO));
     WAY("no_files", forbid_by_landlock(LANDLOCK_ACCESS_FS_READ_FILE));

@@ -4,10 +4,7 @@
  */
 #include "loader/link.h"
 
-#include "loader/adoption.h"
 #include "loader/exceptions.h"
-#include "loader/library.h"
-#include "loader/names.h"
 
 #include <string.h>
 
@@ -57,6 +54,7 @@ static const struct wrapper {
     [WRAPPED_THROW] = {"__cxa_throw", (any_function *)piece_throw},
     [WRAPPED_INIT_EXCEPTION] = {"__cxa_init_primary_exception", (any_function *)piece_init_primary_exception},
     [WRAPPED_FREE_EXCEPTION] = {"__cxa_free_exception", (any_function *)piece_free_exception},
+    [WRAPPED_RAISE] = {"_Unwind_RaiseException", (any_function *)piece_raise_exception},
 };
 
 static bool is_version_of(const char *name, const char *bare) {
@@ -76,40 +74,26 @@ bool is_builtin(const char *name) {
     return find_builtin(name);
 }
 
-/* What imports.c would find, unless that is loaded code. */
-static void *find_wrapped(const struct link *link, const char *name) {
-    const struct thaw_module *module = link->piece->module;
-    loader_lock();
-    bool is_loaded = names_find(module, name) || names_find(NULL, name);
-    loader_unlock();
-    if (is_loaded)
-        return NULL;
-    void *found = module->linked ? adopted_symbol(module->linked, name) : NULL;
-    if (!found && link->options->resolve)
-        found = link->options->resolve(link->options->user, name);
-    return found ? found : native_symbol(&link->libraries, name);
-}
-
-static bool resolve_wrapper(struct link *link, struct symbol *symbol) {
+void wrap_import(struct link *link, struct symbol *symbol) {
     size_t i = 0;
     while (i < WRAPPED_COUNT && !is_version_of(symbol->source->name, wrappers[i].name))
         i++;
-    void *wrapped = i < WRAPPED_COUNT ? find_wrapped(link, symbol->source->name) : NULL;
-    if (!import_pointer(link, symbol, wrapped))
-        return false;
+    if (i == WRAPPED_COUNT || symbol->kind != SYMBOL_IMPORTED || !symbol->address)
+        return;
     link->needs_dso_handle = true; /* so that a lack of memory for the extras fails the load */
-    if (!symbol->is_in_reach && piece_extras(link->piece)) {
-        link->piece->extras->wrapped[i] = wrapped;
-        symbol->kind = SYMBOL_BOUND;
-        symbol->address = symbol->target = (uintptr_t)wrappers[i].function;
-    }
-    return true;
+    if (!piece_extras(link->piece))
+        return;
+    link->piece->extras->wrapped[i] = (void *)symbol->address;
+    symbol->kind = SYMBOL_BOUND;
+    symbol->address = symbol->target = (uintptr_t)wrappers[i].function;
+    symbol->call_cell = 0;
+    symbol->is_in_reach = false;
 }
 
 bool resolve_builtin(struct link *link, struct symbol *symbol) {
     const struct builtin *builtin = find_builtin(symbol->source->name);
     if (!builtin)
-        return resolve_wrapper(link, symbol);
+        return false;
     symbol->kind = builtin->kind;
     symbol->address = symbol->target = (uintptr_t)builtin->function;
     link->needs_dso_handle |= builtin->kind == SYMBOL_BOUND || builtin->kind == SYMBOL_DSO_HANDLE;

@@ -58,10 +58,7 @@ static bool may_point_into_module(const struct piece *piece, const void *type, d
 }
 
 /* Returns the destructor to give the runtime. Without memory to note the exception in, the module stays for good. */
-static destructor_function *hold_for(void *object, const void *type, destructor_function *destructor,
-                                     struct piece *piece) {
-    if (!may_point_into_module(piece, type, destructor))
-        return destructor;
+static destructor_function *hold(void *object, destructor_function *destructor, struct piece *piece) {
     struct exception *exception = malloc(sizeof *exception);
     loader_lock();
     module_hold(piece->module);
@@ -71,6 +68,11 @@ static destructor_function *hold_for(void *object, const void *type, destructor_
     }
     loader_unlock();
     return exception ? destroy : destructor;
+}
+
+static destructor_function *hold_for(void *object, const void *type, destructor_function *destructor,
+                                     struct piece *piece) {
+    return may_point_into_module(piece, type, destructor) ? hold(object, destructor, piece) : destructor;
 }
 
 void piece_throw(void *object, const void *type, destructor_function *destructor, struct piece *piece) {
@@ -93,4 +95,23 @@ void piece_free_exception(void *object, void *second, void *third, struct piece 
     free_exception(object);
     if (exception)
         release(exception);
+}
+
+/*
+ * The header points to the runtime's own code, so it holds that module whatever its type. The cleanup function is no
+ * place to end the hold: an exception_ptr outlives it, and libc++abi does not call it. The ABI puts the object right
+ * after the header, and its destructor nine words before. Other languages free theirs without notice, and hold nothing.
+ */
+_Unwind_Reason_Code piece_raise_exception(struct _Unwind_Exception *header, void *second, void *third,
+                                          struct piece *piece) {
+    enum { PRIMARY_OF_CXX = 'C' << 24 | '+' << 16 | '+' << 8, DESTRUCTOR_WORD = -9 };
+    (void)second, (void)third;
+    _Unwind_Reason_Code (*raise_exception)(struct _Unwind_Exception *) = piece->extras->wrapped[WRAPPED_RAISE];
+    if ((uint32_t)header->exception_class == PRIMARY_OF_CXX) {
+        destructor_function **destructor = (destructor_function **)header + DESTRUCTOR_WORD;
+        /* A thrower that is held already keeps the runtime that it imports. */
+        if (*destructor != destroy)
+            *destructor = hold(header + 1, *destructor, piece);
+    }
+    return raise_exception(header);
 }

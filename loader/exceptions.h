@@ -8,9 +8,14 @@
 
 #include "loader/module.h"
 
+#include <unwind.h>
+
 /* What loaded code gets in place of the runtime's functions. A thunk in the piece adds the fourth argument. */
 void piece_throw(void *object, const void *type, void (*destructor)(void *), struct piece *piece);
 void *piece_init_primary_exception(void *object, const void *type, void (*destructor)(void *), struct piece *piece);
 void piece_free_exception(void *object, void *, void *, struct piece *piece);
+
+/* The same for the unwinder's function, which a C++ runtime calls that is itself loaded code. */
+_Unwind_Reason_Code piece_raise_exception(struct _Unwind_Exception *header, void *, void *, struct piece *piece);
 
 #endif

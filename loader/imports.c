@@ -213,7 +213,10 @@ int resolve_imports(struct link *link) {
     int status = 0;
     FOR_EACH (struct symbol *, each, &link->globals) {
         struct symbol *symbol = *each;
-        if (symbol->kind == SYMBOL_UNDEFINED && symbol->uses && !resolve_undefined(link, symbol))
+        bool is_import = symbol->kind == SYMBOL_UNDEFINED && symbol->uses;
+        if (is_import && resolve_undefined(link, symbol))
+            wrap_import(link, symbol);
+        else if (is_import)
             buffer_append(&undefined, each, sizeof(struct symbol *));
         else if (!status && is_weak_definition(symbol))
             status = resolve_weak(link, symbol);

@@ -260,6 +260,8 @@ int describe_pinned_frames(struct link *link);
 /* builtins.c. False if the name is none of those that Thaw supplies. */
 bool is_builtin(const char *name);
 bool resolve_builtin(struct link *link, struct symbol *symbol);
+/* Puts a function of exceptions.h in front of a resolved import, if it is one of theirs. */
+void wrap_import(struct link *link, struct symbol *symbol);
 enum { SUPPLIED_VARIABLE_SIZE = 32 };
 void copy_supplied_variable(const struct symbol *symbol);
 

@@ -62,7 +62,7 @@ struct piece {
 enum { RANGE_DATA, RANGE_CONSTANTS, RANGE_STUBS, RANGE_PINNED, RANGE_COUNT };
 
 /* The functions of the C++ runtime that a piece reaches through exceptions.c. */
-enum { WRAPPED_THROW, WRAPPED_INIT_EXCEPTION, WRAPPED_FREE_EXCEPTION, WRAPPED_COUNT };
+enum { WRAPPED_THROW, WRAPPED_INIT_EXCEPTION, WRAPPED_FREE_EXCEPTION, WRAPPED_RAISE, WRAPPED_COUNT };
 
 struct piece_extras {
     struct range ranges[RANGE_COUNT];

@@ -8,11 +8,11 @@ HOST = ["-O1", "-rdynamic", f"-I{ROOT / 'include'}", f"-L{LIB}", "-lthaw", f"-Wl
 
 
 class Exceptions(Case):
-    def check(self, module, names, fate="kept"):
-        self.succeed(THAW, "compile", "-O2", PROGRAMS / f"{module}.cpp", "-o", "module.o")
+    def check(self, module, names, *more, fate="kept", **env):
+        self.succeed(THAW, "compile", "-O2", PROGRAMS / f"{module}.cpp", *more, "-o", "module.o")
         for name, text in names.items():
             with self.subTest(name):
-                output = self.succeed("./host", "module.o", f"throw_{name}", env=self.sanitizer())
+                output = self.succeed("./host", "module.o", f"throw_{name}", env={**self.sanitizer(), **env})
                 self.assertEqual(output.splitlines(), [f"alive: {fate}", text, "destroyed: freed"])
 
     def check_thrown(self):
@@ -28,6 +28,14 @@ class Exceptions(Case):
         self.check_thrown()
         self.check("maker", {"made": "made"})
         self.check("maker", {"unmade": "7"}, fate="freed")
+
+    def test_with_a_runtime_that_is_loaded_too(self):
+        self.succeed(THAW, "compile", "-O2", PROGRAMS / "runtime.c", "-o", "runtime.o")
+        names = {name: name for name in ("private", "exported", "trivial", "text")}
+        for flags in [], ["-DKEEPS_POINTER"]:
+            self.succeed(CLANG, *flags, PROGRAMS / "catcher.cpp", *HOST, "-lstdc++")
+            self.check("thrower", {**names, "number": "7"}, PROGRAMS / "runtime.c")
+            self.check("thrower", names, GLOBAL_MODULE="runtime.o")
 
     def test_with_the_runtime_of_libcxx(self):
         if self.sanitizer()["LD_PRELOAD"]:

@@ -84,6 +84,11 @@ static __attribute__((noinline)) void catch_it(const char *path, const char *fun
 }
 
 int main(int argc, char **argv) {
+    thaw_load_options global = {};
+    global.size = sizeof global;
+    global.flags = THAW_GLOBAL;
+    if (getenv("GLOBAL_MODULE") && thaw_load(getenv("GLOBAL_MODULE"), &global, nullptr))
+        return puts(thaw_error());
     catch_it(argv[argc - 2], argv[argc - 1]);
 #ifdef KEEPS_POINTER
     report("alive");

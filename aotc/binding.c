@@ -187,12 +187,15 @@ static void reach_imports_from_afar(struct job *job) {
     buffer_free(&imports);
 }
 
+static bool is_called_within_module(LLVMValueRef function) {
+    return is_local(function) || LLVMGetFirstUse(function) || has_attribute(function, NEARBY_ATTRIBUTE);
+}
+
 /* A parameter is its caller's to keep alive, if that caller can only be another module. */
 static bool may_point_into_module(LLVMValueRef function, LLVMValueRef value) {
     if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMPointerTypeKind || LLVMIsNull(value) || LLVMIsUndef(value))
         return false;
-    return !LLVMIsAArgument(value) || is_local(function) || LLVMGetFirstUse(function) ||
-           has_attribute(function, NEARBY_ATTRIBUTE);
+    return !LLVMIsAArgument(value) || is_called_within_module(function);
 }
 
 static bool promises_tail_calls(LLVMValueRef call) {
@@ -208,15 +211,20 @@ static bool is_address_of_variable(LLVMValueRef value) {
     return LLVMIsAGlobalVariable(value);
 }
 
-/* An interpreter's handlers jump to each other through pointers without end, so those calls must stay jumps. */
-static bool may_be_dispatch(LLVMValueRef function, LLVMValueRef call) {
-    return LLVMGetCalledFunctionType(call) == LLVMGlobalGetValueType(function);
+/*
+ * An interpreter's handlers jump to each other through pointers without end, so such calls must stay jumps, and
+ * pagein/loans.h sees to them. An entry point that calls its caller's callback is no such link, unless the callback has
+ * its own type and room for a continuation.
+ */
+static bool calls_back(LLVMValueRef function, LLVMValueRef call) {
+    return LLVMIsAArgument(LLVMGetCalledValue(call)) && !is_called_within_module(function) &&
+           (LLVMGetCalledFunctionType(call) != LLVMGlobalGetValueType(function) || LLVMCountParams(function) == 1);
 }
 
 static bool lends(LLVMValueRef function, LLVMValueRef call, LLVMValueRef argument) {
     LLVMValueRef callee = direct_callee(call);
     if (!callee)
-        return is_address_of_variable(argument) && !may_be_dispatch(function, call);
+        return is_address_of_variable(argument) && calls_back(function, call);
     return may_lie_elsewhere(callee) && !has_attribute(callee, NEARBY_ATTRIBUTE) &&
            may_point_into_module(function, argument);
 }

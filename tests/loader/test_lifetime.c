@@ -74,6 +74,45 @@ TEST(a_tail_call_of_the_host_keeps_the_data_that_it_passes) {
     collect_until_freed(&host);
 }
 
+static const char *lent;
+
+/* The pointer is on no stack while the call is parked. */
+static int read_lent_after_parking(const char *text) {
+    __atomic_store_n(&lent, text, __ATOMIC_SEQ_CST);
+    park();
+    return __atomic_load_n(&lent, __ATOMIC_SEQ_CST)[1];
+}
+
+static int (*lender)(int (*use)(const char *));
+
+static int borrow(int unused) {
+    (void)unused;
+    return lender(read_lent_after_parking);
+}
+
+TEST(a_tail_call_of_a_callback_keeps_the_data_that_it_passes) {
+    struct host host = {0};
+    thaw_module *module = load("int f(int (*use)(const char *)) { return use(\"abc\"); }",
+                               HOSTED(&host, .name = "callback.c", .opt_level = THAW_O2));
+    lender = symbol(module, "f");
+    start_parked(borrow, 0);
+    assert_ok(thaw_unload(module));
+    assert_kept(&host);
+    assert_int_equal(finish_parked(), 'b');
+    collect_until_freed(&host);
+}
+
+TEST(a_chain_of_tail_calls_that_pass_data_takes_no_stack) {
+    thaw_module *module = load("static int left, one(int *), two(int *, int);"
+                               "int (*volatile to_one)(int *) = one, (*volatile to_two)(int *, int) = two;"
+                               "static int one(int *count) { return *count ? to_two(&left, 1) : 7; }"
+                               "static int two(int *count, int step) { *count -= step; return to_one(&left); }"
+                               "int f(int x) { left = x; return to_one(&left); }",
+                               OPTIONS(.name = "chain.c", .opt_level = THAW_O2));
+    assert_int_equal(call(module, "f", 5000000), 7);
+    assert_ok(thaw_unload(module));
+}
+
 static int_function *own_code;
 
 /* The thread goes on by tail calls, so its only frame in the module is that of the function which this adds. */
@@ -267,6 +306,8 @@ int main(void) {
         cmocka_unit_test_setup(a_registered_fiber_keeps_the_code_that_it_is_in, clear_notes),
         cmocka_unit_test(a_parked_call_finishes_after_its_module_is_unloaded),
         cmocka_unit_test(a_tail_call_of_the_host_keeps_the_data_that_it_passes),
+        cmocka_unit_test(a_tail_call_of_a_callback_keeps_the_data_that_it_passes),
+        cmocka_unit_test(a_chain_of_tail_calls_that_pass_data_takes_no_stack),
         cmocka_unit_test(code_that_joins_an_unloaded_module_keeps_it),
         cmocka_unit_test(modules_that_keep_each_other_go_together),
         cmocka_unit_test_setup(a_pending_thread_exit_handler_keeps_its_module, clear_notes),

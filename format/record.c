@@ -212,10 +212,31 @@ static bool decode_labels(struct reader *tokens, const struct body_shape *shape,
     return true;
 }
 
+/* How many of the word's bytes, from the lowest, are sure to be no escape. */
+static unsigned count_plain_bytes(uint64_t word) {
+    enum { SHARED_BITS = (uint8_t)~(ESCAPE_CALL ^ ESCAPE_OTHER) };
+    _Static_assert((ESCAPE_NEAR & SHARED_BITS) == ESCAPE_CALL && (ESCAPE_OTHER & SHARED_BITS) == ESCAPE_CALL,
+                   "one comparison finds three escapes");
+    const uint64_t ones = UINT64_MAX / 0xff;
+    uint64_t three = (word & ones * SHARED_BITS) ^ ones * ESCAPE_CALL, jump = word ^ ones * ESCAPE_JUMP;
+    uint64_t zeros = (((three - ones) & ~three) | ((jump - ones) & ~jump)) & ones * 0x80;
+    return zeros ? (unsigned)__builtin_ctzll(zeros) / 8 : sizeof word;
+}
+
 static bool decode_code(struct reader tokens, uint32_t size, uint32_t anchor, const struct body_place *place) {
     uint8_t *code = place->code.bytes;
     uint32_t start = (uint32_t)place->code.address, at = 0;
     while (tokens.at < tokens.end && at < size) {
+        if (tokens.end - tokens.at >= 8 && size - at >= 8) {
+            uint64_t word = load64(tokens.at);
+            unsigned count = count_plain_bytes(word);
+            store64(code + at, word); /* what follows the plain bytes is overwritten */
+            if (count == 8) {
+                tokens.at += 8, at += 8;
+                continue;
+            }
+            tokens.at += count, at += count;
+        }
         uint8_t byte = *tokens.at++;
         if (!is_escape(byte)) {
             code[at++] = byte;

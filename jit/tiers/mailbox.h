@@ -32,7 +32,7 @@ struct mailbox {
     uint32_t niceness; /* if not 0, the helper serves one request, and finishes it for the cache if its host goes */
     int32_t status;    /* 0, MAILBOX_LACKS_SNAPSHOT or a THAW_E* code */
     uint64_t capacity, request_size;
-    uint64_t filled; /* by the request and the replies so far; released after each */
+    uint64_t filled;      /* by the request and the replies so far; released after each */
     pthread_mutex_t life; /* robust, and held by the helper from before `is_attended` until it ends */
     char failure[512];
     struct cache cache; /* with an empty folder if it is off */

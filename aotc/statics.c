@@ -3,7 +3,7 @@
  *
  * Symbols do not serve. The optimiser splits a struct into pieces that it numbers as they come, and turns a variable
  * with two values into a flag of the same name. It tells what it did only to debug information, so a variable that
- * has none is lent some while the passes run. docs/format.md lists the names.
+ * has none is lent some while the passes run. docs/reference/format.md lists the names.
  */
 #include "aotc/ir.h"
 #include "aotc/job.h"

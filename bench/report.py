@@ -15,7 +15,7 @@ INTRODUCTION = """# Benchmarks
 `bench/run` builds what it needs, measures it and writes this page. `bench/run GROUP` does one section, and
 `bench/run --help` lists them. Peers run in turn, within one run. A ratio of times is the median over pairs of runs, so
 it need not be the quotient of the two medians beside it. On a shared machine, read it to about 3%.
-Core files are off, since a process that may leave one [keeps a ledger](debugging.md#the-ledger) for the debugger.
+Core files are off, since a process that may leave one [keeps a ledger](internals/debuggers.md#the-ledger) for gdb.
 """
 
 

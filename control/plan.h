@@ -1,7 +1,7 @@
 /*
  * What a patch does to one module: which methods it replaces, what it adds, and what it leaves as it is. Content hashes
  * say what has changed, and they cover inlined code, so callers that hold a copy of a changed function follow by
- * themselves. docs/patching.md gives the rules.
+ * themselves. docs/reference/patches.md gives the rules.
  */
 #ifndef THAW_CONTROL_PLAN_H
 #define THAW_CONTROL_PLAN_H

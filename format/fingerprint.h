@@ -1,7 +1,7 @@
 /*
  * Fingerprints record what a program's live data depends on and its machine code does not show, such as the layout of
  * a struct. A patch compares those of a rebuilt object with those of the running code. They are the last part of a
- * unit, and docs/format.md has the encoding.
+ * unit, and docs/reference/format.md has the encoding.
  */
 #ifndef THAW_FORMAT_FINGERPRINT_H
 #define THAW_FORMAT_FINGERPRINT_H

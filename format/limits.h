@@ -1,4 +1,4 @@
-/* The most that Thaw takes, far above what real programs bring. docs/limits.md says what happens past each. */
+/* The most that Thaw takes, far above what real programs bring. docs/reference/limits.md says what lies past each. */
 #ifndef THAW_FORMAT_LIMITS_H
 #define THAW_FORMAT_LIMITS_H
 

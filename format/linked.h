@@ -1,4 +1,4 @@
-/* What the runtime reads of a linked executable or shared library. Freestanding. docs/format-linked.md has the rest. */
+/* What the runtime reads of a linked module. Freestanding. docs/reference/format-linked.md has the rest. */
 #ifndef THAW_FORMAT_LINKED_H
 #define THAW_FORMAT_LINKED_H
 

@@ -1,6 +1,6 @@
 /*
- * Tokens, in order: the shape; the FDE, if any; each label word; the code. docs/format-linked.md has the encoding.
- * Operands are big-endian, so that the bytes which nearby targets share follow the escape and join its match.
+ * Tokens, in order: the shape; the FDE, if any; each label word; the code. docs/reference/format-linked.md has the
+ * encoding. Operands are big-endian, so that the bytes which nearby targets share follow the escape and join its match.
  */
 #include "format/record.h"
 

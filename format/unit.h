@@ -1,7 +1,7 @@
 /*
  * A unit is one compilation's description of its methods and variables: the contents of an object's UNIT_SECTION.
  * It has no relocations, so every linker keeps it and simply concatenates the units of its inputs. An entry names its
- * method by unit_key(), which survives comdat folding and --gc-sections. docs/format.md has the encoding.
+ * method by unit_key(), which survives comdat folding and --gc-sections. docs/reference/format.md has the encoding.
  */
 #ifndef THAW_FORMAT_UNIT_H
 #define THAW_FORMAT_UNIT_H

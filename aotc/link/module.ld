@@ -1,4 +1,4 @@
-/* Added to the linker's own script. docs/format-linked.md describes the sections. */
+/* Added to the linker's own script. docs/reference/format-linked.md describes the sections. */
 
 /* The gap before the stubs is for debug/describe.c. */
 SECTIONS { .thaw.stubs ALIGN(. + 1, 16) : { *(.text.thaw.thunk) *(.text.thaw.stub) } } INSERT AFTER .text;

@@ -1,5 +1,5 @@
 /*
- * Thaw: load code that can be evicted, paged back in and replaced while threads run. docs/embedding.md is the guide.
+ * Thaw: load code that can be evicted, paged back in and replaced while threads run. See docs/guides/embedding.md.
  *
  * A method is known by its address: what thaw_symbol() returns, and what a function pointer to it holds. That address
  * stays callable, and means the same method, for as long as its module lives.
@@ -56,7 +56,7 @@ enum { THAW_O0 = 1, THAW_O1, THAW_O2, THAW_O3 };
 
 enum {
     THAW_GLOBAL = 1, /* later loads may import the module's names, which are otherwise private */
-    THAW_LAZY = 2,   /* compile each method of IR or source at its first call, and again if it is hot: docs/tiers.md */
+    THAW_LAZY = 2,   /* compile each method of IR or source at its first call, and again if it is hot */
 };
 
 typedef struct {
@@ -152,9 +152,9 @@ THAW_API int thaw_declare(thaw_module *module, const char *name, void *(*miss)(v
 
 /*
  * Keeps the aligned pointer at `cell` leading straight to the method's current code, and the method's module alive.
- * Only code that Thaw compiled may call through it, in the form that docs/embedding.md gives, and nothing may copy it.
- * A native function or NULL unlinks the cell, and is stored in it. A cell in a module's data goes with that module;
- * unlink any other before you free it.
+ * Only code that Thaw compiled may call through it, in the form that docs/guides/virtual-machines.md gives, and nothing
+ * may copy it. A native function or NULL unlinks the cell, and is stored in it. A cell in a module's data goes with
+ * that module; unlink any other before you free it.
  */
 THAW_API int thaw_link(void **cell, void *method);
 

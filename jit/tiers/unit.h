@@ -1,5 +1,5 @@
 /*
- * What the tiers know of the methods that have a snapshot. docs/tiers.md has the policy.
+ * What the tiers know of the methods that have a snapshot. docs/internals/tiers.md has the policy.
  *
  *     lazy:         no code ──call──▶ first tier ──hot──▶ profiling ──measured──▶ optimised
  *     precompiled:  as built ─────────────────────hot──▶ profiling ──measured──▶ optimised

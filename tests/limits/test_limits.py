@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md comes a clear refusal, in little memory and little time."""
+"""Past each limit of docs/reference/limits.md comes a clear refusal, in little memory and little time."""
 import os
 import resource
 import struct

@@ -1,4 +1,4 @@
-"""Reads modules with nothing but docs/format-linked.md, so that the page stays true."""
+"""Reads modules with nothing but docs/reference/format-linked.md, so that the page stays true."""
 import io
 import re
 import struct
@@ -7,7 +7,7 @@ import zlib
 from harness import ROOT, THAW
 from linking import CXX, PROGRAM, LinkCase
 
-PAGE = (ROOT / "docs/format-linked.md").read_text()
+PAGE = (ROOT / "docs/reference/format-linked.md").read_text()
 SPECIFIED: dict = {}
 exec(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0], SPECIFIED)
 checksum = SPECIFIED["checksum"]

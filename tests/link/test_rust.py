@@ -1,4 +1,4 @@
-"""A Cargo project, built as docs/packing.md says."""
+"""A Cargo project, built as docs/guides/rust.md says."""
 import re
 import shutil
 

@@ -52,7 +52,7 @@ static void dissolve_group(const struct module *member) {
 
 /* A large variable may be mostly untouched. */
 static size_t resident_size(struct span span) {
-    uint8_t pages[256];
+    uint8_t pages[256] = {0};
     size_t size = 0;
     if (span.end - span.start <= 16 * (size_t)PAGE)
         return span.end - span.start;

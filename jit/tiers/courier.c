@@ -28,9 +28,9 @@ struct courier {
     pid_t pid;            /* 0 for a confined helper, which is the starter's child */
     struct rights rights; /* of the thread that started it, if it may serve again */
     uint32_t fork_generation;
+    bool has_spare; /* as its mailbox */
     uint64_t serial, collected;
     int64_t started;
-    bool has_spare; /* as its mailbox */
 };
 
 /* By tier. That of the first is guarded by the lock of first calls. */

@@ -151,7 +151,7 @@ static int run_passes(struct job *job, struct buffer *object) {
         /* These see the optimised IR under its own names. */
         list_methods, inlining_record, describe_signatures, place_labels, choose_separable, list_variables,
         /* These prepare it for code generation. */
-        expand_library_calls, encode_odd_names, list_symbols, lower_constructors, bind_references,
+        widen_dynamic_allocas, expand_library_calls, encode_odd_names, list_symbols, lower_constructors, bind_references,
         separate_data, /* last, since its groups make a definition look overridable */
     };
     for (size_t i = 0; i <= COUNT_OF(passes); i++) {

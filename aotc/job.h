@@ -182,6 +182,7 @@ int place_labels(struct job *job);
 
 /* lower.c */
 int lower_constructors(struct job *job);
+int widen_dynamic_allocas(struct job *job);
 int separate_data(struct job *job);
 
 /* names.c */

@@ -103,7 +103,8 @@ static void remember_left_out(void) {
         size_t size = each->span.end - each->span.start;
         if (each->kind != MEMORY_NOT_INHERITED || size > room)
             continue;
-        struct span *span = list_insert(&left_out, list_search(&left_out, each->span.start, sizeof *span), sizeof *span);
+        struct span *span =
+            list_insert(&left_out, list_search(&left_out, each->span.start, sizeof *span), sizeof *span);
         if (span)
             *span = each->span;
         room -= size;

@@ -39,8 +39,8 @@ bool proc_is_alone(void);
 /* Calls `visit` for each line, cut short if it is long, until it returns false. False if the file could not be read. */
 bool proc_each_line(const char *path, bool (*visit)(const char *line, void *context), void *context);
 
-/* What follows the first word of `text` and the spaces after it. */
-const char *proc_skip_field(const char *text);
+/* What follows the word at `at` and the spaces after it. */
+const char *proc_skip_field(const char *at);
 
 /* May skip a live thread while another exits. False if the list could not be read, or `visit` returned false. */
 bool proc_each_thread(bool (*visit)(int tid));

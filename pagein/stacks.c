@@ -15,6 +15,8 @@ enum {
     /* How far a stack of unknown size is followed. What lies above a small one is other people's data. */
     STRANGE_STACK_GLANCE = 16 << 10,
     STRANGE_STACK_LIMIT = 1 << 20,
+    /* More frames than this may hold large arrays, so it pays to look up which of their pages were touched. */
+    DENSE_FRAMES_LIMIT = 128 << 10,
 };
 
 extern void *__libc_stack_end;
@@ -196,10 +198,13 @@ static uintptr_t scan_frames_from(struct stack_scan *scan, struct span home, uin
     for (int hop = 0; sp && hop < SIGNAL_STACK_HOPS; hop++) {
         bool is_home = span_holds(home, sp);
         scan->interrupted_sp = 0;
-        if (is_home)
-            pages_read(&scan->reader, (struct span){sp, smaller(lowest, home.end)});
-        else
+        struct span frames = {sp, smaller(lowest, home.end)};
+        if (!is_home)
             scan_strange_stack(scan, sp);
+        else if (frames.end > frames.start + DENSE_FRAMES_LIMIT)
+            scan_whole_stack(scan, frames);
+        else
+            pages_read(&scan->reader, frames);
         lowest = is_home ? smaller(lowest, sp) : lowest;
         if (!scan->interrupted_sp)
             return is_home ? lowest : 0;

@@ -9,8 +9,10 @@ from harness import THAW
 from target import ControlCase
 
 PART = r"""
+#include <csignal>
 #include <cstdio>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #define APART __attribute__((noinline))
 static volatile int sum;
@@ -21,7 +23,11 @@ APART void large() {
 }
 void odd() __asm__("odd\033[31m\"name");
 APART void odd() { sum = 0; }
-static void *spin(void *) { for (;;) sum = 1; }
+// The system call blocks even the signal that glibc keeps for itself, so nothing can interrupt this thread.
+static void *spin(void *) {
+    long all = -1;
+    for (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);;) sum = 1;
+}
 extern "C" void handle(const char *line) {
     pthread_t thread;
     if (*line == 'c') close_range(3, ~0u, 0);

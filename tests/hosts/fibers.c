@@ -257,11 +257,23 @@ static void copy_dodges_the_fork(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {
-        SCENARIO(heap), SCENARIO(shared_memory), SCENARIO(transparent_huge_pages), SCENARIO(reserved_huge_pages),
-        SCENARIO(not_forked), SCENARIO(wiped_on_fork), SCENARIO(read_only), SCENARIO(unreadable),
-        SCENARIO(above_a_guard), SCENARIO(carved_below), SCENARIO(carved_above), SCENARIO(switched_in_the_module),
-        SCENARIO(born_on_a_signal_stack), SCENARIO(preempted), SCENARIO(copied),
-        SCENARIO(copied_to_an_old_threads_stack), SCENARIO(copy_keeps_moving), SCENARIO(copy_dodges_the_fork)};
+    static const struct scenario scenarios[] = {SCENARIO(heap),
+                                                SCENARIO(shared_memory),
+                                                SCENARIO(transparent_huge_pages),
+                                                SCENARIO(reserved_huge_pages),
+                                                SCENARIO(not_forked),
+                                                SCENARIO(wiped_on_fork),
+                                                SCENARIO(read_only),
+                                                SCENARIO(unreadable),
+                                                SCENARIO(above_a_guard),
+                                                SCENARIO(carved_below),
+                                                SCENARIO(carved_above),
+                                                SCENARIO(switched_in_the_module),
+                                                SCENARIO(born_on_a_signal_stack),
+                                                SCENARIO(preempted),
+                                                SCENARIO(copied),
+                                                SCENARIO(copied_to_an_old_threads_stack),
+                                                SCENARIO(copy_keeps_moving),
+                                                SCENARIO(copy_dodges_the_fork)};
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

@@ -87,8 +87,16 @@ static void sparse_memory(void) {
         REQUIRE(resident_pages(memory[i], kinds[i].size) == 1 && memory[i][kinds[i].size / 2] == 1);
 }
 
+static void sparse_frame(void) {
+    char array[4 * MIB], *inside = (char *)((uintptr_t)(array + MIB) & -(uintptr_t)PAGE);
+    madvise(inside, 2 * MIB, MADV_DONTNEED);
+    one_small_module();
+    REQUIRE(resident_pages(inside, 2 * MIB) == 0);
+}
+
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {SCENARIO(only_unloads), SCENARIO(one_small_module),
-        SCENARIO(no_child_shows), SCENARIO(no_descriptor_shows), SCENARIO(sparse_memory)};
+    static const struct scenario scenarios[] = {SCENARIO(only_unloads),   SCENARIO(one_small_module),
+                                                SCENARIO(no_child_shows), SCENARIO(no_descriptor_shows),
+                                                SCENARIO(sparse_memory),  SCENARIO(sparse_frame)};
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

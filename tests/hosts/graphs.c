@@ -10,7 +10,7 @@ static struct node {
     bool exists, is_reachable, awaits_destructor;
 } nodes[MODULES];
 
-#define FOR_EACH_NODE(node) for (struct node *node = nodes; node < nodes + MODULES; node++)
+#define FOR_EACH_NODE(each) for (struct node * (each) = nodes; (each) < nodes + MODULES; (each)++)
 
 static void reach(struct node *node) {
     if (!node || node->is_reachable)
@@ -23,10 +23,10 @@ static void reach(struct node *node) {
 
 static void update_model(void) {
     FOR_EACH_NODE(node)
-        node->is_reachable = false;
+    node->is_reachable = false;
     FOR_EACH_NODE(node)
-        if (node->handle)
-            reach(node);
+    if (node->handle)
+        reach(node);
 }
 
 static void note_destruction(void *user) {
@@ -89,7 +89,7 @@ static void expect_only_the_reachable(void) {
     for (int i = 0; i < FEW && (i == 0 || thaw_statistic("retired_modules")); i++)
         REQUIRE(thaw_collect() == 0);
     FOR_EACH_NODE(node)
-        REQUIRE(node->exists == node->is_reachable);
+    REQUIRE(node->exists == node->is_reachable);
 }
 
 static void random_claims(void) {
@@ -106,7 +106,7 @@ static void random_claims(void) {
             expect_only_the_reachable();
     }
     FOR_EACH_NODE(node)
-        drop_handle(node);
+    drop_handle(node);
     expect_only_the_reachable();
 }
 

@@ -25,7 +25,7 @@ struct guest {
 /* The one that the scenario is about. */
 static struct guest guest;
 
-#define CALL(type, ...) REQUIRE(((long (*) type)guest.method)(__VA_ARGS__) == ANSWER)
+#define CALL(type, ...) REQUIRE(((long(*) type)guest.method)(__VA_ARGS__) == ANSWER)
 
 SHARED void note_freed(void *flag) {
     *(bool *)flag = true;

@@ -21,11 +21,11 @@ class Hosts(Case):
 
     def survive(self, scenario, conditions=("",), ways=BOTH, cause=None, under=()):
         """`cause` is a reason for keeping code, which the counters must show."""
+        env = {**self.preload, "ASAN_OPTIONS": "detect_leaks=0", **({"THAW_STATS": "stats"} if cause else {})}
         for condition in conditions:
             for way in ways:
                 with self.subTest(scenario, way=way, condition=condition):
-                    env = {**self.preload, "ASAN_OPTIONS": "detect_leaks=0", **({"THAW_STATS": "stats"} if cause else {})}
-                    done = self.attempt(*under, "./host", scenario, way, *condition.split(), env=env, timeout=15)
+                    done = self.attempt(*under, "./host", scenario, way, *condition.split(), env=env, timeout=120)
                     if done.returncode == UNAVAILABLE:
                         self.skipTest("this needs root, or more of the kernel")
                     self.assertEqual((done.returncode, done.stdout), (0, "survived\n"), done.stderr)

@@ -1,8 +1,8 @@
 /* Threads, and processes that share the host's memory, inside a guest. */
 #include "host.h"
 
-#include <linux/perf_event.h>
 #include <link.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <sys/mount.h>
 
@@ -223,7 +223,7 @@ static int start_grandchild(void *unused) {
 /* It is on no thread's list of children. */
 static void spinning_orphan(void) {
     load(&guest, "spin");
-    reap(clone(start_grandchild, (char *)malloc(STACK_SIZE) + STACK_SIZE, CLONE_VM | SIGCHLD, NULL));
+    reap(clone(start_grandchild, (char *)map(STACK_SIZE, MAP_PRIVATE) + STACK_SIZE, CLONE_VM | SIGCHLD, NULL));
     wait_until_spinning();
     expect_all_kept();
     release_task();
@@ -256,7 +256,8 @@ static void return_probe(void) {
     struct perf_event_attr probe = {.size = sizeof probe, .config = IS_RETURN_PROBE, .probe_offset = offset};
     probe.uprobe_path = (uintptr_t)realpath("/proc/self/exe", NULL);
     FILE *type = fopen("/sys/bus/event_source/devices/uprobe/type", "r");
-    if (!type || fscanf(type, "%u", &probe.type) != 1 || syscall(SYS_perf_event_open, &probe, 0, -1, -1, 0) < 0)
+    if (!type || fscanf(type, "%u", &probe.type) != 1 || fclose(type) ||
+        syscall(SYS_perf_event_open, &probe, 0, -1, -1, 0) < 0)
         _exit(UNAVAILABLE);
     load(&guest, "call");
     CALL((void (*)(void)), probed);
@@ -305,11 +306,13 @@ static void foreign_proc(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {
-        SCENARIO(blocked_in_the_body), SCENARIO(spinning_in_the_body), SCENARIO(no_call_is_interrupted),
-        SCENARIO(neighbour_comes_and_goes), SCENARIO(lent_to_the_caller), SCENARIO(lent_to_a_blocked_thread),
-        SCENARIO(lent_to_a_fiber), SCENARIO(blocked_child), SCENARIO(spinning_child), SCENARIO(spinning_orphan),
-        SCENARIO(return_probe), SCENARIO(no_schedstat), SCENARIO(unseen_thread), SCENARIO(foreign_proc)};
+    static const struct scenario scenarios[] = {SCENARIO(blocked_in_the_body),    SCENARIO(spinning_in_the_body),
+                                                SCENARIO(no_call_is_interrupted), SCENARIO(neighbour_comes_and_goes),
+                                                SCENARIO(lent_to_the_caller),     SCENARIO(lent_to_a_blocked_thread),
+                                                SCENARIO(lent_to_a_fiber),        SCENARIO(blocked_child),
+                                                SCENARIO(spinning_child),         SCENARIO(spinning_orphan),
+                                                SCENARIO(return_probe),           SCENARIO(no_schedstat),
+                                                SCENARIO(unseen_thread),          SCENARIO(foreign_proc)};
     REQUIRE(pipe(wake_up) == 0);
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

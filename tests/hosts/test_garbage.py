@@ -19,6 +19,7 @@ class Garbage(Hosts):
         self.survive("no_child_shows", ["large_heap", FORKED], UNLOAD)
         self.survive("no_descriptor_shows", ["", "large_heap"])
         self.survive("sparse_memory", ["", "blocked_thread", "blocked_thread setuid", FORKED], UNLOAD)
+        self.survive("sparse_frame", ["", "blocked_thread"], UNLOAD)
 
     def test_memcheck(self):
         self.prepare("tasks.c")

@@ -1,7 +1,7 @@
 """An unwinder that caches by address stays right when addresses are reused."""
 import ctypes.util
 
-from scenarios import Torture
+from scenarios import MANY, Torture
 
 
 class CachingUnwinder(Torture):
@@ -10,5 +10,8 @@ class CachingUnwinder(Torture):
             self.skipTest("it needs libunwind.so.8")
         self.prepare("caching_unwinder.c", ["object", "packed"])
         for scenario in ("walk_through_each", "walk_beside_a_thread"):
+            # A scan of memory takes the cache's return addresses for frames, and so keeps the bodies that it names.
             self.survive(scenario, {"THAW_STRESS": 1},
+                         lambda statistics: self.assertGreater(statistics["evictions"], MANY))
+            self.survive(scenario, {"THAW_STRESS": 1, "THAW_STACKS": "threads"},
                          lambda statistics: self.assertGreater(statistics["evictions"], 100))

@@ -32,7 +32,7 @@ static void widen(LLVMBuilderRef builder, LLVMModuleRef module, LLVMValueRef all
 int widen_dynamic_allocas(struct job *job) {
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetModuleContext(job->module));
     FOR_EACH_FUNCTION (function, job->module)
-        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
+        FOR_EACH_BLOCK (block, function)
             for (LLVMValueRef each = LLVMGetFirstInstruction(block), next; each; each = next) {
                 next = LLVMGetNextInstruction(each);
                 if (is_dynamic_alloca(each, LLVMGetEntryBasicBlock(function)))

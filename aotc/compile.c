@@ -151,8 +151,8 @@ static int run_passes(struct job *job, struct buffer *object) {
         /* These see the optimised IR under its own names. */
         list_methods, inlining_record, describe_signatures, place_labels, choose_separable, list_variables,
         /* These prepare it for code generation. */
-        widen_dynamic_allocas, expand_library_calls, encode_odd_names, list_symbols, lower_constructors, bind_references,
-        separate_data, /* last, since its groups make a definition look overridable */
+        widen_dynamic_allocas, expand_library_calls, encode_odd_names, list_symbols, lower_constructors,
+        bind_references, separate_data, /* last, since its groups make a definition look overridable */
     };
     for (size_t i = 0; i <= COUNT_OF(passes); i++) {
         int status = i < COUNT_OF(passes) ? passes[i](job) : emit_object(job, object);
@@ -176,7 +176,7 @@ static bool find_machines(struct compiler *compiler, struct job *job) {
 
 static int run_plain_passes(struct job *job, struct buffer *object) {
     int status = read_inputs(job);
-    if (!status && !(status = bind_references(job)))
+    if (!status && !(status = widen_dynamic_allocas(job)) && !(status = bind_references(job)))
         status = emit_plain_object(job, object);
     return status;
 }

@@ -12,6 +12,8 @@
     for (LLVMValueRef variable = LLVMGetFirstGlobal(module); variable; (variable) = LLVMGetNextGlobal(variable))
 #define FOR_EACH_GLOBAL(global, module)                                                                                \
     for (LLVMValueRef global = next_global(module, NULL); global; (global) = next_global(module, global))
+#define FOR_EACH_BLOCK(block, function)                                                                                \
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; (block) = LLVMGetNextBasicBlock(block))
 #define FOR_EACH_INSTRUCTION(instruction, function)                                                                    \
     for (LLVMValueRef instruction = first_instruction(function); instruction;                                          \
          (instruction) = next_instruction(instruction))

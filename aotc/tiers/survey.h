@@ -11,9 +11,6 @@
 /* On a call of llvm.trap, names the function that is called in place of the instruction. */
 #define TRAP_FUNCTION "trap-func-name"
 
-#define FOR_EACH_BLOCK(block, function)                                                                                \
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; (block) = LLVMGetNextBasicBlock(block))
-
 /* Numbers for LLVM's values or blocks, in the order of an array that must not move meanwhile. */
 static inline void number_pointers(struct name_map *map, const void *array, size_t count) {
     for (size_t i = 0; i < count; i++)

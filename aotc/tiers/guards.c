@@ -24,6 +24,7 @@ struct guarder {
     struct buffer functions; /* of the members, in their order */
     struct name_map numbers; /* of those */
     const struct plan *plan;
+    uint8_t *traits; /* of each member; 0 until they are needed */
     bool has_failed;
 };
 
@@ -160,22 +161,55 @@ static bool is_accessor(const struct guarder *guarder, uint32_t number) {
            count_instructions(function) <= ACCESSOR_LIMIT;
 }
 
+/* What holds for a function, or for a member that it may inline. A loop that cannot wait for anything has to end. */
+enum { IS_KNOWN = 1, MAY_WAIT = 2, HAS_PROGRAM_CODE = 4 /* which is not the C++ library's */ };
+
+static unsigned traits_of_member(const struct guarder *guarder, uint32_t number);
+
+static unsigned traits_of(const struct guarder *guarder, LLVMValueRef instruction) {
+    if (!is_call(instruction) || LLVMIsAIntrinsicInst(instruction))
+        return is_synchronised(instruction) ? MAY_WAIT : 0;
+    uint32_t member = member_behind(guarder, instruction);
+    if (member != NAME_ABSENT)
+        return traits_of_member(guarder, member);
+    LLVMValueRef callee = direct_callee(instruction);
+    return callee && (has_attribute(callee, "noreturn") || has_attribute(callee, "willreturn")) ? 0 : MAY_WAIT;
+}
+
+static unsigned traits_of_member(const struct guarder *guarder, uint32_t number) {
+    if (guarder->traits[number])
+        return guarder->traits[number];
+    struct member member = BUFFER_ITEMS(&guarder->plan->members, struct member)[number];
+    const char *name = name_of(member.source->original->globals[member.link]);
+    bool is_standard = is_one_of(name, "_ZSt* _ZNS* _ZNKS* _ZN9__gnu_cxx* _ZNK9__gnu_cxx*");
+    unsigned traits = IS_KNOWN | (is_standard ? 0 : HAS_PROGRAM_CODE);
+    guarder->traits[number] = IS_KNOWN | MAY_WAIT | HAS_PROGRAM_CODE; /* to a call of itself */
+    FOR_EACH_INSTRUCTION (instruction, function_at(guarder, number))
+        traits |= traits_of(guarder, instruction);
+    return guarder->traits[number] = (uint8_t)traits;
+}
+
 /* One strongly connected component of a function's blocks: a loop with all that are nested in it. */
 struct nest {
-    bool is_loop, has_exit, is_synchronised;
+    bool is_loop, has_exit, is_synchronised, may_wait;
 };
 
-static void survey_nests(const struct flow *flow, const struct buffer *arcs, const uint32_t *components,
-                         struct nest *nests) {
+static void survey_nests(const struct guarder *guarder, const struct flow *flow, const struct buffer *arcs,
+                         const uint32_t *components, struct nest *nests) {
     FOR_EACH (const struct arc, arc, arcs) {
         struct nest *nest = &nests[components[arc->from]];
         nest->is_loop |= components[arc->to] == components[arc->from];
         nest->has_exit |= components[arc->to] != components[arc->from] &&
                           !LLVMIsAInvokeInst(LLVMGetBasicBlockTerminator(flow->blocks[arc->from]));
     }
-    for (uint32_t i = 0; i < flow->count; i++)
-        for (LLVMValueRef at = LLVMGetFirstInstruction(flow->blocks[i]); at; at = LLVMGetNextInstruction(at))
-            nests[components[i]].is_synchronised |= is_synchronised(at);
+    for (uint32_t i = 0; i < flow->count; i++) {
+        struct nest *nest = &nests[components[i]];
+        for (LLVMValueRef at = LLVMGetFirstInstruction(flow->blocks[i]); nest->is_loop && at;
+             at = LLVMGetNextInstruction(at)) {
+            nest->is_synchronised |= is_synchronised(at);
+            nest->may_wait |= traits_of(guarder, at) & MAY_WAIT;
+        }
+    }
 }
 
 /* From the last call to the first, so that splitting the block moves each instruction once. */
@@ -186,7 +220,8 @@ static void choose_in_block(const struct guarder *guarder, LLVMBasicBlockRef blo
         if (callee == NAME_ABSENT || has_attribute(function_at(guarder, callee), "noinline")) {
             if (is_indirect_call(call)) /* whose target the optimiser may yet find out */
                 keep_as_call(guarder, call);
-        } else if (!nest.has_exit || nest.is_synchronised || !is_accessor(guarder, callee)) {
+        } else if (!nest.has_exit || nest.is_synchronised || !is_accessor(guarder, callee) ||
+                   (nest.may_wait && traits_of_member(guarder, callee) & HAS_PROGRAM_CODE)) {
             LLVMValueRef entry = entry_of_plain_loop(guarder, call);
             buffer_append(guards, &(struct guard){call, entry ? entry : call}, sizeof(struct guard));
         }
@@ -205,7 +240,7 @@ static void choose_guards(struct guarder *guarder, LLVMValueRef function, struct
     }
     uint32_t *components = nests ? find_components(flow.count, &arcs) : NULL;
     if (components)
-        survey_nests(&flow, &arcs, components, nests);
+        survey_nests(guarder, &flow, &arcs, components, nests);
     for (uint32_t i = 0; components && i < flow.count; i++)
         if (nests[components[i]].is_loop)
             choose_in_block(guarder, flow.blocks[i], nests[components[i]], guards);
@@ -295,8 +330,12 @@ bool guard_loops(const struct plan *plan, bool *is_guarded) {
         buffer_append(&guarder.functions, &member->source->batch.copies[member->link], sizeof(LLVMValueRef));
     number_pointers(&guarder.numbers, guarder.functions.bytes, BUFFER_COUNT(&guarder.functions, LLVMValueRef));
     keep_rings_of_tail_calls(&guarder);
+    guarder.traits = calloc(BUFFER_COUNT(&guarder.functions, LLVMValueRef) + 1, sizeof *guarder.traits);
+    guarder.has_failed |= !guarder.traits;
     FOR_EACH (const LLVMValueRef, function, &guarder.functions)
-        choose_guards(&guarder, *function, &guards);
+        if (guarder.traits)
+            choose_guards(&guarder, *function, &guards);
+    free(guarder.traits);
     guarder.builder = LLVMCreateBuilderInContext(guarder.context);
     FOR_EACH (const struct guard, guard, &guards)
         build_guard(&guarder, *guard);

@@ -193,6 +193,16 @@ static int pull_members(struct gathering *gathering) {
     return status;
 }
 
+bool gathering_passed_over_member(struct gathering *gathering) {
+    struct archive_member member;
+    FOR_EACH (struct archive, archive, &gathering->archives)
+        FOR_EACH (struct symbol *const, symbol, &gathering->link->globals)
+            if ((*symbol)->kind == SYMBOL_UNDEFINED && !(*symbol)->is_required &&
+                !archive_take(archive, (*symbol)->source->name, &member) && member.bytes)
+                return true;
+    return false;
+}
+
 /* ---- Files and arguments ---- */
 
 static int add_source(struct gathering *gathering, const struct load_source *source) {

@@ -24,6 +24,8 @@ struct gathering {
 
 /* `first` is read from its file if it has no bytes. */
 int gather(struct gathering *gathering, const struct load_source *first);
+/* Whether an archive has a member for a name that is only referred to weakly. Gather no more afterwards. */
+bool gathering_passed_over_member(struct gathering *gathering);
 void gathering_free(struct gathering *gathering);
 
 #endif

@@ -102,13 +102,25 @@ static void keep_libraries(struct buffer *libraries) {
     buffer_free(libraries);
 }
 
+/* Unread bitcode refers weakly to each libcall that it might make. Only reading it tells whether it needs a member of
+ * an archive, so this failure has the load tried again. */
+static int check_unread_libcalls(struct gathering *gathering) {
+    if (gathering->archives.size && gathering->compiler->attempt == TRY_AS_ASKED &&
+        flags_of_snapshots(gathering->link) & SNAPSHOT_IS_UNREAD && gathering_passed_over_member(gathering))
+        return fail(THAW_ESYMBOL, "%s: its unread functions may need a member of an archive",
+                    link_name(gathering->link));
+    return 0;
+}
+
 static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
                  const thaw_hooks *hooks, struct load_compiler *compiler, struct start *start) {
     struct link link = {.options = options, .piece = piece};
     struct gathering gathering = {.link = &link, .hooks = hooks, .compiler = compiler};
     int status = gather(&gathering, source);
     if (!status) {
-        status = link_draft(&link);
+        status = check_unread_libcalls(&gathering);
+        if (!status)
+            status = link_draft(&link);
         compiler->unbound_snapshots = status == THAW_ESYMBOL ? flags_of_snapshots(&link) : 0;
     }
     if (!status && is_program(options))

@@ -216,6 +216,12 @@ class Meaning(TieredCase):
         self.succeed(THAW, "compile", "-O2", own, "-o", "own.o")
         self.succeed("ar", "rc", "libown.a", "own.o")
         self.check("-fno-math-errno", user, "libown.a", expected=expected)
+        remainder = "double fmod(double x, double y) { return 7; }"
+        self.succeed(THAW, "compile", self.write("fmod.c", remainder), "-o", "fmod.o")
+        self.succeed("ar", "rc", "libfmod.a", "fmod.o")
+        text = """volatile double x = 5;
+            int main(void) { __builtin_printf("%g", __builtin_fmod(x, 3)); }\n"""
+        self.check(self.unread_c(text, "-fno-math-errno"), "libfmod.a", expected="7")
 
         self.succeed(THAW, "compile", "-O2", "-fno-math-errno", "-fthaw-ir", user, "-o", "user.o")
         self.succeed(CC, "-O2", "-fvisibility=hidden", "-c", own, "-o", "hidden.o")

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <thaw/thaw.h>
@@ -118,8 +119,54 @@ static char *canonicalise_path(const char *path) {
     return resolve_path(path, NULL);
 }
 
+/* Each of the functions that open a file calls its own namesake, since a preloaded library may define only that. */
+
+/* Only for reading: the kernel refuses to open a running executable for writing. */
+static const char *path_to_open(const char *path, int flags) {
+    return (flags & (O_ACCMODE | O_TRUNC | O_NOFOLLOW)) == O_RDONLY && names_executable(path) ? program_path : path;
+}
+
+/* On x86-64, a variadic `mode` comes in the same register as a fixed one. */
+static int open_path(const char *path, int flags, mode_t mode) {
+    return open(path_to_open(path, flags), flags, mode);
+}
+
+static int open_large(const char *path, int flags, mode_t mode) {
+    return open64(path_to_open(path, flags), flags, mode);
+}
+
+static int open_at(int folder, const char *path, int flags, mode_t mode) {
+    return openat(folder, path_to_open(path, flags), flags, mode);
+}
+
+static int open_large_at(int folder, const char *path, int flags, mode_t mode) {
+    return openat64(folder, path_to_open(path, flags), flags, mode);
+}
+
+static const char *path_of_stream(const char *path, const char *mode) {
+    return path_to_open(path, *mode == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR);
+}
+
+static FILE *open_stream(const char *path, const char *mode) {
+    return fopen(path_of_stream(path, mode), mode);
+}
+
+static FILE *open_large_stream(const char *path, const char *mode) {
+    return fopen64(path_of_stream(path, mode), mode);
+}
+
 /* What _FORTIFY_SOURCE makes of those. */
 void __chk_fail(void);
+int __open_2(const char *path, int flags);
+int __open64_2(const char *path, int flags);
+
+static int open_checked(const char *path, int flags) {
+    return __open_2(path_to_open(path, flags), flags);
+}
+
+static int open_large_checked(const char *path, int flags) {
+    return __open64_2(path_to_open(path, flags), flags);
+}
 
 static ssize_t read_link_checked(const char *path, char *out, size_t size, size_t room) {
     if (size > room)
@@ -140,6 +187,14 @@ static const struct {
     {"dladdr", describe_address},
     {"dladdr1", describe_address_further},
     {"dl_iterate_phdr", visit_files},
+    {"open", open_path},
+    {"open64", open_large},
+    {"__open_2", open_checked},
+    {"__open64_2", open_large_checked},
+    {"openat", open_at},
+    {"openat64", open_large_at},
+    {"fopen", open_stream},
+    {"fopen64", open_large_stream},
     {"readlink", read_link},
     {"readlinkat", read_link_at},
     {"__readlink_chk", read_link_checked},

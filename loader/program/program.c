@@ -176,9 +176,19 @@ static void list_overriding_symbols(const struct mapped_file *file, struct buffe
 
 /* ---- Binding ---- */
 
-/* The compiler's start-up files bring one. */
+/* The C library's `_init` only calls __gmon_start__ if there is one. After a load of that, it ends in these bytes. */
+static bool is_empty_initialiser(const uint8_t *code) {
+    static const char endbr64[] = "\xf3\x0f\x1e\xfa", start[] = "\x48\x83\xec\x08\x48\x8b\x05";
+    static const char end[] = "\x48\x85\xc0\x74\x02\xff\xd0\x48\x83\xc4\x08\xc3";
+    const char *at = (const char *)code;
+    at += strncmp(at, endbr64, strlen(endbr64)) ? 0 : strlen(endbr64);
+    return !strncmp(at, start, strlen(start)) && !strncmp(at + strlen(start) + sizeof(int32_t), end, strlen(end));
+}
+
+/* The compiler's start-up files bring an `_init` and one constructor. */
 static bool has_own_constructors(const struct mapped_file *file) {
-    return mapped_number(file, DT_INIT_ARRAYSZ) > sizeof(void *);
+    const uint8_t *init = mapped_pointer(file, DT_INIT);
+    return (init && !is_empty_initialiser(init)) || mapped_number(file, DT_INIT_ARRAYSZ) > (init ? sizeof(void *) : 0);
 }
 
 /* What such a library has allocated so far would be given to the wrong allocator. */

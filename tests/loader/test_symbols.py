@@ -280,6 +280,14 @@ class Symbols(Case):
         self.write("main.c", ALLOCATOR + "int main(void) {}")
         self.refuse(THAW, "run", "main.c", env=self.preloading("libpreloaded.so"), saying=["own allocator", "thaw-cc"])
 
+    def test_so_is_one_that_names_its_own_initialiser_to_the_linker(self):
+        self.write("main.c", ALLOCATOR + "int main(void) {}")
+        text = "void *malloc(unsigned long), *volatile block; void start(void) { block = malloc(1); }"
+        self.library("idle.c", text)
+        self.library("preloaded.c", text, "-Wl,-init,start")
+        self.succeed(THAW, "run", "main.c", env=self.preloading("libidle.so"))
+        self.refuse(THAW, "run", "main.c", env=self.preloading("libpreloaded.so"), saying=["own allocator", "thaw-cc"])
+
     def test_thread_local_data_that_libraries_cannot_reach_is_refused(self):
         self.library("user.c", "extern __thread char large[]; int first(void) { return large[0]; }")
         self.write("main.c", """
@@ -309,6 +317,25 @@ class Symbols(Case):
         path = self.work.resolve() / "bin/self.c"
         self.assertEqual(self.succeed(THAW, "run", "bin/self.c"), f"{path} {path} bin/self.c")
         self.refuse(THAW, "run", "bin/self.c", "--", "again", saying=["/proc/self/exe", "thaw-cc"])
+
+    def test_opening_the_link_to_the_program_opens_the_file_that_it_names(self):
+        self.write("self.c", r"""// first
+            #include <fcntl.h>
+            #include <stdio.h>
+            #include <sys/stat.h>
+            #include <unistd.h>
+            int main(int argc, char **argv) {
+                char a[9] = "", b[9] = "", c[9] = "";
+                struct stat made;
+                return read(open("/proc/self/exe", argc - 1), a, 8) != 8 ||
+                       read(openat(AT_FDCWD, "/proc/self/exe", O_RDONLY), b, 8) != 8 ||
+                       !fgets(c, sizeof c, fopen("/proc/self/exe", "r")) ||
+                       fstat(open("made", O_CREAT | O_WRONLY, 0500), &made) || unlink("made") ||
+                       open("/proc/self/exe", O_WRONLY | O_TRUNC) != -1 || fopen("/proc/self/exe", "w") ||
+                       printf("%s%s%s %o", a, b, c, made.st_mode & 0777) < 0;
+            }""")
+        for flags in ([], ["-D_FILE_OFFSET_BITS=64"], ["-D_FORTIFY_SOURCE=2"]):
+            self.assertEqual(self.succeed(THAW, "run", *flags, "self.c"), "// first" * 3 + " 500")
 
     def test_thaw_calls_nothing_else_that_returns_memory_from_the_c_library(self):
         """Such a function belongs in ALLOCATING_FUNCTIONS, or its result would come from the program's allocator."""

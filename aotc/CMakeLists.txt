@@ -6,7 +6,7 @@ target_link_libraries(thaw-command PUBLIC thaw-format)
 add_library(thaw-aotc STATIC
     binding.c bodies.c compile.c content.c emit.c finish.c inline_assembly.c inlining.c ir.c job.c labels.c listing.c
     lower.c methods.c names.c optimise.c producer.c read.c signature.c source.c split.c statics.c)
-target_sources(thaw-aotc PRIVATE allocas.c escapes.c numbered.c types.c)
+target_sources(thaw-aotc PRIVATE allocas.c escapes.c namesakes.c numbered.c types.c)
 target_sources(thaw-aotc PRIVATE
     tiers/bitstream.c tiers/blocks.c tiers/cycles.c tiers/defer.c tiers/early.c tiers/libcalls.c tiers/outline.c
     tiers/snapshot.c tiers/survey.c tiers/tail_calls.c)

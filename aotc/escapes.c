@@ -154,11 +154,22 @@ void record_escape(struct job *job, LLVMValueRef global) {
     fingerprint_write(&job->fingerprints, &fingerprint);
 }
 
+static void record_import(struct job *job, const char *symbol) {
+    struct fingerprint fingerprint = {.kind = FINGERPRINT_IMPORT, .is_local = true};
+    fingerprint.pair.key = fingerprint_symbol_key(FINGERPRINT_IMPORT, symbol, strlen(symbol), 0);
+    fingerprint_write(&job->fingerprints, &fingerprint);
+}
+
 /* clang does not always mark the declaration of another file's constant as one. Virtual tables and their kin always
  * escape, and need no record. */
 void record_escaping_constants(struct job *job) {
-    FOR_EACH_VARIABLE (variable, job->module)
-        if ((LLVMIsDeclaration(variable) || LLVMIsGlobalConstant(variable)) && !is_anonymous_constant(variable) &&
-            !is_class_data(name_of(variable)) && escapes(variable))
+    FOR_EACH_VARIABLE (variable, job->module) {
+        if (!(LLVMIsDeclaration(variable) || LLVMIsGlobalConstant(variable)) || is_anonymous_constant(variable) ||
+            is_class_data(name_of(variable)))
+            continue;
+        if (escapes(variable))
             record_escape(job, variable);
+        else if (LLVMIsDeclaration(variable) && LLVMGetFirstUse(variable))
+            record_import(job, name_of(variable));
+    }
 }

@@ -27,12 +27,11 @@ static enum debug_level requested_level(const struct command *command) {
     return level;
 }
 
-/* Declarations of member functions would be most of the cost in C++, and say nothing about data. */
 static void lend(struct command *command, const char *escape) {
     enum debug_level level = requested_level(command);
-    const char *flags[] = {"-debug-info-kind=standalone", "-gomit-unreferenced-methods", "-dwarf-debug-flags",
-                           level == DEBUG_LINES ? LENT_TYPES_ONLY : LENT_DEBUG_INFO,
-                           level == DEBUG_LINES ? NULL : "-gno-column-info"};
+    const char *flags[] = {
+        "-debug-info-kind=standalone", "-dwarf-debug-flags", level == DEBUG_LINES ? LENT_TYPES_ONLY : LENT_DEBUG_INFO,
+        level == DEBUG_LINES ? NULL : "-gno-column-info", "-dwarf-version=5" /* which has the checksums of files */};
     for (size_t i = 0; level != DEBUG_OTHER && i < COUNT_OF(flags) && flags[i]; i++) {
         command_add_quoted(command, escape);
         command_add(command, flags[i]);

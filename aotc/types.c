@@ -7,6 +7,7 @@
 #include "aotc/ir.h"
 #include "aotc/job.h"
 #include "aotc/lending.h"
+#include "aotc/namesakes.h"
 #include "aotc/text.h"
 #include "format/hash.h"
 
@@ -23,14 +24,19 @@ enum {
     SCOPE_NAME = 2,
     TYPE_BASE = LLVM_VERSION_MAJOR >= 21 ? 5 : 3, /* also a function type's list of types */
     TYPE_ELEMENTS = TYPE_BASE + 1,
+    TYPE_VTABLE_HOLDER = TYPE_BASE + 2,
     TYPE_TEMPLATE_ARGUMENTS = TYPE_BASE + 3,
     TYPE_IDENTIFIER = TYPE_BASE + 4,
+    FUNCTION_SYMBOL = 3,
     FUNCTION_TYPE = 4,
     FUNCTION_VARIABLES = 7,
+    FUNCTION_VTABLE_HOLDER = 8,
     FUNCTION_TEMPLATE_ARGUMENTS = 9,
     VARIABLE_SCOPE = 0,
     VARIABLE_NAME = 1,
+    VARIABLE_FILE = 2,
     VARIABLE_TYPE = 3,
+    FILE_CHECKSUM = 2,
     ARGUMENT_TYPE = 1,
     ARGUMENT_VALUE = 2,
     ENUMERATOR_NAME = 0,
@@ -208,10 +214,14 @@ static bool is_in_main_file(const struct survey *survey, const struct operands *
     return name.length == main.length && !memcmp(name.bytes, main.bytes, name.length);
 }
 
+static bool is_system_file(struct text path) {
+    return text_starts(path, "/usr/include/") || text_starts(path, "/usr/lib/") || text_starts(path, "/usr/bin/");
+}
+
 /* The standard libraries keep the layout of their own types from one release to the next, and they have thousands. */
 static bool belongs_to_standard_library(const struct survey *survey, const struct operands *entity) {
     struct text file = file_name(as_node(entity->at[SCOPE_FILE]));
-    if (!text_starts(file, "/usr/include/") && !text_starts(file, "/usr/lib/") && !text_starts(file, "/usr/bin/"))
+    if (!is_system_file(file))
         return false;
     if (memmem(file.bytes, file.length, "/c++/", strlen("/c++/")))
         return true;
@@ -340,13 +350,41 @@ static void record_layout(struct survey *survey, LLVMMetadataRef type, LLVMMetad
     record(survey, FINGERPRINT_LAYOUT, is_in_main_file(survey, &name), identity, layout, qualified_name(survey, &name));
 }
 
-static void record_variable(struct survey *survey, LLVMValueRef global, LLVMMetadataRef variable) {
+/* The table itself may lie in native code, where a patch cannot compare it. */
+static void record_virtual_methods(struct survey *survey, const struct operands *type) {
+    uint64_t hash = 0;
+    struct buffer members = items_of(survey, type->at[TYPE_ELEMENTS]);
+    FOR_EACH (LLVMValueRef, member, &members) {
+        struct operands method = operands_of(survey, as_node(*member));
+        if (is_kind(as_node(*member), LLVMDISubprogramMetadataKind) && method.at[FUNCTION_VTABLE_HOLDER])
+            hash = hash_text(hash_text(hash, text_of(method.at[SCOPE_NAME])), text_of(method.at[FUNCTION_SYMBOL]));
+    }
+    buffer_free(&members);
+    uint64_t identity = hash_name(survey, type);
+    record(survey, FINGERPRINT_VIRTUALS, is_in_main_file(survey, type), identity, hash, qualified_name(survey, type));
+}
+
+/* Files reach one header by different paths, so only the last part of its path counts. */
+static void record_header(struct survey *survey, LLVMMetadataRef file) {
+    struct text path = file_name(file), checksum = text_of(operands_of(survey, file).at[FILE_CHECKSUM]);
+    struct text main = file_name(survey->main_file);
+    if (!checksum.length || !survey->main_file || is_system_file(path) ||
+        (path.length == main.length && !memcmp(path.bytes, main.bytes, main.length)))
+        return;
+    const char *slash = memrchr(path.bytes, '/', path.length), *start = slash ? slash + 1 : path.bytes;
+    struct text name = qualify(survey, NULL, (struct text){start, path.length - (unsigned)(start - path.bytes)});
+    record(survey, FINGERPRINT_HEADER, true, hash_text(0, name), hash_text(0, checksum), name);
+}
+
+/* Returns its name, as qualify() does. */
+static struct text record_variable(struct survey *survey, LLVMValueRef global, LLVMMetadataRef variable) {
     struct operands operands = operands_of(survey, variable);
     uint64_t type = identity_of(survey, as_node(operands.at[VARIABLE_TYPE]), 0);
     const char *symbol = name_of(global);
+    struct text name = qualify(survey, as_node(operands.at[VARIABLE_SCOPE]), text_of(operands.at[VARIABLE_NAME]));
     record(survey, FINGERPRINT_VARIABLE_TYPE, is_local(global),
-           hash_bytes(0, symbol, unit_family_length(symbol, is_local(global))), type,
-           qualify(survey, as_node(operands.at[VARIABLE_SCOPE]), text_of(operands.at[VARIABLE_NAME])));
+           hash_bytes(0, symbol, unit_family_length(symbol, is_local(global))), type, name);
+    return name;
 }
 
 /* ---- Finding every type ---- */
@@ -375,6 +413,7 @@ static void visit_type(struct survey *survey, LLVMMetadataRef type) {
     LLVMMetadataRef base = as_node(operands.at[TYPE_BASE]);
     bool is_standard = belongs_to_standard_library(survey, &operands);
     reach_node(survey, base);
+    reach(survey, operands.at[SCOPE_FILE]);
     if (LLVMGetDINodeTag(type) == TAG_TYPEDEF && !is_standard && is_tagged_type(base) &&
         !text_of(operands_of(survey, base).at[SCOPE_NAME]).length)
         record_layout(survey, base, type);
@@ -385,6 +424,8 @@ static void visit_type(struct survey *survey, LLVMMetadataRef type) {
         return;
     if (text_of(operands.at[SCOPE_NAME]).length)
         record_layout(survey, type, type);
+    if (text_of(operands.at[SCOPE_NAME]).length && operands.at[TYPE_VTABLE_HOLDER])
+        record_virtual_methods(survey, &operands);
     if (LLVMGetDINodeTag(type) == TAG_ENUM)
         record_enumerators(survey, type, &operands);
     else
@@ -398,6 +439,7 @@ static void visit_function(struct survey *survey, LLVMMetadataRef function) {
     reach(survey, operands.at[SCOPE_PARENT]);
     if (belongs_to_standard_library(survey, &operands))
         return;
+    reach(survey, operands.at[SCOPE_FILE]);
     reach(survey, operands.at[FUNCTION_TYPE]);
     reach(survey, operands.at[FUNCTION_VARIABLES]);
 }
@@ -412,7 +454,11 @@ static void visit(struct survey *survey, LLVMMetadataRef node) {
     } else if (is_kind(node, LLVMDIGlobalVariableExpressionMetadataKind)) {
         reach(survey, operands_of(survey, node).at[0]);
     } else if (is_kind(node, LLVMDIGlobalVariableMetadataKind) || is_kind(node, LLVMDILocalVariableMetadataKind)) {
-        reach(survey, operands_of(survey, node).at[VARIABLE_TYPE]);
+        struct operands operands = operands_of(survey, node);
+        reach(survey, operands.at[VARIABLE_FILE]);
+        reach(survey, operands.at[VARIABLE_TYPE]);
+    } else if (is_kind(node, LLVMDIFileMetadataKind)) {
+        record_header(survey, node);
     } else if (is_kind(node, LLVMDITemplateTypeParameterMetadataKind) ||
                is_kind(node, LLVMDITemplateValueParameterMetadataKind)) {
         struct operands operands = operands_of(survey, node);
@@ -444,11 +490,17 @@ static bool reach_unlisted_variables(struct survey *survey, LLVMModuleRef module
 }
 
 static void record_variables(struct survey *survey, LLVMModuleRef module) {
+    struct buffer variables = {0};
     FOR_EACH_VARIABLE (global, module) {
         LLVMMetadataRef attached = LLVMIsGlobalConstant(global) ? NULL : debug_attachment(global, 0);
-        if (is_kind(attached, LLVMDIGlobalVariableExpressionMetadataKind))
-            record_variable(survey, global, as_node(operands_of(survey, attached).at[0]));
+        if (!is_kind(attached, LLVMDIGlobalVariableExpressionMetadataKind))
+            continue;
+        struct text name = record_variable(survey, global, as_node(operands_of(survey, attached).at[0]));
+        struct named_variable variable = {global, job_keep(survey->job, "", name.bytes, name.length)};
+        buffer_append(&variables, &variable, sizeof variable);
     }
+    record_namesakes(survey->job, &variables);
+    buffer_free(&variables);
 }
 
 static void free_survey(struct survey *survey) {

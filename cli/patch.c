@@ -12,7 +12,7 @@ static const char help[] = "Usage: thaw patch [--dry-run] [--force] PID OBJECT..
                            "Gives a running process the methods that have changed in rebuilt objects, all or none.\n"
                            "Variables keep their values. The process needs THAW_CONTROL=1.\n\n"
                            "  --dry-run   Check the patch and list what it would do, and change nothing\n"
-                           "  --force     Only warn of changed types, lambdas and constant tables\n"
+                           "  --force     Only warn of changed types, lambdas, constants and headers\n"
                            "  --revert    Undo the latest patch that is in force\n\n"
                            "Example:\n"
                            "  make CC=thaw-cc && thaw patch $(pidof server) *.o";

@@ -190,8 +190,7 @@ static void list_changes(const struct plan *plan, const struct subject *subject)
         if (fate != FATE_KEPT && (!node || node->is_bound || node->section->role != ROLE_DROPPED))
             list_fate(plan, subject, fate, unit->variables[i].name);
         if (fate == FATE_RENEWED && !(unit->variables[i].flags & UNIT_LOCAL))
-            control_write_line(plan->lines, true,
-                               "'%s' has a new copy; pointers, and objects that were left out, keep the old one",
+            control_write_line(plan->lines, true, "'%s' has a new copy; native code keeps the old one",
                                unit->variables[i].name);
     }
 }
@@ -213,7 +212,7 @@ int plan_make(struct origins *origins, struct sources *sources, struct plan *pla
     if (!status)
         status = check_rewritten_statics(plan);
     if (!status)
-        status = check_fingerprints(plan);
+        status = check_fingerprints(plan, sources);
     if (!status)
         status = origins_status(origins);
     if (!status)

@@ -81,7 +81,7 @@ void fingerprint_set_free(struct fingerprint_set *set);
 int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
                           bool *is_another);
 /* Once every fate is known. */
-int check_fingerprints(const struct plan *plan);
+int check_fingerprints(const struct plan *plan, const struct sources *sources);
 
 static inline struct subject *subject_of(const struct plan *plan, const struct join_node *node) {
     return &BUFFER_ITEMS(&plan->subjects, struct subject)[node->part->number];

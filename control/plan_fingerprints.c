@@ -116,9 +116,11 @@ static int check_type(const struct plan *plan, const struct subject *subject, co
         return object_to(plan, subject, "give it its old value, restart the program",
                          "the value of '%s' has changed, so new code would misread the values that are stored",
                          fingerprint->name);
-    default:
+    case FINGERPRINT_VARIABLE_TYPE:
         return object_to(plan, subject, "rename it to start afresh, restart the program",
                          "the type of '%s' has changed, so new code would misread its value", fingerprint->name);
+    default:
+        return 0;
     }
 }
 
@@ -128,6 +130,36 @@ static int check_types(const struct plan *plan, const struct subject *subject) {
     int status = 0;
     for (const char *stored; !status && fingerprint_read(&reader, &fingerprint, &stored);)
         status = check_type(plan, subject, &fingerprint);
+    return status;
+}
+
+static bool has_changed(const struct plan *plan, const struct subject *subject, const struct fingerprint *fingerprint,
+                        enum fingerprint_kind kind) {
+    return fingerprint->kind == kind && fingerprint->name &&
+           compare(plan, subject, fingerprint->pair, fingerprint->is_local) == DIFFERENT;
+}
+
+/* Virtual methods and namesakes are known by their order. Two namesakes whose uses both changed may have swapped. */
+static int check_orders(const struct plan *plan, const struct subject *subject) {
+    struct reader reader = fingerprints_of(unit_of(subject));
+    struct fingerprint one;
+    struct name_map changed = {0};
+    uint32_t count = 0;
+    int status = 0;
+    for (const char *stored; !status && fingerprint_read(&reader, &one, &stored); count++) {
+        if (has_changed(plan, subject, &one, FINGERPRINT_VIRTUALS))
+            status = object_to(
+                plan, subject, "restart the program",
+                "the virtual methods of '%s' have changed, and the objects that exist have the old table", one.name);
+        else if (has_changed(plan, subject, &one, FINGERPRINT_NAMESAKE) &&
+                 name_map_add(&changed, one.name, strlen(one.name), count) != count)
+            status =
+                changed.failed
+                    ? fail_out_of_memory()
+                    : object_to(plan, subject, "change their uses in separate patches, rename them",
+                                "several static variables are named '%s', and they may have changed places", one.name);
+    }
+    name_map_free(&changed);
     return status;
 }
 
@@ -217,6 +249,90 @@ static int check_vanished_lambdas(const struct plan *plan, const struct subject 
     return 0;
 }
 
+/* ---- Units that the patch leaves as they are ---- */
+
+/* What a subject has changed and other units may share: the keys of its headers and of its renewed constants. */
+struct shared_change {
+    struct fingerprint fingerprint;
+    const struct subject *subject;
+};
+
+static void list_shared_changes(const struct subject *subject, struct buffer *changes) {
+    const struct unit *unit = unit_of(subject);
+    struct reader reader = fingerprints_of(unit);
+    struct shared_change change = {.subject = subject};
+    for (const char *stored; fingerprint_read(&reader, &change.fingerprint, &stored);)
+        if (change.fingerprint.kind == FINGERPRINT_HEADER && change.fingerprint.name &&
+            compare_in(&subject->running, change.fingerprint.pair) != SAME)
+            buffer_append(changes, &change, sizeof change);
+    for (uint32_t i = 0; i < unit->variable_count; i++) {
+        const char *name = unit->variables[i].name;
+        if (subject->variables[i].fate != FATE_RENEWED || unit->variables[i].flags & UNIT_LOCAL)
+            continue;
+        change.fingerprint = (struct fingerprint){.kind = FINGERPRINT_IMPORT, .name = name};
+        change.fingerprint.pair.key = fingerprint_symbol_key(FINGERPRINT_IMPORT, name, strlen(name), 0);
+        buffer_append(changes, &change, sizeof change);
+    }
+}
+
+/* Returns the given object's unit for an origin, or NULL. */
+static const struct unit *given_for(const struct sources *sources, const struct origin *origin) {
+    FOR_EACH (const struct source, source, &sources->list)
+        if (source->running && source->running->id == origin->unit->id)
+            return source_unit(source);
+    return NULL;
+}
+
+/* Two headers may have one name. If the subject had this one before, the unit must have had the same contents. */
+static bool has_old_header(const struct unit *unit, const struct fingerprint_set *set,
+                           const struct shared_change *change) {
+    if (compare_in(set, change->fingerprint.pair) != DIFFERENT)
+        return false;
+    struct reader reader = fingerprints_of(unit);
+    struct fingerprint old;
+    for (const char *stored; fingerprint_read(&reader, &old, &stored);)
+        if (old.pair.key == change->fingerprint.pair.key &&
+            compare_in(&change->subject->running, old.pair) != DIFFERENT)
+            return true;
+    return false;
+}
+
+static int check_other_unit(const struct plan *plan, const struct buffer *changes, const struct unit *unit,
+                            bool is_given) {
+    struct fingerprint_set set = {0};
+    add_unit(&set, unit, true);
+    int status = has_failed(&set) ? fail_out_of_memory() : 0;
+    FOR_EACH (const struct shared_change, change, changes) {
+        const struct fingerprint *changed = &change->fingerprint;
+        if (!status && changed->kind == FINGERPRINT_HEADER && has_old_header(unit, &set, change))
+            status = object_to(plan, change->subject, "rebuild that file and give its object too",
+                               "%s has changed, and %s would keep its old definitions", changed->name, unit->source);
+        else if (!status && changed->kind == FINGERPRINT_IMPORT && !is_given && compare_in(&set, changed->pair) == SAME)
+            status =
+                object_to(plan, change->subject, "give that file's object too",
+                          "the constant '%s' has changed, and %s would keep the old one", changed->name, unit->source);
+    }
+    fingerprint_set_free(&set);
+    return status;
+}
+
+static int check_other_units(const struct plan *plan, const struct sources *sources) {
+    struct buffer changes = {0};
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        list_shared_changes(subject, &changes);
+    int status = changes.failed ? fail_out_of_memory() : 0;
+    FOR_EACH (const struct origins, module, &sources->modules) {
+        FOR_EACH (const struct origin, origin, &module->list) {
+            if (status || !changes.size || origin->is_superseded)
+                continue;
+            const struct unit *given = given_for(sources, origin);
+            status = check_other_unit(plan, &changes, given ? given : origin->unit, given);
+        }
+    }
+    buffer_free(&changes);
+    return status;
+}
+
 /* ---- All of them ---- */
 
 static int check_variables(const struct plan *plan, const struct subject *subject) {
@@ -245,7 +361,7 @@ static void warn_of_gaps(const struct plan *plan, const struct subject *subject)
                                              : "was compiled lazily from large bitcode");
 }
 
-int check_fingerprints(const struct plan *plan) {
+int check_fingerprints(const struct plan *plan, const struct sources *sources) {
     int status = 0;
     FOR_EACH (const struct subject, subject, &plan->subjects) {
         if (!status)
@@ -255,5 +371,8 @@ int check_fingerprints(const struct plan *plan) {
         if (!status && subject->origin && !(status = check_vanished_lambdas(plan, subject)))
             warn_of_gaps(plan, subject);
     }
-    return status;
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        if (!status)
+            status = check_orders(plan, subject);
+    return status ? status : check_other_units(plan, sources);
 }

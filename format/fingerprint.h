@@ -14,6 +14,11 @@ enum fingerprint_kind {
     FINGERPRINT_VARIABLE_TYPE, /* of a variable that is not constant */
     FINGERPRINT_ESCAPE,        /* the program may keep a pointer to this constant or numbered function; no value */
     FINGERPRINT_NESTING,       /* the code at one level around a numbered name: see aotc/numbered.c */
+    FINGERPRINT_VIRTUALS,      /* the virtual methods that a class declares, in their order */
+    FINGERPRINT_NAMESAKE,      /* the code that uses one of several static variables of one name */
+    /* These two are marked as local, so that each unit of a linked module keeps its own. */
+    FINGERPRINT_HEADER, /* the contents of an included file */
+    FINGERPRINT_IMPORT, /* the unit uses this variable of another file; no value */
     FINGERPRINT_KIND_COUNT
 };
 
@@ -34,7 +39,7 @@ struct fingerprint {
 
 /* `identity` is a hash of whatever tells the thing from others of its kind. */
 uint32_t fingerprint_key(enum fingerprint_kind kind, uint64_t identity);
-/* The same, for a symbol. `level` is 0 for any kind but FINGERPRINT_NESTING. */
+/* The same, for a symbol. `level` is a level of nesting, a namesake's position, or else 0. */
 uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, size_t length, unsigned level);
 
 void fingerprint_write(struct buffer *out, const struct fingerprint *fingerprint);

@@ -227,9 +227,8 @@ static void *keep_moving(void *high_place) {
 }
 
 static void copy_keeps_moving(void) {
-    char high_place[COPY_SIZE] __attribute__((aligned(8)));
     park_and_copy(low_place);
-    pthread_t thread = start_thread(keep_moving, (uintptr_t)high_place);
+    pthread_t thread = start_thread(keep_moving, (uintptr_t)map(COPY_SIZE, MAP_PRIVATE));
     for (int i = 0; i < 3; i++)
         expect_kept();
     REQUIRE(thaw_statistic("forked_scans") > 0);

@@ -20,7 +20,7 @@ static const struct option {
     {"--stress", "N", "Evict all that can go at every Nth page-in, to test"},
     {"--stats", "FILE", "Write statistics as JSON at exit; %p stands for the pid"},
     {"--profile", "FILE", "Record which methods ran, for 'thaw pack --keep'"},
-    {"--stacks", "threads|memory", "Say where stacks can be: 'memory' if the program switches them itself"},
+    {"--stacks", "threads|memory", "Say where stacks can be: 'threads' if the program has no fibers"},
     {"--debug", "1|0", "Keep what a core file or an attaching debugger needs, or keep nothing"},
     {"--perf", "FOLDER", "Describe code for perf, in FOLDER/jit-PID.dump"},
     {"--control", "", "Let 'thaw top', 'trim', 'trace' and 'patch' reach the process"},

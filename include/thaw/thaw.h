@@ -92,9 +92,9 @@ THAW_API int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_opt
 THAW_API void *thaw_symbol(thaw_module *module, const char *name);
 
 /*
- * Gives up the handle, which may be NULL, and never waits. Start no new call into the module afterwards, except through
- * something that keeps it alive: an import, a replacement or a linked cell. Once nothing does, and calls under way have
- * finished, this or a later thaw_unload(), thaw_collect() or thaw_trim() runs its destructors and frees it.
+ * Gives up the handle, which may be NULL, without waiting for calls under way. Start no new call into the module,
+ * except through something that keeps it alive: an import, a replacement or a linked cell. Once nothing does and it is
+ * proved idle, this or a later thaw_unload(), thaw_collect() or thaw_trim() runs its destructors and frees it.
  */
 THAW_API int thaw_unload(thaw_module *module);
 
@@ -106,8 +106,8 @@ THAW_API int thaw_set_budget(size_t bytes);
 /* Sets what the variable THAW_<NAME> sets, from text such as ("idle", "30") or ("budget", "64M"). */
 THAW_API int thaw_configure(const char *name, const char *value);
 
-/* Frees unloaded modules and superseded code that are provably idle, and evicts what the budget asks for. May wait a
- * few milliseconds for busy threads. */
+/* Frees unloaded modules and superseded code that are provably idle, and evicts what the budget asks for. Waits for a
+ * scan of the process's memory, which takes about 0.1 s for each GiB. */
 THAW_API int thaw_collect(void);
 
 /* The same, and evicts all code that can go. */
@@ -116,7 +116,7 @@ THAW_API int thaw_trim(void);
 /* A counter, by its name in the THAW_STATS file, such as "resident_bytes". THAW_EINVAL if there is none. */
 THAW_API int64_t thaw_statistic(const char *name);
 
-/* Registers a fiber's stack, so that code with a frame on it is kept. A size of 0 removes the one at `base`. */
+/* Registers a fiber's stack, which only THAW_STACKS=threads needs. A size of 0 removes the one at `base`. */
 THAW_API int thaw_set_stack(const void *base, size_t size);
 
 /* ---- Methods ---- */

@@ -5,6 +5,7 @@
 #include "pagein/proc.h"
 #include "pagein/sieve.h"
 #include "pagein/stacks.h"
+#include "pagein/unwinders.h"
 
 /* Past this many, a word in dead frames counts like any other. */
 enum { SUSPECT_LIMIT = 64 };
@@ -105,6 +106,8 @@ static struct method *method_resumed_by(uintptr_t address, const uint64_t *words
     if (!method || !awaits_proof(method))
         return NULL;
     struct span block = block_of(method), code = {block.start, block.start + method->code_size};
+    if (!module_of(method)->leader && unwinders_is_cached_rule(words, span, slot))
+        return method;
     if (address == code.start || address > code.end)
         return NULL;
     /* Pinned code holds many functions, and the loader knows where each starts and where the last ends. */

@@ -156,6 +156,15 @@ static void raise_generation(uintptr_t copy) {
     }
 }
 
+/* A rule is two aligned words. The second ends in 15 bits for where the frame saves %rsp, all set for nowhere. */
+bool unwinders_is_cached_rule(const uint64_t *words, struct span span, uintptr_t slot) {
+    enum { RULE_SIZE = 2 * sizeof *words, SAVED_RSP_SHIFT = 64 - 15 };
+    if (slot % RULE_SIZE || slot + RULE_SIZE > span.end)
+        return false;
+    uint64_t rule = words[(slot - span.start) / sizeof *words + 1];
+    return !(~rule >> SAVED_RSP_SHIFT) && ~rule;
+}
+
 void unwinders_note_freed(struct span code) {
     stale = stale.end ? (struct span){smaller(stale.start, code.start), larger(stale.end, code.end)} : code;
 }

@@ -4,11 +4,18 @@
  * libgcc's and LLVM's look every frame up anew. The libunwind of glog and gperftools keeps its rules for each address
  * until a generation number changes, which is all that unw_flush_cache() does to them. The pager cannot call that: the
  * library may be closed at any moment, or be compiled by Thaw. So it finds the number, and has the kernel raise it.
+ *
+ * Its unw_backtrace() has a second cache in each thread, which nothing can empty. So a body stays where it is while
+ * such a cache has a rule for it. An unloaded module goes all the same, as a library does at dlclose().
  */
 #ifndef THAW_PAGEIN_UNWINDERS_H
 #define THAW_PAGEIN_UNWINDERS_H
 
 #include "pagein/kernel.h"
+
+/* Whether an address in a body, found at `slot` among the `words` of `span`, is the key of a rule in the second cache.
+ */
+bool unwinders_is_cached_rule(const uint64_t *words, struct span span, uintptr_t slot);
 
 void unwinders_note_freed(struct span code);
 

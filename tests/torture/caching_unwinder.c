@@ -17,6 +17,7 @@ static struct {
     int (*get_context)(ucontext_t *context);
     int (*init)(void *cursor, ucontext_t *context);
     int (*step)(void *cursor);
+    int (*backtrace)(void **addresses, int limit);
 } libunwind;
 
 static int count_frames(volatile char *padding) {
@@ -49,6 +50,30 @@ static void walk_through_each(void) {
     exercise(0, 16);
 }
 
+static int trace_frames(volatile char *padding) {
+    void *addresses[100];
+    for (size_t i = 0; i < 512; i++)
+        padding[i] = 0;
+    int count = libunwind.backtrace(addresses, COUNT(addresses));
+    explicit_bzero(addresses, sizeof addresses);
+    return count;
+}
+
+/* unw_backtrace() has a cache of its own in each thread. */
+static void trace_through_each(void) {
+    static int (*const frames[])(int (*)(volatile char *)) = { REPEAT16(FRAME_ADDRESS) };
+    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    REQUIRE(library);
+    *(void **)&libunwind.backtrace = dlsym(library, "unw_backtrace");
+    int first = 0;
+    for (unsigned round = 0; round < 64; round++) {
+        int count = OPAQUE(frames[round * 7 % COUNT(frames)])(trace_frames);
+        first = first ? first : count;
+        REQUIRE(count == first && count > 4);
+        exercise(0, 4);
+    }
+}
+
 static void *sleep_for_ever(void *unused) {
     for (;;)
         pause();
@@ -61,6 +86,7 @@ static void walk_beside_a_thread(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {SCENARIO(walk_through_each), SCENARIO(walk_beside_a_thread)};
+    static const struct scenario scenarios[] = {SCENARIO(walk_through_each), SCENARIO(walk_beside_a_thread),
+                                                SCENARIO(trace_through_each)};
     return run_scenario(argc, argv, scenarios, COUNT(scenarios));
 }

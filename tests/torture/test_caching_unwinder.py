@@ -15,3 +15,5 @@ class CachingUnwinder(Torture):
                          lambda statistics: self.assertGreater(statistics["evictions"], MANY))
             self.survive(scenario, {"THAW_STRESS": 1, "THAW_STACKS": "threads"},
                          lambda statistics: self.assertGreater(statistics["evictions"], 100))
+        self.survive("trace_through_each", {"THAW_STRESS": 1},
+                     lambda statistics: self.assertGreater(statistics["evictions"], 100))

@@ -55,7 +55,7 @@ static bool scan_in_child(const struct caller *caller, bool is_precise) {
     if (!mappings_read(true))
         return false;
     FOR_EACH_ITEM(const struct mapping, mapping, &mappings)
-    if (!is_inherited(mapping) && mapping->is_writable && !span_holds(mapping->span, (uintptr_t)report))
+    if (!is_inherited(mapping) && may_hold_stack(mapping) && !span_holds(mapping->span, (uintptr_t)report))
         add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
     struct memory_scan scan = {.reader = {.is_alone = true, .is_copy = true},
                                .is_precise = is_precise,

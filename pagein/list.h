@@ -16,7 +16,9 @@ void *list_insert(struct list *list, size_t index, size_t item_size);
 /* In a list whose items begin with a uintptr_t by which they are sorted: the first index whose key is `key` or more. */
 size_t list_search(const struct list *list, uintptr_t key, size_t item_size);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
 #define FOR_EACH_ITEM(type, item, list)                                                                                \
     for (type * (item) = (list)->items; (item) < (type *)(list)->items + (list)->count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

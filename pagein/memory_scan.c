@@ -43,6 +43,12 @@ static bool find_dead_frames(const struct caller *caller, uintptr_t slot, struct
     return stacks_find_owner(slot, &out->span.start, &control_block) && !threads_use_control_block(control_block);
 }
 
+/* A saved stack pointer is out of sight in a blocked thread's registers, or while a thread that ran has resumed it. A
+ * body can simply stay. A retired module would then stay for as long as some idle thread sleeps. */
+static bool can_judge(const struct pass *pass, const struct method *method, struct dead_frames frames) {
+    return module_of(method)->leader || (!frames.tid && !pass->reader.is_copy);
+}
+
 static void note_sighting(struct pass *pass, struct method *method, uintptr_t slot) {
     if (!method || !awaits_proof(method))
         return;
@@ -51,7 +57,7 @@ static void note_sighting(struct pass *pass, struct method *method, uintptr_t sl
             return;
     struct dead_frames frames;
     if (pass->scan->is_precise && pass->suspect_count < SUSPECT_LIMIT &&
-        find_dead_frames(pass->scan->caller, slot, &frames))
+        find_dead_frames(pass->scan->caller, slot, &frames) && can_judge(pass, method, frames))
         pass->suspects[pass->suspect_count++] = (struct suspect){method, frames};
     else
         keep(pass, method);

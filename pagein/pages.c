@@ -132,7 +132,7 @@ static bool find_uses(const struct page_reader *reader, const struct mapping *ma
     __builtin_memset(uses, is_unknown ? PAGE_TOUCHED : PAGE_UNTOUCHED, count);
     if (is_unknown)
         return true;
-    if (!has_page_map || (mapping->is_shared && !mapping->is_on_disk &&
+    if (!has_page_map || (mapping->is_shared && mapping->is_writable && !mapping->is_on_disk &&
                           mapping->span.end - mapping->span.start <= SMALL_SHARED_MAPPING)) {
         long status = kernel(mincore, first, count * PAGE, uses);
         if (status && status != -ENOMEM /* it has just been unmapped */)
@@ -176,11 +176,12 @@ static void read_mapping(struct page_reader *reader, const struct mapping *mappi
     }
 }
 
-/* Anonymous memory counts whatever its protection, since a program can protect a parked stack. */
-static bool may_hold_stack(const struct mapping *mapping) {
+/* Memory with no file on a disk counts whatever its protection, since a program can protect a parked stack. */
+bool may_hold_stack(const struct mapping *mapping) {
     if (mapping->is_untouched || (mapping->is_not_dumped && mapping->span.end - mapping->span.start >= SHADOW_MAPPING))
         return false;
-    return mapping->is_writable || (!mapping->is_executable && !mapping->has_file && (intptr_t)mapping->span.start > 0);
+    bool is_memory = mapping->is_shared ? !mapping->is_on_disk : !mapping->has_file;
+    return mapping->is_writable || (!mapping->is_executable && is_memory && (intptr_t)mapping->span.start > 0);
 }
 
 void pages_read_touched(struct page_reader *reader, struct span span) {

@@ -19,6 +19,8 @@ struct page_reader {
     int page_map; /* negative where the kernel refuses it */
 };
 
+bool may_hold_stack(const struct mapping *mapping);
+
 /* Reads every readable page of the span. Opens no file. */
 void pages_read(struct page_reader *reader, struct span span);
 

@@ -35,11 +35,11 @@ bool proof_is_under_way(void) {
 }
 
 void proof_begin(void) {
-    /* A call from one of a retired module's methods to another must show, since a tail call leaves no return address.
-     */
+    /* A call between a retired module's methods, even held ones, must show: a tail call leaves no return address. */
     FOR_EACH_RETIRED_MODULE(leader, module)
     for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
-        method_arm(method);
+        if (!debugger_holds_bodies())
+ method_force_arm(method);
     /* The barrier: a thread that is seen blocked from here on will find the entries armed when it wakes. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     pager.epoch++;

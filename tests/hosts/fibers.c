@@ -43,6 +43,7 @@ PLACE(reserved_huge_pages, map(2 * MIB, MAP_PRIVATE | MAP_HUGETLB), PROT_READ | 
 PLACE(not_forked, advised(STACK_SIZE, MADV_DONTFORK), PROT_READ | PROT_WRITE)
 PLACE(wiped_on_fork, advised(STACK_SIZE, MADV_WIPEONFORK), PROT_READ | PROT_WRITE)
 PLACE(read_only, map(STACK_SIZE, MAP_PRIVATE), PROT_READ)
+PLACE(shared_and_unreadable, map(STACK_SIZE, MAP_SHARED), PROT_NONE)
 PLACE(unreadable, map(STACK_SIZE, MAP_PRIVATE), PROT_NONE)
 
 /* The guard is a marker in the page tables, in the middle of one mapping. */
@@ -263,7 +264,7 @@ int main(int argc, char **argv) {
                                                 SCENARIO(not_forked),
                                                 SCENARIO(wiped_on_fork),
                                                 SCENARIO(read_only),
-                                                SCENARIO(unreadable),
+                                                SCENARIO(unreadable), SCENARIO(shared_and_unreadable),
                                                 SCENARIO(above_a_guard),
                                                 SCENARIO(carved_below),
                                                 SCENARIO(carved_above),

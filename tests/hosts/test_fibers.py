@@ -9,7 +9,7 @@ class Fibers(Hosts):
 
     def test_places(self):
         for place in ("heap", "shared_memory", "transparent_huge_pages", "not_forked", "wiped_on_fork", "read_only",
-                      "unreadable", "above_a_guard", "carved_below", "carved_above"):
+                      "unreadable", "shared_and_unreadable", "above_a_guard", "carved_below", "carved_above"):
             self.survive(place, ["", "undumpable setuid"])
             self.survive(place, [FORKED], ["unload"])
         self.survive("heap", ["spinning_thread", FORKED], ["evict"])

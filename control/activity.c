@@ -112,7 +112,7 @@ bool activity_includes(const struct activity *activity, void *method) {
     if (found)
         pager_describe_method(found, &info);
     if (found && !info.user)
-        mapped = pager_mapped_body(info.module, info.index, &mapped_size);
+        mapped = pager_mapped_body(info.table, info.index, &mapped_size);
     /* A call that was traced or wrapped runs in the heir's copy of the code. */
     const struct history *history = found ? history_if_any(found) : NULL;
     void *heir = history ? history->heir : NULL;

@@ -6,12 +6,12 @@
 /* ---- Names and unwind records ---- */
 
 /* NULL in a linked module, until the method is first paged in. */
-static const struct method *method_at(const struct subject *subject, const struct module *copy, uint32_t index) {
-    uint64_t arg = PEEK(subject, &copy->table[index].arg);
+static const struct method *method_at(const struct subject *subject, const struct table *copy, uint32_t index) {
+    uint64_t arg = PEEK(subject, &copy->entries[index].arg);
     return arg & 1 ? NULL : subject_heap_at(subject, (heap_ref)arg);
 }
 
-static struct span stubs_of(const struct subject *subject, const struct module *copy) {
+static struct span stubs_of(const struct subject *subject, const struct table *copy) {
     if (copy->header) {
         /* Of sections that overlap, gdb takes the lowest: this one, rather than the module's own. */
         struct span stubs = subject_extent(subject, copy->header, &copy->header->stubs);
@@ -21,13 +21,14 @@ static struct span stubs_of(const struct subject *subject, const struct module *
     return (struct span){start, start + copy->parts[PART_STUBS].size};
 }
 
-static void describe_stubs(struct symbol_file *file, const struct subject *subject, const struct module *module) {
-    struct module copy = PEEK(subject, module);
+static void describe_stubs(struct symbol_file *file, const struct subject *subject, const struct table *module) {
+    struct table copy = PEEK(subject, module);
     struct span stubs = stubs_of(subject, &copy);
     for (uint32_t i = 0; i < copy.method_count; i++) {
         const struct method *method = method_at(subject, &copy, i);
-        uintptr_t stub = method ? PEEK(subject, &method->stub)
-                                : (uintptr_t)copy.table + (uintptr_t)linked_arg_stub(PEEK(subject, &copy.table[i].arg));
+        uintptr_t stub =
+            method ? PEEK(subject, &method->stub)
+                   : (uintptr_t)copy.entries + (uintptr_t)linked_arg_stub(PEEK(subject, &copy.entries[i].arg));
         const char *name = subject_method_name(subject, module, i);
         if (name && span_holds(stubs, stub))
             symbol_file_add_stub(file, subject, name, stub, stubs);
@@ -46,7 +47,7 @@ static struct buffer list_states(const struct subject *subject, heap_ref first) 
     return states;
 }
 
-void describe_code(struct symbol_file *file, const struct subject *subject, const struct module *module) {
+void describe_code(struct symbol_file *file, const struct subject *subject, const struct table *module) {
     describe_stubs(file, subject, module);
     struct buffer states = list_states(subject, PEEK(subject, &module->methods));
     FOR_EACH (const struct method *, method, &states) {
@@ -61,7 +62,7 @@ void describe_code(struct symbol_file *file, const struct subject *subject, cons
 
 /* A byte for each method: whether a tier has given it a body that the debug information does not describe. Such a one
  * has a second state, without a stub: see pagein/renew.c. */
-static bool find_renewed(const struct subject *subject, const struct module *copy, struct buffer *renewed) {
+static bool find_renewed(const struct subject *subject, const struct table *copy, struct buffer *renewed) {
     struct buffer states = list_states(subject, copy->methods);
     buffer_extend(renewed, copy->method_count);
     FOR_EACH (const struct method *, method, &states) {
@@ -78,7 +79,7 @@ static void add_move(struct relocation_plan *plan, uint64_t home, uint64_t size,
         buffer_append(&plan->moves, &(struct move){{home, home + size}, address}, sizeof(struct move));
 }
 
-static bool read_loaded(const struct subject *subject, const struct module *copy, const uint8_t *renewed,
+static bool read_loaded(const struct subject *subject, const struct table *copy, const uint8_t *renewed,
                         struct dwarf *dwarf, struct relocation_plan *plan) {
     const struct piece_extras *extras = PEEK(subject, &((const struct piece *)copy->user)->extras);
     const struct kept_dwarf *kept = PEEK(subject, &extras->dwarf);
@@ -103,10 +104,10 @@ static bool read_loaded(const struct subject *subject, const struct module *copy
 }
 
 /* Where `thaw pack` put a body that it kept mapped, or the linker put it; 0 if it is packed. */
-static uintptr_t mapped_body(const struct subject *subject, const struct module *copy, uint32_t index,
+static uintptr_t mapped_body(const struct subject *subject, const struct table *copy, uint32_t index,
                              struct buffer *store) {
     const struct method *method = method_at(subject, copy, index);
-    uint64_t arg = PEEK(subject, &copy->table[index].arg);
+    uint64_t arg = PEEK(subject, &copy->entries[index].arg);
     if (method ? PEEK(subject, &method->record).kind != RECORD_MAPPED : linked_arg_is_packed(arg))
         return 0;
     struct span span = subject_extent(subject, copy->header, &copy->header->store);
@@ -115,20 +116,20 @@ static uintptr_t mapped_body(const struct subject *subject, const struct module 
     size_t place = method ? PEEK(subject, &method->record).place : linked_arg_record(arg);
     struct body_view view;
     return place < store->size &&
-                   record_read_mapped(store->bytes + place, store->size - place, (uintptr_t)copy->table, index, &view)
+                   record_read_mapped(store->bytes + place, store->size - place, (uintptr_t)copy->entries, index, &view)
                ? view.place.code.address
                : 0;
 }
 
 /* In addresses of the subject. */
-static void find_linked_moves(const struct subject *subject, const struct module *copy, const uint8_t *renewed,
+static void find_linked_moves(const struct subject *subject, const struct table *copy, const uint8_t *renewed,
                               struct relocation_plan *plan) {
     struct buffer store = {0};
     plan->homes = (struct span){UINT64_MAX, 0};
     for (uint32_t i = 0; i < copy->method_count; i++) {
         const char *strings;
         struct method_fact fact = subject_fact(subject, copy->header, i, &strings);
-        uintptr_t home = (uintptr_t)copy->table + (uintptr_t)fact.code;
+        uintptr_t home = (uintptr_t)copy->entries + (uintptr_t)fact.code;
         const struct method *method = method_at(subject, copy, i);
         uintptr_t address = method ? subject_block(subject, method).start : 0;
         if (!address)
@@ -141,7 +142,7 @@ static void find_linked_moves(const struct subject *subject, const struct module
     buffer_free(&store);
 }
 
-static bool read_linked(const struct subject *subject, const struct module *copy, const uint8_t *renewed,
+static bool read_linked(const struct subject *subject, const struct table *copy, const uint8_t *renewed,
                         const char *path, struct dwarf *dwarf, struct relocation_plan *plan) {
     struct linked_header header = PEEK(subject, copy->header);
     uint64_t header_in_file;
@@ -156,9 +157,9 @@ static bool read_linked(const struct subject *subject, const struct module *copy
     return true;
 }
 
-bool describe_source(struct symbol_file *file, const struct subject *subject, const struct module *module,
+bool describe_source(struct symbol_file *file, const struct subject *subject, const struct table *module,
                      const char *path) {
-    struct module copy = PEEK(subject, module);
+    struct table copy = PEEK(subject, module);
     struct relocation_plan plan = {0};
     struct buffer renewed = {0};
     bool is_described = find_renewed(subject, &copy, &renewed) &&

@@ -48,7 +48,7 @@ void registry_remove(struct jit_entry *entry) {
 }
 
 /* A host's own JIT may have been bound to this descriptor. Only our entries have their file right behind them. */
-struct jit_entry *registry_find(const struct module *module) {
+struct jit_entry *registry_find(const struct table *module) {
     struct jit_entry *entry = self.runtime.descriptor->first;
     while (entry && (entry->file != (uint8_t *)(entry + 1) || entry->module != module))
         entry = entry->next;

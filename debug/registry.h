@@ -9,7 +9,7 @@ struct jit_entry {
     struct jit_entry *next, *previous;
     uint8_t *file;
     uint64_t file_size;
-    const struct module *module; /* that it describes, if it is only one; gdb's layout ends before this */
+    const struct table *module; /* that it describes, if it is only one; gdb's layout ends before this */
 };
 
 /* The file is all zero. NULL if memory ran out. Needs no lock. */
@@ -22,6 +22,6 @@ void registry_withdraw(struct jit_entry *entry);
 void registry_remove(struct jit_entry *entry);
 
 /* NULL if there is none. */
-struct jit_entry *registry_find(const struct module *module);
+struct jit_entry *registry_find(const struct table *module);
 
 #endif

@@ -24,7 +24,7 @@ struct snapshot {
 static void note_owner(void *user, const struct method *method) {
     struct snapshot *snapshot = user;
     buffer_append64(&snapshot->modules,
-                    (uintptr_t)subject_heap_at(&snapshot->subject, PEEK(&snapshot->subject, &method->module)));
+                    (uintptr_t)subject_heap_at(&snapshot->subject, PEEK(&snapshot->subject, &method->table)));
 }
 
 static int compare_addresses(const void *left, const void *right) {
@@ -36,7 +36,7 @@ static void find_modules(struct snapshot *snapshot) {
     enum { LINKED_LIMIT = 1 << 16 };
     const struct subject *subject = &snapshot->subject;
     subject_each_resident(subject, note_owner, snapshot);
-    const struct module *module = subject_heap_at(subject, PEEK(subject, &subject->runtime.pager->linked));
+    const struct table *module = subject_heap_at(subject, PEEK(subject, &subject->runtime.pager->linked));
     for (size_t i = 0; module && i < LINKED_LIMIT; i++) {
         buffer_append64(&snapshot->modules, (uintptr_t)module);
         module = subject_heap_at(subject, PEEK(subject, &module->next));
@@ -55,9 +55,9 @@ static void deliver(const struct snapshot *snapshot, uintptr_t module, struct sy
 }
 
 /* gdb is slow with many files, and a host may have a hundred thousand modules, so they share one where they can. */
-static void describe_module(struct snapshot *snapshot, const struct module *module) {
+static void describe_module(struct snapshot *snapshot, const struct table *module) {
     const struct subject *subject = &snapshot->subject;
-    struct module copy = PEEK(subject, module);
+    struct table copy = PEEK(subject, module);
     if (copy.is_shown || !snapshot->debugger->wants((uintptr_t)module, copy.is_settled))
         return;
     struct symbol_file file = {0};
@@ -77,7 +77,7 @@ __attribute__((visibility("default"))) bool thaw_debug_snapshot(const struct deb
     uintptr_t previous = 0;
     FOR_EACH (const uintptr_t, module, &snapshot.modules) {
         if (*module != previous)
-            describe_module(&snapshot, (const struct module *)*module);
+            describe_module(&snapshot, (const struct table *)*module);
         previous = *module;
     }
     deliver(&snapshot, 0, &snapshot.shared);

@@ -20,8 +20,8 @@ void *subject_heap_at(const struct subject *subject, heap_ref ref) {
 
 /* ---- Zones ---- */
 
-static const struct module *module_in(const struct subject *subject, const struct method *method) {
-    return subject_heap_at(subject, PEEK(subject, &method->module));
+static const struct table *module_in(const struct subject *subject, const struct method *method) {
+    return subject_heap_at(subject, PEEK(subject, &method->table));
 }
 
 static const struct space *space_in(const struct subject *subject, const struct method *method) {
@@ -98,12 +98,12 @@ struct method_fact subject_fact(const struct subject *subject, const struct link
     return fact.name < facts.strings_size ? fact : (struct method_fact){0};
 }
 
-static const struct catalog *catalog_of(const struct subject *subject, const struct module *module) {
+static const struct catalog *catalog_of(const struct subject *subject, const struct table *module) {
     const struct piece *piece = PEEK(subject, &module->user);
     return PEEK(subject, &piece->catalog);
 }
 
-const char *subject_method_name(const struct subject *subject, const struct module *module, uint32_t index) {
+const char *subject_method_name(const struct subject *subject, const struct table *module, uint32_t index) {
     const struct linked_header *header = PEEK(subject, &module->header);
     if (!header) {
         const struct catalog *catalog = catalog_of(subject, module);
@@ -116,7 +116,7 @@ const char *subject_method_name(const struct subject *subject, const struct modu
 
 bool subject_function(const struct subject *subject, const struct method *method, uint32_t ordinal,
                       struct function *out) {
-    const struct module *module = module_in(subject, method);
+    const struct table *module = module_in(subject, method);
     struct code_span code = {subject_block(subject, method).start, PEEK(subject, &method->code_size)};
     bool is_pinned = !PEEK(subject, &method->stub);
     const struct catalog *catalog = is_pinned ? catalog_of(subject, module) : NULL;

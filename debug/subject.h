@@ -40,7 +40,7 @@ struct method_fact subject_fact(const struct subject *subject, const struct link
                                 const char **strings);
 
 /* Of a method of the module's table; NULL if it has none. */
-const char *subject_method_name(const struct subject *subject, const struct module *module, uint32_t index);
+const char *subject_method_name(const struct subject *subject, const struct table *module, uint32_t index);
 
 /* Code in a zone. */
 struct function {

@@ -22,7 +22,7 @@ static void note_body(const struct method *method, bool is_there) {
 
 /* gdb leaves its breakpoints in a file's code until it next meets a new file, and would then put back bytes that have
  * since become another body's. So it is given a new file now: the same one, with no sections. */
-static void hide_module(struct module *module) {
+static void hide_table(struct table *module) {
     struct jit_entry *entry = registry_find(module);
     if (!entry)
         return;
@@ -67,14 +67,14 @@ static const char *path_of(const struct linked_header *header) {
 
 /* A packed module's own symbols still give the empty homes of its bodies, and gdb may call a function there. So each
  * home gets a jump to its stub, unless a breakpoint is in the way. */
-static void forward_homes(const struct module *module) {
+static void forward_homes(const struct table *module) {
     enum { JUMP = 0xe9, JUMP_SIZE = 5, INT3 = 0xcc };
     struct span homes = {UINTPTR_MAX, subject_extent(&self, module->header, &module->header->bodies).start};
     for (const struct method *method = subject_heap_at(&self, module->methods); method;
          method = subject_heap_at(&self, method->next)) {
         const char *strings;
         struct method_fact fact = subject_fact(&self, module->header, method->index, &strings);
-        uint8_t *home = (uint8_t *)module->table + fact.code;
+        uint8_t *home = (uint8_t *)module->entries + fact.code;
         if (fact.code_size < JUMP_SIZE || memchr(home, INT3, JUMP_SIZE))
             continue;
         *home = JUMP;
@@ -86,7 +86,7 @@ static void forward_homes(const struct module *module) {
 }
 
 /* The module is settled, so nothing that this reads can change. Without memory, its code runs undescribed. */
-static void show_module(struct module *module) {
+static void show_table(struct table *module) {
     int saved_errno = errno;
     struct symbol_file file = {0};
     struct buffer bytes = {0};
@@ -124,8 +124,8 @@ static const char *set_perf_folder(const char *folder) {
 
 __attribute__((visibility("default"))) const struct debug_tools *
 thaw_debug_connect(const struct debug_runtime *runtime) {
-    static const struct debug_tools tools = {note_body,   ledger_announce, hide_module,
-                                             show_module, keep_ledger,     set_perf_folder};
+    static const struct debug_tools tools = {note_body,  ledger_announce, hide_table,
+                                             show_table, keep_ledger,     set_perf_folder};
     if (runtime->version != DEBUG_RUNTIME_VERSION)
         return NULL;
     self.runtime = *runtime;

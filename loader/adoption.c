@@ -18,7 +18,7 @@
 /* Grows under the lock, and is read without it. */
 static _Atomic(struct adoption *) adoptions;
 
-static struct piece *adopted_piece(const struct module *table) {
+static struct piece *adopted_piece(const struct table *table) {
     const struct adoption *adoption = adoptions;
     while (adoption && adoption->piece->pager != table)
         adoption = adoption->next;
@@ -26,13 +26,13 @@ static struct piece *adopted_piece(const struct module *table) {
 }
 
 struct piece *piece_of(const struct method_info *info) {
-    return info->user ? info->user : adopted_piece(info->module);
+    return info->user ? info->user : adopted_piece(info->table);
 }
 
 const char *linked_method_name(const struct method_info *info) {
     /* This takes no lock, since a body of the module's is in its zone. */
-    struct module_info table;
-    pager_describe_module(info->module, &table);
+    struct table_info table;
+    pager_describe_table(info->table, &table);
     const struct linked_header *header = table.header;
     struct method_name name;
     return facts_method_name(linked_facts(header), header->facts.size, info->index, &name) ? name.name : "";
@@ -49,7 +49,7 @@ static int compare_bodies(const void *left, const void *right) {
 }
 
 static int index_mapped_bodies(struct adoption *adoption) {
-    struct module *table = adoption->piece->pager;
+    struct table *table = adoption->piece->pager;
     struct buffer *mapped = &adoption->mapped;
     for (uint32_t i = 0, size; i < adoption->piece->catalog->method_count; i++) {
         uintptr_t start = pager_mapped_body(table, i, &size);
@@ -105,7 +105,7 @@ static int describe_exports(struct piece *piece, const struct catalog_source *so
 }
 
 /* A pinned method has no address here, but is listed, so that what was inlined into it is known to be. */
-static int find_sources(const char *file, const struct module_info *info, const struct unit_list *units,
+static int find_sources(const char *file, const struct table_info *info, const struct unit_list *units,
                         struct buffer *sources) {
     for (uint32_t i = 0; i < info->method_count; i++) {
         struct method_fact fact;
@@ -127,7 +127,7 @@ static int find_sources(const char *file, const struct module_info *info, const 
     return sources->failed ? fail_out_of_memory() : 0;
 }
 
-static int describe(struct piece *piece, const char *file, const struct module_info *info) {
+static int describe(struct piece *piece, const char *file, const struct table_info *info) {
     struct buffer storage = {0}, found = {0};
     struct unit_list units = {0};
     int status = facts_read(file, linked_facts(info->header), info->header->facts.size, &storage, NULL, &units);
@@ -164,12 +164,12 @@ static bool publish(struct adoption *adoption, const char *file, int *status) {
     return true;
 }
 
-static int adopt(struct module *table) {
+static int adopt(struct table *table) {
     if (adopted_piece(table))
         return 0;
-    struct module_info info;
+    struct table_info info;
     struct dl_find_object owner;
-    pager_describe_module(table, &info);
+    pager_describe_table(table, &info);
     const char *path = _dl_find_object((void *)info.header, &owner) ? NULL : owner.dlfo_link_map->l_name;
     void *handle = path ? dlopen(path[0] ? path : NULL, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!handle)
@@ -202,7 +202,7 @@ static int adopt(struct module *table) {
 }
 
 int adopt_owner(const void *address) {
-    if (!pager_next_linked_module(NULL))
+    if (!pager_next_linked_table(NULL))
         return 0;
     struct method_info info = {0};
     loader_lock();
@@ -210,7 +210,7 @@ int adopt_owner(const void *address) {
     if (method)
         pager_describe_method(method, &info);
     loader_unlock();
-    return method && !info.user ? adopt(info.module) : 0;
+    return method && !info.user ? adopt(info.table) : 0;
 }
 
 static int list_library(struct dl_phdr_info *library, size_t size, void *paths) {
@@ -221,7 +221,7 @@ static int list_library(struct dl_phdr_info *library, size_t size, void *paths) 
 
 /* Every library is kept open meanwhile, so that no module goes while the list is walked. */
 int adopt_all(void) {
-    if (!pager_next_linked_module(NULL))
+    if (!pager_next_linked_table(NULL))
         return 0;
     struct buffer paths = {0}, opened = {0};
     dl_iterate_phdr(list_library, &paths);
@@ -232,7 +232,7 @@ int adopt_all(void) {
             opened.size -= sizeof *library;
     }
     int status = paths.failed || opened.failed ? fail_out_of_memory() : 0;
-    for (struct module *table = NULL; !status && (table = pager_next_linked_module(table));)
+    for (struct table *table = NULL; !status && (table = pager_next_linked_table(table));)
         status = adopt(table);
     libraries_close(&opened);
     buffer_free(&paths);

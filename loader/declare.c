@@ -32,21 +32,21 @@ static void *ask_host(void *user, struct method *method) {
 }
 
 static void *stub_of(const struct piece *piece) {
-    return pager_module_part(piece->pager, PART_STUBS) + STUB_SYMBOL;
+    return pager_table_part(piece->pager, PART_STUBS) + STUB_SYMBOL;
 }
 
 static int create_table(struct piece *piece, struct space *space) {
-    static const struct module_hooks hooks = {record_compress, ask_host};
-    struct module_plan plan = {.method_count = 1, .hooks = &hooks, .user = piece};
+    static const struct table_hooks hooks = {record_compress, ask_host};
+    struct table_plan plan = {.method_count = 1, .hooks = &hooks, .user = piece};
     plan.parts[PART_STUBS].size = STUB_SIZE;
     plan.parts[PART_STUBS].alignment = 2;
     plan.parts[PART_CONSTANTS].alignment = 1;
     plan.parts[PART_DATA].size = plan.parts[PART_DATA].alignment = sizeof(struct entry);
-    int status = pager_create_module(space, &plan, &piece->pager);
+    int status = pager_create_table(space, &plan, &piece->pager);
     if (status)
         return status;
     uintptr_t stub = (uintptr_t)stub_of(piece);
-    const struct entry *entry = (const struct entry *)pager_module_part(piece->pager, PART_DATA);
+    const struct entry *entry = (const struct entry *)pager_table_part(piece->pager, PART_DATA);
     uint8_t bytes[STUB_SIZE] = {0xcc, [STUB_SYMBOL] = 0x67, 0xe9};
     stub_write_call(bytes + STUB_SYMBOL, stub, pager_space_thunk(space));
     bind_call(bytes + STUB_SYMBOL + 2, stub + 2, (uintptr_t)&entry->target);
@@ -89,8 +89,8 @@ static int inherit(struct piece *heir, const struct method_ref *original) {
 }
 
 int declare_heir(const struct method_ref *original, void **out) {
-    struct module_info table;
-    pager_describe_module(original->piece->pager, &table);
+    struct table_info table;
+    pager_describe_table(original->piece->pager, &table);
     struct piece *heir = piece_create(original->piece->module);
     int status = create_bodiless(heir, method_name(original), table.space);
     return finish(heir, status ? status : inherit(heir, original), out);

@@ -82,9 +82,9 @@ uintptr_t sealed_code(struct method *method, const struct space *space) {
     if (!method)
         return 0;
     struct method_info info;
-    struct module_info table;
+    struct table_info table;
     pager_describe_method(method, &info);
-    pager_describe_module(info.module, &table);
+    pager_describe_table(info.table, &table);
     return table.space == space ? info.code : 0;
 }
 

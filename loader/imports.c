@@ -38,9 +38,9 @@ static void import_address(struct link *link, struct symbol *symbol, uintptr_t a
     if (!method)
         return;
     struct method_info info;
-    struct module_info table;
+    struct table_info table;
     pager_describe_method(method, &info);
-    pager_describe_module(info.module, &table);
+    pager_describe_table(info.table, &table);
     if (table.space != link->space)
         return;
     symbol->is_in_reach = true;
@@ -48,7 +48,7 @@ static void import_address(struct link *link, struct symbol *symbol, uintptr_t a
     if (sealed)
         symbol->target = sealed;
     else
-        symbol->call_cell = (uintptr_t)&table.table[info.index].target;
+        symbol->call_cell = (uintptr_t)&table.entries[info.index].target;
 }
 
 /* Under the lock. */

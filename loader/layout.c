@@ -226,18 +226,18 @@ const struct named_span *find_named_span(const struct link *link, const char *na
 }
 
 static int create_table(struct link *link) {
-    static const struct module_hooks hooks = {record_compress, tiering_miss};
+    static const struct table_hooks hooks = {record_compress, tiering_miss};
     _Static_assert(AREA_STUBS == (int)PART_STUBS && AREA_CONSTANTS == (int)PART_CONSTANTS &&
                        AREA_DATA == (int)PART_DATA,
                    "the first areas are the pager's parts");
-    struct module_plan plan = {.method_count = link->method_count, .hooks = &hooks, .user = link->piece};
+    struct table_plan plan = {.method_count = link->method_count, .hooks = &hooks, .user = link->piece};
     for (size_t i = 0; i < PART_COUNT; i++) {
         plan.parts[i].size = link->areas[i].size;
         plan.parts[i].alignment = link->areas[i].alignment;
     }
-    int status = pager_create_module(link->space, &plan, &link->piece->pager);
-    for (enum module_part part = 0; !status && part < PART_COUNT; part++)
-        link->areas[part].address = (uintptr_t)pager_module_part(link->piece->pager, part);
+    int status = pager_create_table(link->space, &plan, &link->piece->pager);
+    for (enum table_part part = 0; !status && part < PART_COUNT; part++)
+        link->areas[part].address = (uintptr_t)pager_table_part(link->piece->pager, part);
     struct area *pinned = &link->areas[AREA_PINNED];
     if (!status && pinned->size)
         status = pager_place_pinned(link->piece->pager, link->method_count, pinned->size, pinned->alignment,

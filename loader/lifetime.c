@@ -290,7 +290,7 @@ static bool retire(struct thaw_module *first) {
     struct buffer tables = {0};
     for (struct thaw_module *module = first; module; module = module->next_in_group)
         for (struct piece *piece = module->pieces; piece; piece = piece->older)
-            buffer_append(&tables, &piece->pager, sizeof(struct module *));
+            buffer_append(&tables, &piece->pager, sizeof(struct table *));
     bool failed = tables.failed;
     /* The rings of any retired members are broken, so all start again. */
     for (struct thaw_module *module = first; failed && module; module = module->next_in_group)
@@ -298,7 +298,7 @@ static bool retire(struct thaw_module *first) {
     if (!failed && tables.size) {
         mark_group(first, MODULE_RETIRED);
         retirements++;
-        pager_retire_modules(BUFFER_ITEMS(&tables, struct module *), BUFFER_COUNT(&tables, struct module *));
+        pager_retire_tables(BUFFER_ITEMS(&tables, struct table *), BUFFER_COUNT(&tables, struct table *));
     } else if (!failed) {
         cut_off(first);
         first->next_suspect = codeless;
@@ -456,7 +456,7 @@ static bool reap(size_t limit) {
     size_t retirements_before = retirements;
     for (struct piece *idle; limit--;) {
         loader_lock();
-        idle = pager_next_idle_module();
+        idle = pager_next_idle_table();
         struct thaw_module *dead = idle && idle->module->state == MODULE_RETIRED ? advance(idle->module) : NULL;
         loader_unlock();
         if (dead)

@@ -54,7 +54,7 @@ int link_draft(struct link *link) {
 int link_install(struct link *link) {
     int status = define_bodies(link);
     if (!status)
-        pager_announce_module(link->piece->pager);
+        pager_announce_table(link->piece->pager);
     return status;
 }
 

@@ -127,7 +127,7 @@ void piece_refuse(struct piece *piece) {
 void piece_destroy_table(struct piece *piece) {
     remove_ranges(piece);
     if (piece->pager)
-        pager_destroy_module(piece->pager);
+        pager_destroy_table(piece->pager);
     piece->pager = NULL;
 }
 

@@ -46,7 +46,7 @@ struct thaw_module {
 struct piece {
     struct piece *older;
     struct thaw_module *module;
-    struct module *pager;
+    struct table *pager;
     struct catalog *catalog;
     struct exports *exports;
     struct piece_extras *extras; /* may be NULL */

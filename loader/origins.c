@@ -204,9 +204,9 @@ static bool add_empty_origins(struct origins *origins, struct linked_origins *li
 
 static int read_facts(struct origins *origins) {
     const struct adoption *adoption = origins->module->linked;
-    struct module_info table;
+    struct table_info table;
     struct facts_sections sections;
-    pager_describe_module(adoption->piece->pager, &table);
+    pager_describe_table(adoption->piece->pager, &table);
     struct unit_list *units = BUFFER_PUSH(&origins->unit_lists, struct unit_list);
     int status = units ? facts_read(origins->module->name, linked_facts(table.header), table.header->facts.size,
                                     &origins->facts, &sections, units)

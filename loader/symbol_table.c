@@ -17,7 +17,7 @@ struct symbol_table {
     struct buffer file;
     const Elf64_Sym *symbols;
     uintptr_t bias;
-    struct module *pager;
+    struct table *pager;
     uint64_t first_body; /* in the file */
     struct name_map globals, locals, repeated;
 };
@@ -62,9 +62,9 @@ struct symbol_table *symbol_table_read(const struct adoption *adoption) {
     struct link_map *map;
     if (!table || dlinfo(adoption->handle, RTLD_DI_LINKMAP, &map))
         return table;
-    struct module_info info;
+    struct table_info info;
     struct image image;
-    pager_describe_module(adoption->piece->pager, &info);
+    pager_describe_table(adoption->piece->pager, &info);
     table->bias = map->l_addr;
     table->pager = adoption->piece->pager;
     const char *path = map->l_name[0] ? map->l_name : "/proc/self/exe";
@@ -79,14 +79,14 @@ struct symbol_table *symbol_table_read(const struct adoption *adoption) {
 }
 
 /* The symbols of a method, its aliases included, give its body: where it is mapped, or else where it was linked. */
-static void *stub_of_body(struct module *pager, uintptr_t body) {
-    struct module_info module;
-    pager_describe_module(pager, &module);
+static void *stub_of_body(struct table *pager, uintptr_t body) {
+    struct table_info module;
+    pager_describe_table(pager, &module);
     const uint8_t *facts = linked_facts(module.header);
     struct method_fact fact;
     struct method_name name;
     for (uint32_t i = 0, size; facts_find(facts, module.header->facts.size, i, &fact, &name); i++) {
-        if ((uintptr_t)module.table + (uintptr_t)fact.code != body && pager_mapped_body(pager, i, &size) != body)
+        if ((uintptr_t)module.entries + (uintptr_t)fact.code != body && pager_mapped_body(pager, i, &size) != body)
             continue;
         struct method *method = pager_method_in(pager, i);
         struct method_info info = {0};

@@ -18,7 +18,7 @@ bool tiering_is_on(void);
 /* A loaded piece's snapshots, relocated. */
 struct enrolment {
     const char *name; /* lasts as long as the module */
-    struct module *module;
+    struct table *module;
     const uint8_t *snapshots;
     size_t size;
     uintptr_t stubs, stubs_end;
@@ -26,9 +26,9 @@ struct enrolment {
 
 /* Before any of the piece's code runs; and once none can, also after a failure. */
 int tiering_enrol(const struct enrolment *enrolments, size_t count);
-void tiering_withdraw(const struct module *module);
+void tiering_withdraw(const struct table *module);
 
-/* The module_hooks.miss of methods whose code is deferred. */
+/* The table_hooks.miss of methods whose code is deferred. */
 void *tiering_miss(void *user, struct method *missed);
 
 enum method_need {

@@ -27,10 +27,10 @@ static struct method *method_behind(uintptr_t stub) {
     struct method *method = method_of_entry(entry);
     if (method)
         return method;
-    struct module *module = linked_attach(header_behind((const uint8_t *)stub));
-    if (linked_stub(module, entry) != stub)
-        linked_die_of_damage(module->header);
-    return linked_method(module, entry);
+    struct table *table = linked_attach(header_behind((const uint8_t *)stub));
+    if (linked_stub(table, entry) != stub)
+        linked_die_of_damage(table->header);
+    return linked_method(table, entry);
 }
 
 static _Noreturn void give_up(int status) {
@@ -49,7 +49,7 @@ static int64_t armed_call_step(void *job) {
     if (wait)
         return wait;
     keep_method(method);
-    debugger_settle(module_of(method));
+    debugger_settle(table_of(method));
     if (method->redirect /* since the call began */ || debugger_lend_body(method))
         return 0;
     if (method->record.kind == RECORD_NONE) {
@@ -75,8 +75,8 @@ struct method *handle_armed_call(uintptr_t *return_slot) {
 }
 
 void handle_miss(struct method *method, uintptr_t *return_slot) {
-    const struct module *module = module_of(method);
-    void *target = module->hooks->miss ? module->hooks->miss(module->user, method) : NULL;
+    const struct table *table = table_of(method);
+    void *target = table->hooks->miss ? table->hooks->miss(table->user, method) : NULL;
     if (!target)
         die("a method was called that is declared and has no body; define it, or let its callback return code to run");
     *return_slot = (uintptr_t)target;

@@ -51,7 +51,7 @@ static void take_block(struct space *space, const struct body_shape *shape, stru
 /* From `view` if there is one, and otherwise from `tokens`. */
 static int write_body(const struct method *method, const struct tokens *tokens, const struct body_view *view,
                       struct span block) {
-    struct module *module = module_of(method);
+    struct table *table = table_of(method);
     uint8_t *bytes = draft_block(method, block);
     if (!bytes)
         return THAW_ENOMEM;
@@ -59,10 +59,10 @@ static int write_body(const struct method *method, const struct tokens *tokens, 
     if (view && !record_move(view, &place))
         return THAW_EINVAL;
     if (!view && !record_decode(tokens->bytes, tokens->size, tokens->anchor, &place))
-        linked_die_of_damage(module->header);
-    if (!zone_write(module->space, block, bytes))
+        linked_die_of_damage(table->header);
+    if (!zone_write(table->space, block, bytes))
         return THAW_EUNSUPPORTED;
-    take_block(module->space, &tokens->shape, block);
+    take_block(table->space, &tokens->shape, block);
     race_hook(RACE_BODY_WRITTEN, 0);
     return 0;
 }
@@ -70,7 +70,7 @@ static int write_body(const struct method *method, const struct tokens *tokens, 
 /* Release: pairs with method_in_zone(). */
 static void set_block(struct method *method, struct span block) {
     method->block_size = (uint32_t)(block.end - block.start);
-    __atomic_store_n(&method->block, block.start - module_of(method)->space->zone.span.start, __ATOMIC_RELEASE);
+    __atomic_store_n(&method->block, block.start - table_of(method)->space->zone.span.start, __ATOMIC_RELEASE);
 }
 
 static void count_resident(const struct method *method) {
@@ -88,11 +88,11 @@ static void move_in(struct method *method, const struct body_shape *shape, struc
 }
 
 static int install(struct method *method, const struct tokens *tokens, const struct body_view *view) {
-    struct module *module = module_of(method);
-    int status = module->space ? 0 : linked_open_space(module);
+    struct table *table = table_of(method);
+    int status = table->space ? 0 : linked_open_space(table);
     if (status)
         return status;
-    struct span block = find_room(module->space, body_block_size(&tokens->shape), 1u << tokens->shape.align_log2);
+    struct span block = find_room(table->space, body_block_size(&tokens->shape), 1u << tokens->shape.align_log2);
     if ((status = block.start ? write_body(method, tokens, view, block) : THAW_ELIMIT))
         return status;
     move_in(method, &tokens->shape, block);
@@ -109,7 +109,7 @@ static int install_view(struct method *method, const struct body_view *view) {
 
 static int store_body(struct method *method, const struct body_view *body) {
     struct tokens tokens;
-    int status = store_encode(body, (uintptr_t)module_of(method)->table, &tokens);
+    int status = store_encode(body, (uintptr_t)table_of(method)->entries, &tokens);
     return status || store_keep_tokens(method, &tokens) ? status : THAW_ENOMEM;
 }
 
@@ -130,7 +130,7 @@ int body_keep(struct method *method, const struct body_view *body, bool evicted)
     return status ? status : keep_sites(method, body);
 }
 
-struct body_run body_find_run(struct module *module, const struct method_plan *plans, uint32_t first, uint32_t end) {
+struct body_run body_find_run(struct table *table, const struct method_plan *plans, uint32_t first, uint32_t end) {
     size_t size = 0;
     uint32_t last = first;
     for (; last < end; last++) {
@@ -140,8 +140,8 @@ struct body_run body_find_run(struct module *module, const struct method_plan *p
             break;
         size += body_block_size(shape);
     }
-    struct span room = last - first > 1 ? find_room(module->space, size, ZONE_GRANULE) : (struct span){0};
-    return (struct body_run){plans + first, module->table + first, room.start ? last - first : 0, room};
+    struct span room = last - first > 1 ? find_room(table->space, size, ZONE_GRANULE) : (struct span){0};
+    return (struct body_run){plans + first, table->entries + first, room.start ? last - first : 0, room};
 }
 
 static int write_run(struct space *space, const struct body_run *run) {
@@ -174,7 +174,7 @@ int body_keep_run(struct space *space, const struct body_run *run) {
 }
 
 int body_reserve(struct method *method, size_t size, size_t alignment) {
-    struct space *space = module_of(method)->space;
+    struct space *space = table_of(method)->space;
     struct span block = find_room(space, zone_block_size(size), alignment);
     if (!block.start)
         return THAW_ELIMIT;
@@ -212,7 +212,7 @@ void body_release(struct method *method) {
         return;
     struct span block = block_of(method);
     body_forget(method);
-    zone_free(module_of(method)->space, block, pager.options.stress);
+    zone_free(table_of(method)->space, block, pager.options.stress);
     if (method->body_ran) {
         method->evictions++;
         pager.stats.evictions++;
@@ -229,7 +229,7 @@ bool body_evict(struct method *method) {
 }
 
 void body_move_down(struct method *method) {
-    struct space *space = module_of(method)->space;
+    struct space *space = table_of(method)->space;
     struct span old = block_of(method), room = find_room(space, method->block_size, ZONE_GRANULE);
     struct tokens tokens;
     if (!room.start || room.start > old.start || !store_stash(method) || !store_fetch(method, &tokens))

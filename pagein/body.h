@@ -44,7 +44,7 @@ struct body_run {
 };
 
 /* Among the module's methods from `first` up to `end`. It holds until the zone changes. */
-struct body_run body_find_run(struct module *module, const struct method_plan *plans, uint32_t first, uint32_t end);
+struct body_run body_find_run(struct table *table, const struct method_plan *plans, uint32_t first, uint32_t end);
 int body_keep_run(struct space *space, const struct body_run *run);
 
 #endif

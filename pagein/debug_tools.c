@@ -48,18 +48,18 @@ bool pager_wants_dwarf(void) {
 
 /* A block of pinned code was reserved before it had contents or names. */
 static int64_t announce(void *argument) {
-    struct module *module = argument;
-    for (const struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+    struct table *table = argument;
+    for (const struct method *method = heap_at(table->methods); method; method = heap_at(method->next))
         if (!method->stub)
             debugger_note_body(method, true);
-    debugger_settle(module);
+    debugger_settle(table);
     return 0;
 }
 
-void pager_announce_module(struct module *module) {
-    module->is_shown = debugger_is_attached() && load_tools();
+void pager_announce_table(struct table *table) {
+    table->is_shown = debugger_is_attached() && load_tools();
     if (debug_tools || debugger_is_attached())
-        run_locked(announce, module);
-    if (module->is_shown)
-        debug_tools->show_module(module);
+        run_locked(announce, table);
+    if (table->is_shown)
+        debug_tools->show_table(table);
 }

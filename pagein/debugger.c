@@ -16,8 +16,8 @@ __attribute__((noinline)) void jit_breakpoint(void) {
 }
 
 /* Thaw's script for gdb stops here: when a module has been settled, and before one goes. */
-void script_breakpoint(const struct module *leaving) PAGER_API(modules_changed);
-__attribute__((noinline)) void script_breakpoint(const struct module *leaving) {
+void script_breakpoint(const struct table *leaving) PAGER_API(modules_changed);
+__attribute__((noinline)) void script_breakpoint(const struct table *leaving) {
     __asm__ volatile("" ::"D"(leaving) : "memory");
 }
 
@@ -35,18 +35,18 @@ void notify_debugger(void) {
     mask_traps(SIG_BLOCK);
 }
 
-static void notify_script(const struct module *leaving) {
+static void notify_script(const struct table *leaving) {
     mask_traps(SIG_UNBLOCK);
     script_breakpoint(leaving);
     mask_traps(SIG_BLOCK);
 }
 
-void debugger_settle(struct module *module) {
-    if (module->is_settled || !debugger_is_attached())
+void debugger_settle(struct table *table) {
+    if (table->is_settled || !debugger_is_attached())
         return;
-    module->is_settled = true;
-    for (struct entry *entry = module->table; entry < module->table + module->method_count; entry++) {
-        struct method *method = linked_method(module, entry);
+    table->is_settled = true;
+    for (struct entry *entry = table->entries; entry < table->entries + table->method_count; entry++) {
+        struct method *method = linked_method(table, entry);
         if (!method || method->record.kind == RECORD_NONE || method->record.kind == RECORD_BORROWED)
             continue;
         /* The policy has no say, and a full zone only leaves the body out. */
@@ -56,7 +56,7 @@ void debugger_settle(struct module *module) {
     }
     if (debug_tools)
         debug_tools->note_settled();
-    if (!module->is_shown)
+    if (!table->is_shown)
         notify_script(NULL);
 }
 
@@ -71,9 +71,9 @@ bool debugger_lend_body(struct method *method) {
     return true;
 }
 
-void debugger_hide_module(struct module *module) {
-    if (module->is_shown)
-        debug_tools->hide_module(module);
+void debugger_hide_table(struct table *table) {
+    if (table->is_shown)
+        debug_tools->hide_table(table);
     else if (debugger_is_attached())
-        notify_script(module);
+        notify_script(table);
 }

@@ -12,7 +12,7 @@
 #include "pagein/lock.h"
 
 struct method;
-struct module;
+struct table;
 
 /* The layout is gdb's: see "JIT Compilation Interface" in its manual. */
 struct jit_descriptor {
@@ -39,9 +39,9 @@ struct debug_tools {
     /* These run under the lock, wherever page-in can. */
     void (*note_body)(const struct method *method, bool is_there);
     void (*note_settled)(void);
-    void (*hide_module)(struct module *module);
+    void (*hide_table)(struct table *table);
     /* These are ordinary code. */
-    void (*show_module)(struct module *module);
+    void (*show_table)(struct table *table);
     void (*keep_ledger)(void);
     const char *(*set_perf_folder)(const char *folder);
 };
@@ -60,7 +60,7 @@ static inline bool debugger_is_attached(void) {
 /* ---- Under the lock ---- */
 
 /* Does nothing unless a debugger is attached. */
-void debugger_settle(struct module *module);
+void debugger_settle(struct table *table);
 
 /* Sends a method that borrows a body to the lender's own, if that will never move: a copy would lack debug information,
  * and hold the debugger's breakpoints. */
@@ -73,7 +73,7 @@ static inline void debugger_note_body(const struct method *method, bool is_there
 }
 
 /* Before the module's code goes. */
-void debugger_hide_module(struct module *module);
+void debugger_hide_table(struct table *table);
 
 /* After a change to the descriptor. */
 void notify_debugger(void);

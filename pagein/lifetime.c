@@ -39,22 +39,22 @@ void attach_module(struct linked_header *header) {
     if (header->token_limit /* it is packed */ || is_evicting())
         debugger_expect_zone();
     run_locked(attach_step, header);
-    pager_announce_module(heap_at((heap_ref)header->runtime));
+    pager_announce_table(heap_at((heap_ref)header->runtime));
     if (watcher)
         watcher(heap_at((heap_ref)header->runtime), header, true);
 }
 
-static int64_t detach_step(void *module) {
-    linked_detach(module);
+static int64_t detach_step(void *table) {
+    linked_detach(table);
     return 0;
 }
 
 void detach_module(struct linked_header *header) {
-    struct module *module = heap_at((heap_ref)header->runtime);
-    if (!module)
+    struct table *table = heap_at((heap_ref)header->runtime);
+    if (!table)
         return;
     if (watcher)
-        watcher(module, header, false);
-    report_profile(module);
-    run_locked(detach_step, module);
+        watcher(table, header, false);
+    report_profile(table);
+    run_locked(detach_step, table);
 }

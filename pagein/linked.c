@@ -22,9 +22,9 @@ void linked_die_of_damage(const struct linked_header *header) {
     die(file_name(header), ": its store of methods is damaged; reinstall it, or build and pack it again");
 }
 
-static void set_mapped_bytes(struct module *module, size_t bytes) {
-    pager.stats.mapped_bytes += bytes - module->mapped_bytes;
-    module->mapped_bytes = bytes;
+static void set_mapped_bytes(struct table *table, size_t bytes) {
+    pager.stats.mapped_bytes += bytes - table->mapped_bytes;
+    table->mapped_bytes = bytes;
 }
 
 /*
@@ -52,7 +52,7 @@ static void prepare_for_page_ins(const struct linked_header *header) {
     scratch_get(SCRATCH_BYTES, MOST_BYTES_PER_TOKEN * (size_t)header->token_limit + PAGE);
 }
 
-struct module *linked_attach(struct linked_header *header) {
+struct table *linked_attach(struct linked_header *header) {
     if (header->magic == LINKED_MAGIC && header->version > LINKED_VERSION)
         die(file_name(header), ": made by a newer Thaw than this libthaw-rt; upgrade the runtime");
     if (header->runtime)
@@ -61,65 +61,65 @@ struct module *linked_attach(struct linked_header *header) {
         die(file_name(header), ": its Thaw header is damaged, or it missed the link step; build it again with thaw-cc");
 
     linked_forget_unmapped();
-    struct module *module = heap_allocate(sizeof *module);
-    if (!module)
+    struct table *table = heap_allocate(sizeof *table);
+    if (!table)
         die(file_name(header), ": out of memory");
-    *module = (struct module){.table = (struct entry *)linked_span(header, header->table).start,
-                              .method_count = header->table.size / sizeof(struct entry),
-                              .next = pager.linked,
-                              .header = header,
-                              .stored_bytes = header->store.size};
+    *table = (struct table){.entries = (struct entry *)linked_span(header, header->table).start,
+                            .method_count = header->table.size / sizeof(struct entry),
+                            .next = pager.linked,
+                            .header = header,
+                            .stored_bytes = header->store.size};
     keep_store_order();
-    header->runtime = pager.linked = heap_ref_of(module);
+    header->runtime = pager.linked = heap_ref_of(table);
     pager.has_had_modules = true;
-    pager.stats.methods += module->method_count;
-    pager.stats.stored_bytes += module->stored_bytes;
-    set_mapped_bytes(module, header->bodies.size);
-    fence_off_frames(header, module->method_count);
+    pager.stats.methods += table->method_count;
+    pager.stats.stored_bytes += table->stored_bytes;
+    set_mapped_bytes(table, header->bodies.size);
+    fence_off_frames(header, table->method_count);
     prepare_for_page_ins(header);
-    return module;
+    return table;
 }
 
-void linked_detach(struct module *module) {
-    debugger_hide_module(module);
-    for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+void linked_detach(struct table *table) {
+    debugger_hide_table(table);
+    for (struct method *method = heap_at(table->methods); method; method = heap_at(method->next))
         method_stop_following(method);
-    if (module->space)
-        module->space->state = SPACE_CLOSING;
-    if (!unlist_module(&pager.linked, module))
+    if (table->space)
+        table->space->state = SPACE_CLOSING;
+    if (!unlist_table(&pager.linked, table))
         return;
-    module->next = pager.detached;
+    table->next = pager.detached;
     keep_store_order();
-    pager.detached = heap_ref_of(module);
+    pager.detached = heap_ref_of(table);
 }
 
-static bool is_unmapped(const struct module *module) {
+static bool is_unmapped(const struct table *table) {
     struct linked_header now;
-    long count = proc_read_memory(&now, (uintptr_t)module->header, sizeof now);
+    long count = proc_read_memory(&now, (uintptr_t)table->header, sizeof now);
     if (count != sizeof now)
         return count >= 0 || count == -EFAULT;
-    return now.magic != LINKED_MAGIC || now.runtime != heap_ref_of(module);
+    return now.magic != LINKED_MAGIC || now.runtime != heap_ref_of(table);
 }
 
 void linked_forget_unmapped(void) {
-    for (struct module *module = heap_at(pager.detached), *next; module; module = next) {
-        next = heap_at(module->next);
-        if (!is_unmapped(module))
+    for (struct table *table = heap_at(pager.detached), *next; table; table = next) {
+        next = heap_at(table->next);
+        if (!is_unmapped(table))
             continue;
-        unlist_module(&pager.detached, module);
-        methods_forget(module);
-        if (module->space)
-            space_forget(module->space);
-        pager.stats.methods -= module->method_count;
-        pager.stats.stored_bytes -= module->stored_bytes;
-        set_mapped_bytes(module, 0);
-        heap_release(module, sizeof *module);
+        unlist_table(&pager.detached, table);
+        methods_forget(table);
+        if (table->space)
+            space_forget(table->space);
+        pager.stats.methods -= table->method_count;
+        pager.stats.stored_bytes -= table->stored_bytes;
+        set_mapped_bytes(table, 0);
+        heap_release(table, sizeof *table);
     }
 }
 
-uintptr_t linked_stub(const struct module *module, const struct entry *entry) {
+uintptr_t linked_stub(const struct table *table, const struct entry *entry) {
     const struct method *method = method_of_entry(entry);
-    return method ? method->stub : (uintptr_t)module->table + (uintptr_t)(intptr_t)linked_arg_stub(entry->arg);
+    return method ? method->stub : (uintptr_t)table->entries + (uintptr_t)(intptr_t)linked_arg_stub(entry->arg);
 }
 
 struct record_ref linked_record(const struct entry *entry) {
@@ -129,68 +129,68 @@ struct record_ref linked_record(const struct entry *entry) {
                                         .kind = linked_arg_is_packed(entry->arg) ? RECORD_PACKED : RECORD_MAPPED};
 }
 
-void linked_apply_options(struct module *module) {
+void linked_apply_options(struct table *table) {
     if (!is_evicting() && !pager.options.profile)
         return;
-    for (struct entry *entry = module->table; entry < module->table + module->method_count; entry++) {
+    for (struct entry *entry = table->entries; entry < table->entries + table->method_count; entry++) {
         struct method *method = method_of_entry(entry);
         if (!method)
-            __atomic_store_n(&entry->target, armed_target(linked_stub(module, entry)), __ATOMIC_RELAXED);
+            __atomic_store_n(&entry->target, armed_target(linked_stub(table, entry)), __ATOMIC_RELAXED);
         else if (!method->block)
             method_arm(method);
     }
     if (is_evicting()) {
-        set_mapped_bytes(module, 0);
-        linked_drop_file_pages(module, false);
+        set_mapped_bytes(table, 0);
+        linked_drop_file_pages(table, false);
     }
 }
 
-struct module *linked_module_with_stub(uintptr_t stub) {
-    for (struct module *module = heap_at(pager.linked); module; module = heap_at(module->next)) {
-        struct span stubs = linked_span(module->header, module->header->stubs);
+struct table *linked_table_with_stub(uintptr_t stub) {
+    for (struct table *table = heap_at(pager.linked); table; table = heap_at(table->next)) {
+        struct span stubs = linked_span(table->header, table->header->stubs);
         if (span_holds(stubs, stub) && stubs.end - stub >= STUB_JUMP_SIZE)
-            return module;
+            return table;
     }
     return NULL;
 }
 
-struct method *linked_method(struct module *module, struct entry *entry) {
+struct method *linked_method(struct table *table, struct entry *entry) {
     struct method *method = method_of_entry(entry);
     if (method)
         return method;
-    return method_create(module, (uint32_t)(entry - module->table), linked_stub(module, entry), linked_record(entry));
+    return method_create(table, (uint32_t)(entry - table->entries), linked_stub(table, entry), linked_record(entry));
 }
 
-int linked_open_space(struct module *module) {
-    const struct linked_header *header = module->header;
+int linked_open_space(struct table *table) {
+    const struct linked_header *header = table->header;
     struct space_plan plan = {.unwind = (uint8_t *)linked_span(header, header->unwind).start,
                               .reserve = (uint8_t *)linked_span(header, header->reserve).start,
                               .reserve_size = header->reserve.size,
                               .zone_size = header->zone_size};
-    int status = space_open(&plan, &module->space);
-    if (!status && linked_module_with_stub(linked_span(header, header->stubs).start) != module)
-        module->space->state = SPACE_CLOSING; /* first needed after its last destructor */
+    int status = space_open(&plan, &table->space);
+    if (!status && linked_table_with_stub(linked_span(header, header->stubs).start) != table)
+        table->space->state = SPACE_CLOSING; /* first needed after its last destructor */
     return status;
 }
 
-void linked_note_read(struct module *module, uintptr_t address) {
+void linked_note_read(struct table *table, uintptr_t address) {
     uint64_t window = UINT64_C(1) << (address >> WINDOW_LOG2) % 64;
-    module->window_count += !(module->touched_windows & window);
-    module->touched_windows |= window;
-    module->read_count += module->read_count <= FEW_READS;
+    table->window_count += !(table->touched_windows & window);
+    table->touched_windows |= window;
+    table->read_count += table->read_count <= FEW_READS;
 }
 
-void linked_drop_file_pages(struct module *module, bool only_if_many) {
-    size_t allowed = 1 + (module->space ? module->space->used_bytes / RESIDENT_BYTES_PER_WINDOW : 0);
-    bool is_in_use = only_if_many && module->read_count > FEW_READS;
-    if (only_if_many && module->window_count <= (is_in_use ? smaller(allowed, 32) : 0))
+void linked_drop_file_pages(struct table *table, bool only_if_many) {
+    size_t allowed = 1 + (table->space ? table->space->used_bytes / RESIDENT_BYTES_PER_WINDOW : 0);
+    bool is_in_use = only_if_many && table->read_count > FEW_READS;
+    if (only_if_many && table->window_count <= (is_in_use ? smaller(allowed, 32) : 0))
         return;
-    const struct linked_header *header = module->header;
+    const struct linked_header *header = table->header;
     struct span store = linked_span(header, header->store), facts = linked_span(header, header->facts);
     /* The next page-in needs the dictionary again. */
     drop_pages((struct span){store.start + (is_in_use ? header->dictionary_size : 0), align_up(facts.end, PAGE)});
     if ((!only_if_many || is_evicting()) && !debugger_holds_bodies()) /* whose breakpoints would go too */
         drop_pages(linked_span(header, header->bodies));
-    module->touched_windows = 0;
-    module->window_count = 0;
+    table->touched_windows = 0;
+    table->window_count = 0;
 }

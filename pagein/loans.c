@@ -27,18 +27,18 @@ bool loans_note(uintptr_t word) {
     return loan;
 }
 
-static bool has_lent(const struct module *module) {
-    struct span data = part_span(module, PART_DATA);
-    data.start += module->method_count * sizeof(struct entry); /* the table is Thaw's own */
-    return is_lent(data) || is_lent(part_span(module, PART_CONSTANTS));
+static bool has_lent(const struct table *table) {
+    struct span data = part_span(table, PART_DATA);
+    data.start += table->method_count * sizeof(struct entry); /* the table is Thaw's own */
+    return is_lent(data) || is_lent(part_span(table, PART_CONSTANTS));
 }
 
 void loans_keep_lenders(void) {
     if (!loans.count)
         return;
-    FOR_EACH_RETIRED_MODULE(leader, module)
-    if (has_lent(module))
-        leader->proof_epoch = pager.epoch + 1;
+    FOR_EACH_RETIRED_TABLE (leader, table)
+        if (has_lent(table))
+            leader->proof_epoch = pager.epoch + 1;
 }
 
 void loans_clear(void) {

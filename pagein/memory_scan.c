@@ -46,7 +46,7 @@ static bool find_dead_frames(const struct caller *caller, uintptr_t slot, struct
 /* A saved stack pointer is out of sight in a blocked thread's registers, or while a thread that ran has resumed it. A
  * body can simply stay. A retired module would then stay for as long as some idle thread sleeps. */
 static bool can_judge(const struct pass *pass, const struct method *method, struct dead_frames frames) {
-    return module_of(method)->leader || (!frames.tid && !pass->reader.is_copy);
+    return table_of(method)->leader || (!frames.tid && !pass->reader.is_copy);
 }
 
 static void note_sighting(struct pass *pass, struct method *method, uintptr_t slot) {
@@ -112,7 +112,7 @@ static struct method *method_resumed_by(uintptr_t address, const uint64_t *words
     if (!method || !awaits_proof(method))
         return NULL;
     struct span block = block_of(method), code = {block.start, block.start + method->code_size};
-    if (!module_of(method)->leader && unwinders_is_cached_rule(words, span, slot))
+    if (!table_of(method)->leader && unwinders_is_cached_rule(words, span, slot))
         return method;
     if (address == code.start || address > code.end)
         return NULL;

@@ -7,22 +7,22 @@
 
 struct pager pager;
 
-struct method *method_create(struct module *module, uint32_t index, uintptr_t stub, struct record_ref record) {
+struct method *method_create(struct table *table, uint32_t index, uintptr_t stub, struct record_ref record) {
     struct method *method = heap_allocate(sizeof *method);
     if (!method)
         return NULL;
     *method = (struct method){
-        .stub = stub, .record = record, .module = heap_ref_of(module), .next = module->methods, .index = index};
+        .stub = stub, .record = record, .table = heap_ref_of(table), .next = table->methods, .index = index};
     keep_store_order();
-    module->methods = heap_ref_of(method);
+    table->methods = heap_ref_of(method);
     if (stub)
-        __atomic_store_n(&module->table[index].arg, heap_ref_of(method), __ATOMIC_RELEASE);
+        __atomic_store_n(&table->entries[index].arg, heap_ref_of(method), __ATOMIC_RELEASE);
     return method;
 }
 
-void methods_forget(struct module *module) {
-    for (struct method *method; (method = heap_at(module->methods));) {
-        module->methods = method->next;
+void methods_forget(struct table *table) {
+    for (struct method *method; (method = heap_at(table->methods));) {
+        table->methods = method->next;
         keep_store_order();
         cells_forget_method(method);
         body_forget(method);
@@ -40,7 +40,7 @@ static bool belongs_to_stub(const struct entry *entry, uintptr_t stub) {
     return heap_can_read(entry->arg, sizeof(struct method)) && method_of_entry(entry)->stub == stub;
 }
 
-struct entry *entry_of_stub(uintptr_t stub, struct module **linked) {
+struct entry *entry_of_stub(uintptr_t stub, struct table **linked) {
     struct space *space = space_of(stub);
     if (space) {
         struct entry *entry = area_is_used(&space->parts[PART_STUBS], stub) ? entry_behind(stub) : NULL;
@@ -48,12 +48,12 @@ struct entry *entry_of_stub(uintptr_t stub, struct module **linked) {
         *linked = NULL;
         return entry && readable && belongs_to_stub(entry, stub) ? entry : NULL;
     }
-    struct module *module = *linked = linked_module_with_stub(stub);
-    struct entry *entry = module ? entry_behind(stub) : NULL;
-    size_t offset = entry ? (uintptr_t)entry - (uintptr_t)module->table : SIZE_MAX;
-    if (!entry || offset % sizeof *entry || offset / sizeof *entry >= module->method_count)
+    struct table *table = *linked = linked_table_with_stub(stub);
+    struct entry *entry = table ? entry_behind(stub) : NULL;
+    size_t offset = entry ? (uintptr_t)entry - (uintptr_t)table->entries : SIZE_MAX;
+    if (!entry || offset % sizeof *entry || offset / sizeof *entry >= table->method_count)
         return NULL;
-    return linked_stub(module, entry) == stub ? entry : NULL;
+    return linked_stub(table, entry) == stub ? entry : NULL;
 }
 
 struct method *method_in_zone(const struct space *space, uintptr_t address) {

@@ -5,14 +5,14 @@
 #include "pagein/state.h"
 
 /* `stub` is 0 for pinned code. NULL if memory ran out. */
-struct method *method_create(struct module *module, uint32_t index, uintptr_t stub, struct record_ref record);
+struct method *method_create(struct table *table, uint32_t index, uintptr_t stub, struct record_ref record);
 
 /* Frees the states of all of a module's methods. Touches neither its table nor its zone. */
-void methods_forget(struct module *module);
+void methods_forget(struct table *table);
 
 /* The entry that `stub` jumps through, if it is a stub of an attached or loaded module; any address is safe.
  * `*linked` is the module if that is a linked one, and else NULL. */
-struct entry *entry_of_stub(uintptr_t stub, struct module **linked);
+struct entry *entry_of_stub(uintptr_t stub, struct table **linked);
 
 /* NULL while an entry of a linked module is as it was in the file. */
 static inline struct method *method_of_entry(const struct entry *entry) {

@@ -13,7 +13,7 @@
 struct job {
     struct page_in page_in;
     struct method *method, *other;
-    struct module *module;
+    struct table *table;
     uintptr_t address;
     uint32_t index, size;
     bool hold;
@@ -37,13 +37,13 @@ static struct method *measured(struct method *method) {
         store_mapped_body(method, &method->code_size);
     else if (method->record.kind == RECORD_PACKED && store_fetch(method, &tokens))
         method->code_size = tokens.shape.code_size;
-    if (module_of(method)->header)
-        linked_drop_file_pages(module_of(method), true);
+    if (table_of(method)->header)
+        linked_drop_file_pages(table_of(method), true);
     return method;
 }
 
 static struct method *method_of_stub(uintptr_t stub) {
-    struct module *linked;
+    struct table *linked;
     struct entry *entry = entry_of_stub(stub, &linked);
     return !entry ? NULL : linked ? measured(linked_method(linked, entry)) : method_of_entry(entry);
 }
@@ -63,31 +63,31 @@ struct method *pager_method_of(const void *stub) {
 
 static int64_t find_by_index(void *argument) {
     struct job *job = argument;
-    job->method = measured(linked_method(job->module, &job->module->table[job->index]));
+    job->method = measured(linked_method(job->table, &job->table->entries[job->index]));
     return 0;
 }
 
-struct method *pager_method_in(struct module *module, uint32_t index) {
-    if (!module->header)
-        return method_of_entry(&module->table[index]);
-    struct job job = {.module = module, .index = index};
+struct method *pager_method_in(struct table *table, uint32_t index) {
+    if (!table->header)
+        return method_of_entry(&table->entries[index]);
+    struct job job = {.table = table, .index = index};
     run(find_by_index, &job);
     return job.method;
 }
 
 static int64_t find_mapped_body(void *argument) {
     struct job *job = argument;
-    const struct entry *entry = &job->module->table[job->index];
+    const struct entry *entry = &job->table->entries[job->index];
     /* A passing state, so that asking about every method leaves none behind. */
-    struct method method = {.record = linked_record(entry), .module = heap_ref_of(job->module), .index = job->index};
+    struct method method = {.record = linked_record(entry), .table = heap_ref_of(job->table), .index = job->index};
     if (method.record.kind == RECORD_MAPPED)
         job->address = store_mapped_body(&method, &job->size);
-    linked_drop_file_pages(job->module, true);
+    linked_drop_file_pages(job->table, true);
     return 0;
 }
 
-uintptr_t pager_mapped_body(struct module *module, uint32_t index, uint32_t *size) {
-    struct job job = {.module = module, .index = index};
+uintptr_t pager_mapped_body(struct table *table, uint32_t index, uint32_t *size) {
+    struct job job = {.table = table, .index = index};
     run(find_mapped_body, &job);
     *size = job.size;
     return job.address;
@@ -101,24 +101,24 @@ struct method *pager_method_at(uintptr_t pc, uintptr_t *code_start) {
     return method;
 }
 
-struct module *pager_next_linked_module(const struct module *previous) {
+struct table *pager_next_linked_table(const struct table *previous) {
     return heap_at(__atomic_load_n(previous ? &previous->next : &pager.linked, __ATOMIC_ACQUIRE));
 }
 
 static int64_t open_space(void *argument) {
-    struct module *module = ((struct job *)argument)->module;
-    if (!module->space)
-        linked_open_space(module);
+    struct table *table = ((struct job *)argument)->table;
+    if (!table->space)
+        linked_open_space(table);
     return 0;
 }
 
 /* ---- Describing ---- */
 
-void pager_describe_module(struct module *module, struct module_info *out) {
-    if (!module->space)
-        run(open_space, &(struct job){.module = module});
-    *out = (struct module_info){module->space, module->header ? NULL : module->user, module->header, module->table,
-                                module->method_count};
+void pager_describe_table(struct table *table, struct table_info *out) {
+    if (!table->space)
+        run(open_space, &(struct job){.table = table});
+    *out = (struct table_info){table->space, table->header ? NULL : table->user, table->header, table->entries,
+                               table->method_count};
 }
 
 static enum method_state state_of(const struct method *method) {
@@ -131,13 +131,13 @@ static enum method_state state_of(const struct method *method) {
 }
 
 void pager_describe_method(const struct method *method, struct method_info *out) {
-    struct module *module = module_of(method);
+    struct table *table = table_of(method);
     const struct method *leader = method_leader(method);
     uintptr_t target = method->stub ? entry_of(method)->target : 0;
     uint32_t block = method->block;
     *out = (struct method_info){.stub = (void *)method->stub,
-                                .module = module,
-                                .user = module->header ? NULL : module->user,
+                                .table = table,
+                                .user = table->header ? NULL : table->user,
                                 .index = method->index,
                                 .tag = method->tag,
                                 .replacement = (void *)(leader             ? leader->stub
@@ -150,7 +150,7 @@ void pager_describe_method(const struct method *method, struct method_info *out)
                                 .page_ins = method->page_ins,
                                 .evictions = method->evictions};
     if (block)
-        out->code = module->space->zone.span.start + block;
+        out->code = table->space->zone.span.start + block;
     else if (out->state == METHOD_MAPPED && !is_unreachable(method))
         out->code = target;
 }

@@ -8,7 +8,7 @@
 
 /* The arguments and the result of each function here, on their way to the locked step. */
 struct job {
-    struct module *module;
+    struct table *table;
     const void *input;
     size_t size, alignment, count;
     uintptr_t address;
@@ -38,14 +38,14 @@ int pager_create_space(const struct space_plan *plan, struct space **out) {
 
 /* ---- Retiring ---- */
 
-static void dissolve_group(const struct module *member) {
-    struct module *leader = heap_at(member->leader);
-    if (leader && !unlist_module(&pager.idle, leader))
-        unlist_module(&pager.retired, leader);
+static void dissolve_group(const struct table *member) {
+    struct table *leader = heap_at(member->leader);
+    if (leader && !unlist_table(&pager.idle, leader))
+        unlist_table(&pager.retired, leader);
     if (leader)
         pager.retired_bytes -= leader->garbage_bytes;
-    for (struct module *module = leader; module; module = heap_at(module->next_in_group)) {
-        module->leader = 0;
+    for (struct table *table = leader; table; table = heap_at(table->next_in_group)) {
+        table->leader = 0;
         pager.stats.retired_modules--;
     }
 }
@@ -65,27 +65,27 @@ static size_t resident_size(struct span span) {
     return size;
 }
 
-static size_t garbage_size(const struct module *module) {
+static size_t garbage_size(const struct table *table) {
     /* The loader's records of names, which the pager cannot see. */
     enum { MODULE_RECORDS = 512, METHOD_RECORDS = 96 };
-    size_t size = MODULE_RECORDS + sizeof *module + module->dictionary_size;
-    for (enum module_part part = 0; part < PART_COUNT; part++)
-        size += resident_size(part_span(module, part));
-    for (const struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+    size_t size = MODULE_RECORDS + sizeof *table + table->dictionary_size;
+    for (enum table_part part = 0; part < PART_COUNT; part++)
+        size += resident_size(part_span(table, part));
+    for (const struct method *method = heap_at(table->methods); method; method = heap_at(method->next))
         size += METHOD_RECORDS + sizeof *method + method->record.size + (method->block ? method->block_size : 0);
     return size;
 }
 
-static int64_t retire_modules(void *argument) {
+static int64_t retire_tables(void *argument) {
     const struct job *job = argument;
-    struct module *const *modules = job->input, *leader = modules[0];
+    struct table *const *tables = job->input, *leader = tables[0];
     for (size_t i = 0; i < job->count; i++)
-        dissolve_group(modules[i]);
+        dissolve_group(tables[i]);
     leader->garbage_bytes = 0;
     for (size_t i = 0; i < job->count; i++) {
-        leader->garbage_bytes = (uint32_t)smaller(leader->garbage_bytes + garbage_size(modules[i]), UINT32_MAX);
-        modules[i]->leader = heap_ref_of(leader);
-        modules[i]->next_in_group = i + 1 < job->count ? heap_ref_of(modules[i + 1]) : 0;
+        leader->garbage_bytes = (uint32_t)smaller(leader->garbage_bytes + garbage_size(tables[i]), UINT32_MAX);
+        tables[i]->leader = heap_ref_of(leader);
+        tables[i]->next_in_group = i + 1 < job->count ? heap_ref_of(tables[i + 1]) : 0;
     }
     leader->proof_epoch = pager.epoch + 1;
     leader->next = pager.retired;
@@ -96,14 +96,14 @@ static int64_t retire_modules(void *argument) {
     return 0;
 }
 
-void pager_retire_modules(struct module *const *modules, size_t count) {
+void pager_retire_tables(struct table *const *tables, size_t count) {
     if (count)
-        run(retire_modules, &(struct job){.input = modules, .count = count});
+        run(retire_tables, &(struct job){.input = tables, .count = count});
 }
 
-static int64_t next_idle_module(void *argument) {
+static int64_t next_idle_table(void *argument) {
     struct job *job = argument;
-    const struct module *leader = heap_at(pager.idle);
+    const struct table *leader = heap_at(pager.idle);
     if (leader) {
         job->result = leader->user;
         dissolve_group(leader);
@@ -111,23 +111,23 @@ static int64_t next_idle_module(void *argument) {
     return 0;
 }
 
-void *pager_next_idle_module(void) {
+void *pager_next_idle_table(void) {
     struct job job = {0};
     if (__atomic_load_n(&pager.idle, __ATOMIC_RELAXED))
-        run(next_idle_module, &job);
+        run(next_idle_table, &job);
     return job.result;
 }
 
 /* ---- Creating and destroying ---- */
 
-uint8_t *pager_module_part(const struct module *module, enum module_part part) {
-    return (uint8_t *)part_span(module, part).start;
+uint8_t *pager_table_part(const struct table *table, enum table_part part) {
+    return (uint8_t *)part_span(table, part).start;
 }
 
-static void release_part(struct module *module, enum module_part part) {
-    struct area *area = &module->space->parts[part];
-    uintptr_t address = (uintptr_t)pager_module_part(module, part);
-    size_t size = module->parts[part].size;
+static void release_part(struct table *table, enum table_part part) {
+    struct area *area = &table->space->parts[part];
+    uintptr_t address = (uintptr_t)pager_table_part(table, part);
+    size_t size = table->parts[part].size;
     if (size && part == PART_DATA)
         area_release_data(area, address, size);
     else if (size && part == PART_STUBS)
@@ -138,30 +138,30 @@ static void release_part(struct module *module, enum module_part part) {
         area_shrink(area);
 }
 
-static int64_t destroy_module(void *argument) {
-    struct module *module = ((struct job *)argument)->module;
-    dissolve_group(module);
-    debugger_hide_module(module);
-    for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
+static int64_t destroy_table(void *argument) {
+    struct table *table = ((struct job *)argument)->table;
+    dissolve_group(table);
+    debugger_hide_table(table);
+    for (struct method *method = heap_at(table->methods); method; method = heap_at(method->next))
         body_release(method);
-    methods_forget(module);
-    module->space->has_freed_code = true;
-    zone_tidy(module->space);
-    for (enum module_part part = 0; part < PART_COUNT; part++)
-        release_part(module, part);
-    pager.stats.methods -= module->method_count;
-    pager.stats.stored_bytes -= module->dictionary_size;
-    heap_release(heap_at(module->dictionary), module->dictionary_size);
-    heap_release(module, sizeof *module);
+    methods_forget(table);
+    table->space->has_freed_code = true;
+    zone_tidy(table->space);
+    for (enum table_part part = 0; part < PART_COUNT; part++)
+        release_part(table, part);
+    pager.stats.methods -= table->method_count;
+    pager.stats.stored_bytes -= table->dictionary_size;
+    heap_release(heap_at(table->dictionary), table->dictionary_size);
+    heap_release(table, sizeof *table);
     return 0;
 }
 
-void pager_destroy_module(struct module *module) {
-    run(destroy_module, &(struct job){.module = module});
+void pager_destroy_table(struct table *table) {
+    run(destroy_table, &(struct job){.table = table});
 }
 
-static bool reserve_part(struct module *module, enum module_part part, size_t size, size_t alignment) {
-    struct area *area = &module->space->parts[part];
+static bool reserve_part(struct table *table, enum table_part part, size_t size, size_t alignment) {
+    struct area *area = &table->space->parts[part];
     if (!size)
         return true;
     if (larger(size, alignment) > area->memory.limit - area->span.start)
@@ -169,37 +169,37 @@ static bool reserve_part(struct module *module, enum module_part part, size_t si
     uintptr_t address = area_allocate(area, size, larger(alignment, 1));
     if (!address)
         return false;
-    module->parts[part].offset = (uint32_t)(address - area->span.start);
-    module->parts[part].size = (uint32_t)size;
+    table->parts[part].offset = (uint32_t)(address - area->span.start);
+    table->parts[part].size = (uint32_t)size;
     return true;
 }
 
-static int64_t create_module(void *argument) {
+static int64_t create_table(void *argument) {
     struct job *job = argument;
-    const struct module_plan *plan = job->input;
-    struct module *module = job->module = heap_allocate(sizeof *module);
+    const struct table_plan *plan = job->input;
+    struct table *table = job->table = heap_allocate(sizeof *table);
     job->status = THAW_ENOMEM;
-    if (!module)
+    if (!table)
         return 0;
-    *module = (struct module){.space = job->result,
-                              .method_count = plan->method_count,
-                              .hooks = plan->hooks,
-                              .user = plan->user,
-                              .birth_epoch = (uint32_t)pager.epoch};
+    *table = (struct table){.space = job->result,
+                            .method_count = plan->method_count,
+                            .hooks = plan->hooks,
+                            .user = plan->user,
+                            .birth_epoch = (uint32_t)pager.epoch};
     pager.has_had_modules = true;
-    pager.stats.methods += module->method_count;
-    for (enum module_part part = 0; part < PART_COUNT; part++)
-        if (!reserve_part(module, part, plan->parts[part].size, plan->parts[part].alignment))
-            return destroy_module(job);
-    module->table = (struct entry *)pager_module_part(module, PART_DATA);
+    pager.stats.methods += table->method_count;
+    for (enum table_part part = 0; part < PART_COUNT; part++)
+        if (!reserve_part(table, part, plan->parts[part].size, plan->parts[part].alignment))
+            return destroy_table(job);
+    table->entries = (struct entry *)pager_table_part(table, PART_DATA);
     job->status = 0;
     return 0;
 }
 
-int pager_create_module(struct space *space, const struct module_plan *plan, struct module **out) {
+int pager_create_table(struct space *space, const struct table_plan *plan, struct table **out) {
     struct job job = {.input = plan, .result = space};
-    if (!run(create_module, &job))
-        *out = job.module;
+    if (!run(create_table, &job))
+        *out = job.table;
     return job.status;
 }
 
@@ -215,17 +215,17 @@ static int64_t write_all(void *argument) {
     struct job *job = argument;
     const struct pager_write *writes = job->input;
     for (size_t i = 0; i < job->count && !job->status; i++)
-        if (writes[i].size && !write_to_space(job->module->space, writes[i]))
+        if (writes[i].size && !write_to_space(job->table->space, writes[i]))
             job->status = THAW_EUNSUPPORTED;
     return 0;
 }
 
-int pager_write_all(struct module *module, const struct pager_write *writes, size_t count) {
-    return run(write_all, &(struct job){.module = module, .input = writes, .count = count});
+int pager_write_all(struct table *table, const struct pager_write *writes, size_t count) {
+    return run(write_all, &(struct job){.table = table, .input = writes, .count = count});
 }
 
-int pager_write(struct module *module, uintptr_t to, const void *bytes, size_t size) {
-    return size ? pager_write_all(module, &(struct pager_write){to, bytes, size}, 1) : 0;
+int pager_write(struct table *table, uintptr_t to, const void *bytes, size_t size) {
+    return size ? pager_write_all(table, &(struct pager_write){to, bytes, size}, 1) : 0;
 }
 
 static int64_t set_dictionary(void *argument) {
@@ -233,15 +233,15 @@ static int64_t set_dictionary(void *argument) {
     void *copy = heap_allocate(job->size);
     job->status = copy ? 0 : THAW_ENOMEM;
     if (copy) {
-        job->module->dictionary = heap_ref_of(__builtin_memcpy(copy, job->input, job->size));
-        job->module->dictionary_size = (uint32_t)job->size;
+        job->table->dictionary = heap_ref_of(__builtin_memcpy(copy, job->input, job->size));
+        job->table->dictionary_size = (uint32_t)job->size;
         pager.stats.stored_bytes += job->size;
     }
     return 0;
 }
 
-int pager_set_dictionary(struct module *module, struct dictionary dictionary) {
-    return run(set_dictionary, &(struct job){.module = module, .input = dictionary.bytes, .size = dictionary.size});
+int pager_set_dictionary(struct table *table, struct dictionary dictionary) {
+    return run(set_dictionary, &(struct job){.table = table, .input = dictionary.bytes, .size = dictionary.size});
 }
 
 bool pager_starts_evicted(size_t code_size) {
@@ -253,8 +253,8 @@ static int create_methods(const struct job *job, uint32_t end) {
     const struct method_plan *plans = job->input;
     for (uint32_t i = job->index; i < end; i++) {
         /* Armed even if resident, so that the pager learns which methods run. */
-        job->module->table[i].target = armed_target(plans[i].stub);
-        if (!method_create(job->module, i, plans[i].stub, (struct record_ref){0}))
+        job->table->entries[i].target = armed_target(plans[i].stub);
+        if (!method_create(job->table, i, plans[i].stub, (struct record_ref){0}))
             return THAW_ENOMEM;
     }
     return 0;
@@ -264,13 +264,13 @@ static int create_methods(const struct job *job, uint32_t end) {
 static int keep_next_bodies(struct job *job, uint32_t end) {
     const struct method_plan *plans = job->input;
     bool evicted = pager_starts_evicted(job->size);
-    struct body_run run = evicted ? (struct body_run){0} : body_find_run(job->module, plans, job->index, end);
+    struct body_run run = evicted ? (struct body_run){0} : body_find_run(job->table, plans, job->index, end);
     if (run.count) {
         job->index += run.count;
         job->size -= run.room.end - run.room.start;
-        return body_keep_run(job->module->space, &run);
+        return body_keep_run(job->table->space, &run);
     }
-    struct method *method = method_of_entry(&job->module->table[job->index]);
+    struct method *method = method_of_entry(&job->table->entries[job->index]);
     const struct body_view *body = &plans[job->index++].body;
     int status = body->shape.code_size ? body_keep(method, body, evicted) : 0;
     job->size -= method->block ? method->block_size : 0;
@@ -281,32 +281,32 @@ static int keep_next_bodies(struct job *job, uint32_t end) {
 static int64_t define_methods(void *argument) {
     enum { BATCH = 256 };
     struct job *job = argument;
-    struct module *module = job->module;
-    uint32_t end = (uint32_t)smaller(job->index + BATCH, module->method_count);
+    struct table *table = job->table;
+    uint32_t end = (uint32_t)smaller(job->index + BATCH, table->method_count);
     if (!job->index) /* a page-in could only abort if it found the address space used up */
-        zone_prepare(module->space, job->size);
+        zone_prepare(table->space, job->size);
     job->status = create_methods(job, end);
     while (!job->status && job->index < end)
         job->status = keep_next_bodies(job, end);
-    if (job->index == module->method_count && job->count > 4 * PAGE)
+    if (job->index == table->method_count && job->count > 4 * PAGE)
         for (enum scratch_use use = 0; use < SCRATCH_USE_COUNT; use++)
             scratch_drop(use, 0);
     return 0;
 }
 
-int pager_define_methods(struct module *module, const struct method_plan *plans) {
-    struct job job = {.module = module, .input = plans};
-    for (size_t i = 0; i < module->method_count; i++)
+int pager_define_methods(struct table *table, const struct method_plan *plans) {
+    struct job job = {.table = table, .input = plans};
+    for (size_t i = 0; i < table->method_count; i++)
         job.size += plans[i].body.shape.code_size ? body_block_size(&plans[i].body.shape) : 0;
     job.count = job.size;
-    while (!job.status && job.index < module->method_count)
+    while (!job.status && job.index < table->method_count)
         run(define_methods, &job);
     return job.status;
 }
 
 static int64_t place_pinned(void *argument) {
     struct job *job = argument;
-    struct method *method = method_create(job->module, job->index, 0, (struct record_ref){0});
+    struct method *method = method_create(job->table, job->index, 0, (struct record_ref){0});
     /* The unwind table has one slot for each granule. */
     job->status =
         method
@@ -320,9 +320,9 @@ static int64_t place_pinned(void *argument) {
     return 0;
 }
 
-int pager_place_pinned(struct module *module, uint32_t index, size_t size, size_t alignment, size_t fde_count,
+int pager_place_pinned(struct table *table, uint32_t index, size_t size, size_t alignment, size_t fde_count,
                        uintptr_t *address) {
-    struct job job = {.module = module, .index = index, .size = size, .alignment = alignment, .count = fde_count};
+    struct job job = {.table = table, .index = index, .size = size, .alignment = alignment, .count = fde_count};
     if (size > INT32_MAX || alignment > INT32_MAX)
         return THAW_ELIMIT;
     if (!run(place_pinned, &job))
@@ -332,11 +332,11 @@ int pager_place_pinned(struct module *module, uint32_t index, size_t size, size_
 
 static int64_t describe_pinned(void *argument) {
     const struct job *job = argument;
-    struct space *space = job->module->space;
+    struct space *space = job->table->space;
     unwind_describe(&space->unwind, block_of(method_in_zone(space, job->address)), job->input, job->count);
     return 0;
 }
 
-void pager_describe_pinned(struct module *module, uintptr_t address, const struct unwind_range *ranges, size_t count) {
-    run(describe_pinned, &(struct job){.module = module, .address = address, .input = ranges, .count = count});
+void pager_describe_pinned(struct table *table, uintptr_t address, const struct unwind_range *ranges, size_t count) {
+    run(describe_pinned, &(struct job){.table = table, .address = address, .input = ranges, .count = count});
 }

@@ -56,8 +56,8 @@ static int64_t apply_change(void *argument) {
         pager.options.profile = change->value;
     else if (change->option == OPTION_DEBUG)
         pager.options.debug = (enum debug_option)change->value;
-    for (struct module *module = heap_at(pager.linked); module && !was_evicting; module = heap_at(module->next))
-        linked_apply_options(module);
+    for (struct table *table = heap_at(pager.linked); table && !was_evicting; table = heap_at(table->next))
+        linked_apply_options(table);
     return 0;
 }
 

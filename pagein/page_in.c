@@ -20,8 +20,8 @@ static void publish(struct method *method, uintptr_t body) {
 
 static void tidy_up(struct method *method) {
     const struct method *source = method->record.kind == RECORD_BORROWED ? heap_at(method->record.place) : method;
-    if (module_of(source)->header)
-        linked_drop_file_pages(module_of(source), true);
+    if (table_of(source)->header)
+        linked_drop_file_pages(table_of(source), true);
     if (method->block_size > USUAL_SCRATCH && !pager.options.stress) {
         scratch_drop(SCRATCH_TOKENS, USUAL_SCRATCH);
         scratch_drop(SCRATCH_BYTES, USUAL_SCRATCH);

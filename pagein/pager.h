@@ -16,7 +16,7 @@
 
 struct linked_header;
 struct space;  /* address space whose parts all reach each other: a zone, its unwind table, stubs and data */
-struct module; /* what has one table */
+struct table;  /* what has one table */
 struct method; /* a method's state, or that of a block of pinned code */
 
 /* What THAW_EUNSUPPORTED from the pager means. */
@@ -25,7 +25,7 @@ struct method; /* a method's state, or that of a block of pinned code */
 
 /* ---- Spaces and modules ---- */
 
-enum module_part { PART_STUBS, PART_CONSTANTS, PART_DATA, PART_COUNT };
+enum table_part { PART_STUBS, PART_CONSTANTS, PART_DATA, PART_COUNT };
 
 /* All of it lies in one ELF module, whose PT_GNU_EH_FRAME points to `unwind`. See struct linked_header. */
 struct space_plan {
@@ -44,7 +44,7 @@ int pager_create_space(const struct space_plan *plan, struct space **out) PAGER_
 uintptr_t pager_space_thunk(const struct space *space) PAGER_API(space_thunk);
 uintptr_t pager_space_zone(const struct space *space) PAGER_API(space_zone);
 
-struct module_hooks {
+struct table_hooks {
     /* record_compress(), which libthaw-rt leaves out to stay small. Runs under the lock, wherever page-in can. */
     __typeof__(record_compress) *compress;
     /* A method with no body was called. Runs on the caller's stack, with its arguments saved and no lock held.
@@ -52,22 +52,21 @@ struct module_hooks {
     void *(*miss)(void *user, struct method *method);
 };
 
-struct module_plan {
+struct table_plan {
     uint32_t method_count; /* PART_DATA begins with their entries, and its size includes them */
     struct {
         size_t size, alignment;
     } parts[PART_COUNT];
-    const struct module_hooks *hooks;
+    const struct table_hooks *hooks;
     void *user;
 };
 
 /* Reserves the parts. PART_DATA is zero and writable; fill the others with pager_write(). */
-int pager_create_module(struct space *space, const struct module_plan *plan, struct module **out)
-    PAGER_API(create_module);
-uint8_t *pager_module_part(const struct module *module, enum module_part part) PAGER_API(module_part);
+int pager_create_table(struct space *space, const struct table_plan *plan, struct table **out) PAGER_API(create_table);
+uint8_t *pager_table_part(const struct table *table, enum table_part part) PAGER_API(table_part);
 
 /* Writes to the module's stubs, constants or pinned code, none of which may be running yet. */
-int pager_write(struct module *module, uintptr_t to, const void *bytes, size_t size) PAGER_API(write);
+int pager_write(struct table *table, uintptr_t to, const void *bytes, size_t size) PAGER_API(write);
 
 struct pager_write {
     uintptr_t to;
@@ -76,24 +75,24 @@ struct pager_write {
 };
 
 /* The same for several places. Most of a write's cost is paid only once. */
-int pager_write_all(struct module *module, const struct pager_write *writes, size_t count) PAGER_API(write_all);
+int pager_write_all(struct table *table, const struct pager_write *writes, size_t count) PAGER_API(write_all);
 
 struct method_plan {
     uintptr_t stub;
-    struct body_view body; /* a code_size of 0 declares a method with no body: see module_hooks.miss */
+    struct body_view body; /* a code_size of 0 declares a method with no body: see table_hooks.miss */
 };
 
 /* Gives every entry its method, copying the bodies: into the zone, or into the store if methods start evicted. */
-int pager_define_methods(struct module *module, const struct method_plan *plans) PAGER_API(define_methods);
+int pager_define_methods(struct table *table, const struct method_plan *plans) PAGER_API(define_methods);
 
 /* Whether pager_define_methods() would compress `code_size` bytes of bodies at once, so that a dictionary pays. */
 bool pager_starts_evicted(size_t code_size) PAGER_API(starts_evicted);
 /* Before pager_define_methods(). Copies it. */
-int pager_set_dictionary(struct module *module, struct dictionary dictionary) PAGER_API(set_dictionary);
+int pager_set_dictionary(struct table *table, struct dictionary dictionary) PAGER_API(set_dictionary);
 
 /* Reserves a block of the zone for pinned code with `fde_count` unwind records. `index` is what
  * pager_describe_method() reports for it. */
-int pager_place_pinned(struct module *module, uint32_t index, size_t size, size_t alignment, size_t fde_count,
+int pager_place_pinned(struct table *table, uint32_t index, size_t size, size_t alignment, size_t fde_count,
                        uintptr_t *address) PAGER_API(place_pinned);
 
 struct unwind_range {
@@ -101,11 +100,11 @@ struct unwind_range {
 };
 
 /* `ranges` are sorted, and as many as pager_place_pinned() was told. */
-void pager_describe_pinned(struct module *module, uintptr_t address, const struct unwind_range *ranges, size_t count)
+void pager_describe_pinned(struct table *table, uintptr_t address, const struct unwind_range *ranges, size_t count)
     PAGER_API(describe_pinned);
 
 /* Tells debuggers and profilers of a module that is complete and has not run. It may call dlopen(). */
-void pager_announce_module(struct module *module) PAGER_API(announce_module);
+void pager_announce_table(struct table *table) PAGER_API(announce_table);
 /* Whether a debugger is attached, or has been told where bodies are. */
 bool pager_is_debugged(void) PAGER_API(is_debugged);
 /* Whether the debug information of an object that is loaded now will be of use. */
@@ -114,13 +113,13 @@ bool pager_wants_dwarf(void) PAGER_API(wants_dwarf);
 /* Promises that no new call will enter the group from outside it; calls under way go on, and it stays callable. One
  * proof covers the whole group, since a thread may pass from member to member. Cancels any earlier retirement that a
  * member is part of. */
-void pager_retire_modules(struct module *const *modules, size_t count) PAGER_API(retire_modules);
+void pager_retire_tables(struct table *const *tables, size_t count) PAGER_API(retire_tables);
 
 /* The `user` of the first module of a group that is proved idle, once per retirement; NULL if there is none. */
-void *pager_next_idle_module(void) PAGER_API(next_idle_module);
+void *pager_next_idle_table(void) PAGER_API(next_idle_table);
 
 /* Frees a module that is idle or never ran. No cell in its data may still be linked. */
-void pager_destroy_module(struct module *module) PAGER_API(destroy_module);
+void pager_destroy_table(struct table *table) PAGER_API(destroy_table);
 
 /* ---- Reclaiming ---- */
 
@@ -184,7 +183,7 @@ enum method_state { METHOD_RESIDENT, METHOD_ARMED, METHOD_EVICTED, METHOD_MAPPED
 
 struct method_info {
     void *stub; /* NULL for pinned code */
-    struct module *module;
+    struct table *table;
     void *user;     /* the module's; NULL in a linked one */
     uint32_t index; /* in the module's table */
     void *tag;
@@ -203,21 +202,21 @@ void pager_describe_method(const struct method *method, struct method_info *out)
 /* One pointer for the loader to keep with the method. */
 void pager_tag_method(struct method *method, void *tag) PAGER_API(tag_method);
 
-struct module_info {
+struct table_info {
     struct space *space;
     void *user;
     const struct linked_header *header; /* NULL in a loaded one */
-    struct entry *table;
+    struct entry *entries;
     uint32_t method_count;
 };
 
 /* Walks the linked modules: pass NULL first. The caller keeps them from being closed meanwhile. */
-struct module *pager_next_linked_module(const struct module *previous) PAGER_API(next_linked_module);
-void pager_describe_module(struct module *module, struct module_info *out) PAGER_API(describe_module);
+struct table *pager_next_linked_table(const struct table *previous) PAGER_API(next_linked_table);
+void pager_describe_table(struct table *table, struct table_info *out) PAGER_API(describe_table);
 /* Where a linked module's body lies in its file's pages, whether or not it runs there now; 0 if it is packed. */
-uintptr_t pager_mapped_body(struct module *module, uint32_t index, uint32_t *size) PAGER_API(mapped_body);
+uintptr_t pager_mapped_body(struct table *table, uint32_t index, uint32_t *size) PAGER_API(mapped_body);
 /* NULL if memory ran out. */
-struct method *pager_method_in(struct module *module, uint32_t index) PAGER_API(method_in);
+struct method *pager_method_in(struct table *table, uint32_t index) PAGER_API(method_in);
 
 /* With one store, sends the method's callers to `target`: another method's stub, which it then follows with no extra
  * jump, or native code. NULL sends them back to its own body. THAW_EINVAL if that would close a circle. */
@@ -235,17 +234,17 @@ void pager_restore(struct method *method, struct method *as_built) PAGER_API(res
 
 /* Frees the states of the module's superseded bodies that have gone, and calls `note`, under the lock, with the stub of
  * each that is left. False if one may be left that has no state. */
-bool pager_prune_superseded(struct module *module, void (*note)(void *stub)) PAGER_API(prune_superseded);
+bool pager_prune_superseded(struct table *table, void (*note)(void *stub)) PAGER_API(prune_superseded);
 /* False once a linked module has been unmapped, unless a newer one has its record. Any address is safe. */
-bool pager_knows_linked(const struct module *module) PAGER_API(knows_linked);
+bool pager_knows_linked(const struct table *table) PAGER_API(knows_linked);
 /* Frees a module with no methods, whose space went with such a linked module. */
-void pager_discard_module(struct module *module) PAGER_API(discard_module);
+void pager_discard_table(struct table *table) PAGER_API(discard_table);
 
 /* Arms the methods at these stubs, so that their entries show which are called next. Any address is safe. */
 void pager_arm(void *const *stubs, size_t count) PAGER_API(arm);
 
 /* Calls `watch`, with no lock held, in each linked module's first constructor and last destructor from now on. */
-typedef void linked_watcher(struct module *module, const struct linked_header *header, bool attaches);
+typedef void linked_watcher(struct table *table, const struct linked_header *header, bool attaches);
 void pager_watch_linked(linked_watcher *watch) PAGER_API(watch_linked);
 
 /* Keeps `*cell` at the method's target. NULL unlinks the cell, and leaves the method's stub in it. */

@@ -36,10 +36,10 @@ bool proof_is_under_way(void) {
 
 void proof_begin(void) {
     /* A call between a retired module's methods, even held ones, must show: a tail call leaves no return address. */
-    FOR_EACH_RETIRED_MODULE(leader, module)
-    for (struct method *method = heap_at(module->methods); method; method = heap_at(method->next))
-        if (!debugger_holds_bodies())
- method_force_arm(method);
+    FOR_EACH_RETIRED_TABLE (leader, table)
+        for (struct method *method = heap_at(table->methods); method; method = heap_at(method->next))
+            if (!debugger_holds_bodies())
+                method_force_arm(method);
     /* The barrier: a thread that is seen blocked from here on will find the entries armed when it wakes. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     pager.epoch++;
@@ -62,7 +62,7 @@ static void keep_all_as_old_as(uint64_t epoch) {
     struct method *method;
     FOR_EACH_OPEN_SPACE (space)
         FOR_EACH_RESIDENT_METHOD (method, space)
-            if (awaits_proof(method) && module_of(method)->birth_epoch <= epoch)
+            if (awaits_proof(method) && table_of(method)->birth_epoch <= epoch)
                 keep_method(method);
 }
 

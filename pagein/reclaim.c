@@ -51,9 +51,9 @@ static void compact(struct space *space, size_t refill, uint64_t epoch) {
     }
 }
 
-static void find_idle_modules(uint64_t epoch) {
+static void find_idle_tables(uint64_t epoch) {
     for (heap_ref *link = &pager.retired; *link;) {
-        struct module *leader = heap_at(*link);
+        struct table *leader = heap_at(*link);
         if (leader->proof_epoch > epoch) {
             link = &leader->next;
             continue;
@@ -91,7 +91,7 @@ static void free_bodies(struct goal goal, uint64_t epoch) {
 }
 
 void reclaim(struct goal goal) {
-    find_idle_modules(pager.proved_epoch);
+    find_idle_tables(pager.proved_epoch);
     free_bodies(goal, pager.proved_epoch);
 }
 
@@ -104,6 +104,6 @@ bool reclaim_for_budget(struct goal goal) {
 void reclaim_working_memory(void) {
     for (enum scratch_use use = 0; use < SCRATCH_USE_COUNT; use++)
         scratch_drop(use, 0);
-    for (struct module *module = heap_at(pager.linked); module; module = heap_at(module->next))
-        linked_drop_file_pages(module, false);
+    for (struct table *table = heap_at(pager.linked); table; table = heap_at(table->next))
+        linked_drop_file_pages(table, false);
 }

@@ -34,7 +34,7 @@ static struct record_ref built_record(const struct method *as_built) {
 
 static struct method *set_aside(struct method *method) {
     struct method *as_built =
-        store_stash(method) ? method_create(module_of(method), method->index, 0, (struct record_ref){0}) : NULL;
+        store_stash(method) ? method_create(table_of(method), method->index, 0, (struct record_ref){0}) : NULL;
     if (!as_built)
         return NULL;
     as_built->code_size = method->code_size;
@@ -47,7 +47,7 @@ static struct method *set_aside(struct method *method) {
 /* Without memory for the state, or a way to write its name in the block, the block is never freed. */
 static void supersede_block(struct method *method) {
     struct span block = block_of(method);
-    struct method *old = method_create(module_of(method), method->index, 0, (struct record_ref){0});
+    struct method *old = method_create(table_of(method), method->index, 0, (struct record_ref){0});
     body_set_unwanted(method, false);
     debugger_note_body(method, false);
     __atomic_store_n(&method->block, 0, __ATOMIC_SEQ_CST);
@@ -60,10 +60,10 @@ static void supersede_block(struct method *method) {
     old->code_size = method->code_size;
     old->block_size = method->block_size;
     old->body_ran = method->body_ran;
-    __atomic_store_n(&old->block, block.start - module_of(method)->space->zone.span.start, __ATOMIC_RELEASE);
+    __atomic_store_n(&old->block, block.start - table_of(method)->space->zone.span.start, __ATOMIC_RELEASE);
     body_set_unwanted(old, true);
     debugger_note_body(old, true);
-    space_write_code(module_of(method)->space, block.end - OWNER_SIZE, &owner, OWNER_SIZE);
+    space_write_code(table_of(method)->space, block.end - OWNER_SIZE, &owner, OWNER_SIZE);
 }
 
 /* Leaves the method evicted, with the record that it was built with. A hold passes to the next body. */
@@ -117,13 +117,13 @@ void pager_restore(struct method *method, struct method *as_built) {
 }
 
 struct pruning {
-    struct module *module;
+    struct table *table;
     void (*note)(void *stub);
 };
 
 static int64_t prune(void *argument) {
     const struct pruning *job = argument;
-    heap_ref *link = &job->module->methods;
+    heap_ref *link = &job->table->methods;
     for (struct method *method; (method = heap_at(*link));) {
         bool is_former = method->stub && is_superseded(method);
         if (is_former && method->block)
@@ -139,40 +139,40 @@ static int64_t prune(void *argument) {
     return 0;
 }
 
-bool pager_prune_superseded(struct module *module, void (*note)(void *stub)) {
-    run_locked(prune, &(struct pruning){module, note});
+bool pager_prune_superseded(struct table *table, void (*note)(void *stub)) {
+    run_locked(prune, &(struct pruning){table, note});
     return !has_lost_block;
 }
 
-static bool is_on_list(heap_ref first, const struct module *wanted) {
-    const struct module *module = heap_at(first);
-    while (module && module != wanted)
-        module = heap_at(module->next);
-    return module;
+static bool is_on_list(heap_ref first, const struct table *wanted) {
+    const struct table *table = heap_at(first);
+    while (table && table != wanted)
+        table = heap_at(table->next);
+    return table;
 }
 
 /* Clears the pointer unless the module is found. */
 static int64_t find_linked(void *argument) {
-    const struct module **module = argument;
+    const struct table **table = argument;
     linked_forget_unmapped();
-    if (!is_on_list(pager.detached, *module) && !is_on_list(pager.linked, *module))
-        *module = NULL;
+    if (!is_on_list(pager.detached, *table) && !is_on_list(pager.linked, *table))
+        *table = NULL;
     return 0;
 }
 
-bool pager_knows_linked(const struct module *module) {
-    run_locked(find_linked, &module);
-    return module;
+bool pager_knows_linked(const struct table *table) {
+    run_locked(find_linked, &table);
+    return table;
 }
 
-void pager_discard_module(struct module *module) {
-    pager_release(module, sizeof *module);
+void pager_discard_table(struct table *table) {
+    pager_release(table, sizeof *table);
 }
 
 static int64_t arm(void *argument) {
     const struct job *job = argument;
     for (size_t i = 0; i < job->count && !debugger_holds_bodies(); i++) {
-        struct module *linked;
+        struct table *linked;
         struct entry *entry = entry_of_stub((uintptr_t)job->stubs[i], &linked);
         if (entry && method_of_entry(entry))
             method_arm(method_of_entry(entry));

@@ -96,7 +96,7 @@ void report_stats(void) {
     free(path);
 }
 
-void report_profile(const struct module *linked) {
+void report_profile(const struct table *linked) {
     char *path = path_of(REPORT_PROFILE);
     if (!path)
         return;

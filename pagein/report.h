@@ -11,6 +11,6 @@ const char *report_set_path(enum report report, const char *path);
 
 /* Both say on the standard error if they fail: the user asked for the file, and nobody else can tell them. */
 void report_stats(void);
-void report_profile(const struct module *linked);
+void report_profile(const struct table *linked);
 
 #endif

@@ -10,7 +10,7 @@
 #include <sys/ucontext.h>
 
 void keep_method(struct method *method) {
-    struct module *leader = heap_at(module_of(method)->leader);
+    struct table *leader = heap_at(table_of(method)->leader);
     method->proof_epoch = pager.epoch + 1;
     method->was_called = true;
     if (leader)
@@ -23,7 +23,7 @@ static struct method *method_with_code_at(uintptr_t address) {
 }
 
 static struct method *method_with_stub(uintptr_t stub) {
-    struct module *linked;
+    struct table *linked;
     const struct entry *entry = entry_of_stub(stub, &linked);
     return entry ? method_of_entry(entry) : NULL;
 }
@@ -170,6 +170,6 @@ void keep_system_callers(uint64_t epoch) {
     struct method *method;
     FOR_EACH_OPEN_SPACE (space)
         FOR_EACH_RESIDENT_METHOD (method, space)
-            if (awaits_proof(method) && module_of(method)->birth_epoch <= epoch && makes_system_call(method))
+            if (awaits_proof(method) && table_of(method)->birth_epoch <= epoch && makes_system_call(method))
                 keep_method(method);
 }

@@ -34,7 +34,7 @@ struct method {
     uint64_t proof_epoch;
     struct record_ref record;
     void *tag;
-    heap_ref module, next;
+    heap_ref table, next;
     heap_ref cells;    /* those that follow its entry */
     heap_ref redirect; /* its own entry as a cell, while it is redirected */
     uint32_t index;
@@ -52,9 +52,9 @@ struct method {
 };
 _Static_assert(sizeof(struct method) == 80, "a method's cost in memory");
 
-struct module {
+struct table {
     struct space *space; /* a linked module opens it when it first needs it */
-    struct entry *table;
+    struct entry *entries;
     uint32_t method_count;
     heap_ref methods; /* those that have a state: all of a loaded module's, and those of a linked one that were used */
     heap_ref next;    /* in one of the pager's lists */
@@ -64,7 +64,7 @@ struct module {
     struct linked_header *header; /* NULL in a loaded module */
     union {
         struct {
-            const struct module_hooks *hooks;
+            const struct table_hooks *hooks;
             void *user;
             uint64_t proof_epoch; /* of the whole group, in its leader */
             struct {
@@ -132,33 +132,33 @@ extern struct pager {
     } options;
 } pager;
 
-static inline struct module *module_of(const struct method *method) {
-    return heap_at(method->module);
+static inline struct table *table_of(const struct method *method) {
+    return heap_at(method->table);
 }
 
 /* False if the module is not on the list. */
-static inline bool unlist_module(heap_ref *link, const struct module *module) {
-    while (*link && *link != heap_ref_of(module))
-        link = &((struct module *)heap_at(*link))->next;
+static inline bool unlist_table(heap_ref *link, const struct table *table) {
+    while (*link && *link != heap_ref_of(table))
+        link = &((struct table *)heap_at(*link))->next;
     if (!*link)
         return false;
-    *link = module->next;
+    *link = table->next;
     keep_store_order();
     return true;
 }
 
-#define FOR_EACH_RETIRED_MODULE(leader, member)                                                                        \
-    for (struct module * (leader) = heap_at(pager.retired); (leader); (leader) = heap_at((leader)->next))              \
-        for (struct module * (member) = (leader); (member); (member) = heap_at((member)->next_in_group))
+#define FOR_EACH_RETIRED_TABLE(leader, member)                                                                         \
+    for (struct table * (leader) = heap_at(pager.retired); (leader); (leader) = heap_at((leader)->next))               \
+        for (struct table * (member) = (leader); (member); (member) = heap_at((member)->next_in_group))
 
 /* Of a loaded module. */
-static inline struct span part_span(const struct module *module, enum module_part part) {
-    uintptr_t start = module->space->parts[part].span.start + module->parts[part].offset;
-    return (struct span){start, start + module->parts[part].size};
+static inline struct span part_span(const struct table *table, enum table_part part) {
+    uintptr_t start = table->space->parts[part].span.start + table->parts[part].offset;
+    return (struct span){start, start + table->parts[part].size};
 }
 
 static inline struct entry *entry_of(const struct method *method) {
-    return &module_of(method)->table[method->index];
+    return &table_of(method)->entries[method->index];
 }
 
 static inline uintptr_t armed_target(uintptr_t stub) {
@@ -166,7 +166,7 @@ static inline uintptr_t armed_target(uintptr_t stub) {
 }
 
 static inline struct span block_of(const struct method *method) {
-    uintptr_t start = module_of(method)->space->zone.span.start + method->block;
+    uintptr_t start = table_of(method)->space->zone.span.start + method->block;
     return (struct span){start, start + method->block_size};
 }
 
@@ -182,7 +182,7 @@ static inline bool is_unreachable(const struct method *method) {
 
 /* Whether the proof under way could let its body or its module go. */
 static inline bool awaits_proof(const struct method *method) {
-    const struct module *leader = heap_at(module_of(method)->leader);
+    const struct table *leader = heap_at(table_of(method)->leader);
     return (leader && leader->proof_epoch <= pager.epoch) ||
            (method->proof_epoch <= pager.epoch && is_unreachable(method));
 }

@@ -21,22 +21,22 @@ int store_encode(const struct body_view *view, uintptr_t anchor, struct tokens *
 /* ---- Linked modules ---- */
 
 static struct span file_record(const struct method *method) {
-    struct module *module = module_of(method);
-    struct span store = linked_span(module->header, module->header->store);
+    struct table *table = table_of(method);
+    struct span store = linked_span(table->header, table->header->store);
     if (method->record.place >= store.end - store.start)
-        linked_die_of_damage(module->header);
+        linked_die_of_damage(table->header);
     store.start += method->record.place;
-    linked_note_read(module, store.start);
+    linked_note_read(table, store.start);
     return store;
 }
 
 static struct body_view mapped_view(const struct method *method) {
-    struct module *module = module_of(method);
+    struct table *table = table_of(method);
     struct span record = file_record(method);
     struct body_view view;
-    if (!record_read_mapped((const uint8_t *)record.start, record.end - record.start, (uintptr_t)module->table,
+    if (!record_read_mapped((const uint8_t *)record.start, record.end - record.start, (uintptr_t)table->entries,
                             method->index, &view))
-        linked_die_of_damage(module->header);
+        linked_die_of_damage(table->header);
     make_readable(&view);
     return view;
 }
@@ -49,11 +49,11 @@ uintptr_t store_mapped_body(const struct method *method, uint32_t *size) {
 
 /* ---- Loaded modules ---- */
 
-static struct dictionary dictionary_of(const struct module *module) {
-    const struct linked_header *header = module->header;
+static struct dictionary dictionary_of(const struct table *table) {
+    const struct linked_header *header = table->header;
     if (header)
         return (struct dictionary){(const uint8_t *)linked_span(header, header->store).start, header->dictionary_size};
-    return (struct dictionary){heap_at(module->dictionary), module->dictionary_size};
+    return (struct dictionary){heap_at(table->dictionary), table->dictionary_size};
 }
 
 static void release_record(struct record_ref record) {
@@ -76,14 +76,14 @@ static bool replace_record(struct method *method, enum record_kind kind, const u
 }
 
 bool store_keep_tokens(struct method *method, const struct tokens *tokens) {
-    const struct module *module = module_of(method);
-    __typeof__(record_compress) *compress = module->header ? pager.compress : module->hooks->compress;
+    const struct table *table = table_of(method);
+    __typeof__(record_compress) *compress = table->header ? pager.compress : table->hooks->compress;
     void *workspace = scratch_get(SCRATCH_COMPRESS, COMPRESS_WORKSPACE_SIZE);
     uint8_t *packed = scratch_get(SCRATCH_BYTES, record_packed_bound(tokens->size));
     return workspace && packed &&
            replace_record(
                method, RECORD_STASHED, packed,
-               compress(tokens->bytes, tokens->size, method->index, dictionary_of(module), workspace, packed));
+               compress(tokens->bytes, tokens->size, method->index, dictionary_of(table), workspace, packed));
 }
 
 /* A resident record is a checksum of the code, then a mapped record that counts from the code. */
@@ -108,7 +108,7 @@ static bool fetch_resident(const struct method *method, struct tokens *out) {
                             block_of(method).start, 0, &view))
         return false;
     make_readable(&view);
-    return code_checksum(&view) == load32(record) && !store_encode(&view, (uintptr_t)module_of(method)->table, out);
+    return code_checksum(&view) == load32(record) && !store_encode(&view, (uintptr_t)table_of(method)->entries, out);
 }
 
 bool store_stash(struct method *method) {
@@ -124,30 +124,30 @@ void store_forget(struct method *method) {
 /* ---- Either ---- */
 
 static bool expand(const struct method *method, struct span record, size_t capacity, struct tokens *out) {
-    const struct module *module = module_of(method);
+    const struct table *table = table_of(method);
     uint8_t *bytes = scratch_get(SCRATCH_TOKENS, capacity);
     if (!bytes)
         return false;
-    *out = (struct tokens){.bytes = bytes, .anchor = (uintptr_t)module->table};
+    *out = (struct tokens){.bytes = bytes, .anchor = (uintptr_t)table->entries};
     out->size = record_expand((const uint8_t *)record.start, record.end - record.start, method->index,
-                              dictionary_of(module), bytes, capacity);
+                              dictionary_of(table), bytes, capacity);
     if (!record_shape(bytes, out->size, &out->shape))
-        linked_die_of_damage(module->header);
+        linked_die_of_damage(table->header);
     return true;
 }
 
 bool store_fetch(const struct method *method, struct tokens *out) {
     if (method->record.kind == RECORD_BORROWED)
         method = heap_at(method->record.place);
-    struct module *module = module_of(method);
+    struct table *table = table_of(method);
     switch (method->record.kind) {
     case RECORD_MAPPED: {
         struct body_view view = mapped_view(method);
-        linked_note_read(module, view.place.code.address);
-        return !store_encode(&view, (uintptr_t)module->table, out);
+        linked_note_read(table, view.place.code.address);
+        return !store_encode(&view, (uintptr_t)table->entries, out);
     }
     case RECORD_PACKED:
-        return expand(method, file_record(method), module->header->token_limit, out);
+        return expand(method, file_record(method), table->header->token_limit, out);
     case RECORD_STASHED: {
         uintptr_t record = (uintptr_t)heap_at(method->record.place);
         size_t capacity = record_token_bound(&(struct body_shape){.code_size = method->block_size});

@@ -157,7 +157,7 @@ static bool can_serve_again(struct courier *courier, uint64_t capacity, const st
 
 struct request {
     enum tier tier;
-    const struct module *module;
+    const struct table *module;
     struct tiered *only; /* or else every method that wants the tier */
     bool is_alone, has_lazy_unit, has_guests;
     uint8_t *bytes;      /* where it is written; NULL while it is being measured */
@@ -540,7 +540,7 @@ static void append_request(struct backlog *backlog, struct request request) {
 
 /* A linked module's request is kept whatever its size, since the process is most likely ending. If it is not, the
  * thread that probes sends the backlog soon. */
-void order_for_next_run(const struct module *module, bool is_linked) {
+void order_for_next_run(const struct table *module, bool is_linked) {
     uint64_t key = module && first_unit_of(module) ? first_unit_of(module)->key.low : 0;
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
         struct backlog *backlog = backlog_of(tier);

@@ -9,7 +9,7 @@ enum { JUMP = 0xe9, LEA = 0x8d }; /* opcodes */
 /* They lie in a module with no methods. */
 struct extra_memory {
     struct extra_memory *next;
-    struct module *module;
+    struct table *module;
     struct span counts;
     uint32_t capacity, body_count;
     bool is_lent; /* it lasts as long as its unit */
@@ -24,20 +24,20 @@ static size_t extra_size(uint32_t capacity) {
     return sizeof(struct extra_memory) + capacity * sizeof(struct body_name);
 }
 
-struct module *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel) {
+struct table *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel) {
     const struct parcel_header *header = parcel->header;
-    struct module_plan plan = {.parts = {[PART_CONSTANTS] = {header->constants_size, header->constants_alignment},
-                                         [PART_DATA] = {header->counts_size, _Alignof(struct method_counts)}}};
+    struct table_plan plan = {.parts = {[PART_CONSTANTS] = {header->constants_size, header->constants_alignment},
+                                        [PART_DATA] = {header->counts_size, _Alignof(struct method_counts)}}};
     uint32_t capacity = 0;
     struct parcel_item item;
     for (struct reader bodies = parcel->bodies; parcel_next(&bodies, &item);)
         capacity++;
     struct extra_memory *extra = pager_allocate(extra_size(capacity), _Alignof(struct extra_memory));
-    if (!extra || pager_create_module(space, &plan, &extra->module)) {
+    if (!extra || pager_create_table(space, &plan, &extra->module)) {
         pager_release(extra, extra_size(capacity));
         return NULL;
     }
-    extra->counts.start = (uintptr_t)pager_module_part(extra->module, PART_DATA);
+    extra->counts.start = (uintptr_t)pager_table_part(extra->module, PART_DATA);
     extra->counts.end = extra->counts.start + header->counts_size;
     extra->capacity = capacity;
     for (uint32_t i = 0; i < header->fixup_count; i++) /* a body can load such an address */
@@ -86,7 +86,7 @@ static bool is_in_use(const struct tiered_unit *unit, const struct extra_memory 
     return extra->is_lent;
 }
 
-static void free_first_extra(struct extra_memory **link, void (*free_module)(struct module *)) {
+static void free_first_extra(struct extra_memory **link, void (*free_module)(struct table *)) {
     struct extra_memory *extra = *link;
     *link = extra->next;
     free_module(extra->module);
@@ -101,7 +101,7 @@ static void mark_superseded(void *stub) {
     }
 }
 
-static void sweep_module(struct module *module) {
+static void sweep_module(struct table *module) {
     FOR_EACH_UNIT_OF (unit, module) {
         unit->has_superseded = false;
         FOR_EACH_TIERED (method, unit)
@@ -114,7 +114,7 @@ static void sweep_module(struct module *module) {
             if (is_in_use(unit, *link))
                 link = &(*link)->next;
             else
-                free_first_extra(link, pager_destroy_module);
+                free_first_extra(link, pager_destroy_table);
         }
     }
 }
@@ -132,7 +132,7 @@ void sweep_extras(void) {
     free_departed_units(NULL);
 }
 
-static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct module *)) {
+static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct table *)) {
     while (unit->extras)
         free_first_extra(&unit->extras, free_module);
     FOR_EACH_TIERED (method, unit)
@@ -141,7 +141,7 @@ static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct 
 }
 
 void free_unit(struct tiered_unit *unit) {
-    free_unit_with(unit, pager_destroy_module);
+    free_unit_with(unit, pager_destroy_table);
 }
 
 void free_unit_once_unmapped(struct tiered_unit *unit) {
@@ -150,7 +150,7 @@ void free_unit_once_unmapped(struct tiered_unit *unit) {
     departed = unit;
 }
 
-void free_departed_units(const struct module *attaching) {
+void free_departed_units(const struct table *attaching) {
     for (struct tiered_unit **link = &departed, *unit; (unit = *link);) {
         /* The pager may have given the new module the record of one that it has just forgotten. */
         if (unit->module != attaching && pager_knows_linked(unit->module)) {
@@ -158,6 +158,6 @@ void free_departed_units(const struct module *attaching) {
             continue;
         }
         *link = unit->next;
-        free_unit_with(unit, pager_discard_module);
+        free_unit_with(unit, pager_discard_table);
     }
 }

@@ -132,16 +132,16 @@ static bool find_imports(const struct installer *installer) {
     return true;
 }
 
-static struct module *reserve_memory(struct installer *installer) {
-    struct module_info info;
-    pager_describe_module(installer->unit->module, &info);
-    struct module *extra = info.space ? add_extra(installer->unit, info.space, &installer->parcel) : NULL;
+static struct table *reserve_memory(struct installer *installer) {
+    struct table_info info;
+    pager_describe_table(installer->unit->module, &info);
+    struct table *extra = info.space ? add_extra(installer->unit, info.space, &installer->parcel) : NULL;
     if (!extra)
         return NULL;
     installer->zone = installer->targets[TARGET_BODY] = pager_space_zone(info.space);
-    installer->table = (uintptr_t)info.table;
-    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_module_part(extra, PART_CONSTANTS);
-    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_module_part(extra, PART_DATA);
+    installer->table = (uintptr_t)info.entries;
+    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_table_part(extra, PART_CONSTANTS);
+    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_table_part(extra, PART_DATA);
     return extra;
 }
 
@@ -149,7 +149,7 @@ static bool place_constants(struct installer *installer) {
     const struct parcel *parcel = &installer->parcel;
     uint32_t size = parcel->header->constants_size;
     memcpy(installer->constants, parcel->constants, size);
-    struct module *module = find_imports(installer) ? reserve_memory(installer) : NULL;
+    struct table *module = find_imports(installer) ? reserve_memory(installer) : NULL;
     struct body_part constants = {installer->constants, installer->targets[TARGET_CONSTANTS]};
     for (uint32_t i = 0; module && i < parcel->header->fixup_count; i++)
         if (!apply(installer, parcel->fixups[i], constants, size))

@@ -75,7 +75,7 @@ static void choose_next_tier(struct tiered *method, int64_t now) {
     }
 }
 
-static void choose_all(const struct module *module, int64_t now) {
+static void choose_all(const struct table *module, int64_t now) {
     FOR_EACH_UNIT_OF (unit, module)
         if (unit->is_active)
             FOR_EACH_TIERED (method, unit)
@@ -105,7 +105,7 @@ static bool is_new(const struct tiered *method) {
 /* Probes miss what is hot for a moment only, and inlining needs the weights of callees too. So the next run profiles
  * all precompiled methods that ran, unless they are a few with no loop, which are not worth holding up this one's end.
  */
-static void plan_next_run(const struct module *module, bool has_live_table) {
+static void plan_next_run(const struct table *module, bool has_live_table) {
     size_t new_count = 0;
     FOR_EACH_UNIT_OF (unit, module) {
         if (is_lazy(unit))
@@ -123,7 +123,7 @@ static void plan_next_run(const struct module *module, bool has_live_table) {
                     note_hot(method);
 }
 
-void promote_before_leaving(const struct module *module, bool has_live_table) {
+void promote_before_leaving(const struct table *module, bool has_live_table) {
     if (settings.cache && settings.wait) {
         promote();
     } else if (settings.cache) {

@@ -48,7 +48,7 @@ struct tiered_unit {
     const char *name;
     const struct snapshot_header *snapshot;
     struct digest key;
-    struct module *module;
+    struct table *module;
     struct extra_memory *extras;
     uint64_t known_to;                  /* the serial of the helper that has its snapshot */
     uint32_t wanted_count, task_number; /* in the request that is being written; the second counts from 1 */
@@ -110,7 +110,7 @@ void watch_linked_modules(void);
 /* units.c. NULL for any other address. */
 struct tiered *tiered_at(const void *stub);
 
-struct tiered_unit *first_unit_of(const struct module *module);
+struct tiered_unit *first_unit_of(const struct table *module);
 
 /* The method of another precompiled unit of the same module to which a link leads, or NULL. */
 struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link);
@@ -124,7 +124,7 @@ extern char missing_function[LIBCALL_NAME_SIZE];
 void restore_method(struct tiered *method);
 
 /* extras.c. Gives the unit memory for a parcel's constants and counts. NULL on failure. */
-struct module *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
+struct table *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
 /* The method has just got this body, of the parcel that was added last. */
 void note_body_in_extra(struct tiered *method, struct parcel_item item);
 /* Frees what superseded bodies and closed libraries have left. */
@@ -133,7 +133,7 @@ void sweep_extras(void);
 void free_unit(struct tiered_unit *unit);
 void free_unit_once_unmapped(struct tiered_unit *unit);
 /* Must be called as each linked module attaches, and may be at any time with NULL. */
-void free_departed_units(const struct module *attaching);
+void free_departed_units(const struct table *attaching);
 
 /* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
  * the lock, and comes before the second, which gives 0 for another name. */
@@ -145,7 +145,7 @@ uintptr_t runtime_function(const char *wanted);
 void send_for_code(enum tier tier, bool waits);
 /* Writes down the same request for every tier, of a module or of all, where only the cache will see the code. It is
  * sent when enough has gathered, or by send_for_next_run(). Unless `is_linked`, a large one is dropped. */
-void order_for_next_run(const struct module *module, bool is_linked);
+void order_for_next_run(const struct table *module, bool is_linked);
 /* As the process ends. */
 void send_for_next_run(void);
 /* Makes sure that first calls will find a helper, whatever the host gives up. These two let go of the lock meanwhile.
@@ -162,7 +162,7 @@ void note_hot(struct tiered *method);
 /* Takes each hot method to its next step. */
 void promote(void);
 /* Orders the next run's code, for a module or for all. It starts no helper, unless THAW_WAIT asks for that. */
-void promote_before_leaving(const struct module *module, bool has_live_table);
+void promote_before_leaving(const struct table *module, bool has_live_table);
 /* What generated code calls, from anywhere and not under the lock: see format/parcel.h. */
 void count_call(struct method_counts *counts);
 void count_back_edge(struct method_counts *counts);

@@ -24,7 +24,7 @@ struct tiered *tiered_at(const void *stub) {
     return index_find(&methods_by_stub, stub);
 }
 
-struct tiered_unit *first_unit_of(const struct module *module) {
+struct tiered_unit *first_unit_of(const struct table *module) {
     return module ? index_find(&newest_unit_by_module, module) : tiered_units;
 }
 
@@ -209,7 +209,7 @@ int tiering_enrol(const struct enrolment *enrolments, size_t count) {
 
 /* ---- Withdrawing ---- */
 
-static void withdraw(const struct module *module, bool is_idle) {
+static void withdraw(const struct table *module, bool is_idle) {
     if (!has_enrolled())
         return;
     uint64_t mask;
@@ -227,7 +227,7 @@ static void withdraw(const struct module *module, bool is_idle) {
     tiers_unlock(&mask);
 }
 
-void tiering_withdraw(const struct module *module) {
+void tiering_withdraw(const struct table *module) {
     withdraw(module, true);
 }
 
@@ -277,7 +277,7 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *argum
 }
 
 /* A module whose IR is of no use runs as it was built. */
-static void on_linked_module(struct module *module, const struct linked_header *header, bool attaches) {
+static void on_linked_module(struct table *module, const struct linked_header *header, bool attaches) {
     if (!attaches) {
         withdraw(module, false);
         return;

@@ -25,7 +25,7 @@ struct __attribute__((packed)) hash_summary {
     uint32_t *buckets, *chains; /* `chains` is indexed by symbol */
 };
 
-struct table {
+struct symbol_table {
     struct hash_summary hash;
     Elf64_Sym *symbols; /* the start of the table's memory */
     char *strings;
@@ -33,7 +33,7 @@ struct table {
 };
 
 static struct mapped_file executable;
-static struct table original, current;
+static struct symbol_table original, current;
 static uint32_t first_hashed, original_strings_size; /* of `original` */
 static void *summary_in_link_map, *versions_in_link_map, *installed_memory;
 
@@ -52,7 +52,7 @@ static int read_original(void) {
         uint32_t *buckets = header + 4 + 2 * (size_t)header[2];
         first_hashed = header[1];
         original_strings_size = (uint32_t)mapped_number(&executable, DT_STRSZ);
-        original = (struct table){
+        original = (struct symbol_table){
             {header[0], header[2] - 1, header[3], (uint64_t *)(header + 4), buckets, buckets + header[0] - header[1]},
             mapped_pointer(&executable, DT_SYMTAB),
             mapped_pointer(&executable, DT_STRTAB),
@@ -67,7 +67,7 @@ static int read_original(void) {
                 "this C library's ld.so cannot be told of a program's symbols; link it with thaw-cc");
 }
 
-static int allocate(struct table *table, size_t hashed_count, size_t strings_size) {
+static int allocate(struct symbol_table *table, size_t hashed_count, size_t strings_size) {
     size_t symbol_count = original.symbol_count + hashed_count, bloom_size = 1;
     size_t bucket_count = hashed_count / SYMBOLS_PER_BUCKET | 1;
     while (bloom_size * SYMBOLS_PER_BLOOM_WORD < hashed_count)
@@ -101,7 +101,7 @@ static void place_buckets(const struct hash_summary *hash) {
 }
 
 /* Goes in front of the bucket's other symbols. */
-static void insert(const struct table *table, Elf64_Sym symbol) {
+static void insert(const struct symbol_table *table, Elf64_Sym symbol) {
     const struct hash_summary *hash = &table->hash;
     uint32_t code = gnu_hash(table->strings + symbol.st_name), index = --hash->buckets[code % hash->bucket_count];
     table->symbols[index] = symbol;
@@ -109,7 +109,7 @@ static void insert(const struct table *table, Elf64_Sym symbol) {
     hash->bloom[code / 64 & hash->bloom_mask] |= UINT64_C(1) << code % 64 | UINT64_C(1) << (code >> BLOOM_SHIFT);
 }
 
-static int build(const struct buffer *entries, struct table *table) {
+static int build(const struct buffer *entries, struct symbol_table *table) {
     const struct scope_entry *list = BUFFER_ITEMS(entries, struct scope_entry);
     size_t count = BUFFER_COUNT(entries, struct scope_entry), strings_size = original_strings_size;
     for (size_t i = 0; i < count; i++)
@@ -139,7 +139,7 @@ static int build(const struct buffer *entries, struct table *table) {
 }
 
 int scope_build(const struct buffer *entries) {
-    struct table table = {0};
+    struct symbol_table table = {0};
     int status = entries->failed ? fail_out_of_memory() : summary_in_link_map ? 0 : read_original();
     if (status || (status = build(entries, &table)))
         return status;

@@ -39,27 +39,27 @@ static struct space *the_space(void) {
     return space;
 }
 
-body_function *stub_at(struct module *module, uint32_t index) {
-    return (body_function *)(pager_module_part(module, PART_STUBS) + (size_t)index * STUB_SIZE + STUB_SIZE -
+body_function *stub_at(struct table *module, uint32_t index) {
+    return (body_function *)(pager_table_part(module, PART_STUBS) + (size_t)index * STUB_SIZE + STUB_SIZE -
                              STUB_JUMP_SIZE);
 }
 
-static void write_stub(struct module *module, uint32_t index) {
+static void write_stub(struct table *module, uint32_t index) {
     uintptr_t stub = (uintptr_t)stub_at(module, index);
-    const struct entry *entry = (struct entry *)pager_module_part(module, PART_DATA) + index;
+    const struct entry *entry = (struct entry *)pager_table_part(module, PART_DATA) + index;
     uint8_t bytes[STUB_SIZE] = {0xcc, [STUB_SIZE - STUB_JUMP_SIZE] = 0xff, 0x25};
     stub_write_call(bytes + STUB_SIZE - STUB_JUMP_SIZE, stub, pager_space_thunk(the_space()));
     store32(bytes + STUB_SIZE - 4, (uint32_t)((uintptr_t)&entry->target - (stub + STUB_JUMP_SIZE)));
     assert_int_equal(pager_write(module, stub + STUB_JUMP_SIZE - STUB_SIZE, bytes, sizeof bytes), 0);
 }
 
-struct module *make_module(uint32_t method_count, uint32_t body_size, uint32_t first_answer) {
-    static const struct module_hooks hooks = {record_compress, miss};
-    struct module_plan plan = {.method_count = method_count, .hooks = &hooks, .user = (void *)(uintptr_t)first_answer};
+struct table *make_module(uint32_t method_count, uint32_t body_size, uint32_t first_answer) {
+    static const struct table_hooks hooks = {record_compress, miss};
+    struct table_plan plan = {.method_count = method_count, .hooks = &hooks, .user = (void *)(uintptr_t)first_answer};
     plan.parts[PART_STUBS].size = (size_t)method_count * STUB_SIZE;
     plan.parts[PART_DATA].size = method_count * sizeof(struct entry);
-    struct module *module;
-    assert_int_equal(pager_create_module(the_space(), &plan, &module), 0);
+    struct table *module;
+    assert_int_equal(pager_create_table(the_space(), &plan, &module), 0);
 
     struct method_plan *methods = calloc(method_count, sizeof *methods);
     uint8_t *code = calloc(method_count, body_size + 1);
@@ -82,11 +82,11 @@ struct module *make_module(uint32_t method_count, uint32_t body_size, uint32_t f
     return module;
 }
 
-long call_method(struct module *module, uint32_t index) {
+long call_method(struct table *module, uint32_t index) {
     return stub_at(module, index)(NULL, NULL);
 }
 
-struct method_info info_at(struct module *module, uint32_t index) {
+struct method_info info_at(struct table *module, uint32_t index) {
     struct method_info info;
     pager_describe_method(pager_method_in(module, index), &info);
     info.code = 0; /* on the stack it would keep the body */
@@ -141,7 +141,7 @@ static bool sleeper_is_blocked(void) {
     return in_futex;
 }
 
-void start_sleeper(struct module *module, uint32_t index, volatile int *gate) {
+void start_sleeper(struct table *module, uint32_t index, volatile int *gate) {
     sleeper.tid = 0;
     sleeper.method = stub_at(module, index);
     sleeper.gate = gate;

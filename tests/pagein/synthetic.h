@@ -10,11 +10,11 @@
 typedef long body_function(void (*callback)(void), volatile int *gate);
 
 /* Method i returns `first_answer + i`. A `body_size` of 0 only declares the methods. Its `user` is `first_answer`. */
-struct module *make_module(uint32_t method_count, uint32_t body_size, uint32_t first_answer);
+struct table *make_module(uint32_t method_count, uint32_t body_size, uint32_t first_answer);
 
-body_function *stub_at(struct module *module, uint32_t index);
-long call_method(struct module *module, uint32_t index);
-struct method_info info_at(struct module *module, uint32_t index);
+body_function *stub_at(struct table *module, uint32_t index);
+long call_method(struct table *module, uint32_t index);
+struct method_info info_at(struct table *module, uint32_t index);
 struct pager_stats current_stats(void);
 
 /* Wipes dead frames first: cmocka uses longjmp, so the pager scans whole stacks. */
@@ -24,7 +24,7 @@ extern bool (*on_race)(enum race_point point, int tid);
 extern void *(*on_miss)(struct method *method);
 
 /* A thread that calls method `index`, whose callback blocks until wake_sleeper(). Returns once it is blocked. */
-void start_sleeper(struct module *module, uint32_t index, volatile int *gate);
+void start_sleeper(struct table *module, uint32_t index, volatile int *gate);
 int sleeper_tid(void);
 void wake_sleeper(void);
 long join_sleeper(void);

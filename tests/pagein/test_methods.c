@@ -3,12 +3,12 @@
 
 #include <thaw/thaw.h>
 
-static struct method *method_at(struct module *module, uint32_t index) {
+static struct method *method_at(struct table *module, uint32_t index) {
     return pager_method_in(module, index);
 }
 
-static uintptr_t target_at(struct module *module, uint32_t index) {
-    return ((struct entry *)pager_module_part(module, PART_DATA))[index].target;
+static uintptr_t target_at(struct table *module, uint32_t index) {
+    return ((struct entry *)pager_table_part(module, PART_DATA))[index].target;
 }
 
 static long native_code(void (*callback)(void), volatile int *gate) {
@@ -17,7 +17,7 @@ static long native_code(void (*callback)(void), volatile int *gate) {
 
 static void test_only_stubs_are_methods(void **state) {
     (void)state;
-    struct module *module = make_module(2, 100, 10);
+    struct table *module = make_module(2, 100, 10);
     const uint8_t *stub = (const uint8_t *)stub_at(module, 1);
     assert_ptr_equal(pager_method_of(stub), method_at(module, 1));
     for (int offset = -11; offset < 100; offset++)
@@ -28,7 +28,7 @@ static void test_only_stubs_are_methods(void **state) {
 
 static void test_a_pc_leads_to_its_method(void **state) {
     (void)state;
-    struct module *module = make_module(3, 1000, 10);
+    struct table *module = make_module(3, 1000, 10);
     for (uint32_t i = 0; i < 3; i++) {
         call_method(module, i);
         uintptr_t start = 0;
@@ -40,7 +40,7 @@ static void test_a_pc_leads_to_its_method(void **state) {
 
 static void test_redirects_follow_their_leaders(void **state) {
     (void)state;
-    struct module *module = make_module(3, 100, 10);
+    struct table *module = make_module(3, 100, 10);
     body_function *cell = NULL;
     assert_int_equal(pager_link_cell((void **)&cell, method_at(module, 0)), 0);
     assert_int_equal(cell(NULL, NULL), 10);
@@ -65,17 +65,17 @@ static void test_redirects_follow_their_leaders(void **state) {
 static void test_a_long_chain_needs_no_stack(void **state) {
     (void)state;
     enum { LENGTH = 3000 };
-    struct module *module = make_module(LENGTH, 60, 0);
+    struct table *module = make_module(LENGTH, 60, 0);
     for (uint32_t i = 0; i + 1 < LENGTH; i++)
         assert_int_equal(pager_redirect(method_at(module, i), stub_at(module, i + 1)), 0);
     assert_int_equal(call_method(module, 0), LENGTH - 1);
     assert_true(target_at(module, 0) == target_at(module, LENGTH - 1));
-    pager_destroy_module(module);
+    pager_destroy_table(module);
 }
 
 static void test_a_superseded_body_goes_when_its_call_ends(void **state) {
     (void)state;
-    struct module *module = make_module(2, 100, 10), *heirs = make_module(1, 0, 0);
+    struct table *module = make_module(2, 100, 10), *heirs = make_module(1, 0, 0);
     start_sleeper(module, 0, NULL);
     assert_int_equal(pager_copy_body(method_at(heirs, 0), method_at(module, 0)), 0);
     assert_int_equal(pager_redirect(method_at(module, 0), stub_at(module, 1)), 0);
@@ -91,7 +91,7 @@ static void test_a_superseded_body_goes_when_its_call_ends(void **state) {
 
 static void test_a_held_method_stays(void **state) {
     (void)state;
-    struct module *module = make_module(1, 100, 10);
+    struct table *module = make_module(1, 100, 10);
     assert_int_equal(pager_hold(method_at(module, 0), true), 0);
     assert_int_equal(pager_evict(method_at(module, 0)), THAW_EINVAL);
     collect_now(COLLECT_ALL);
@@ -106,37 +106,37 @@ static void test_a_held_method_stays(void **state) {
 static void *answer_a_miss(struct method *method) {
     (void)method;
     collect_now(COLLECT_RETIRED);
-    assert_null(pager_next_idle_module());
+    assert_null(pager_next_idle_table());
     return native_code;
 }
 
 static void test_a_call_in_the_trampoline_keeps_its_module(void **state) {
     (void)state;
-    struct module *module = make_module(1, 0, 5);
+    struct table *module = make_module(1, 0, 5);
     body_function *volatile pointer = stub_at(module, 0);
     on_miss = answer_a_miss;
-    pager_retire_modules(&module, 1);
+    pager_retire_tables(&module, 1);
     assert_int_equal(pointer(NULL, NULL), 99);
     collect_now(COLLECT_RETIRED); /* whereas a function pointer does not */
-    assert_int_equal((uintptr_t)pager_next_idle_module(), 5);
-    pager_destroy_module(module);
+    assert_int_equal((uintptr_t)pager_next_idle_table(), 5);
+    pager_destroy_table(module);
 }
 
 static void test_a_group_is_idle_only_as_a_whole(void **state) {
     (void)state;
     struct pager_stats before = current_stats();
-    struct module *group[] = {make_module(1, 100, 20), make_module(1, 100, 30)};
+    struct table *group[] = {make_module(1, 100, 20), make_module(1, 100, 30)};
     start_sleeper(group[1], 0, NULL);
-    pager_retire_modules(group, 2);
+    pager_retire_tables(group, 2);
     collect_now(COLLECT_RETIRED);
-    assert_null(pager_next_idle_module());
+    assert_null(pager_next_idle_table());
     wake_sleeper();
     assert_int_equal(join_sleeper(), 30);
     collect_now(COLLECT_DUE);
-    assert_int_equal((uintptr_t)pager_next_idle_module(), 20);
-    assert_null(pager_next_idle_module());
-    pager_destroy_module(group[0]);
-    pager_destroy_module(group[1]);
+    assert_int_equal((uintptr_t)pager_next_idle_table(), 20);
+    assert_null(pager_next_idle_table());
+    pager_destroy_table(group[0]);
+    pager_destroy_table(group[1]);
     struct pager_stats after = current_stats();
     assert_int_equal(after.methods, before.methods);
     assert_int_equal(after.resident_bytes, before.resident_bytes);

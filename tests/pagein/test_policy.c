@@ -5,11 +5,11 @@
 
 enum { BODY = 1020, BLOCK = 1024, BUDGET = 64 * BLOCK };
 
-static struct module *module;
+static struct table *module;
 
 static int tear_down(void **state) {
     (void)state;
-    pager_destroy_module(module);
+    pager_destroy_table(module);
     return pager_set_budget(0);
 }
 

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static struct module *module;
+static struct table *module;
 
 static int set_up(void **state) {
     (void)state;

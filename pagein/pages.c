@@ -84,6 +84,19 @@ static void read_protected(struct page_reader *reader, struct span span) {
     kernel(close, memory_file);
 }
 
+/* Shared pages can be mapped a second time, with a protection of our choosing. Those that cannot are a device's. */
+static void read_through_alias(struct page_reader *reader, struct span span) {
+    uintptr_t first = align_down(span.start, PAGE);
+    size_t size = align_up(span.end, PAGE) - first;
+    long alias = kernel(mremap, first, 0, size, MREMAP_MAYMOVE);
+    reader->failed |= alias == -ENOMEM || alias == -EAGAIN;
+    if (alias < 0)
+        return;
+    if (!kernel(mprotect, alias, size, PROT_READ))
+        pages_read(reader, (struct span){(uintptr_t)alias + span.start - first, (uintptr_t)alias + span.end - first});
+    kernel(munmap, alias, size);
+}
+
 /* ---- Finding the touched pages ---- */
 
 /* The first page of the span that is present or swapped, or its end. Kernels before 6.7 cannot say, and give 0. */
@@ -149,6 +162,8 @@ static void read_run(struct page_reader *reader, const struct mapping *mapping, 
     /* A protection key covers a whole mapping, so one of its own pages answers for the rest. */
     if (mapping->is_readable)
         read_span(reader, run, use == PAGE_OWN ? (struct span){run.start, run.start + 1} : run);
+    else if (mapping->is_shared)
+        read_through_alias(reader, run);
     else
         read_protected(reader, run);
     /* Another thread could have put private memory there by now, whose contents this would destroy. */
@@ -197,9 +212,9 @@ static bool needs_details(const struct page_reader *reader) {
     struct sysinfo system = {0};
     if (reader->page_map < 0 || kernel(sysinfo, &system) || system.freeswap != system.totalswap)
         return true;
-    FOR_EACH_ITEM(const struct mapping, mapping, &mappings)
-    if (mapping->span.end - mapping->span.start >= HUGE_MAPPING)
-        return !skip_hole(reader, mapping->span);
+    FOR_EACH_ITEM (const struct mapping, mapping, &mappings)
+        if (mapping->span.end - mapping->span.start >= HUGE_MAPPING)
+            return !skip_hole(reader, mapping->span);
     return false;
 }
 

@@ -11,7 +11,7 @@ struct request {
     uint32_t flags;
     struct compile_options options;
     const char *folder, *language; /* that of -x, or NULL */
-    struct buffer clang_flags; /* of const char *, ending in NULL */
+    struct buffer clang_flags;     /* of const char *, ending in NULL */
     char *march;
     bool includes_files; /* found by the compile */
 };

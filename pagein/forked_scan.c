@@ -49,14 +49,15 @@ static bool is_inherited(const struct mapping *mapping) {
 
 /* The list is the parent's at first, and so shows what MADV_DONTFORK has left out. */
 static bool scan_in_child(const struct caller *caller, bool is_precise) {
-    FOR_EACH_ITEM(const struct mapping, mapping, &mappings)
-    if (kernel(msync, mapping->span.start, mapping->span.end - mapping->span.start, MS_ASYNC) == -ENOMEM)
-        add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
+    FOR_EACH_ITEM (const struct mapping, mapping, &mappings)
+        if (kernel(msync, mapping->span.start, mapping->span.end - mapping->span.start, MS_ASYNC) == -ENOMEM)
+            add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
     if (!mappings_read(true))
         return false;
-    FOR_EACH_ITEM(const struct mapping, mapping, &mappings)
-    if (!is_inherited(mapping) && may_hold_stack(mapping) && !span_holds(mapping->span, (uintptr_t)report))
-        add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
+    FOR_EACH_ITEM (const struct mapping, mapping, &mappings)
+        if ((mapping->is_wiped_on_fork || (mapping->is_shared && may_hold_stack(mapping))) &&
+            !span_holds(mapping->span, (uintptr_t)report))
+            add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
     struct memory_scan scan = {.reader = {.is_alone = true, .is_copy = true},
                                .is_precise = is_precise,
                                .caller = caller,
@@ -85,8 +86,8 @@ static bool scan_in_parent(struct span span, size_t *bytes_read) {
 static void scan_left_out(void) {
     size_t bytes_read = 0;
     bool is_complete = true;
-    FOR_EACH_ITEM(const struct span, span, &left_out)
-    is_complete = is_complete && scan_in_parent(*span, &bytes_read);
+    FOR_EACH_ITEM (const struct span, span, &left_out)
+        is_complete = is_complete && scan_in_parent(*span, &bytes_read);
     left_out.count = is_complete ? left_out.count : 0;
 }
 

@@ -85,7 +85,8 @@ static bool has_avx2(void) {
     static enum { UNKNOWN, PRESENT, ABSENT } avx2;
     unsigned a, b, c, d;
     if (avx2 == UNKNOWN)
-        avx2 = vector_state_mask & AVX_STATE && __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2 ? PRESENT : ABSENT;
+        avx2 =
+            vector_state_mask & AVX_STATE && __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2 ? PRESENT : ABSENT;
     return avx2 == PRESENT;
 }
 

@@ -37,7 +37,7 @@ static struct blind_spots blind_spots;
 static bool all_are_listed; /* when the last check was made */
 static bool list_is_in_use; /* a slice ended before the list did */
 
-#define FOR_EACH_THREAD(each) FOR_EACH_ITEM(struct thread, each, &threads)
+#define FOR_EACH_THREAD(each) FOR_EACH_ITEM (struct thread, each, &threads)
 
 void threads_forget_after_fork(void) {
     threads = (struct list){0};
@@ -81,7 +81,7 @@ bool threads_have_arrived(void) {
 void threads_end_checks(void) {
     blind_spots = (struct blind_spots){0};
     list_is_in_use = false;
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         set_awaited(thread, false);
         thread->checked_epoch = 0;
     }
@@ -112,21 +112,21 @@ static bool add_if_sharing(int pid) {
 /* Threads that existed before the count was taken and still do are all the threads that there were at that moment. */
 static bool list_is_complete(void) {
     size_t count = proc_thread_count(), listed = 0;
-    FOR_EACH_THREAD(thread)
-    if (!thread->is_process && (++listed > count || (count > 1 && cpu_time_of(thread) < 0)))
-        return false;
+    FOR_EACH_THREAD (thread)
+        if (!thread->is_process && (++listed > count || (count > 1 && cpu_time_of(thread) < 0)))
+            return false;
     return listed == count;
 }
 
 /* Leaves a record for each listed thread. Those of threads that the listing missed stay only if they are parked. */
 static bool read_list(int caller, bool is_alone) {
-    FOR_EACH_THREAD(thread)
-    thread->is_listed = thread->is_process ? proc_shares_memory_with((int)thread->tid)
-                                           : thread->tid == (uintptr_t)caller || thread->parked_sp;
+    FOR_EACH_THREAD (thread)
+        thread->is_listed = thread->is_process ? proc_shares_memory_with((int)thread->tid)
+                                               : thread->tid == (uintptr_t)caller || thread->parked_sp;
     if (!is_alone && !(proc_uses_our_ids() && proc_each_thread(add_thread)))
         return false;
     struct thread *kept = threads.items;
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         if (thread->is_listed)
             *kept++ = *thread;
         else
@@ -164,7 +164,7 @@ static void take_census(void *argument) {
     struct census *census = argument;
     enum keep_reason obstacle = list_threads(census->caller);
     census->have_ended = obstacle != KEEP_thread_running;
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         int tid = (int)thread->tid;
         if (!obstacle && !thread->is_process && tid != kernel(gettid, 0) && !is_among(tid, census->tids, census->count))
             census->have_ended = census->have_ended && proc_is_inert(tid);
@@ -280,8 +280,8 @@ void threads_park(struct caller *caller, bool parked) {
 
 bool threads_are_all_parked(void) {
     size_t parked = 0;
-    FOR_EACH_THREAD(thread)
-    parked += thread->parked_sp && !thread->is_process;
+    FOR_EACH_THREAD (thread)
+        parked += thread->parked_sp && !thread->is_process;
     return parked && parked + 1 == proc_thread_count();
 }
 
@@ -379,16 +379,16 @@ bool threads_are_one(void) {
 }
 
 bool threads_include_a_process(void) {
-    FOR_EACH_THREAD(thread)
-    if (thread->is_process)
-        return true;
+    FOR_EACH_THREAD (thread)
+        if (thread->is_process)
+            return true;
     return false;
 }
 
 bool threads_are_still(const struct caller *caller) {
-    FOR_EACH_THREAD(thread)
-    if (thread->checked_epoch != pager.epoch || !(frozen_sp(thread, caller) || is_still(thread)))
-        return false;
+    FOR_EACH_THREAD (thread)
+        if (thread->checked_epoch != pager.epoch || !(frozen_sp(thread, caller) || is_still(thread)))
+            return false;
     return all_are_listed;
 }
 
@@ -402,7 +402,7 @@ struct blind_spots threads_blind_spots(void) {
 }
 
 bool threads_find_dead_frames(const struct caller *caller, uintptr_t slot, struct dead_frames *out) {
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         bool is_frozen = frozen_sp(thread, caller);
         *out = (struct dead_frames){{thread->home.span.start, thread->home.lowest_frame},
                                     is_frozen ? 0 : (int)thread->tid};
@@ -413,8 +413,8 @@ bool threads_find_dead_frames(const struct caller *caller, uintptr_t slot, struc
 }
 
 bool threads_use_control_block(struct span control_block) {
-    FOR_EACH_THREAD(thread)
-    if (!thread->is_inert && span_holds(control_block, thread->home.robust_list))
-        return true;
+    FOR_EACH_THREAD (thread)
+        if (!thread->is_inert && span_holds(control_block, thread->home.robust_list))
+            return true;
     return false;
 }

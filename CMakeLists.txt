@@ -36,7 +36,17 @@ endif()
 
 include(cmake/Dependencies.cmake)
 
-foreach(folder format pagein aotc jit loader debug control cli)
+# For code that page-in runs: no libc, no thread-local data, no sanitizer.
+set(THAW_FREESTANDING -ffreestanding -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE)
+
+# thaw_sources_in(VARIABLE FOLDER...): a file's folder says where it runs, so no list of files has to.
+function(thaw_sources_in variable)
+    list(TRANSFORM ARGN APPEND "/*.[cS]")
+    file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${ARGN})
+    set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+foreach(folder base format pagein aotc jit loader debug control cli)
     add_subdirectory(${folder})
 endforeach()
 

@@ -1,7 +1,7 @@
 /* Sets LLVM up, and takes a job through its passes. */
-#include "aotc/job.h"
-#include "aotc/text.h"
-#include "aotc/tiers/snapshot.h"
+#include "aotc/compilation.h"
+#include "aotc/embed/snapshot.h"
+#include "base/strings.h"
 
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Support.h>

@@ -1,8 +1,8 @@
-/* The one pipeline: source or IR in, a Thaw object out. Failures are reported through format/error.h. */
+/* The one pipeline: source or IR in, a Thaw object out. Failures are reported through base/error.h. */
 #ifndef THAW_AOTC_COMPILE_H
 #define THAW_AOTC_COMPILE_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 enum optimisation {
     OPTIMISE_NOTHING, /* takes the IR as it is, and generates code as O2 does */
@@ -75,7 +75,7 @@ void compiler_on_fatal_error(void (*handler)(void));
  * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.
  * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL, and an -x among them
  * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL.
- * `lends_types` is for a compile that takes fingerprints: see aotc/lending.h.
+ * `lends_types` is for a compile that takes fingerprints: see aotc/describe/borrowed_debug_info.h.
  */
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                    bool lends_types, struct buffer *diagnostics, struct buffer *bitcode);

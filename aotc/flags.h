@@ -3,7 +3,7 @@
 #define THAW_AOTC_FLAGS_H
 
 #include "aotc/compile.h"
-#include "aotc/text.h"
+#include "base/strings.h"
 #include "format/flags.h"
 
 /* False if the flag is not an -O. */

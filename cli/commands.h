@@ -2,7 +2,7 @@
 #ifndef THAW_CLI_COMMANDS_H
 #define THAW_CLI_COMMANDS_H
 
-#include "format/report.h"
+#include "base/diagnostics.h"
 
 /* Each verb gets its own name in argv[0], answers --help, and returns the exit status. */
 int command_run(int argc, char **argv);

@@ -1,7 +1,7 @@
 /* The `thaw` command. Verbs that need LLVM are programs of their own, so that this one runs where LLVM is missing. */
+#include "base/bytes.h"
 #include "cli/commands.h"
-#include "cli/program.h"
-#include "format/bytes.h"
+#include "cli/run/program.h"
 
 #include <errno.h>
 #include <limits.h>

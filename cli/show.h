@@ -2,7 +2,7 @@
 #ifndef THAW_CLI_SHOW_H
 #define THAW_CLI_SHOW_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 /* These append valid UTF-8 with no control character. Any other byte is spelled \xNN, in JSON too. */
 void show_name(struct buffer *out, const char *name);

@@ -4,8 +4,8 @@
  */
 #include "control/endpoint.h"
 
+#include "base/error.h"
 #include "format/control.h"
-#include "format/error.h"
 
 #include <dirent.h>
 #include <errno.h>

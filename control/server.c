@@ -2,14 +2,14 @@
  * The thread behind THAW_CONTROL=1. It never blocks on a client: each is read and written as far as its socket allows,
  * and dropped once it has been silent for too long, or when a newer one needs its place.
  */
+#include "base/error.h"
+#include "base/quantity.h"
 #include "control/endpoint.h"
 #include "control/requests.h"
-#include "control/trace.h"
-#include "format/error.h"
-#include "format/quantity.h"
+#include "control/trace/trace.h"
 #include "loader/features.h"
-#include "loader/module.h"
-#include "loader/origins.h"
+#include "loader/join/loaded_units.h"
+#include "loader/module/module.h"
 #include "pagein/pager.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* The requests that look at the pager, and the one that asks it to give memory back. */
+#include "base/error.h"
 #include "control/requests.h"
-#include "control/trace.h"
-#include "format/error.h"
-#include "loader/module.h"
+#include "control/trace/trace.h"
+#include "loader/module/module.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "debug/describe.h"
 
-#include "loader/dwarf.h"
-#include "loader/module.h"
+#include "loader/link/dwarf.h"
+#include "loader/module/module.h"
 
 /* ---- Names and unwind records ---- */
 
@@ -61,7 +61,7 @@ void describe_code(struct symbol_file *file, const struct subject *subject, cons
 /* ---- Debug information ---- */
 
 /* A byte for each method: whether a tier has given it a body that the debug information does not describe. Such a one
- * has a second state, without a stub: see pagein/renew.c. */
+ * has a second state, without a stub: see pagein/hosted/renew.c. */
 static bool find_renewed(const struct subject *subject, const struct table *copy, struct buffer *renewed) {
     struct buffer states = list_states(subject, copy->methods);
     buffer_extend(renewed, copy->method_count);

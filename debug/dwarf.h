@@ -5,9 +5,9 @@
 #ifndef THAW_DEBUG_DWARF_H
 #define THAW_DEBUG_DWARF_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 #include "format/dwarf.h"
-#include "pagein/kernel.h"
+#include "pagein/sys/kernel.h"
 
 /* Starts as {0}. */
 struct dwarf {

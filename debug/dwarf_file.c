@@ -2,7 +2,7 @@
 #include "debug/dwarf.h"
 
 #include "format/limits.h"
-#include "format/module.h"
+#include "format/linked_file.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #ifndef THAW_DEBUG_ELF_H
 #define THAW_DEBUG_ELF_H
 
-#include "pagein/kernel.h"
+#include "pagein/sys/kernel.h"
 
 #include <elf.h>
 

@@ -7,7 +7,7 @@
 #include "debug/elf.h"
 #include "debug/frames.h"
 #include "debug/registry.h"
-#include "pagein/text.h"
+#include "pagein/sys/text.h"
 
 enum { ZONE_LIMIT = 256, SPARE_BYTES = 1024 };
 

@@ -1,7 +1,7 @@
 #include "debug/perf.h"
 
 #include "debug/frames.h"
-#include "pagein/text.h"
+#include "pagein/sys/text.h"
 
 #include <elf.h>
 #include <linux/limits.h>

@@ -1,7 +1,7 @@
 #include "debug/subject.h"
 
-#include "loader/catalog.h"
-#include "loader/module.h"
+#include "loader/module/catalog.h"
+#include "loader/module/module.h"
 
 struct subject self;
 

@@ -1,7 +1,7 @@
 """Gives gdb the names, lines and variables of code that Thaw moved before gdb came: in a core file, or on attaching.
 
 A program that gdb starts needs none of this. The work is done by libthaw-debug.so, beside this file, which reads the
-process through gdb and writes symbol files; debug/snapshot.c is the other side of the callbacks here.
+process through gdb and writes symbol files; debug/in_gdb.c is the other side of the callbacks here.
 """
 import ctypes
 import tempfile

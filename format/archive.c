@@ -1,6 +1,6 @@
 #include "format/archive.h"
 
-#include "format/error.h"
+#include "base/error.h"
 
 #include <ar.h>
 #include <errno.h>

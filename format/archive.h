@@ -2,7 +2,7 @@
 #ifndef THAW_FORMAT_ARCHIVE_H
 #define THAW_FORMAT_ARCHIVE_H
 
-#include "format/name_map.h"
+#include "base/name_map.h"
 
 struct archive {
     const char *file;

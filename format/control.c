@@ -1,6 +1,6 @@
 #include "format/control.h"
 
-#include "format/error.h"
+#include "base/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #ifndef THAW_FORMAT_CONTROL_H
 #define THAW_FORMAT_CONTROL_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 #include <sys/types.h>
 #include <sys/un.h>

@@ -1,8 +1,8 @@
 #include "format/facts.h"
 
-#include "format/error.h"
+#include "base/error.h"
+#include "base/name_map.h"
 #include "format/limits.h"
-#include "format/name_map.h"
 #include "format/unit.h"
 
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #ifndef THAW_FORMAT_FACTS_H
 #define THAW_FORMAT_FACTS_H
 
-#include "format/bytes.h"
+#include "base/bytes.h"
 
 enum { FACTS_VERSION = 1 };
 

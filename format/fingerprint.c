@@ -1,6 +1,6 @@
 #include "format/fingerprint.h"
 
-#include "format/hash.h"
+#include "base/hash.h"
 
 #include <string.h>
 

@@ -6,14 +6,14 @@
 #ifndef THAW_FORMAT_FINGERPRINT_H
 #define THAW_FORMAT_FINGERPRINT_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 enum fingerprint_kind {
     FINGERPRINT_LAYOUT,        /* of a struct, class or union, or the size of an enum */
     FINGERPRINT_ENUMERATOR,    /* its value */
     FINGERPRINT_VARIABLE_TYPE, /* of a variable that is not constant */
     FINGERPRINT_ESCAPE,        /* the program may keep a pointer to this constant or numbered function; no value */
-    FINGERPRINT_NESTING,       /* the code at one level around a numbered name: see aotc/numbered.c */
+    FINGERPRINT_NESTING,       /* the code at one level around a numbered name: see aotc/describe/numbered.c */
     FINGERPRINT_VIRTUALS,      /* the virtual methods that a class declares, in their order */
     FINGERPRINT_NAMESAKE,      /* the code that uses one of several static variables of one name */
     /* These two are marked as local, so that each unit of a linked module keeps its own. */

@@ -5,8 +5,8 @@
  */
 #include "format/flags.h"
 
-#include "format/error.h"
-#include "format/patterns.h"
+#include "base/error.h"
+#include "base/patterns.h"
 
 #define LANGUAGES "c c++ ir none cpp-output c++-cpp-output objective-c objective-c++"
 

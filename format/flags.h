@@ -2,7 +2,7 @@
 #ifndef THAW_FORMAT_FLAGS_H
 #define THAW_FORMAT_FLAGS_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 /* Whether the next word is this flag's value. */
 bool flag_takes_value(const char *word);

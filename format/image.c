@@ -1,6 +1,6 @@
 #include "format/image.h"
 
-#include "format/error.h"
+#include "base/error.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #ifndef THAW_FORMAT_IMAGE_H
 #define THAW_FORMAT_IMAGE_H
 
-#include "format/bytes.h"
+#include "base/bytes.h"
 
 #include <elf.h>
 

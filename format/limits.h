@@ -4,8 +4,6 @@
 
 #include <stdint.h>
 
-#define FILE_SIZE_LIMIT (UINT64_C(4) << 30)
-
 /* Code reaches no farther, so neither a section nor a common symbol may be larger. */
 #define OBJECT_SECTION_LIMIT (UINT64_C(1) << 31)
 
@@ -22,7 +20,7 @@ enum {
 /* Deflate cannot do better than this, so a false size cannot ask for much more memory than the file has. */
 enum { BEST_DEFLATE_RATIO = 1032 };
 
-/* Reports THAW_ELIMIT through format/error.h. */
+/* Reports THAW_ELIMIT through base/error.h. */
 #define fail_too_many_methods(file)                                                                                    \
     fail(THAW_ELIMIT, "%s: has more than %d methods, the most for one module; split it", file, METHOD_COUNT_LIMIT)
 

@@ -1,6 +1,6 @@
 #include "format/object.h"
 
-#include "format/error.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -10,8 +10,8 @@
 #ifndef THAW_FORMAT_PARCEL_H
 #define THAW_FORMAT_PARCEL_H
 
-#include "format/digest.h"
-#include "format/record.h"
+#include "base/digest.h"
+#include "format/body/record.h"
 
 enum { PARCEL_VERSION = 3, PARCEL_ALIGNMENT = 8, PARCEL_GUEST_LIMIT = 63 };
 

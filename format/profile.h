@@ -7,7 +7,7 @@
 #ifndef THAW_FORMAT_PROFILE_H
 #define THAW_FORMAT_PROFILE_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 #include "format/facts.h"
 
 enum { PROFILE_VERSION = 1 };

@@ -1,7 +1,7 @@
 #include "format/profile_file.h"
 
-#include "format/error.h"
-#include "format/file.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "format/limits.h"
 
 #include <sys/stat.h>

@@ -10,7 +10,7 @@
 #ifndef THAW_FORMAT_SNAPSHOT_H
 #define THAW_FORMAT_SNAPSHOT_H
 
-#include "format/digest.h"
+#include "base/digest.h"
 
 #define SNAPSHOT_SECTION ".thaw.ir"
 /* Leads from a linked module's program headers to one snapshot: its descriptor is a 32-bit `header - .`. */

@@ -2,7 +2,7 @@
 #ifndef THAW_FORMAT_TABLE_H
 #define THAW_FORMAT_TABLE_H
 
-#include "format/bytes.h"
+#include "base/bytes.h"
 
 /* `arg` is a unit_key() in an object, a linked_arg() in a linked module, and the pager's own in a process. */
 struct entry {

@@ -1,8 +1,8 @@
 #include "format/unit.h"
 
-#include "format/error.h"
-#include "format/name_map.h"
-#include "format/record.h"
+#include "base/error.h"
+#include "base/name_map.h"
+#include "format/body/record.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -75,8 +75,8 @@ static inline uint16_t promises_of(const struct unit_method *method) {
 /* In a variable's name: the optimiser keeps it in a form that no other build can be known to share. */
 #define REWRITTEN_MARK " (rewritten as "
 
-/* A family is the statics of one name, and the forms in which the optimiser keeps them: see aotc/statics.c. Returns how
- * much of a variable's name or symbol names its family. */
+/* A family is the statics of one name, and the forms in which the optimiser keeps them: see aotc/describe/statics.c.
+ * Returns how much of a variable's name or symbol names its family. */
 size_t unit_family_length(const char *name, bool is_local);
 
 /* Whether the symbol is a C++ class's virtual table, table of those, or type_info. Objects point to these. */

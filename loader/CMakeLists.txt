@@ -1,8 +1,8 @@
 function(add_zone_library name)
-    add_library(${name} MODULE zone.S)
-    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/zone.ld)
+    add_library(${name} MODULE space/zone.S)
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/space/zone.ld)
     set_property(TARGET ${name} PROPERTY LINK_OPTIONS -nostdlib LINKER:--build-id=none LINKER:--no-eh-frame-hdr
-        LINKER:-z,norelro LINKER:--no-as-needed "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/zone.ld")
+        LINKER:-z,norelro LINKER:--no-as-needed "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/space/zone.ld")
     # It needs libc only so that dlsym(RTLD_NEXT) from loaded code finds it.
     target_link_libraries(${name} PRIVATE -l:libc.so.6)
     target_compile_definitions(${name} PRIVATE ${ARGN})
@@ -10,14 +10,9 @@ function(add_zone_library name)
     add_dependencies(thaw ${name})
 endfunction()
 
-add_library(thaw SHARED
-    adoption.c api.c bodies.c builtins.c catalog.c cells.c declare.c describe.c dwarf.c frames.c gather.c hash_table.c
-    history.c hooks.c imports.c indirection.c inputs.c layout.c library.c lifetime.c link.c load.c methods.c module.c
-    names.c profiling.c ranges.c relocate.c replace.c space.c startup.c tls.c)
-target_sources(thaw PRIVATE anatomy.c join.c landmarks.c origins.c symbol_table.c)
-target_sources(thaw PRIVATE exceptions.c handlers.c)
-target_sources(thaw PRIVATE program/heaps.c program/held.c program/identity.c program/mapped.c program/program.c
-    program/rebind.c program/scope.c)
+thaw_sources_in(sources api input link runtime module method join program space)
+list(REMOVE_ITEM sources space/zone.S)
+add_library(thaw SHARED ${sources})
 set_target_properties(thaw PROPERTIES SOVERSION 1
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
 target_include_directories(thaw INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -25,9 +20,8 @@ target_include_directories(thaw INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_link_options(thaw PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/thaw.map")
 target_link_libraries(thaw PRIVATE thaw-jit-client thaw-rt thaw-freestanding thaw-format)
-target_sources(thaw PRIVATE zone_library.c)
 
-# space.c has the same list.
+# space/space.c has the same list.
 add_zone_library(thaw-zone ZONE_SHIFT=0)
 add_zone_library(thaw-zone-1g ZONE_SHIFT=1)
 add_zone_library(thaw-zone-256m ZONE_SHIFT=3)

@@ -8,7 +8,7 @@
 #ifndef THAW_PAGEIN_PAGER_H
 #define THAW_PAGEIN_PAGER_H
 
-#include "format/record.h"
+#include "format/body/record.h"
 #include "format/table.h"
 #include "pagein/stats.h"
 

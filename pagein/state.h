@@ -11,8 +11,8 @@
 #ifndef THAW_PAGEIN_STATE_H
 #define THAW_PAGEIN_STATE_H
 
-#include "pagein/debugger.h"
-#include "pagein/space.h"
+#include "pagein/call/debugger.h"
+#include "pagein/zone/space.h"
 
 enum record_kind {
     RECORD_NONE,     /* pinned code, or a method that is only declared */

@@ -6,7 +6,7 @@
 #ifndef THAW_AOTC_CC_DRIVER_H
 #define THAW_AOTC_CC_DRIVER_H
 
-#include "aotc/command.h"
+#include "base/command.h"
 
 #include <signal.h>
 

@@ -1,8 +1,8 @@
 /* thaw-cc and thaw-c++, which differ only in DRIVER_NAME and DRIVER_CLANG. */
 #include "aotc/cc/driver.h"
 #include "aotc/flags.h"
-#include "aotc/folder.h"
-#include "format/error.h"
+#include "base/error.h"
+#include "base/temporary_folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>

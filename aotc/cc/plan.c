@@ -1,6 +1,6 @@
 /* Reads the steps that `clang -###` prints: each is a space and then its words, all quoted, on one line. */
 #include "aotc/cc/driver.h"
-#include "aotc/text.h"
+#include "base/strings.h"
 
 #include <stdio.h>
 #include <stdlib.h>

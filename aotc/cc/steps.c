@@ -1,9 +1,9 @@
 /* Runs one of clang's steps, the Thaw way where there is one. The flags named here are those of `clang -cc1`. */
 #include "aotc/cc/driver.h"
+#include "aotc/describe/borrowed_debug_info.h"
 #include "aotc/flags.h"
-#include "aotc/lending.h"
-#include "format/error.h"
-#include "format/file.h"
+#include "base/error.h"
+#include "base/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>

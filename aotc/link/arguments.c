@@ -1,6 +1,6 @@
 #include "aotc/link/arguments.h"
 
-#include "format/error.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef THAW_AOTC_LINK_ARGUMENTS_H
 #define THAW_AOTC_LINK_ARGUMENTS_H
 
-#include "aotc/command.h"
 #include "aotc/link/layout.h"
+#include "base/command.h"
 
 enum role {
     ROLE_OPTION, /* or an option's value */

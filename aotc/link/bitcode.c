@@ -1,8 +1,8 @@
 #include "aotc/link/bitcode.h"
 
-#include "aotc/folder.h"
-#include "format/error.h"
-#include "format/file.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/temporary_folder.h"
 #include "format/object.h"
 
 #include <libelf.h>

@@ -1,7 +1,7 @@
 #include "aotc/link/layout.h"
 
-#include "aotc/text.h"
-#include "format/error.h"
+#include "base/error.h"
+#include "base/strings.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define THAW_AOTC_LINK_LAYOUT_H
 
 #include "aotc/link/unwind.h"
-#include "format/module.h"
+#include "format/linked_file.h"
 
 enum { INT3 = 0xcc };
 

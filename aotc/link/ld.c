@@ -8,11 +8,11 @@
  * Whenever that route does not lead to a module, the linker is run again with the arguments as they came. So a link
  * fails only if it would without Thaw, with the same messages, and a file with no methods does not need the runtime.
  */
-#include "aotc/folder.h"
 #include "aotc/link/bitcode.h"
 #include "aotc/link/step.h"
-#include "format/error.h"
-#include "format/file.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/temporary_folder.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -87,7 +87,8 @@ static void build_command(struct command *command, const struct link_arguments *
         command_add(command, "-z" PACK_RELOCATIONS);
     if (arguments->pie && !arguments->shared)
         command_add(command, "--defsym=" PROGRAM_HEADER_SYMBOL "=ADDR(" MODULE_HEADER ")");
-    if (!arguments->shared) /* the runtime must find a libunwind that is linked statically: see pagein/unwinders.h */
+    if (!arguments
+             ->shared) /* the runtime must find a libunwind that is linked statically: see pagein/zone/unwinders.h */
         command_add(command, "--export-dynamic-symbol=_ULx86_64_local_addr_space");
     command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");

@@ -7,8 +7,8 @@
 #include "aotc/link/layout.h"
 #include "aotc/link/pointers.h"
 #include "aotc/link/sites.h"
-#include "format/dictionary.h"
-#include "format/error.h"
+#include "base/error.h"
+#include "format/body/dictionary.h"
 
 #include <stdlib.h>
 #include <string.h>

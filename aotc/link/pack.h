@@ -2,7 +2,7 @@
 #ifndef THAW_AOTC_LINK_PACK_H
 #define THAW_AOTC_LINK_PACK_H
 
-#include "format/module.h"
+#include "format/linked_file.h"
 #include "format/profile.h"
 
 struct pack_options {

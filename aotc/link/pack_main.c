@@ -1,9 +1,9 @@
 /* `thaw pack`: its command line, its progress and its files. */
 #include "aotc/link/pack.h"
-#include "format/error.h"
-#include "format/file.h"
+#include "base/diagnostics.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "format/profile_file.h"
-#include "format/report.h"
 
 #include <errno.h>
 #include <getopt.h>

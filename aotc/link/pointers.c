@@ -1,6 +1,6 @@
 #include "aotc/link/pointers.h"
 
-#include "format/error.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 

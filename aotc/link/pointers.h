@@ -5,7 +5,7 @@
 #ifndef THAW_AOTC_LINK_POINTERS_H
 #define THAW_AOTC_LINK_POINTERS_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 #include "format/image.h"
 
 struct pointers {

@@ -2,7 +2,7 @@
 #ifndef THAW_AOTC_LINK_SITES_H
 #define THAW_AOTC_LINK_SITES_H
 
-#include "format/record.h"
+#include "format/body/record.h"
 #include "format/unit.h"
 
 /* The pointer through which a call to `target` should go, or 0 to leave the call as it is. */

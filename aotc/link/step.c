@@ -7,7 +7,7 @@
 #include "aotc/link/pointers.h"
 #include "aotc/link/sites.h"
 #include "aotc/link/symbols.h"
-#include "format/error.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

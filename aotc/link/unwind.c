@@ -1,6 +1,6 @@
 #include "aotc/link/unwind.h"
 
-#include "format/error.h"
+#include "base/error.h"
 #include "format/linked.h"
 
 /* Version 1; .eh_frame as pcrel|sdata4; the count as udata4; the rows as datarel|sdata4. */

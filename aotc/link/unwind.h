@@ -2,7 +2,7 @@
 #ifndef THAW_AOTC_LINK_UNWIND_H
 #define THAW_AOTC_LINK_UNWIND_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 #include "format/image.h"
 
 struct unwind_row {

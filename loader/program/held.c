@@ -5,7 +5,7 @@
  */
 #include "loader/program/held.h"
 
-#include "loader/startup.h"
+#include "loader/runtime/startup.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

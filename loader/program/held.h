@@ -6,7 +6,7 @@
 #ifndef THAW_LOADER_PROGRAM_HELD_H
 #define THAW_LOADER_PROGRAM_HELD_H
 
-#include "loader/module.h"
+#include "loader/module/module.h"
 #include "loader/program/mapped.h"
 
 enum held_outcome {

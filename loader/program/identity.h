@@ -2,7 +2,7 @@
 #ifndef THAW_LOADER_PROGRAM_IDENTITY_H
 #define THAW_LOADER_PROGRAM_IDENTITY_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 /* Appends a struct scope_entry for each. */
 void identity_list_functions(struct buffer *entries);

@@ -2,7 +2,7 @@
 #ifndef THAW_LOADER_PROGRAM_MAPPED_H
 #define THAW_LOADER_PROGRAM_MAPPED_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 #include <link.h>
 #include <string.h>

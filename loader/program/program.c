@@ -1,8 +1,8 @@
 #include "loader/program/program.h"
 
-#include "format/error.h"
-#include "loader/library.h"
-#include "loader/names.h"
+#include "base/error.h"
+#include "loader/input/library.h"
+#include "loader/module/names.h"
 #include "loader/program/held.h"
 #include "loader/program/identity.h"
 #include "loader/program/rebind.h"

@@ -12,7 +12,7 @@
 #define THAW_LOADER_PROGRAM_PROGRAM_H
 
 #include "format/program.h"
-#include "loader/link.h"
+#include "loader/link/link.h"
 
 static inline bool is_program(const thaw_load_options *options) {
     return options->flags & LOAD_AS_PROGRAM;

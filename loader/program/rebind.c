@@ -1,6 +1,6 @@
 #include "loader/program/rebind.h"
 
-#include "format/error.h"
+#include "base/error.h"
 #include "format/program.h"
 #include "loader/program/heaps.h"
 #include "loader/program/identity.h"

@@ -3,7 +3,7 @@
 #ifndef THAW_LOADER_PROGRAM_REBIND_H
 #define THAW_LOADER_PROGRAM_REBIND_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 /* `files` is from mapped_list(). Thaw's own libraries keep what they have. */
 int rebind_libraries(const struct buffer *files);

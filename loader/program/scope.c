@@ -9,7 +9,7 @@
  */
 #include "loader/program/scope.h"
 
-#include "format/error.h"
+#include "base/error.h"
 #include "loader/program/mapped.h"
 
 #include <stdlib.h>

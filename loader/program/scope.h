@@ -2,7 +2,7 @@
 #ifndef THAW_LOADER_PROGRAM_SCOPE_H
 #define THAW_LOADER_PROGRAM_SCOPE_H
 
-#include "format/buffer.h"
+#include "base/buffer.h"
 
 #include <elf.h>
 

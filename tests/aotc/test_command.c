@@ -1,6 +1,6 @@
 /* Command lines: quoting, and running a program with its streams in buffers. */
-#include "aotc/command.h"
-#include "format/error.h"
+#include "base/command.h"
+#include "base/error.h"
 #include "tests/pagein/check.h"
 
 #include <signal.h>

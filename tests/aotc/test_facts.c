@@ -1,6 +1,6 @@
 /* What an object remembers for later changes: hashes, signatures, inlined callees and variables. */
 #include "aotc/compile.h"
-#include "format/error.h"
+#include "base/error.h"
 #include "format/object.h"
 #include "tests/pagein/check.h"
 

@@ -1,5 +1,5 @@
 /* The encoding of units. */
-#include "format/error.h"
+#include "base/error.h"
 #include "format/unit.h"
 #include "tests/pagein/check.h"
 

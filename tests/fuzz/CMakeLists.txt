@@ -11,7 +11,7 @@ endif()
 # The product builds these without sanitizers, for page-in's sake.
 set(format ${PROJECT_SOURCE_DIR}/format)
 add_library(fuzz-parts OBJECT
-    ${format}/compress.c ${format}/expand.c ${format}/inflate.c ${format}/quantity.c ${format}/record.c)
+    ${format}/body/compress.c ${format}/body/expand.c ${format}/body/inflate.c ${PROJECT_SOURCE_DIR}/base/quantity.c ${format}/body/record.c)
 add_custom_target(fuzzers)
 
 # thaw_fuzzer(NAME [SOURCES FILE...] [LIBRARIES TARGET...]): builds fuzz_NAME.c into fuzz-NAME.
@@ -24,17 +24,17 @@ function(thaw_fuzzer name)
 endfunction()
 
 thaw_fuzzer(archive SOURCES load.c mutator.c LIBRARIES thaw)
-thaw_fuzzer(cache SOURCES ${PROJECT_SOURCE_DIR}/jit/cache.c)
+thaw_fuzzer(cache SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol/cache.c)
 target_compile_definitions(fuzz-cache PRIVATE THAW_LLVM_VERSION="${THAW_LLVM_VERSION}")
 thaw_fuzzer(control)
 thaw_fuzzer(dwarf SOURCES mutator.c ${PROJECT_SOURCE_DIR}/debug/dwarf.c ${PROJECT_SOURCE_DIR}/debug/dwarf_file.c)
 thaw_fuzzer(inflate)
-thaw_fuzzer(module SOURCES mutator.c ${PROJECT_SOURCE_DIR}/cli/census.c LIBRARIES thaw-link)
+thaw_fuzzer(module SOURCES mutator.c ${PROJECT_SOURCE_DIR}/cli/inspect/census.c LIBRARIES thaw-link)
 thaw_fuzzer(object SOURCES load.c mutator.c LIBRARIES thaw)
 thaw_fuzzer(patch SOURCES mutator.c LIBRARIES thaw)
 thaw_fuzzer(profile)
-thaw_fuzzer(protocol SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol.c ${PROJECT_SOURCE_DIR}/jit/request.c
-    ${PROJECT_SOURCE_DIR}/jit/tiers/errand.c LIBRARIES thaw-command)
+thaw_fuzzer(protocol SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol/messages.c ${PROJECT_SOURCE_DIR}/jit/helper/request.c
+    ${PROJECT_SOURCE_DIR}/jit/helper/task.c LIBRARIES thaw-command)
 thaw_fuzzer(quantity)
 thaw_fuzzer(record)
-thaw_fuzzer(words SOURCES ${PROJECT_SOURCE_DIR}/loader/library.c LIBRARIES thaw-command)
+thaw_fuzzer(words SOURCES ${PROJECT_SOURCE_DIR}/loader/input/library.c LIBRARIES thaw-command)

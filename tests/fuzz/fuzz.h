@@ -2,7 +2,7 @@
 #ifndef THAW_TESTS_FUZZ_FUZZ_H
 #define THAW_TESTS_FUZZ_FUZZ_H
 
-#include "format/bytes.h"
+#include "base/bytes.h"
 
 #include <assert.h>
 #include <stdio.h>

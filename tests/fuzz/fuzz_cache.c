@@ -1,7 +1,7 @@
 /* Cache entries: any bytes between two sound records, which must both be found, and as what a record holds. */
 #include "format/parcel.h"
 #include "format/snapshot.h"
-#include "jit/cache.h"
+#include "jit/protocol/cache.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

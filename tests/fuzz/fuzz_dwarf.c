@@ -1,6 +1,6 @@
 /* A linked module's debug information, read from its file and corrected for bodies that have moved. */
 #include "debug/dwarf.h"
-#include "format/module.h"
+#include "format/linked_file.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The seeds' code lies among these homes, of which every other one has a move. */

@@ -1,5 +1,5 @@
 /* The inflater, against zlib: whatever zlib inflates, it inflates alike. The first byte sizes the dictionary. */
-#include "format/inflate.h"
+#include "format/body/inflate.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ZLIB_CONST

@@ -1,8 +1,8 @@
 /* Linked and packed modules, through `thaw inspect` and `thaw pack`; and a linker's output, through the link step. */
 #include "aotc/link/pack.h"
 #include "aotc/link/step.h"
-#include "cli/census.h"
-#include "format/inflate.h"
+#include "cli/inspect/census.h"
+#include "format/body/inflate.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <zlib.h>

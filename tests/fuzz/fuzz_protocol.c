@@ -1,6 +1,6 @@
 /* What a host says to a helper: any bytes as what came over the socket before it closed, and as a mailbox's request. */
-#include "jit/request.h"
-#include "jit/tiers/errand.h"
+#include "jit/helper/request.h"
+#include "jit/helper/task.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/socket.h>

@@ -1,5 +1,5 @@
 /* Sizes, counts and durations. What is taken for a count must be the number that the C library reads. */
-#include "format/quantity.h"
+#include "base/quantity.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -1,5 +1,5 @@
 /* Body records: any bytes as tokens and as a mapped record, and any bytes as code that must survive a round trip. */
-#include "format/record.h"
+#include "format/body/record.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ANCHOR UINT64_C(0x7f0000400000)

@@ -1,6 +1,6 @@
 /* Text that names files: response files, and the linker scripts that stand in for libraries. */
-#include "aotc/command.h"
-#include "loader/library.h"
+#include "base/command.h"
+#include "loader/input/library.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

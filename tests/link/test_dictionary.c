@@ -1,4 +1,4 @@
-#include "format/dictionary.h"
+#include "format/body/dictionary.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

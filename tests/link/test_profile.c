@@ -1,4 +1,4 @@
-#include "format/file.h"
+#include "base/file.h"
 #include "format/profile.h"
 
 #include <setjmp.h>

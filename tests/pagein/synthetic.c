@@ -1,7 +1,7 @@
 #include "tests/pagein/synthetic.h"
 
 #include "format/linked.h"
-#include "pagein/kernel.h"
+#include "pagein/sys/kernel.h"
 
 #include <linux/futex.h>
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #define THAW_TESTS_PAGEIN_SYNTHETIC_H
 
 #include "pagein/pager.h"
-#include "pagein/race.h"
+#include "pagein/proof/race.h"
 #include "tests/pagein/check.h"
 
 /* See bodies.S. */

@@ -1,5 +1,5 @@
 /* The allocator against an array of flags. */
-#include "pagein/area.h"
+#include "pagein/sys/area.h"
 #include "tests/pagein/check.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The inflater against zlib, on good streams of every kind and on damaged ones. */
-#include "format/inflate.h"
+#include "format/body/inflate.h"
 #include "tests/pagein/check.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Which bodies go under a budget, and where the rest end up. */
-#include "pagein/method.h"
-#include "pagein/policy.h"
+#include "pagein/call/method.h"
+#include "pagein/evict/policy.h"
 #include "tests/pagein/synthetic.h"
 
 enum { BODY = 1020, BLOCK = 1024, BUDGET = 64 * BLOCK };

@@ -1,5 +1,5 @@
-#include "format/bytes.h"
-#include "format/quantity.h"
+#include "base/bytes.h"
+#include "base/quantity.h"
 #include "tests/pagein/check.h"
 
 #include <string.h>

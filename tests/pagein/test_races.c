@@ -1,5 +1,5 @@
 /* Each safeguard of the proof, with its race forced at the exact point. A freed body is filled with int3. */
-#include "pagein/kernel.h"
+#include "pagein/sys/kernel.h"
 #include "tests/pagein/synthetic.h"
 
 #include <linux/futex.h>

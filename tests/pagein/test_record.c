@@ -1,5 +1,5 @@
 /* The store's records against a model that lays the same body out at any address. */
-#include "format/record.h"
+#include "format/body/record.h"
 #include "tests/pagein/check.h"
 
 #include <string.h>

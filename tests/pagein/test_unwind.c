@@ -1,6 +1,6 @@
 /* The unwind table against a list of blocks, searched as an unwinder searches it. */
 #include "format/linked.h"
-#include "pagein/unwind.h"
+#include "pagein/zone/unwind.h"
 #include "tests/pagein/check.h"
 
 enum { CELLS = 200, CELL_GRANULES = 8, CELL = CELL_GRANULES * ZONE_GRANULE, TABLE_PAGES = 4, DISTANCE = 1 << 20 };

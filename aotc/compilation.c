@@ -1,0 +1,92 @@
+#include "aotc/compilation.h"
+
+#include "aotc/embed/snapshot.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK_SIZE = 8 << 10 };
+
+struct chunk {
+    struct chunk *previous;
+    size_t used, size;
+    alignas(void *) uint8_t bytes[];
+};
+
+void *job_allocate(struct job *job, size_t size) {
+    size = align_up(size, alignof(void *));
+    struct chunk *chunk = job->chunks;
+    if (!chunk || size > chunk->size - chunk->used) {
+        size_t room = size > CHUNK_SIZE ? size : CHUNK_SIZE;
+        chunk = malloc(sizeof *chunk + room);
+        if (!chunk) {
+            job->out_of_memory = true;
+            return NULL;
+        }
+        *chunk = (struct chunk){.previous = job->chunks, .size = room};
+        job->chunks = chunk;
+    }
+    chunk->used += size;
+    return memset(chunk->bytes + chunk->used - size, 0, size);
+}
+
+const char *job_keep(struct job *job, const char *prefix, const char *text, size_t length) {
+    char *copy = job_allocate(job, strlen(prefix) + length + 1);
+    if (!copy)
+        return "";
+    memcpy(stpcpy(copy, prefix), text, length);
+    return copy;
+}
+
+const char *job_format(struct job *job, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        job->out_of_memory = true;
+        return "";
+    }
+    const char *kept = job_keep(job, "", text, (size_t)length);
+    free(text);
+    return kept;
+}
+
+bool job_lacks_memory(const struct job *job) {
+    return job->out_of_memory || job->errors.failed || job->methods.failed || job->variables.failed ||
+           job->symbols.failed || job->symbol_indexes.failed || job->sites.failed || job->inlined.failed ||
+           job->fingerprints.failed || statics_lack_memory(job->statics);
+}
+
+const char *job_take_errors(struct job *job) {
+    if (job->errors.failed)
+        return "out of memory";
+    size_t length = job->errors.size;
+    job->errors.size = 0;
+    return length ? job_keep(job, "", (const char *)job->errors.bytes, length) : NULL;
+}
+
+void job_free(struct job *job) {
+    inlining_free(job);
+    statics_free(job->statics);
+    numbering_free(job->numbering);
+    snapshot_free(job);
+    if (job->module)
+        LLVMDisposeModule(job->module);
+    if (job->context)
+        LLVMContextDispose(job->context);
+    struct buffer *buffers[] = {&job->errors, &job->methods, &job->variables,   &job->symbols,
+                                &job->sites,  &job->inlined, &job->fingerprints};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    name_map_free(&job->symbol_indexes);
+    while (job->chunks) {
+        struct chunk *chunk = job->chunks;
+        job->chunks = chunk->previous;
+        free(chunk);
+    }
+}

@@ -1,0 +1,204 @@
+/*
+ * One compile's state, and the passes that compiler_run() takes it through.
+ *
+ *     inputs ─▶ module ─▶ optimised module ─▶ assembly ─▶ split assembly ─▶ object ─▶ object with its unit
+ *
+ * The IR keeps its shape throughout: stubs, entries and table calls appear only in the assembly text. That is the one
+ * place where every call can be given an exact form, and where LLVM cannot hoist an entry's load into a register.
+ */
+#ifndef THAW_AOTC_COMPILATION_H
+#define THAW_AOTC_COMPILATION_H
+
+#include "aotc/compile.h"
+#include "base/error.h"
+#include "base/name_map.h"
+#include "format/object.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+
+#define NO_METHOD UINT32_MAX
+
+/* Followed by a method's index, these sections mark its code and its label tables in LLVM's assembly. */
+#define CODE_MARK ".text.thaw.method."
+#define LABELS_MARK ".data.rel.ro.thaw.method."
+/* Followed by a variable's index, a group that only serves to give it a section. */
+#define DATA_MARK "thaw.data."
+/* A body's symbol is assembled with this prefix, since its stub has the plain name. The object drops it. */
+#define BODY_PREFIX "thaw.body."
+/* In a batch of methods from a snapshot, marks a function that is as good as local: calls of it stay in its module. */
+#define NEARBY_ATTRIBUTE "thaw-nearby"
+/* In a lazy module, marks a function that was hidden from the optimiser, so that no caller has folded it. */
+#define UNOPTIMISED_ATTRIBUTE "thaw-unoptimised"
+#define ENCODED_PREFIX "thaw.name."
+
+struct method {
+    struct unit_method record;
+    LLVMValueRef function;
+    const char *symbol; /* as the assembler knows it, without quotes */
+    unsigned stub_alignment;
+    bool has_labels;
+    bool has_local_alias;               /* LLVM calls it as `.LNAME$local` */
+    bool needs_plain_text;              /* its inline assembly leaves the section and comes back with `.text` */
+    uint32_t first_line, end_line;      /* its label and its `.size` in the listing */
+    uint32_t section_line;              /* the directive that opened its section */
+    const uint8_t *entry;               /* in the assembled image */
+    uint32_t first_site, first_inlined; /* in the job's arrays, which move as they grow */
+};
+
+struct variable {
+    struct unit_variable record;
+    LLVMValueRef global;
+    const char *symbol;
+};
+
+/* A definition whose identity is its name. Local constants have none: their contents stand for them. */
+struct symbol {
+    uint32_t method;      /* that it names, perhaps as an alias, or NO_METHOD */
+    bool bound;           /* nothing can override it */
+    const char *variable; /* its name in the unit, or NULL */
+};
+
+struct job {
+    const struct compile_options *options;
+    const struct compile_input *inputs;
+    size_t input_count;
+    const char *name; /* for messages */
+
+    LLVMTargetMachineRef machine, assembler;
+    LLVMTargetMachineRef quick_machine; /* for a lazy module that has no code at all */
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    struct buffer errors;      /* what LLVM reported */
+    bool is_assembling;        /* so any warning was given before, or is about LLVM's own listing */
+    struct inlining *inlining; /* while the optimiser's remarks are wanted */
+    struct statics *statics;
+    struct numbering *numbering;
+    struct buffer fingerprints; /* as in the unit */
+    uint8_t coverage;           /* likewise */
+    bool lacks_types;           /* some input does not describe them */
+
+    struct buffer outline;     /* if most bodies were left unread, the globals in the order of the bitcode */
+    struct snapshot *snapshot; /* if the object is to have one */
+
+    struct buffer methods, variables, symbols; /* of the structs above */
+    struct name_map symbol_indexes;
+    struct buffer sites, inlined; /* of struct unit_site and of names */
+
+    struct chunk *chunks; /* of job_allocate() */
+    bool out_of_memory;   /* checked after each pass */
+};
+
+static inline uint32_t method_count(const struct job *job) {
+    return (uint32_t)BUFFER_COUNT(&job->methods, struct method);
+}
+
+static inline struct method *method_at(const struct job *job, uint32_t index) {
+    return &BUFFER_ITEMS(&job->methods, struct method)[index];
+}
+
+static inline uint32_t variable_count(const struct job *job) {
+    return (uint32_t)BUFFER_COUNT(&job->variables, struct variable);
+}
+
+static inline struct variable *variable_at(const struct job *job, uint32_t index) {
+    return &BUFFER_ITEMS(&job->variables, struct variable)[index];
+}
+
+/* The first reason stands. */
+static inline void pin(struct method *method, enum pin_reason reason) {
+    if (!method->record.pin)
+        method->record.pin = reason;
+}
+
+/* compile.c. As compiler_run(), for a module that is known to be sound. It stays the caller's. */
+int compiler_run_module(struct compiler *compiler, const char *name, LLVMModuleRef module,
+                        const struct compile_options *options, struct buffer *object);
+
+/* job.c. This memory lasts as long as the job. Without any, the job is marked and these return NULL and "". */
+void *job_allocate(struct job *job, size_t size);
+const char *job_keep(struct job *job, const char *prefix, const char *text, size_t length);
+const char *job_format(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool job_lacks_memory(const struct job *job);
+/* What LLVM reported since the last call, or NULL if there was no error. */
+const char *job_take_errors(struct job *job);
+void job_free(struct job *job);
+
+/* read.c */
+int read_inputs(struct job *job);
+
+/* producer.c. The major version, or 0 if the bitcode does not say. */
+long bitcode_llvm_version(const struct compile_input *input);
+
+/* binding.c */
+int bind_definitions(struct job *job);
+int bind_references(struct job *job);
+
+/* optimise.c */
+int optimise(struct job *job);
+/* `pipeline` is in the syntax of `opt -passes=`. */
+int run_llvm_passes(struct job *job, const char *pipeline);
+int expand_library_calls(struct job *job);
+bool is_replaceable(LLVMValueRef function);
+
+/* inlining.c */
+void inlining_begin(struct job *job);
+void inlining_note_remark(struct job *job, const char *remark);
+int inlining_record(struct job *job);
+void inlining_free(struct job *job);
+
+/* statics.c. The first two go around the optimiser. */
+void statics_begin(struct job *job);
+void statics_end(struct job *job);
+/* For the unit. NULL if the variable goes by its symbol. */
+const char *static_name(const struct job *job, LLVMValueRef variable);
+bool statics_lack_memory(const struct statics *statics);
+void statics_free(struct statics *statics);
+
+/* types.c. For each input, before it is verified. Also removes the debug information that clang lent, and returns
+ * whether that was all of it. */
+bool take_type_fingerprints(struct job *job, LLVMModuleRef module);
+
+/* numbered.c. These go around the optimiser, and the second takes all the fingerprints of code. */
+int group_numbered_names(struct job *job);
+int take_code_fingerprints(struct job *job);
+void numbering_free(struct numbering *numbering);
+
+/* escapes.c */
+void record_escape(struct job *job, LLVMValueRef global);
+void record_escaping_constants(struct job *job);
+
+/* methods.c */
+enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function);
+int list_methods(struct job *job);
+int list_variables(struct job *job);
+int list_symbols(struct job *job);
+
+/* signature.c */
+int describe_signatures(struct job *job);
+
+/* labels.c */
+int place_labels(struct job *job);
+
+/* lower.c */
+int lower_constructors(struct job *job);
+int widen_dynamic_allocas(struct job *job);
+int separate_data(struct job *job);
+
+/* names.c */
+int name_the_unnamed(struct job *job);
+int encode_odd_names(struct job *job);
+/* Appends the original of a name that starts with ENCODED_PREFIX, and a NUL. */
+void decode_odd_name(const char *name, struct buffer *out);
+
+/* emit.c */
+int emit_object(struct job *job, struct buffer *out);
+int emit_plain_object(struct job *job, struct buffer *out);
+
+/* bodies.c. False if it pinned more methods, so that the listing must be split again. */
+bool survey_bodies(struct job *job, const struct object *object);
+
+/* finish.c. `object` was read from `image`, which this changes. */
+void finish_object(struct job *job, struct buffer *image, const struct object *object, struct buffer *out);
+
+#endif

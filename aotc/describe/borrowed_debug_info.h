@@ -1,0 +1,18 @@
+/*
+ * Thaw learns a source file's types from debug information: see aotc/describe/types.c. Where the user asked for none,
+ * or for line tables only, these flags make clang lend the rest. They use no LLVM.
+ */
+#ifndef THAW_AOTC_DESCRIBE_BORROWED_DEBUG_INFO_H
+#define THAW_AOTC_DESCRIBE_BORROWED_DEBUG_INFO_H
+
+#include "base/command.h"
+
+/* The compile unit's flags say what was lent: all of the debug information, or all but its line tables. */
+#define LENT_DEBUG_INFO "thaw-lent-debug-info"
+#define LENT_TYPES_ONLY "thaw-lent-types"
+
+/* Each appends to a command that makes bitcode: one for clang's driver, and one for `clang -cc1`. */
+void lend_types_to_driver(struct command *command);
+void lend_types_to_front_end(struct command *command);
+
+#endif

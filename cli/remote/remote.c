@@ -1,0 +1,274 @@
+#include "cli/remote/remote.h"
+
+#include "base/diagnostics.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/quantity.h"
+#include "cli/show.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A process that has just started, forked or closed its descriptors listens again within a tick of its server's. */
+enum {
+    START_MILLISECONDS = 200,
+    CONNECT_ATTEMPTS = 30,
+    CONNECT_PAUSE_MILLISECONDS = 50,
+    REPLY_PATIENCE_MILLISECONDS = 60000
+};
+
+/* In place of an errno value: last_failure() has the cause. */
+enum { GREETING_FAILED = -1 };
+
+/* The text after `key` in one of the process's files, or "". Free `text` afterwards. */
+static const char *look_up(pid_t pid, const char *file, const char *key, struct buffer *text) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
+    const char *found = file_read(path, text) || !text->size ? NULL : strstr((const char *)text->bytes, key);
+    return found ? found + strlen(key) : "";
+}
+
+static bool has_in(pid_t pid, const char *file, const char *key) {
+    struct buffer text = {0};
+    bool has = *look_up(pid, file, key, &text);
+    buffer_free(&text);
+    return has;
+}
+
+uint64_t remote_resident_bytes(const struct remote *remote) {
+    struct buffer text = {0};
+    uint64_t kibibytes = strtoull(look_up(remote->pid, "smaps_rollup", "\nRss:", &text), NULL, 10);
+    buffer_free(&text);
+    return kibibytes << 10;
+}
+
+static uid_t user_of(pid_t pid) {
+    struct buffer text = {0};
+    const char *users = look_up(pid, "status", "\nUid:", &text);
+    uid_t user = *users ? (uid_t)strtoul(users, NULL, 10) : geteuid();
+    buffer_free(&text);
+    return user;
+}
+
+bool remote_is_ptraced(const struct remote *remote) {
+    struct buffer text = {0};
+    bool is_ptraced = strtol(look_up(remote->pid, "status", "\nTracerPid:", &text), NULL, 10);
+    buffer_free(&text);
+    return is_ptraced;
+}
+
+static void disconnect(struct remote *remote) {
+    if (remote->socket >= 0)
+        close(remote->socket);
+    remote->socket = -1;
+}
+
+/* Returns an errno value. Whoever can write to the folder could listen under any name, so the listener is checked. */
+static int try_to_connect(struct remote *remote, uid_t user) {
+    struct sockaddr_un address;
+    if (!control_address(getenv("THAW_CONTROL_DIR"), user, remote->pid, &address))
+        return ENAMETOOLONG;
+    if ((remote->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0)
+        return errno;
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    int error = connect(remote->socket, (const struct sockaddr *)&address, sizeof address) ||
+                        getsockopt(remote->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size)
+                    ? errno
+                : peer.pid == remote->pid ? 0
+                                          : ECONNREFUSED;
+    if (error)
+        disconnect(remote);
+    return error;
+}
+
+static int report_deafness(const struct remote *remote, int error) {
+    if (error == EACCES || user_of(remote->pid) != geteuid())
+        return report_failure("process %d: it is another user's, and only the user that started it may control it",
+                              remote->pid);
+    if (error != ENOENT && error != ECONNREFUSED && error != ECONNRESET)
+        return report_failure("process %d: cannot connect to it: %s", remote->pid, strerror(error));
+    if (!has_in(remote->pid, "maps", "/libthaw"))
+        return report_failure(
+            "process %d: it does not use Thaw; build it with thaw-cc and start it with THAW_CONTROL=1", remote->pid);
+    return report_failure("process %d: it is not listening; start it with THAW_CONTROL=1, and with the same "
+                          "THAW_CONTROL_DIR as this command, if any. A set-uid program never listens",
+                          remote->pid);
+}
+
+/* A socket that the program has closed takes connections for a moment longer, and then drops them. */
+static int greet(struct remote *remote) {
+    struct reader reply;
+    bool was_quiet = remote->is_quiet;
+    remote->is_quiet = true;
+    remote->has_ended = false;
+    int status = remote_ask_simply(remote, REQUEST_STATUS, false, &reply);
+    remote->is_quiet = was_quiet;
+    if (status)
+        disconnect(remote);
+    return !status ? 0 : remote->has_ended ? ECONNRESET : GREETING_FAILED;
+}
+
+/* Returns an errno value, or GREETING_FAILED. */
+static int connect_patiently(struct remote *remote) {
+    /* One that root started may have changed its user since. */
+    uid_t user = user_of(remote->pid);
+    for (int attempt = 1;; attempt++) {
+        int error = try_to_connect(remote, geteuid());
+        if (error && user != geteuid())
+            error = try_to_connect(remote, user);
+        if (!error && (error = greet(remote)) != ECONNRESET)
+            return error;
+        /* A process that has only just been started has not mapped its libraries yet. */
+        bool may_listen_soon =
+            attempt * CONNECT_PAUSE_MILLISECONDS < START_MILLISECONDS || has_in(remote->pid, "maps", "/libthaw.so");
+        if (error == EACCES || attempt == CONNECT_ATTEMPTS || !may_listen_soon)
+            return error;
+        poll(NULL, 0, CONNECT_PAUSE_MILLISECONDS);
+    }
+}
+
+int remote_open(const char *verb, const char *pid, struct remote *out) {
+    uint64_t number;
+    *out = (struct remote){.socket = -1};
+    if (!pid)
+        return report_misuse(verb, "no process given; give its PID");
+    if (parse_count(pid, &number) || !number || number > INT32_MAX)
+        return report_misuse(verb, "'%s' is not a PID", pid);
+    out->pid = (pid_t)number;
+    if (kill(out->pid, 0) && errno == ESRCH)
+        return report_failure("process %d: there is no such process", out->pid);
+    int error = connect_patiently(out);
+    return error == GREETING_FAILED ? report_failure("%s", last_failure()) : error ? report_deafness(out, error) : 0;
+}
+
+bool remote_reconnect(struct remote *remote) {
+    disconnect(remote);
+    int error = connect_patiently(remote);
+    remote->has_ended = error && error != GREETING_FAILED;
+    return !error;
+}
+
+void remote_close(struct remote *remote) {
+    disconnect(remote);
+    buffer_free(&remote->reply);
+}
+
+/* Returns an errno value. */
+static int transfer(int socket, short direction, uint8_t *bytes, size_t size) {
+    while (size) {
+        ssize_t count = direction == POLLOUT ? send(socket, bytes, size, MSG_NOSIGNAL) : recv(socket, bytes, size, 0);
+        if (count > 0) {
+            bytes += count;
+            size -= (size_t)count;
+        } else if (!count || errno != EAGAIN) {
+            return count ? errno : ECONNRESET;
+        } else if (!poll(&(struct pollfd){socket, direction, 0}, 1, REPLY_PATIENCE_MILLISECONDS)) {
+            return ETIMEDOUT;
+        }
+    }
+    return 0;
+}
+
+static int report(const struct remote *remote, const char *message) {
+    struct buffer text = {0};
+    show_message(&text, message);
+    set_failure("process %d: %s", remote->pid, shown(&text));
+    buffer_free(&text);
+    return remote->is_quiet ? EXIT_FAILURE : report_failure("%s", last_failure());
+}
+
+static int report_silence(struct remote *remote, int error) {
+    remote->has_ended = error == ECONNRESET;
+    return report(remote, remote->has_ended    ? "it has ended, or closed the connection"
+                          : error == ETIMEDOUT ? "it does not answer; if it is stopped, continue it"
+                                               : strerror(error));
+}
+
+int remote_ask(struct remote *remote, struct buffer *request, enum request_kind kind, struct reader *out) {
+    int status = control_end(request, kind);
+    /* A refusal can be read even if the request could not be sent. */
+    int error = status ? 0 : transfer(remote->socket, POLLOUT, request->bytes, request->size);
+    buffer_free(request);
+    if (status)
+        return report_failure("%s", last_failure());
+    struct control_header header;
+    if (error == ETIMEDOUT || (error = transfer(remote->socket, POLLIN, (uint8_t *)&header, sizeof header)))
+        return report_silence(remote, error);
+    if (control_message_size(&header, sizeof header) < 0)
+        return report(remote, last_failure());
+    remote->reply.size = 0;
+    uint8_t *payload = buffer_extend(&remote->reply, header.size + 1);
+    if (!payload)
+        return report_failure("out of memory");
+    if ((error = transfer(remote->socket, POLLIN, payload, header.size)))
+        return report_silence(remote, error);
+    *out = reader_over(payload, header.size);
+    return header.code ? report(remote, (const char *)payload) : 0;
+}
+
+int remote_ask_simply(struct remote *remote, enum request_kind kind, bool flag, struct reader *out) {
+    struct buffer request = {0};
+    control_begin_request(&request, flag, 0);
+    return remote_ask(remote, &request, kind, out);
+}
+
+int remote_check(const struct remote *remote, const struct reader *reader) {
+    return reader->failed ? report(remote, "its reply is malformed") : 0;
+}
+
+size_t print_lines(struct reader *reader) {
+    size_t count = 0;
+    for (int warnings = 0; warnings < 2; warnings++) {
+        struct reader lines = *reader;
+        while (reader_left(&lines)) {
+            struct control_line line = control_read_line(&lines);
+            if (line.is_warning != warnings)
+                continue;
+            struct buffer text = {0};
+            show_message(&text, line.text);
+            fprintf(warnings ? stderr : stdout, "%s%s\n", warnings ? "thaw: warning: " : "", shown(&text));
+            buffer_free(&text);
+            count += !warnings;
+        }
+        reader->failed |= lines.failed;
+        fflush(stdout);
+    }
+    return count;
+}
+
+void explain_keeping(const struct control_status *status, struct buffer *out) {
+    uint64_t excess = control_counter(status, "excess_bytes"), pinned = control_counter(status, "pinned_bytes");
+    uint64_t retired = control_counter(status, "retired_modules");
+    if (*status->kept_because) {
+        show_name(out, status->kept_because);
+        if (status->kept_by_thread)
+            buffer_printf(out, " (thread %" PRIu64 ")", status->kept_by_thread);
+        buffer_extend(out, 1);
+    }
+    if (excess)
+        buffer_printf(out, "the working set is larger than the budget, by up to %s%c", size_text(excess).text, 0);
+    if (pinned)
+        buffer_printf(out, "%s of code is pinned%c", size_text(pinned).text, 0);
+    if (retired)
+        buffer_printf(out, "%" PRIu64 " unloaded module%s not been proved idle yet%c", retired,
+                      retired == 1 ? " has" : "s have", 0);
+}
+
+bool take_option(char ***word, const char *name, const char **value) {
+    size_t length = strlen(name);
+    if (strncmp(**word, name, length) != 0)
+        return false;
+    const char *rest = **word + length;
+    if (*rest && *rest != '=' && name[1] == '-')
+        return false;
+    *value = *rest ? rest + (*rest == '=') : (*word)[1] ? *++*word : "";
+    return true;
+}

@@ -1,0 +1,164 @@
+/* thaw top. It is a program of its own, so that what `thaw run` runs does not share a process with ncurses. */
+#include "base/diagnostics.h"
+#include "base/quantity.h"
+#include "cli/remote/watch.h"
+#include "cli/show.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: thaw top [OPTION...] PID\n\n"
+    "Shows which of a process's code is in memory, and how fast it comes and goes. If the output\n"
+    "is no terminal, prints one sample. The process needs THAW_CONTROL=1.\n\n"
+    "  --json               Print one sample as JSON, with every method\n"
+    "  --interval SECONDS   Time between samples; 1 on a terminal, and otherwise 0.2\n"
+    "  --sort COLUMN        state (the default), tier, size, page-ins, evictions or name\n"
+    "  -n ROWS              List this many methods; 40 by default, and 0 for all\n\n"
+    "Keys: Left and Right choose the column to sort by, r reverses, / filters, t trims, q quits.\n\n"
+    "Example:\n"
+    "  thaw top $(pidof redis-server)";
+
+enum { USUAL_ROWS = 40 };
+
+struct options {
+    const char *pid;
+    bool json, has_rows;
+    uint64_t interval, rows;
+    enum column order;
+};
+
+static void print_text(const struct watch *watch, size_t limit) {
+    static const char *const sizes[][2] = {{"resident", "resident_bytes"},
+                                           {"budget", "budget_bytes"},
+                                           {"compressed", "stored_bytes"},
+                                           {"mapped", "mapped_bytes"}};
+    struct buffer text = {0};
+    format_summary(watch, &text);
+    buffer_printf(&text, "\n");
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        uint64_t size = control_counter(&watch->status, sizes[i][1]);
+        buffer_printf(&text, "%-11s%10s\n", sizes[i][0], size ? size_text(size).text : "none");
+    }
+    buffer_printf(&text, "page-ins   %8.0f/s  %" PRIu64 " in all\nevictions  %8.0f/s  %" PRIu64 " in all\n",
+                  latest(&watch->page_ins), watch->page_ins.total, latest(&watch->evictions), watch->evictions.total);
+    for (struct reader list = reader_over(watch->reasons.bytes, watch->reasons.size); reader_left(&list);)
+        buffer_printf(&text, "kept       %s\n", read_string(&list));
+    buffer_printf(&text, "\n");
+    format_row(watch, NULL, &text);
+    size_t count = BUFFER_COUNT(&watch->rows, struct row);
+    for (size_t i = 0; i < count && i < limit; i++) {
+        buffer_printf(&text, "\n");
+        format_row(watch, &BUFFER_ITEMS(&watch->rows, struct row)[i], &text);
+    }
+    if (count > limit)
+        buffer_printf(&text, "\nand %zu more; -n 0 lists all", count - limit);
+    puts(shown(&text));
+    buffer_free(&text);
+}
+
+static void print_field(const char *separator, const char *key, const char *value) {
+    printf("%s\"%s\": ", separator, key);
+    print_json_string(value);
+}
+
+static void print_json(const struct watch *watch, size_t limit) {
+    printf("{\"version\": 1, \"pid\": %d", watch->remote.pid);
+    print_field(", ", "program", watch->status.program);
+    printf(", \"process_bytes\": %" PRIu64 ", \"patches\": %" PRIu64
+           ",\n \"page_ins_per_second\": %.1f, \"evictions_per_second\": %.1f",
+           watch->process_bytes, watch->status.patch_count, latest(&watch->page_ins), latest(&watch->evictions));
+    for (size_t i = 0; i < watch->status.counter_count; i++) {
+        if (!strcmp(watch->status.counters[i].name, "methods"))
+            continue;
+        fputs(",\n ", stdout);
+        print_json_string(watch->status.counters[i].name);
+        printf(": %" PRIu64, watch->status.counters[i].value);
+    }
+    fputs(",\n \"kept_because\": ", stdout);
+    print_json_strings(&watch->reasons);
+    fputs(",\n \"methods\": [", stdout);
+    for (size_t i = 0; i < BUFFER_COUNT(&watch->rows, struct row) && i < limit; i++) {
+        const struct row *row = &BUFFER_ITEMS(&watch->rows, struct row)[i];
+        print_field(i ? ",\n  {" : "\n  {", "name", row_name(watch, row));
+        print_field(", ", "symbol", row->method.name);
+        print_field(", ", "module", row->method.module);
+        print_field(", ", "state", row->method.state);
+        print_field(", ", "tier", tier_text(&row->method));
+        printf(", \"size\": %" PRIu64 ", \"page_ins\": %" PRIu64 ", \"evictions\": %" PRIu64
+               ", \"replaced\": %s, \"traced\": %s}",
+               row->method.size, row->method.page_ins, row->method.evictions,
+               row->method.is_replaced ? "true" : "false", row->method.is_traced ? "true" : "false");
+    }
+    puts("]}");
+}
+
+/* A rate takes two samples. */
+static int print_sample(struct watch *watch, const struct options *options) {
+    int status = watch_sample(watch, false);
+    if (status)
+        return status;
+    poll(NULL, 0, options->interval ? (int)(options->interval / 1000000) : 200);
+    if ((status = watch_sample(watch, true)))
+        return status;
+    size_t rows = options->has_rows || options->json ? options->rows : USUAL_ROWS;
+    (options->json ? print_json : print_text)(watch, rows ? rows : SIZE_MAX);
+    return finish_output();
+}
+
+static int read_option(char ***word, struct options *options) {
+    static const char *const names[] = {"--json", "--interval", "--sort", "-n", "--help"};
+    const char *value, *problem;
+    if (take_option(word, "--interval", &value)) {
+        if (!(problem = parse_duration(value, &options->interval)) &&
+            (!options->interval || options->interval > LONGEST_PAUSE_SECONDS * UINT64_C(1000000000)))
+            problem = "it must be above 0, and at most 5 seconds";
+        return problem ? report_misuse("top", "--interval '%s': %s", value, problem) : 0;
+    }
+    if (take_option(word, "-n", &value)) {
+        options->has_rows = true;
+        return (problem = parse_count(value, &options->rows)) ? report_misuse("top", "-n '%s': %s", value, problem) : 0;
+    }
+    if (take_option(word, "--sort", &value)) {
+        for (options->order = 0; options->order < COLUMN_COUNT; options->order++)
+            if (!strcmp(value, column_names[options->order]))
+                return 0;
+        return report_unknown("top", "column", value, column_names, COLUMN_COUNT, sizeof *column_names);
+    }
+    if (strcmp(**word, "--json") != 0)
+        return report_unknown("top", "option", **word, names, COUNT_OF(names), sizeof *names);
+    options->json = true;
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    struct options options = {.order = BY_STATE};
+    int status = 0;
+    for (char **word = argv + 1; !status && word < argv + argc; word++) {
+        if (asks_for_help(*word)) {
+            puts(help);
+            return finish_output();
+        }
+        if (**word == '-')
+            status = read_option(&word, &options);
+        else if (options.pid)
+            status = report_misuse("top", "one process at a time");
+        else
+            options.pid = *word;
+    }
+    if (status)
+        return status;
+    struct watch watch = {.order = options.order};
+    const char *terminal = getenv("TERM");
+    bool has_screen = !options.json && !options.has_rows && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO) && terminal &&
+                      strcmp(terminal, "dumb") != 0;
+    if (!(status = remote_open("top", options.pid, &watch.remote)))
+        status = has_screen ? show_on_screen(&watch, options.interval ? (double)options.interval / 1e9 : 1)
+                            : print_sample(&watch, &options);
+    watch_free(&watch);
+    return status;
+}

@@ -1,0 +1,141 @@
+#include "cli/remote/watch.h"
+
+#include "base/diagnostics.h"
+#include "cli/show.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+const char *const column_names[COLUMN_COUNT] = {"state", "tier", "size", "page-ins", "evictions", "name"};
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void update_rate(const struct watch *watch, struct rate *rate, const char *counter, double now) {
+    uint64_t total = control_counter(&watch->status, counter);
+    memmove(rate->history, rate->history + 1, sizeof rate->history - sizeof *rate->history);
+    /* The counters start again if the process calls exec. */
+    rate->history[HISTORY_LENGTH - 1] =
+        watch->sample_count && total > rate->total ? (double)(total - rate->total) / (now - watch->sampled_at) : 0;
+    rate->total = total;
+}
+
+int watch_sample(struct watch *watch, bool with_methods) {
+    struct reader reply;
+    double now = seconds_now();
+    watch->rows.size = watch->names.size = watch->reasons.size = 0;
+    int status = remote_ask_simply(&watch->remote, REQUEST_STATUS, with_methods, &reply);
+    if (status)
+        return status;
+    for (control_read_status(&reply, &watch->status); reader_left(&reply);) {
+        struct row row = {control_read_method(&reply), watch->names.size};
+        show_symbol(&watch->names, row.method.name);
+        buffer_extend(&watch->names, 1);
+        buffer_append(&watch->rows, &row, sizeof row);
+    }
+    explain_keeping(&watch->status, &watch->reasons);
+    if (watch->rows.failed || watch->names.failed || watch->reasons.failed)
+        return report_failure("out of memory");
+    watch->process_bytes = remote_resident_bytes(&watch->remote);
+    update_rate(watch, &watch->page_ins, "page_ins", now);
+    update_rate(watch, &watch->evictions, "evictions", now);
+    watch->sampled_at = now;
+    watch->sample_took = seconds_now() - now;
+    watch->sample_count++;
+    watch_sort(watch);
+    return remote_check(&watch->remote, &reply);
+}
+
+void watch_free(struct watch *watch) {
+    remote_close(&watch->remote);
+    buffer_free(&watch->reasons);
+    buffer_free(&watch->rows);
+    buffer_free(&watch->names);
+}
+
+/* ---- Order ---- */
+
+/* What takes memory comes first. */
+static uint64_t weight_of_state(const char *state) {
+    static const char *const states[] = {"evicted", "mapped", "cold", "resident", "sealed", "pinned"};
+    size_t weight = COUNT_OF(states);
+    while (weight && strcmp(state, states[weight - 1]) != 0)
+        weight--;
+    return weight;
+}
+
+static uint64_t weight_of(const struct control_method *method, enum column column) {
+    switch (column) {
+    case BY_STATE:
+        return weight_of_state(method->state);
+    case BY_TIER:
+        return method->tier << 32 | method->opt_level;
+    case BY_SIZE:
+        return method->size;
+    case BY_PAGE_INS:
+        return method->page_ins;
+    case BY_EVICTIONS:
+        return method->evictions;
+    default:
+        return 0;
+    }
+}
+
+static int compare_rows(const void *left, const void *right, void *context) {
+    const struct watch *watch = context;
+    const struct row *a = watch->is_reversed ? right : left, *b = watch->is_reversed ? left : right;
+    uint64_t first = weight_of(&a->method, watch->order), second = weight_of(&b->method, watch->order);
+    if (first == second && watch->order != BY_NAME) {
+        first = a->method.size;
+        second = b->method.size;
+    }
+    return first != second ? (first < second) - (first > second) : strcmp(row_name(watch, a), row_name(watch, b));
+}
+
+void watch_sort(struct watch *watch) {
+    if (watch->rows.size)
+        qsort_r(watch->rows.bytes, BUFFER_COUNT(&watch->rows, struct row), sizeof(struct row), compare_rows, watch);
+}
+
+/* ---- Lines ---- */
+
+const char *tier_text(const struct control_method *method) {
+    static const char *const levels[] = {"-", "O0", "O1", "O2", "O3"}, *const tiers[] = {"", "jit1", "jit2", "jit3"};
+    if (method->tier && method->tier < COUNT_OF(tiers))
+        return tiers[method->tier];
+    return levels[method->opt_level < COUNT_OF(levels) ? method->opt_level : 0];
+}
+
+void format_summary(const struct watch *watch, struct buffer *out) {
+    const struct control_status *status = &watch->status;
+    size_t count = BUFFER_COUNT(&watch->rows, struct row);
+    show_name(out, status->program);
+    buffer_printf(out, " (%d): %zu method%s, %s in all", watch->remote.pid, count, count == 1 ? "" : "s",
+                  size_text(watch->process_bytes).text);
+    if (status->patch_count)
+        buffer_printf(out, ", %" PRIu64 " patch%s", status->patch_count, status->patch_count == 1 ? "" : "es");
+}
+
+int column_end(enum column column) {
+    static const int ends[COLUMN_COUNT] = {8, 14, 25, 35, 46, 52};
+    return ends[column];
+}
+
+void format_row(const struct watch *watch, const struct row *row, struct buffer *out) {
+    if (!row) {
+        buffer_printf(out, "%8s %5s %10s %9s %10s  %s", column_names[BY_STATE], column_names[BY_TIER],
+                      column_names[BY_SIZE], column_names[BY_PAGE_INS], column_names[BY_EVICTIONS],
+                      column_names[BY_NAME]);
+        return;
+    }
+    const struct control_method *method = &row->method;
+    buffer_printf(out, "%8s %5s %10s %9" PRIu64 " %10" PRIu64 "  %s%s%s",
+                  weight_of_state(method->state) || !strcmp(method->state, "declared") ? method->state : "native",
+                  tier_text(method), size_text(method->size).text, method->page_ins, method->evictions,
+                  row_name(watch, row), method->is_replaced ? " [replaced]" : "", method->is_traced ? " [traced]" : "");
+}

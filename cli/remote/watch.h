@@ -1,0 +1,65 @@
+/* What `thaw top` knows of a process, apart from how it is shown. */
+#ifndef THAW_CLI_REMOTE_WATCH_H
+#define THAW_CLI_REMOTE_WATCH_H
+
+#include "cli/remote/remote.h"
+
+enum { HISTORY_LENGTH = 256 };
+
+/* Well within the time for which the process waits for a client. */
+enum { LONGEST_PAUSE_SECONDS = CONTROL_PATIENCE_SECONDS / 2 };
+
+enum column { BY_STATE, BY_TIER, BY_SIZE, BY_PAGE_INS, BY_EVICTIONS, BY_NAME, COLUMN_COUNT };
+extern const char *const column_names[COLUMN_COUNT];
+
+struct row {
+    struct control_method method;
+    size_t name; /* in the watch's names */
+};
+
+struct rate {
+    uint64_t total;
+    double history[HISTORY_LENGTH]; /* per second; the latest last */
+};
+
+struct watch {
+    struct remote remote;
+    struct control_status status;
+    uint64_t process_bytes;
+    struct rate page_ins, evictions;
+    size_t sample_count;
+    double sampled_at, sample_took;
+    struct buffer reasons; /* see explain_keeping() */
+    struct buffer rows, names;
+    enum column order;
+    bool is_reversed;
+};
+
+double seconds_now(void);
+
+/* Reports a failure. */
+int watch_sample(struct watch *watch, bool with_methods);
+void watch_sort(struct watch *watch);
+void watch_free(struct watch *watch);
+
+static inline const char *row_name(const struct watch *watch, const struct row *row) {
+    return (const char *)watch->names.bytes + row->name;
+}
+
+static inline double latest(const struct rate *rate) {
+    return rate->history[HISTORY_LENGTH - 1];
+}
+
+/* Such as "O2" or "jit3"; "-" if it is not known. */
+const char *tier_text(const struct control_method *method);
+
+/* The lines that the text and the screen have alike. The second is the heading if `row` is NULL. */
+void format_summary(const struct watch *watch, struct buffer *out);
+void format_row(const struct watch *watch, const struct row *row, struct buffer *out);
+/* Where a column's heading ends in such a line. */
+int column_end(enum column column);
+
+/* screen.c. Runs until the user quits or the process ends. */
+int show_on_screen(struct watch *watch, double interval);
+
+#endif

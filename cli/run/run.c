@@ -1,0 +1,185 @@
+/* thaw run: loads files as one module, and calls its main(). */
+#include "cli/commands.h"
+#include "cli/run/program.h"
+#include "format/flags.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <thaw/thaw.h>
+#include <unistd.h>
+
+#define FOR_THE_PROGRAM "if it is meant for the program, put it after '--'"
+
+static const struct option {
+    const char *flag, *value, *summary;
+} options[] = {
+    {"--budget", "SIZE", "Keep resident code under SIZE, such as 320K"},
+    {"--idle", "SECONDS", "Evict methods that have not been called for that long"},
+    {"--stress", "N", "Evict all that can go at every Nth page-in, to test"},
+    {"--stats", "FILE", "Write statistics as JSON at exit; %p stands for the pid"},
+    {"--profile", "FILE", "Record which methods ran, for 'thaw pack --keep'"},
+    {"--stacks", "threads|memory", "Say where stacks can be: 'threads' if the program has no fibers"},
+    {"--debug", "1|0", "Keep what a core file or an attaching debugger needs, or keep nothing"},
+    {"--perf", "FOLDER", "Describe code for perf, in FOLDER/jit-PID.dump"},
+    {"--control", "", "Let 'thaw top', 'trim', 'trace' and 'patch' reach the process"},
+    {"--lazy", "1|0|large", "Compile IR and source method by method, as it runs; by default, if it is large"},
+    {"--tier", "", "Recompile the hot methods of code that was compiled with -fthaw-ir"},
+    {"--threshold", "N", "Take a lazy method for hot after N calls and back edges"},
+    {"--wait", "", "Wait for each recompile, to test"},
+    {"--cache", "FOLDER|off", "Keep compiled code there between runs"},
+    {"--cache-size", "SIZE", "Keep the cache under SIZE"},
+};
+
+struct run {
+    const char *first_file;
+    const char **words; /* the rest of what the loader is to see */
+    size_t word_count;
+    char **arguments; /* the program's */
+    bool lacks_main, chooses_laziness;
+};
+
+static int print_help(void) {
+    puts("Usage: thaw run [OPTION...] FILE... [-lLIBRARY...] [-- ARGUMENT...]\n\n"
+         "Loads objects from 'thaw compile', archives of them and shared libraries, compiles\n"
+         "bitcode, IR, C and C++ on the way, calls main() and exits with its status.\n");
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        printf("  %s %-*s %s\n", options[i].flag, 22 - (int)strlen(options[i].flag), options[i].value,
+               options[i].summary);
+    puts("  -lNAME, -LFOLDER        Use a native library, as cc does\n"
+         "  -O0 to -O3, -Os, -Oz    Optimise IR and source; the default is -O2\n"
+         "  -x c|c++|ir             Give the language of the files that follow\n"
+         "  -D, -I, -std=, -f...    Compile source, as clang does\n\n"
+         "Each --option is also a variable, which it overrides: --budget is THAW_BUDGET.\n\n"
+         "Examples:\n"
+         "  thaw run hello.c\n"
+         "  thaw run --budget 320K sqlite3.o shell.bc -lm -- test.db");
+    return finish_output();
+}
+
+/* Leaves `*word` at the option's last word. */
+static int set_option(char ***word) {
+    size_t length = strcspn(**word, "=");
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const char *flag = options[i].flag;
+        if (strlen(flag) != length || strncmp(**word, flag, length) != 0)
+            continue;
+        const char *value = (**word)[length] ? **word + length + 1 : *options[i].value ? *++*word : "1";
+        if (!value || !*value)
+            return report_misuse("run", "%s needs a value: %s", flag, options[i].value);
+        return thaw_configure(flag + 2, value) ? report_misuse("run", "--%s", thaw_error()) : 0;
+    }
+    if (!closest_name(**word, &options[0].flag, COUNT_OF(options), sizeof *options))
+        return report_misuse("run", "unknown option '%s'; " FOR_THE_PROGRAM, **word);
+    return report_unknown("run", "option", **word, &options[0].flag, COUNT_OF(options), sizeof *options);
+}
+
+static int parse(char **word, struct run *run) {
+    /* A load's first file takes the -x that leads its arguments. */
+    run->words[run->word_count++] = "-x";
+    run->words[run->word_count++] = "none";
+    for (; *word && strcmp(*word, "--") != 0; word++) {
+        if (word[0][0] == '-' && !is_cc_flag(*word)) {
+            int status = set_option(&word);
+            if (status)
+                return status;
+        } else if (word[0][0] != '-' && !run->first_file) {
+            run->first_file = *word;
+        } else if (flag_takes_value(*word) && !word[1]) {
+            return report_misuse("run", "%s needs a value", *word);
+        } else if (!run->first_file && word[0][1] == 'x') {
+            run->words[1] = word[0][2] ? *word + 2 : *++word;
+        } else {
+            run->words[run->word_count++] = *word;
+            if (flag_takes_value(*word))
+                run->words[run->word_count++] = *++word;
+        }
+    }
+    run->arguments = word + !!*word;
+    return 0;
+}
+
+/* Before any constructor has run. What the program loads later is its own affair. */
+static int check_main(void *user, thaw_module *module) {
+    struct run *run = user;
+    thaw_set_hooks(NULL);
+    if (run->chooses_laziness)
+        thaw_configure("lazy", "");
+    run->lacks_main = !thaw_symbol(module, "main");
+    return run->lacks_main ? THAW_ESYMBOL : 0;
+}
+
+static void print_warnings(void *user, const char *text) {
+    (void)user;
+    fputs(text, stderr);
+}
+
+/* Constructors are given the process's own argument vector, so the program's arguments take the place of ours. */
+static int become_program(char **process_argv, const struct run *run) {
+    int count = 0;
+    process_argv[count++] = program_invocation_name = (char *)run->first_file;
+    char *slash = strrchr(program_invocation_name, '/');
+    program_invocation_short_name = slash ? slash + 1 : program_invocation_name;
+    for (char **argument = run->arguments; *argument; argument++)
+        process_argv[count++] = *argument;
+    process_argv[count] = NULL;
+    return count;
+}
+
+/* Whether the failure is that of a later file, whose name does not say that it is code. */
+static bool blames_an_argument(const struct run *run) {
+    static const char *const suffixes[] = {".o", ".a", ".so", ".ll", ".bc", ".c", ".cc", ".cpp", ".cxx"};
+    for (size_t i = 0; i < run->word_count; i++) {
+        const char *word = run->words[i], *suffix = strrchr(word, '.');
+        if (word[0] == '-' || strncmp(thaw_error(), word, strlen(word)) != 0 || thaw_error()[strlen(word)] != ':')
+            continue;
+        for (size_t j = 0; suffix && j < COUNT_OF(suffixes); j++)
+            if (!strcmp(suffix, suffixes[j]))
+                return false;
+        return true;
+    }
+    return false;
+}
+
+static int load(struct run *run, thaw_module **module) {
+    /* main() may be in an archive. */
+    run->words[run->word_count] = "-umain";
+    thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
+    thaw_load_options load = {.size = sizeof load, .arguments = run->words};
+    load_as_program(&load);
+    int status = thaw_set_hooks(&hooks);
+    if (!status && !(status = thaw_load(run->first_file, &load, module)))
+        return 0;
+    if (status == THAW_EINVAL)
+        return report_misuse("run", "%s\nthaw: note: " FOR_THE_PROGRAM, thaw_error());
+    if (run->lacks_main)
+        return report_failure("%s: no file defines 'main'; add the one that does", run->first_file);
+    return report_failure("%s%s", thaw_error(), blames_an_argument(run) ? "\nthaw: note: " FOR_THE_PROGRAM : "");
+}
+
+int command_run(int argc, char **argv) {
+    for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++)
+        if (asks_for_help(*word))
+            return print_help();
+    struct run run = {.words = calloc((size_t)argc + 3, sizeof *run.words), .arguments = argv + argc};
+    const char *lazy = getenv("THAW_LAZY");
+    run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
+    int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");
+    /* The verb is the second word of the process's arguments. */
+    char **process_argv = argv - 1;
+    int count = 0;
+    thaw_module *module = NULL;
+    if (!status && run.first_file) {
+        count = become_program(process_argv, &run);
+        status = load(&run, &module);
+    } else if (!status) {
+        status = report_misuse("run", "no file to run");
+    }
+    free(run.words);
+    if (status)
+        return status;
+    int (*program)(int, char **, char **) = (int (*)(int, char **, char **))thaw_symbol(module, "main");
+    errno = 0;
+    return program(count, process_argv, environ);
+}

@@ -1,0 +1,19 @@
+/* Finds out which methods the other threads are in, without stopping them. It is for advice: nothing is freed on it. */
+#ifndef THAW_CONTROL_PATCH_ACTIVITY_H
+#define THAW_CONTROL_PATCH_ACTIVITY_H
+
+#include "base/buffer.h"
+
+struct activity {
+    struct buffer places; /* of uintptr_t, sorted: where threads are or will return to */
+    int unseen_thread;    /* one that never stood still for long enough, or 0 */
+};
+
+/* Takes a few tenths of a second at most. Free `out` also after a failure. */
+int activity_sample(struct activity *out);
+void activity_free(struct activity *activity);
+
+/* Whether the method's own code is under way, whatever has replaced it. */
+bool activity_includes(const struct activity *activity, void *method);
+
+#endif

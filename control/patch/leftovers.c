@@ -1,0 +1,27 @@
+#include "control/patch/leftovers.h"
+
+/* Each remembers its objects' units. Beyond this many, only the code and data of the oldest stay. */
+enum { LEFTOVER_LIMIT = 64 };
+
+static struct patch *newest;
+
+void leftovers_add(struct patch *patch) {
+    patch->older = newest;
+    newest = patch;
+    for (size_t count = 1; patch && count < LEFTOVER_LIMIT; count++)
+        patch = patch->older;
+    if (patch) {
+        patch_free(patch->older);
+        patch->older = NULL;
+    }
+}
+
+struct patch *leftovers_take(uint64_t key) {
+    struct patch **link = &newest;
+    while (*link && (*link)->key != key)
+        link = &(*link)->older;
+    struct patch *found = *link;
+    if (found)
+        *link = found->older;
+    return found;
+}

@@ -1,0 +1,269 @@
+/*
+ * A patch, from request to reply, and the stack of those in force. All that can fail comes before the first method is
+ * switched: every module's code is linked, and the reply is written.
+ */
+#include "control/patch/patch.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "control/patch/leftovers.h"
+#include "control/patch/plan.h"
+#include "control/requests.h"
+#include "control/trace/trace.h"
+#include "loader/module/lifetime.h"
+
+#include <stdlib.h>
+
+static struct patch *newest_patch;
+
+size_t patch_count(void) {
+    size_t count = 0;
+    for (const struct patch *patch = newest_patch; patch; patch = patch->older)
+        count++;
+    return count;
+}
+
+void patch_free(struct patch *patch) {
+    if (!patch)
+        return;
+    FOR_EACH (struct patched_module, patched, &patch->modules)
+        buffer_free(&patched->origins);
+    buffer_free(&patch->modules);
+    buffer_free(&patch->steps);
+    buffer_free(&patch->undoing);
+    free(patch);
+}
+
+static void withdraw(struct patch *patch) {
+    FOR_EACH (struct patched_module, patched, &patch->modules)
+        if (patched->piece)
+            join_withdraw(patched->piece, &patched->origins);
+}
+
+/* `newest` is the top of the stack afterwards. */
+static int switch_to(struct buffer *steps, struct patch *newest, const struct buffer *reply) {
+    int status = reply->failed ? fail_out_of_memory() : 0;
+    changes_lock();
+    if (!status && !(status = switching_apply(steps)))
+        newest_patch = newest;
+    changes_unlock();
+    return status;
+}
+
+/* ---- Applying ---- */
+
+static bool has_changed_source(const struct sources *sources, const struct origins *origins) {
+    FOR_EACH (const struct source, source, &sources->list)
+        if (source_has_changed(source) && source_origin(source, origins))
+            return true;
+    return false;
+}
+
+static int check_sources(const struct sources *sources, struct buffer *reply) {
+    bool knows_some = false;
+    FOR_EACH (const struct source, source, &sources->list)
+        knows_some |= source->running != NULL;
+    FOR_EACH (const struct source, source, &sources->list) {
+        if (!knows_some)
+            return fail(THAW_EINVAL,
+                        "%s: the process has no code from %s that Thaw compiled; give an object of this program",
+                        source->given.name, source_unit(source)->source);
+        if (!source->running && !source->is_used)
+            control_write_line(reply, true,
+                               "%s is left out: it is no part of the program, and the patch does not use it",
+                               source->given.name);
+    }
+    return 0;
+}
+
+static uint64_t hash_plan(uint64_t hash, const struct plan *plan) {
+    hash = hash_word(hash_word(hash, plan->join.origins->module->serial), plan->is_forced);
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        hash = hash_word(hash_word(hash, subject->object_hash), subject->part->superseded);
+    return hash;
+}
+
+/* Each plan starts as a copy of `blank`. */
+static int make_plans(struct sources *sources, const struct plan *blank, struct plan *plans, struct patch *patch) {
+    patch->key = newest_patch ? newest_patch->key_for_next : 0;
+    FOR_EACH (struct origins, origins, &sources->modules) {
+        if (!has_changed_source(sources, origins))
+            continue;
+        struct patched_module *patched = BUFFER_PUSH(&patch->modules, struct patched_module);
+        *plans = *blank;
+        int status = patched ? plan_make(origins, sources, plans) : fail_out_of_memory();
+        if (status)
+            return status;
+        size_t before = BUFFER_COUNT(&patch->steps, struct step);
+        patch->key = hash_plan(patch->key, plans);
+        plan_list_steps(plans++, &patch->steps);
+        patched->serial = origins->module->serial;
+        patched->step_count = BUFFER_COUNT(&patch->steps, struct step) - before;
+    }
+    return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, blank->lines);
+}
+
+/* The pieces have joined their modules. */
+static int put_in_force(struct patch *patch, const struct buffer *reply) {
+    patch->older = newest_patch;
+    buffer_free(&patch->undoing);
+    buffer_append(&patch->undoing, patch->steps.bytes, patch->steps.size);
+    int status = patch->undoing.failed ? fail_out_of_memory() : switch_to(&patch->undoing, patch, reply);
+    /* What it displaced stays only for a revert. */
+    FOR_EACH (const struct step, step, &patch->undoing)
+        if (!status && step->replacement.with)
+            thaw_advise(step->replacement.with, THAW_EVICT);
+    return status;
+}
+
+static int commit(struct plan *plans, struct patch *patch, const struct buffer *reply) {
+    static uint64_t commit_count;
+    int status = reply->failed ? fail_out_of_memory() : 0;
+    bool adds_something = false;
+    FOR_EACH (struct patched_module, patched, &patch->modules) {
+        if (!status && !(status = join_commit(&plans->join)))
+            adds_something |= !join_is_discardable(patched->piece = plans->join.piece);
+        plans++;
+    }
+    /* A later patch may be bound to the additions, which another copy of this patch would have elsewhere. */
+    patch->key_for_next = adds_something ? hash_word(patch->key, ++commit_count) : patch->key;
+    if (status || (status = put_in_force(patch, reply)))
+        withdraw(patch);
+    return status;
+}
+
+/* Its modules are held, since its key has their serial numbers. */
+static int revive(struct patch *patch, const struct buffer *reply) {
+    int status = 0;
+    FOR_EACH (struct patched_module, patched, &patch->modules)
+        if (!status)
+            status = join_restore(patched->piece, &patched->origins);
+    if (status || (status = put_in_force(patch, reply))) {
+        withdraw(patch);
+        leftovers_add(patch);
+    }
+    return status;
+}
+
+static bool lists_a_change(const struct buffer *reply) {
+    struct reader lines = reader_over(reply->bytes, reply->size);
+    for (read_bytes(&lines, sizeof(struct control_header)); reader_left(&lines);)
+        if (!control_read_line(&lines).is_warning)
+            return true;
+    return reply->failed;
+}
+
+static int apply(const struct request *request, struct buffer *reply) {
+    static size_t spare_tls_used;
+    size_t spare_tls_wanted = spare_tls_used;
+    struct plan blank = {
+        .lines = reply, .spare_tls_used = &spare_tls_wanted, .is_forced = request->kind == REQUEST_FORCED_PATCH};
+    struct sources sources;
+    int status = sources_find(request, &sources);
+    struct plan *plans = calloc(BUFFER_COUNT(&sources.modules, struct origins) + 1, sizeof *plans);
+    struct patch *patch = calloc(1, sizeof *patch);
+    if (!status)
+        status = plans && patch ? make_plans(&sources, &blank, plans, patch) : fail_out_of_memory();
+    if (!status)
+        status = switching_check(&patch->steps, reply);
+    if (!status && !request->flag && lists_a_change(reply)) {
+        struct patch *leftover = leftovers_take(patch->key);
+        spare_tls_used = leftover ? spare_tls_used : spare_tls_wanted;
+        status = leftover ? revive(leftover, reply) : commit(plans, patch, reply);
+    }
+    for (size_t i = 0; patch && i < BUFFER_COUNT(&patch->modules, struct patched_module); i++)
+        plan_free(&plans[i]);
+    if (patch != newest_patch)
+        patch_free(patch);
+    free(plans);
+    sources_free(&sources);
+    return status;
+}
+
+/* ---- Reverting ---- */
+
+static void hold_modules(struct patch *patch, bool hold) {
+    loader_lock();
+    FOR_EACH (struct patched_module, patched, &patch->modules) {
+        struct thaw_module *module = hold ? newest_module() : patched->module;
+        while (module && module->serial != patched->serial)
+            module = module->older;
+        if (module)
+            (hold ? module_hold : module_release)(module);
+        else
+            patched->piece = NULL;
+        patched->module = module;
+    }
+    loader_unlock();
+}
+
+/* The undoing steps are in reverse. */
+static void list_steps_left(const struct patch *patch, struct buffer *steps) {
+    size_t end = BUFFER_COUNT(&patch->undoing, struct step);
+    const struct patched_module *modules = BUFFER_ITEMS(&patch->modules, struct patched_module);
+    for (size_t i = BUFFER_COUNT(&patch->modules, struct patched_module), first = 0; i-- && first < end;) {
+        if (modules[i].module)
+            buffer_append(steps, BUFFER_ITEMS(&patch->undoing, struct step) + first,
+                          modules[i].step_count * sizeof(struct step));
+        first += modules[i].step_count;
+    }
+}
+
+/* Returns false if a piece has to stay. */
+static bool discard_pieces(const struct patch *patch) {
+    FOR_EACH (const struct patched_module, patched, &patch->modules)
+        if (patched->piece && !join_is_discardable(patched->piece))
+            return false;
+    FOR_EACH (const struct patched_module, patched, &patch->modules)
+        if (patched->piece)
+            join_discard(patched->piece);
+    return true;
+}
+
+static int revert(const struct request *request, struct buffer *reply) {
+    struct patch *patch = newest_patch;
+    if (!patch)
+        return fail(THAW_EINVAL, "it has no patch to revert");
+    struct buffer steps = {0};
+    hold_modules(patch, true);
+    list_steps_left(patch, &steps);
+    FOR_EACH (const struct step, step, &steps)
+        control_write_line(reply, false, "%-8s '%s'", "restore", name_of_method(step->replacement.method));
+    int status = steps.failed ? fail_out_of_memory() : switching_check(&steps, reply);
+    if (!status && !request->flag && !(status = switch_to(&steps, patch->older, reply))) {
+        withdraw(patch);
+        FOR_EACH (const struct step, step, &steps)
+            thaw_advise(step->replacement.with, THAW_EVICT);
+    }
+    bool is_spent = patch != newest_patch && discard_pieces(patch);
+    hold_modules(patch, false);
+    if (is_spent)
+        patch_free(patch);
+    else if (patch != newest_patch)
+        leftovers_add(patch);
+    buffer_free(&steps);
+    return status;
+}
+
+/* ---- Both ---- */
+
+static int without_probes(int (*change)(const struct request *, struct buffer *), const struct request *request,
+                          struct buffer *reply) {
+    changes_lock();
+    int status = trace_suspend();
+    changes_unlock();
+    if (!status)
+        status = change(request, reply);
+    changes_lock();
+    trace_resume();
+    changes_unlock();
+    return status;
+}
+
+int serve_patch(const struct request *request, struct buffer *reply) {
+    return without_probes(apply, request, reply);
+}
+
+int serve_revert(const struct request *request, struct buffer *reply) {
+    return without_probes(revert, request, reply);
+}

@@ -1,0 +1,27 @@
+/* A patch that is in force, or has been. */
+#ifndef THAW_CONTROL_PATCH_PATCH_H
+#define THAW_CONTROL_PATCH_PATCH_H
+
+#include "loader/module/module.h"
+
+/* A patch does not keep its modules loaded, so it knows them by a number that is never used again. */
+struct patched_module {
+    uint64_t serial;
+    struct piece *piece;
+    size_t step_count;
+    struct thaw_module *module; /* held during a revert; NULL if it has gone */
+    struct buffer origins;      /* the piece's, while it is withdrawn */
+};
+
+struct patch {
+    struct patch *older;
+    uint64_t key;          /* a hash of its objects and of all that they were bound to */
+    uint64_t key_for_next; /* stands for this patch in the key of the one above it */
+    struct buffer modules; /* of struct patched_module */
+    struct buffer steps;   /* of struct step, in the order of the modules */
+    struct buffer undoing; /* while it is in force, the steps that undo it */
+};
+
+void patch_free(struct patch *patch);
+
+#endif

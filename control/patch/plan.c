@@ -1,0 +1,273 @@
+#include "control/patch/plan.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "format/snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_body(const struct join_node *node) {
+    return node->method != NAME_ABSENT && node == &node->part->nodes[node->part->anatomy.methods[node->method].body];
+}
+
+/* ---- Which objects take part ---- */
+
+static int add_subject(struct plan *plan, struct source *source) {
+    struct subject *subject = BUFFER_PUSH(&plan->subjects, struct subject);
+    if (!subject)
+        return fail_out_of_memory();
+    int status = join_add(&plan->join, source->given.name, source->given.bytes, source->given.size, &subject->part);
+    if (status)
+        return status;
+    source->is_used = true;
+    subject->object_hash = hash_bytes(0, source->given.bytes, source->given.size);
+    subject->origin = source_origin(source, plan->join.origins);
+    subject->part->superseded = subject->origin ? subject->origin->unit->id : 0;
+    subject->methods = calloc(unit_of(subject)->method_count + 1, sizeof *subject->methods);
+    subject->variables = calloc(unit_of(subject)->variable_count + 1, sizeof *subject->variables);
+    return subject->methods && subject->variables ? 0 : fail_out_of_memory();
+}
+
+static bool is_outside(const struct plan *plan, const struct source *source) {
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        if (file_of(subject) == source->given.name)
+            return false;
+    return true;
+}
+
+static bool is_needed(struct plan *plan, const struct source *source) {
+    for (uint32_t i = 0; i < source->object.symbol_count; i++) {
+        const struct object_symbol *defined = &source->object.symbols[i];
+        const struct symbol *used = defined->binding != STB_LOCAL && defined->section
+                                        ? link_find_global(&plan->join.link, defined->name)
+                                        : NULL;
+        if (used && used->kind == SYMBOL_UNDEFINED && !is_placed(origins_place(plan->join.origins, defined->name)))
+            return true;
+    }
+    return false;
+}
+
+/* The other objects are taken as an archive's members are, so a folder may hold those of other programs too. One that
+ * has not changed can still supply an alias, or what the linker discarded. */
+static int add_changed_and_needed(struct plan *plan, struct sources *sources) {
+    int status = 0;
+    FOR_EACH (struct source, source, &sources->list)
+        if (!status && source_has_changed(source) && source_origin(source, plan->join.origins))
+            status = add_subject(plan, source);
+    for (size_t before = 0; !status && before != plan->subjects.size;) {
+        before = plan->subjects.size;
+        FOR_EACH (struct source, source, &sources->list)
+            if (!status && (!source->running || source_origin(source, plan->join.origins)) &&
+                is_outside(plan, source) && is_needed(plan, source))
+                status = add_subject(plan, source);
+    }
+    return status;
+}
+
+/* ---- Fates ---- */
+
+static int judge_from(struct plan *plan, size_t first) {
+    int status = join_find_edges(&plan->join);
+    FOR_EACH (const struct join_edge, edge, &plan->join.edges)
+        if (edge->to->section->role == ROLE_STUBS && edge->to->method != NAME_ABSENT &&
+            edge->from->section->role != ROLE_ENTRIES &&
+            strcmp(edge->from->section->source->name, SNAPSHOT_SECTION) != 0)
+            subject_of(plan, edge->to)->methods[edge->to->method].is_pointed_to = true;
+    for (size_t i = first; !status && i < BUFFER_COUNT(&plan->subjects, struct subject); i++) {
+        struct subject *subject = &BUFFER_ITEMS(&plan->subjects, struct subject)[i];
+        if (!(status = gather_fingerprints(plan, subject)) && !(status = list_changed_levels(plan, subject)) &&
+            !(status = judge_variables(plan, subject)))
+            status = judge_methods(plan, subject);
+    }
+    return status;
+}
+
+/* `node` refers to something that is renewed, and a marked node is. Whatever new code reaches must not lead to the old
+ * one, though its own contents are the same. */
+static int pass_renewal_on(struct plan *plan, struct join_node *node, bool *has_spread) {
+    struct subject *subject = subject_of(plan, node);
+    if (node->method != NAME_ABSENT)
+        return is_body(node) && subject->methods[node->method].fate == FATE_KEPT
+                   ? replace_kept_method(subject, node->method)
+                   : 0;
+    struct variable_verdict *verdict = node->variable == NAME_ABSENT ? NULL : &subject->variables[node->variable];
+    const struct unit_variable *variable = verdict ? &unit_of(subject)->variables[node->variable] : NULL;
+    if (!verdict) {
+        *has_spread = node->is_marked = true;
+    } else if (verdict->fate == FATE_KEPT && (verdict->old ? verdict->old : variable)->flags & UNIT_CONSTANT) {
+        renew_variable(subject, node->variable);
+        *has_spread = true;
+    } else if (verdict->fate == FATE_KEPT && !verdict->is_warned_of) {
+        verdict->is_warned_of = true;
+        control_write_line(plan->lines, true, "'%s' keeps its value, and may still point to what is renewed",
+                           variable->name);
+    }
+    return 0;
+}
+
+static int spread_renewal(struct plan *plan) {
+    int status = 0;
+    for (bool has_spread = true; has_spread;) {
+        has_spread = false;
+        FOR_EACH (const struct join_edge, edge, &plan->join.edges)
+            if (!status && edge->to->is_marked && !edge->from->is_marked)
+                status = pass_renewal_on(plan, edge->from, &has_spread);
+    }
+    return status;
+}
+
+static bool renews_shared_constant(const struct plan *plan) {
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        for (uint32_t i = 0; i < unit_of(subject)->variable_count; i++)
+            if (subject->variables[i].fate == FATE_RENEWED && !(unit_of(subject)->variables[i].flags & UNIT_LOCAL))
+                return true;
+    return false;
+}
+
+/* They may refer to such a constant. */
+static int add_unchanged(struct plan *plan, struct sources *sources) {
+    size_t first = BUFFER_COUNT(&plan->subjects, struct subject);
+    int status = 0;
+    FOR_EACH (struct source, source, &sources->list)
+        if (!status && source_origin(source, plan->join.origins) && is_outside(plan, source))
+            status = add_subject(plan, source);
+    if (!status)
+        status = judge_from(plan, first);
+    return status ? status : spread_renewal(plan);
+}
+
+/* ---- Constructors. Those of a unit that is running have run, and would reset its variables. ---- */
+
+static bool is_startup_list(const struct join_node *node) {
+    return node->section->role == ROLE_CONSTRUCTORS || node->section->role == ROLE_DESTRUCTORS;
+}
+
+static bool initialises_variables(const char *name) {
+    return !strncmp(name, "_GLOBAL__sub_I_", 15) || !strncmp(name, "__cxx_global_var_init", 21) ||
+           !strcmp(name, "__tls_init");
+}
+
+static int check_startup(struct plan *plan) {
+    FOR_EACH (const struct join_edge, edge, &plan->join.edges) {
+        const struct subject *subject = subject_of(plan, edge->from), *owner = subject_of(plan, edge->to);
+        uint32_t method = edge->to->method, variable = edge->to->variable;
+        if (is_startup_list(edge->from) && !subject->origin) {
+            edge->from->is_wanted = true;
+        } else if (edge->from->section->role == ROLE_CONSTRUCTORS && method != NAME_ABSENT &&
+                   owner->methods[method].fate != FATE_KEPT) {
+            control_write_line(plan->lines, true, "'%s' is a constructor, and does not run now",
+                               unit_of(owner)->methods[method].name);
+        } else if (subject->origin && is_body(edge->from) && variable != NAME_ABSENT &&
+                   owner->variables[variable].fate == FATE_ADDED &&
+                   !(unit_of(owner)->variables[variable].flags & UNIT_CONSTANT) &&
+                   subject->origin->unit->id != unit_of(subject)->id &&
+                   initialises_variables(unit_of(subject)->methods[edge->from->method].name)) {
+            return fail(THAW_EUNSUPPORTED,
+                        "%s: '%s' is new and needs a constructor, which cannot run without those of the file's other "
+                        "variables; make it a static variable of a function, or put it in a new file",
+                        file_of(subject), unit_of(owner)->variables[variable].name);
+        }
+    }
+    return 0;
+}
+
+/* ---- The list for the user ---- */
+
+static void list_fate(const struct plan *plan, const struct subject *subject, enum fate fate, const char *name) {
+    static const char *const verbs[] = {[FATE_REPLACED] = "replace", [FATE_RENEWED] = "renew", [FATE_ADDED] = "add"};
+    control_write_line(plan->lines, false, "%-8s '%s' (%s)", verbs[fate], name, basename(unit_of(subject)->source));
+}
+
+static void list_changes(const struct plan *plan, const struct subject *subject) {
+    const struct unit *unit = unit_of(subject);
+    for (uint32_t i = 0; i < unit->method_count; i++)
+        if (subject->methods[i].fate != FATE_KEPT && subject->part->methods[i].loaded)
+            list_fate(plan, subject, subject->methods[i].fate, unit->methods[i].name);
+    for (uint32_t i = 0; i < unit->variable_count; i++) {
+        const struct join_node *node = join_node_of(subject->part, subject->part->anatomy.variables[i].symbol);
+        enum fate fate = subject->variables[i].fate;
+        if (fate != FATE_KEPT && (!node || node->is_bound || node->section->role != ROLE_DROPPED))
+            list_fate(plan, subject, fate, unit->variables[i].name);
+        if (fate == FATE_RENEWED && !(unit->variables[i].flags & UNIT_LOCAL))
+            control_write_line(plan->lines, true, "'%s' has a new copy; native code keeps the old one",
+                               unit->variables[i].name);
+    }
+}
+
+int plan_make(struct origins *origins, struct sources *sources, struct plan *plan) {
+    int status = join_begin(origins, &plan->join);
+    if (!status)
+        status = add_changed_and_needed(plan, sources);
+    if (!status)
+        status = gather_shared_fingerprints(plan, sources);
+    if (!status)
+        status = judge_from(plan, 0);
+    if (!status)
+        status = spread_renewal(plan);
+    if (!status && renews_shared_constant(plan))
+        status = add_unchanged(plan, sources);
+    if (!status)
+        status = check_startup(plan);
+    if (!status)
+        status = check_rewritten_statics(plan);
+    if (!status)
+        status = check_fingerprints(plan, sources);
+    if (!status)
+        status = origins_status(origins);
+    if (!status)
+        status = join_link(&plan->join);
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        if (!status)
+            list_changes(plan, subject);
+    return status;
+}
+
+void plan_free(struct plan *plan) {
+    FOR_EACH (struct subject, subject, &plan->subjects) {
+        free(subject->methods);
+        free(subject->variables);
+        fingerprint_set_free(&subject->own);
+        fingerprint_set_free(&subject->running);
+        fingerprint_set_free(&subject->earlier);
+        name_map_free(&subject->changed_levels);
+    }
+    fingerprint_set_free(&plan->in_module);
+    fingerprint_set_free(&plan->elsewhere);
+    buffer_free(&plan->subjects);
+    join_end(&plan->join);
+}
+
+/* ---- The order ---- */
+
+static void list_after_callees(struct plan *plan, struct subject *subject, uint32_t index, struct buffer *steps) {
+    struct method_verdict *verdict = &subject->methods[index];
+    if (verdict->is_ordered)
+        return;
+    verdict->is_ordered = true;
+    const struct join_node *body = &subject->part->nodes[subject->part->anatomy.methods[index].body];
+    for (size_t i = body->first_edge; i < body->end_edge; i++) {
+        const struct join_node *callee = BUFFER_ITEMS(&plan->join.edges, struct join_edge)[i].to;
+        if (callee->method != NAME_ABSENT)
+            list_after_callees(plan, subject_of(plan, callee), callee->method, steps);
+    }
+    const struct join_method *method = &subject->part->methods[index];
+    if (verdict->fate != FATE_REPLACED || !method->loaded)
+        return;
+    uint16_t promises = promises_of(&unit_of(subject)->methods[index]);
+    uint16_t old_promises = !verdict->old                         ? promises
+                            : verdict->old->flags & UNIT_DEFERRED ? 0
+                                                                  : promises_of(verdict->old);
+    struct step step = {.replacement = {method->existing, method->loaded},
+                        .unit = unit_of(subject)->id,
+                        .breaks_promise = old_promises & ~promises,
+                        .makes_promise = promises & ~old_promises};
+    buffer_append(steps, &step, sizeof step);
+}
+
+void plan_list_steps(struct plan *plan, struct buffer *steps) {
+    FOR_EACH (struct subject, subject, &plan->subjects)
+        for (uint32_t i = 0; i < unit_of(subject)->method_count; i++)
+            if (subject->methods[i].fate == FATE_REPLACED)
+                list_after_callees(plan, subject, i, steps);
+}

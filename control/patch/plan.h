@@ -1,0 +1,98 @@
+/*
+ * What a patch does to one module: which methods it replaces, what it adds, and what it leaves as it is. Content hashes
+ * say what has changed, and they cover inlined code, so callers that hold a copy of a changed function follow by
+ * themselves. docs/reference/patches.md gives the rules.
+ */
+#ifndef THAW_CONTROL_PATCH_PLAN_H
+#define THAW_CONTROL_PATCH_PLAN_H
+
+#include "control/patch/sources.h"
+#include "control/patch/switching.h"
+#include "loader/join/join.h"
+
+enum fate {
+    FATE_KEPT,
+    FATE_REPLACED, /* methods only */
+    FATE_RENEWED,  /* new code gets another of the same name, and old code keeps the old one */
+    FATE_ADDED,
+};
+
+struct method_verdict {
+    enum fate fate;
+    const struct unit_method *old; /* NULL if the module has no record of it */
+    bool is_pointed_to, is_ordered;
+};
+
+struct variable_verdict {
+    enum fate fate;
+    const struct unit_variable *old;
+    bool is_warned_of;
+};
+
+/* Borrows from the units that went into it. */
+struct fingerprint_set {
+    struct name_map keys, pairs;
+};
+
+/* An object. */
+struct subject {
+    struct join_part *part;
+    const struct origin *origin; /* NULL for a new source file */
+    uint64_t object_hash;
+    struct method_verdict *methods;
+    struct variable_verdict *variables;
+    struct fingerprint_set own, running, earlier; /* of the object, its origin, and that with its earlier versions */
+    struct name_map changed_levels;               /* keys of FINGERPRINT_NESTING */
+};
+
+struct plan {
+    struct join join;
+    struct buffer subjects; /* of struct subject */
+    struct buffer *lines;   /* for the user */
+    size_t *spare_tls_used; /* see origins_spare_tls() */
+    bool is_forced;
+    struct fingerprint_set in_module, elsewhere; /* those that are not local, of this module and of the others */
+};
+
+/* Chooses and links, and adds to the plan's `lines` what would change. The caller sets those, `spare_tls_used` and
+ * `is_forced`, and frees the plan also after a failure. */
+int plan_make(struct origins *origins, struct sources *sources, struct plan *plan);
+void plan_free(struct plan *plan);
+
+/* Appends to `steps`, callees before callers. */
+void plan_list_steps(struct plan *plan, struct buffer *steps);
+
+/* plan_methods.c and plan_variables.c: these compare a subject with its origin. */
+int judge_methods(struct plan *plan, struct subject *subject);
+int judge_variables(struct plan *plan, struct subject *subject);
+/* For one that is kept so far, and refers to something that is renewed. */
+int replace_kept_method(struct subject *subject, uint32_t index);
+void renew_variable(struct subject *subject, uint32_t index);
+/* Once every fate is known. Where the unit cannot say what a static's bytes mean, only the same code reads them alike.
+ */
+int check_rewritten_statics(const struct plan *plan);
+
+/* plan_fingerprints.c. The first is for the plan, and the next two for each subject before it is judged. */
+int gather_shared_fingerprints(struct plan *plan, const struct sources *sources);
+int gather_fingerprints(const struct plan *plan, struct subject *subject);
+int list_changed_levels(const struct plan *plan, struct subject *subject);
+void fingerprint_set_free(struct fingerprint_set *set);
+/* Refuses if the method's name may have passed to another lambda, unless new code can simply get another method. */
+int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
+                          bool *is_another);
+/* Once every fate is known. */
+int check_fingerprints(const struct plan *plan, const struct sources *sources);
+
+static inline struct subject *subject_of(const struct plan *plan, const struct join_node *node) {
+    return &BUFFER_ITEMS(&plan->subjects, struct subject)[node->part->number];
+}
+
+static inline const struct unit *unit_of(const struct subject *subject) {
+    return subject->part->anatomy.unit;
+}
+
+static inline const char *file_of(const struct subject *subject) {
+    return subject->part->input->object.file;
+}
+
+#endif

@@ -1,0 +1,378 @@
+/*
+ * Compares the fingerprints of a rebuilt object with those of the running code, to find the changes after which new
+ * code would misread data that exists already: see format/fingerprint.h.
+ */
+#include "control/patch/plan.h"
+
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum comparison { UNKNOWN, SAME, DIFFERENT };
+
+/* ---- Sets of fingerprints ---- */
+
+static struct reader fingerprints_of(const struct unit *unit) {
+    return reader_over(unit->fingerprints, unit->fingerprints_size);
+}
+
+static void add_unit(struct fingerprint_set *set, const struct unit *unit, bool with_local) {
+    struct reader reader = fingerprints_of(unit);
+    struct fingerprint fingerprint;
+    for (const char *stored; fingerprint_read(&reader, &fingerprint, &stored);) {
+        if (fingerprint.is_local && !with_local)
+            continue;
+        name_map_add(&set->keys, stored, sizeof fingerprint.pair.key, 0);
+        name_map_add(&set->pairs, stored, sizeof fingerprint.pair, 0);
+    }
+}
+
+static void add_module(struct fingerprint_set *set, const struct origins *module) {
+    FOR_EACH (const struct origin, origin, &module->list)
+        add_unit(set, origin->unit, false);
+}
+
+static bool has_failed(const struct fingerprint_set *set) {
+    return set->keys.failed || set->pairs.failed;
+}
+
+void fingerprint_set_free(struct fingerprint_set *set) {
+    name_map_free(&set->keys);
+    name_map_free(&set->pairs);
+}
+
+static enum comparison compare_in(const struct fingerprint_set *set, struct fingerprint_pair pair) {
+    if (name_map_find(&set->pairs, (const char *)&pair, sizeof pair) != NAME_ABSENT)
+        return SAME;
+    return name_map_find(&set->keys, (const char *)&pair.key, sizeof pair.key) != NAME_ABSENT ? DIFFERENT : UNKNOWN;
+}
+
+int gather_shared_fingerprints(struct plan *plan, const struct sources *sources) {
+    FOR_EACH (const struct origins, module, &sources->modules)
+        add_module(module == plan->join.origins ? &plan->in_module : &plan->elsewhere, module);
+    return has_failed(&plan->in_module) || has_failed(&plan->elsewhere) ? fail_out_of_memory() : 0;
+}
+
+int gather_fingerprints(const struct plan *plan, struct subject *subject) {
+    add_unit(&subject->own, unit_of(subject), true);
+    if (subject->origin)
+        add_unit(&subject->running, subject->origin->unit, true);
+    /* Data can outlive the version of the file that made it. */
+    for (const struct origin *origin = subject->origin; origin; origin = origin_before(plan->join.origins, origin))
+        add_unit(&subject->earlier, origin->unit, true);
+    return has_failed(&subject->own) || has_failed(&subject->running) || has_failed(&subject->earlier)
+               ? fail_out_of_memory()
+               : 0;
+}
+
+/* The nearest code that knows the key decides, since unrelated files may give one name to different things. A linked
+ * module keeps one copy of a shared fingerprint, which may be in any of its units. */
+static enum comparison compare(const struct plan *plan, const struct subject *subject, struct fingerprint_pair pair,
+                               bool is_local) {
+    enum comparison result = compare_in(&subject->running, pair);
+    if (result != UNKNOWN && subject->origin->is_joined)
+        return result;
+    if ((result = compare_in(&subject->earlier, pair)) == SAME || (result == DIFFERENT && is_local))
+        return result;
+    enum comparison shared = compare_in(&plan->in_module, pair);
+    if (shared != UNKNOWN || result != UNKNOWN)
+        return shared != UNKNOWN ? shared : result;
+    return is_local ? UNKNOWN : compare_in(&plan->elsewhere, pair);
+}
+
+/* Refuses the patch, or only warns if the user insists. */
+__attribute__((format(printf, 4, 5))) static int object_to(const struct plan *plan, const struct subject *subject,
+                                                           const char *remedy, const char *format, ...) {
+    char *cause;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&cause, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return fail_out_of_memory();
+    int status = 0;
+    if (plan->is_forced)
+        control_write_line(plan->lines, true, "%s: %s", file_of(subject), cause);
+    else
+        status = fail(THAW_EUNSUPPORTED, "%s: %s; %s, or insist with --force", file_of(subject), cause, remedy);
+    free(cause);
+    return status;
+}
+
+/* ---- Types ---- */
+
+static int check_type(const struct plan *plan, const struct subject *subject, const struct fingerprint *fingerprint) {
+    if (!fingerprint->name || compare(plan, subject, fingerprint->pair, fingerprint->is_local) != DIFFERENT)
+        return 0;
+    switch (fingerprint->kind) {
+    case FINGERPRINT_LAYOUT:
+        return object_to(plan, subject, "restart the program",
+                         "the layout of '%s' has changed, so new code would misread the objects that exist",
+                         fingerprint->name);
+    case FINGERPRINT_ENUMERATOR:
+        return object_to(plan, subject, "give it its old value, restart the program",
+                         "the value of '%s' has changed, so new code would misread the values that are stored",
+                         fingerprint->name);
+    case FINGERPRINT_VARIABLE_TYPE:
+        return object_to(plan, subject, "rename it to start afresh, restart the program",
+                         "the type of '%s' has changed, so new code would misread its value", fingerprint->name);
+    default:
+        return 0;
+    }
+}
+
+static int check_types(const struct plan *plan, const struct subject *subject) {
+    struct reader reader = fingerprints_of(unit_of(subject));
+    struct fingerprint fingerprint;
+    int status = 0;
+    for (const char *stored; !status && fingerprint_read(&reader, &fingerprint, &stored);)
+        status = check_type(plan, subject, &fingerprint);
+    return status;
+}
+
+static bool has_changed(const struct plan *plan, const struct subject *subject, const struct fingerprint *fingerprint,
+                        enum fingerprint_kind kind) {
+    return fingerprint->kind == kind && fingerprint->name &&
+           compare(plan, subject, fingerprint->pair, fingerprint->is_local) == DIFFERENT;
+}
+
+/* Virtual methods and namesakes are known by their order. Two namesakes whose uses both changed may have swapped. */
+static int check_orders(const struct plan *plan, const struct subject *subject) {
+    struct reader reader = fingerprints_of(unit_of(subject));
+    struct fingerprint one;
+    struct name_map changed = {0};
+    uint32_t count = 0;
+    int status = 0;
+    for (const char *stored; !status && fingerprint_read(&reader, &one, &stored); count++) {
+        if (has_changed(plan, subject, &one, FINGERPRINT_VIRTUALS))
+            status = object_to(
+                plan, subject, "restart the program",
+                "the virtual methods of '%s' have changed, and the objects that exist have the old table", one.name);
+        else if (has_changed(plan, subject, &one, FINGERPRINT_NAMESAKE) &&
+                 name_map_add(&changed, one.name, strlen(one.name), count) != count)
+            status =
+                changed.failed
+                    ? fail_out_of_memory()
+                    : object_to(plan, subject, "change their uses in separate patches, rename them",
+                                "several static variables are named '%s', and they may have changed places", one.name);
+    }
+    name_map_free(&changed);
+    return status;
+}
+
+/* ---- Constants ---- */
+
+static bool may_be_held(const struct plan *plan, const struct subject *subject, const char *symbol, size_t length,
+                        bool is_local) {
+    struct fingerprint_pair pair = {fingerprint_symbol_key(FINGERPRINT_ESCAPE, symbol, length, 0), 0};
+    return compare_in(&subject->earlier, pair) == SAME ||
+           (!is_local && (compare_in(&plan->in_module, pair) == SAME || compare_in(&plan->elsewhere, pair) == SAME));
+}
+
+static int check_constant(const struct plan *plan, const struct subject *subject, const struct unit_variable *old) {
+    bool is_local = old->flags & UNIT_LOCAL;
+    if (is_class_data(old->name))
+        return object_to(plan, subject, "restart the program",
+                         "'%s' has changed, and the objects that exist point to the old one", old->name);
+    if (may_be_held(plan, subject, old->name, unit_family_length(old->name, is_local), is_local))
+        return object_to(plan, subject, "rename it, restart the program",
+                         "the constant '%s' has changed, and the program may hold pointers into the old one",
+                         old->name);
+    return 0;
+}
+
+/* ---- Numbered names ---- */
+
+/* Notes, for each numbered name, the levels of nesting whose code has changed. */
+int list_changed_levels(const struct plan *plan, struct subject *subject) {
+    struct reader reader = fingerprints_of(unit_of(subject));
+    struct fingerprint fingerprint;
+    for (const char *stored; subject->origin && fingerprint_read(&reader, &fingerprint, &stored);)
+        if (fingerprint.kind == FINGERPRINT_NESTING &&
+            compare(plan, subject, fingerprint.pair, fingerprint.is_local) == DIFFERENT)
+            name_map_add(&subject->changed_levels, stored, sizeof fingerprint.pair.key, 0);
+    return subject->changed_levels.failed ? fail_out_of_memory() : 0;
+}
+
+static bool has_level(const struct name_map *keys, const char *symbol, unsigned level) {
+    uint32_t key = fingerprint_symbol_key(FINGERPRINT_NESTING, symbol, strlen(symbol), level);
+    return name_map_find(keys, (const char *)&key, sizeof key) != NAME_ABSENT;
+}
+
+/* aotc/describe/numbered.c says why it takes two levels. */
+static bool may_be_renumbered(const struct subject *subject, const char *symbol) {
+    unsigned changed = 0;
+    for (unsigned level = 0; subject->changed_levels.count && level < NESTING_LEVELS; level++)
+        changed += has_level(&subject->changed_levels, symbol, level);
+    return changed > 1;
+}
+
+static int object_to_renumbering(const struct plan *plan, const struct subject *subject, const char *symbol) {
+    return object_to(plan, subject,
+                     "add new lambdas after the others, change a lambda and the code around it in separate patches, "
+                     "restart the program",
+                     "'%s' is named by its position, and may now be another lambda or unnamed type than the one that "
+                     "the program has stored",
+                     symbol);
+}
+
+static bool is_held_method(const struct plan *plan, const struct subject *subject, const struct unit_method *method) {
+    return may_be_held(plan, subject, method->name, strlen(method->name), method->flags & UNIT_LOCAL);
+}
+
+int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
+                          bool *is_another) {
+    bool is_doubtful = may_be_renumbered(subject, old->name);
+    *is_another = is_doubtful && old->flags & UNIT_LOCAL && !is_held_method(plan, subject, old);
+    return is_doubtful && !*is_another ? object_to_renumbering(plan, subject, old->name) : 0;
+}
+
+static bool is_stored_lambda(const struct fingerprint_set *set, const struct unit_method *method) {
+    struct fingerprint_pair pair = {fingerprint_symbol_key(FINGERPRINT_ESCAPE, method->name, strlen(method->name), 0),
+                                    0};
+    return compare_in(set, pair) == SAME;
+}
+
+/* A stored lambda has lost its name to one that is not stored. No later patch would reach its old code. */
+static int check_vanished_lambdas(const struct plan *plan, const struct subject *subject) {
+    const struct unit *unit = unit_of(subject), *old = subject->origin->unit;
+    bool has_new = false;
+    for (uint32_t i = 0; i < unit->method_count; i++)
+        has_new |= !subject->methods[i].old && is_stored_lambda(&subject->own, &unit->methods[i]);
+    for (uint32_t i = 0; has_new && i < old->method_count; i++)
+        if (is_stored_lambda(&subject->running, &old->methods[i]) &&
+            !has_level(&subject->own.keys, old->methods[i].name, 0))
+            return object_to_renumbering(plan, subject, old->methods[i].name);
+    return 0;
+}
+
+/* ---- Units that the patch leaves as they are ---- */
+
+/* What a subject has changed and other units may share: the keys of its headers and of its renewed constants. */
+struct shared_change {
+    struct fingerprint fingerprint;
+    const struct subject *subject;
+};
+
+static void list_shared_changes(const struct subject *subject, struct buffer *changes) {
+    const struct unit *unit = unit_of(subject);
+    struct reader reader = fingerprints_of(unit);
+    struct shared_change change = {.subject = subject};
+    for (const char *stored; fingerprint_read(&reader, &change.fingerprint, &stored);)
+        if (change.fingerprint.kind == FINGERPRINT_HEADER && change.fingerprint.name &&
+            compare_in(&subject->running, change.fingerprint.pair) != SAME)
+            buffer_append(changes, &change, sizeof change);
+    for (uint32_t i = 0; i < unit->variable_count; i++) {
+        const char *name = unit->variables[i].name;
+        if (subject->variables[i].fate != FATE_RENEWED || unit->variables[i].flags & UNIT_LOCAL)
+            continue;
+        change.fingerprint = (struct fingerprint){.kind = FINGERPRINT_IMPORT, .name = name};
+        change.fingerprint.pair.key = fingerprint_symbol_key(FINGERPRINT_IMPORT, name, strlen(name), 0);
+        buffer_append(changes, &change, sizeof change);
+    }
+}
+
+/* Returns the given object's unit for an origin, or NULL. */
+static const struct unit *given_for(const struct sources *sources, const struct origin *origin) {
+    FOR_EACH (const struct source, source, &sources->list)
+        if (source->running && source->running->id == origin->unit->id)
+            return source_unit(source);
+    return NULL;
+}
+
+/* Two headers may have one name. If the subject had this one before, the unit must have had the same contents. */
+static bool has_old_header(const struct unit *unit, const struct fingerprint_set *set,
+                           const struct shared_change *change) {
+    if (compare_in(set, change->fingerprint.pair) != DIFFERENT)
+        return false;
+    struct reader reader = fingerprints_of(unit);
+    struct fingerprint old;
+    for (const char *stored; fingerprint_read(&reader, &old, &stored);)
+        if (old.pair.key == change->fingerprint.pair.key &&
+            compare_in(&change->subject->running, old.pair) != DIFFERENT)
+            return true;
+    return false;
+}
+
+static int check_other_unit(const struct plan *plan, const struct buffer *changes, const struct unit *unit,
+                            bool is_given) {
+    struct fingerprint_set set = {0};
+    add_unit(&set, unit, true);
+    int status = has_failed(&set) ? fail_out_of_memory() : 0;
+    FOR_EACH (const struct shared_change, change, changes) {
+        const struct fingerprint *changed = &change->fingerprint;
+        if (!status && changed->kind == FINGERPRINT_HEADER && has_old_header(unit, &set, change))
+            status = object_to(plan, change->subject, "rebuild that file and give its object too",
+                               "%s has changed, and %s would keep its old definitions", changed->name, unit->source);
+        else if (!status && changed->kind == FINGERPRINT_IMPORT && !is_given && compare_in(&set, changed->pair) == SAME)
+            status =
+                object_to(plan, change->subject, "give that file's object too",
+                          "the constant '%s' has changed, and %s would keep the old one", changed->name, unit->source);
+    }
+    fingerprint_set_free(&set);
+    return status;
+}
+
+static int check_other_units(const struct plan *plan, const struct sources *sources) {
+    struct buffer changes = {0};
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        list_shared_changes(subject, &changes);
+    int status = changes.failed ? fail_out_of_memory() : 0;
+    FOR_EACH (const struct origins, module, &sources->modules) {
+        FOR_EACH (const struct origin, origin, &module->list) {
+            if (status || !changes.size || origin->is_superseded)
+                continue;
+            const struct unit *given = given_for(sources, origin);
+            status = check_other_unit(plan, &changes, given ? given : origin->unit, given);
+        }
+    }
+    buffer_free(&changes);
+    return status;
+}
+
+/* ---- All of them ---- */
+
+static int check_variables(const struct plan *plan, const struct subject *subject) {
+    int status = 0;
+    for (uint32_t i = 0; !status && i < unit_of(subject)->variable_count; i++) {
+        const struct unit_variable *old = subject->variables[i].old;
+        if (old && subject->variables[i].fate == FATE_RENEWED)
+            status = check_constant(plan, subject, old);
+        else if (old && may_be_renumbered(subject, old->name))
+            status = object_to_renumbering(plan, subject, old->name);
+    }
+    return status;
+}
+
+static void warn_of_gaps(const struct plan *plan, const struct subject *subject) {
+    const struct unit *old = subject->origin->unit, *new = unit_of(subject);
+    uint8_t covered = old->coverage & new->coverage;
+    if (old->id == new->id || covered == (COVERS_TYPES | COVERS_CODE))
+        return;
+    const struct unit *lacking = old->coverage == covered ? old : new;
+    control_write_line(plan->lines, true, "%s: changes to %s cannot be checked, because %s %s", file_of(subject),
+                       covered & COVERS_CODE ? "types" : "types, lambdas and constant tables",
+                       lacking == old ? "the running code" : "this object",
+                       lacking->version == 1 ? "was built by an older Thaw"
+                       : lacking->coverage   ? "was built without a full description of its types; try -g"
+                                             : "was compiled lazily from large bitcode");
+}
+
+int check_fingerprints(const struct plan *plan, const struct sources *sources) {
+    int status = 0;
+    FOR_EACH (const struct subject, subject, &plan->subjects) {
+        if (!status)
+            status = check_types(plan, subject);
+        if (!status)
+            status = check_variables(plan, subject);
+        if (!status && subject->origin && !(status = check_vanished_lambdas(plan, subject)))
+            warn_of_gaps(plan, subject);
+    }
+    FOR_EACH (const struct subject, subject, &plan->subjects)
+        if (!status)
+            status = check_orders(plan, subject);
+    return status ? status : check_other_units(plan, sources);
+}

@@ -1,0 +1,35 @@
+/* Finds out which unit of the process each of a patch's objects was rebuilt from. */
+#ifndef THAW_CONTROL_PATCH_SOURCES_H
+#define THAW_CONTROL_PATCH_SOURCES_H
+
+#include "format/control.h"
+#include "loader/join/loaded_units.h"
+
+struct source {
+    struct control_object given;
+    struct object object;
+    const struct unit *running; /* NULL if the process has no unit from this source */
+    bool is_used;               /* by some module's part of the patch */
+};
+
+struct sources {
+    struct buffer modules; /* of struct origins, whose modules are held */
+    struct buffer list;    /* of struct source */
+};
+
+/* Free `out` also after a failure. */
+int sources_find(const struct request *request, struct sources *out);
+void sources_free(struct sources *sources);
+
+/* The module's live origin for the source, or NULL. */
+const struct origin *source_origin(const struct source *source, const struct origins *origins);
+
+static inline const struct unit *source_unit(const struct source *source) {
+    return source->object.units.units;
+}
+
+static inline bool source_has_changed(const struct source *source) {
+    return source->running && source->running->id != source_unit(source)->id;
+}
+
+#endif

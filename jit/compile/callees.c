@@ -1,0 +1,44 @@
+#include "jit/compile/callees.h"
+
+#include "aotc/ir/ir.h"
+
+#include <stdlib.h>
+
+/* The chance that a call ever reaches each block. Many calls get further than one, so a branch does not halve it. */
+static void estimate_reach(const struct flow *flow, float *reach) {
+    const float branch_chance = 0.8F, case_chance = 0.3F;
+    reach[0] = 1;
+    for (uint32_t i = 0; i < flow->count; i++) {
+        LLVMValueRef end = LLVMGetBasicBlockTerminator(flow->blocks[i]);
+        unsigned count = LLVMIsAInvokeInst(end) ? 1 : LLVMGetNumSuccessors(end);
+        for (unsigned j = 0; j < count; j++) {
+            float *next = &reach[number_of(&flow->numbers, LLVMGetSuccessor(end, j))];
+            *next += (1 - *next) * reach[i] * (count == 1 ? 1 : count == 2 ? branch_chance : case_chance);
+        }
+        if (LLVMIsAUnreachableInst(end))
+            reach[i] = 0;
+    }
+}
+
+static void list_calls(const struct original *original, LLVMBasicBlockRef block, float chance, struct buffer *out) {
+    for (LLVMValueRef call = LLVMGetFirstInstruction(block); call; call = LLVMGetNextInstruction(call)) {
+        struct callee callee = {link_of_callee(original, call), chance};
+        if (link_flags(original, callee.link) & LINK_IS_SEPARABLE)
+            buffer_append(out, &callee, sizeof callee);
+    }
+}
+
+const struct buffer *callees_of(struct original *original, uint32_t link) {
+    struct buffer *callees = &original->callees[link];
+    if (callees->size || original->is_taken[link])
+        return callees;
+    struct flow flow;
+    float *reach = flow_read(original_function(original, link), &flow) ? calloc(flow.count, sizeof *reach) : NULL;
+    if (reach)
+        estimate_reach(&flow, reach);
+    for (uint32_t i = 0; reach && i < flow.count; i++)
+        list_calls(original, flow.blocks[i], 0.9F * reach[i], callees);
+    free(reach);
+    flow_free(&flow);
+    return callees;
+}

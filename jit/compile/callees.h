@@ -1,0 +1,15 @@
+/* Guesses, from its IR alone, which functions a function will call. */
+#ifndef THAW_JIT_COMPILE_CALLEES_H
+#define THAW_JIT_COMPILE_CALLEES_H
+
+#include "jit/compile/unit_ir.h"
+
+struct callee {
+    uint32_t link; /* a separable one */
+    float chance;  /* that this call is ever made, if its function is called */
+};
+
+/* One for each call. The original keeps the list, so it can also be had once the function is taken. */
+const struct buffer *callees_of(struct original *original, uint32_t link);
+
+#endif

@@ -1,0 +1,53 @@
+/* Makes a function count what it does, and later turns those counts into what LLVM's optimiser reads. */
+#ifndef THAW_JIT_COMPILE_COUNTING_H
+#define THAW_JIT_COMPILE_COUNTING_H
+
+#include "format/parcel.h"
+#include "jit/compile/unit_ir.h"
+
+#define COUNTS_SYMBOL "thaw.counts"
+
+/* Declares that, the start of a parcel's counts, if the module has not. */
+LLVMValueRef counts_symbol(LLVMModuleRef module);
+
+/* The slots of one method's method_counts. A site's target is a link plus one, or 0. */
+struct measurement {
+    const uint64_t *slots;
+    uint32_t slot_count;
+};
+
+/* Counts calls and back edges, and if `profiles`, branches and indirect calls too. Takes body->counts_offset, and sets
+ * the numbers of slots and sites. False if memory ran out. */
+bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body);
+
+/* Where a function's counts lie among its slots: the sites, the blocks, then the branches that those leave in doubt. */
+struct slot_layout {
+    struct flow flow;
+    uint32_t site_count, first_block, first_branch, slot_count;
+};
+
+/* False if memory ran out. Free the flow either way. */
+bool lay_out_slots(LLVMValueRef function, struct slot_layout *out);
+bool is_indirect_call(LLVMValueRef instruction);
+/* Whether a block ends in a two-way branch of which neither side has a block to itself. */
+bool needs_branch_slot(const struct flow *flow, uint32_t block);
+
+/* weights.c. The measurement must fit the layout. */
+void add_weights(struct batch *batch, LLVMValueRef function, const struct slot_layout *layout, const uint64_t *slots);
+/* The function that an indirect call's weights have the optimiser test for, or NULL. */
+LLVMValueRef likeliest_target(LLVMValueRef call);
+/* Takes those weights away. */
+void forget_targets(LLVMValueRef call);
+/* Says that a conditional branch never goes to its first successor. */
+void weigh_as_never_taken(LLVMValueRef branch);
+/* Says which counts are hot: the inliner ignores weights without this. */
+void add_summary(LLVMModuleRef module, uint64_t hot_count, uint64_t highest_count);
+
+/* target.c. Lets the function use this CPU's instructions, if that changes neither its ABI nor its results. `cpu` is
+ * that of functions that name none. */
+void target_this_cpu(LLVMValueRef function, const char *cpu);
+/* Whether it decodes a jump anew each time if it crosses or ends at a multiple of 32 bytes: the JCC erratum of Intel.
+ */
+bool this_cpu_has_slow_jumps(void);
+
+#endif

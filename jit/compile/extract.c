@@ -1,0 +1,264 @@
+/*
+ * Takes functions out of an original, at a cost that depends on them alone. The C API cannot clone a function, so its
+ * blocks are moved, and each constant that they use is rebuilt on the batch's own globals.
+ */
+#include "aotc/compilation.h"
+#include "jit/compile/unit_ir.h"
+
+#include "aotc/ir/ir.h"
+#include "base/strings.h"
+
+#include <ctype.h>
+#include <llvm-c/Target.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A larger constant is a table that no optimiser would look into. */
+enum { SHOWN_CONSTANT_LIMIT = 4096 };
+
+static LLVMValueRef rebuild(struct batch *batch, LLVMValueRef constant);
+
+/* A module's other flags are about the file as a whole, or about how it is linked. */
+static const char *const code_flags[] = {
+    "wchar_size",
+    "cf-protection-branch",
+    "cf-protection-return",
+    "stack-protector-guard",
+    "stack-protector-guard-offset",
+    "stack-protector-guard-reg",
+    "stack-protector-guard-symbol",
+    "override-stack-alignment",
+    "SkipRaxSetup",
+};
+
+static LLVMMetadataRef flag_of(const struct original *original, const char *name) {
+    return LLVMGetModuleFlag(original->module, name, strlen(name));
+}
+
+bool can_share_batch(const struct original *one, const struct original *other) {
+    for (size_t i = 0; i < COUNT_OF(code_flags); i++)
+        if (flag_of(one, code_flags[i]) != flag_of(other, code_flags[i]))
+            return false;
+    return same_text(LLVMGetDataLayoutStr(one->module), LLVMGetDataLayoutStr(other->module));
+}
+
+static LLVMModuleRef create_module(const struct original *original) {
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", original->context);
+    LLVMSetDataLayout(module, LLVMGetDataLayoutStr(original->module));
+    for (const char *const *name = code_flags; name < code_flags + COUNT_OF(code_flags); name++)
+        if (flag_of(original, *name))
+            LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, *name, strlen(*name), flag_of(original, *name));
+    return module;
+}
+
+bool batch_begin(struct original *original, enum batch_use use, LLVMModuleRef module, struct batch *out) {
+    *out = (struct batch){original, .use = use};
+    if (!(out->copies = calloc(original->header->link_count + 1, sizeof(LLVMValueRef))))
+        return false;
+    out->module = module ? module : create_module(original);
+    return true;
+}
+
+/* ---- Declarations ---- */
+
+/* An alias may have been overridden, so it makes none of its function's promises. And `unnamed_addr` keeps the
+ * optimiser from taking its address for a different one. */
+static LLVMValueRef declare_function(struct batch *batch, LLVMValueRef global, const char *name) {
+    LLVMValueRef copy = LLVMAddFunction(batch->module, name, LLVMGlobalGetValueType(global));
+    if (LLVMIsAFunction(global))
+        batch->unfilled.failed |= !copy_function_attributes(global, copy);
+    else
+        LLVMSetUnnamedAddress(copy, LLVMGlobalUnnamedAddr);
+    return copy;
+}
+
+static LLVMValueRef declare_variable(struct batch *batch, LLVMValueRef global, const char *name) {
+    LLVMValueRef variable = LLVMIsAGlobalVariable(follow_aliases(global));
+    LLVMValueRef copy = LLVMAddGlobalInAddressSpace(batch->module, LLVMGlobalGetValueType(global), name,
+                                                    LLVMGetPointerAddressSpace(LLVMTypeOf(global)));
+    LLVMSetThreadLocal(copy, variable && LLVMIsThreadLocal(variable));
+    /* What a guest declares `const`, its caller may write. */
+    LLVMSetGlobalConstant(copy, variable && LLVMIsGlobalConstant(variable) &&
+                                    !(batch->original->is_guest && LLVMIsDeclaration(variable)));
+    LLVMSetAlignment(copy, variable ? LLVMGetAlignment(variable) : 1);
+    return copy;
+}
+
+static LLVMValueRef declare(struct batch *batch, LLVMValueRef global, const char *name) {
+    bool is_function = LLVMGetTypeKind(LLVMGlobalGetValueType(global)) == LLVMFunctionTypeKind;
+    return is_function ? declare_function(batch, global, name) : declare_variable(batch, global, name);
+}
+
+static bool is_plain_data(const struct original *original, LLVMValueRef constant) {
+    if (LLVMIsAGlobalValue(constant)) {
+        uint32_t link = link_of_global(original, constant);
+        return link != NAME_ABSENT && snapshot_links(original->header)[link].distance && !is_variable_alias(constant);
+    }
+    if (!LLVMIsAConstantArray(constant) && !LLVMIsAConstantStruct(constant))
+        return !LLVMGetNumOperands(constant);
+    for (int i = 0; i < LLVMGetNumOperands(constant); i++)
+        if (!is_plain_data(original, LLVMGetOperand(constant, (unsigned)i)))
+            return false;
+    return true;
+}
+
+static bool is_worth_showing(const struct original *original, LLVMValueRef global) {
+    LLVMValueRef contents = LLVMIsAGlobalVariable(global) ? LLVMGetInitializer(global) : NULL;
+    return contents && is_local(global) && LLVMIsGlobalConstant(global) && !LLVMIsThreadLocal(global) &&
+           !LLVMIsExternallyInitialized(global) &&
+           LLVMABISizeOfType(LLVMGetModuleDataLayout(original->module), LLVMTypeOf(contents)) <= SHOWN_CONSTANT_LIMIT &&
+           is_plain_data(original, contents);
+}
+
+/* The original's table would keep the labels in use, and so pin the method. */
+static void take_label_table(struct batch *batch, LLVMValueRef table, LLVMValueRef copy) {
+    LLVMSetInitializer(copy, rebuild(batch, LLVMGetInitializer(table)));
+    LLVMSetLinkage(copy, LLVMPrivateLinkage);
+    LLVMSetInitializer(table, NULL);
+}
+
+/* A plain object has no other way to get six-byte calls than to take every function for a far one. */
+static bool is_reached_directly(const struct batch *batch, uint32_t link, LLVMValueRef copy) {
+    return !(link_flags(batch->original, link) & LINK_IS_INDIRECT) &&
+           (LLVMIsAFunction(copy) ? batch->use != FOR_PLAIN_OBJECT : !LLVMIsThreadLocal(copy));
+}
+
+static bool is_own(const struct original *original, uint32_t link) {
+    return !(link_flags(original, link) & LINK_IS_INDIRECT) &&
+           (original->is_taken[link] || is_emitted(original->globals[link]));
+}
+
+/* The optimiser must recognise the C library's functions, and needs no other name. One that is not an identifier may
+ * mean something to the assembler, or be among those that a batch uses itself. */
+static bool has_ordinary_name(LLVMValueRef global) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    size_t length;
+    const char *name = LLVMGetValueName2(global, &length);
+    return length && strspn(name, letters) == length && !isdigit((unsigned char)*name) &&
+           !same_text(name, "__tls_get_addr") && !same_text(name, "_GLOBAL_OFFSET_TABLE_");
+}
+
+LLVMValueRef batch_global(struct batch *batch, uint32_t link) {
+    if (batch->copies[link])
+        return batch->copies[link];
+    LLVMValueRef global = batch->original->globals[link];
+    char numbered[sizeof LINK_PREFIX + 10];
+    snprintf(numbered, sizeof numbered, LINK_PREFIX "%u", batch->original->first_link + link);
+    bool keeps_name = !batch->original->is_guest && !is_local(global) && has_ordinary_name(global);
+    LLVMValueRef copy = declare(batch, global, keeps_name ? name_of(global) : numbered);
+    batch->copies[link] = copy;
+    if (is_label_table(global))
+        take_label_table(batch, global, copy);
+    else if (LLVMGetLinkage(global) == LLVMExternalWeakLinkage)
+        LLVMSetLinkage(copy, LLVMExternalWeakLinkage);
+    else if (is_reached_directly(batch, link, copy))
+        LLVMSetVisibility(copy, LLVMHiddenVisibility);
+    if (LLVMIsAFunction(copy) &&
+        (!(batch->original->header->flags & SNAPSHOT_IS_FOR_LOADER) || is_own(batch->original, link)))
+        add_attribute(copy, NEARBY_ATTRIBUTE, 0);
+    if (batch->use == FOR_OPTIMISER && is_worth_showing(batch->original, global))
+        buffer_append32(&batch->unfilled, link);
+    return copy;
+}
+
+static LLVMValueRef rebuild_global(struct batch *batch, LLVMValueRef global) {
+    uint32_t link = link_of_global(batch->original, global);
+    if (link != NAME_ABSENT)
+        return batch_global(batch, link);
+    LLVMValueRef intrinsic = LLVMGetNamedFunction(batch->module, name_of(global));
+    return intrinsic ? intrinsic : declare(batch, global, name_of(global));
+}
+
+/* ---- Constants ---- */
+
+static LLVMValueRef rebuild_expression(LLVMValueRef constant, LLVMValueRef *parts, unsigned count) {
+    LLVMTypeRef type = LLVMTypeOf(constant);
+    switch (LLVMGetConstOpcode(constant)) {
+    case LLVMAdd:
+        return LLVMConstAdd(parts[0], parts[1]);
+    case LLVMSub:
+        return LLVMConstSub(parts[0], parts[1]);
+    case LLVMXor:
+        return LLVMConstXor(parts[0], parts[1]);
+    case LLVMTrunc:
+        return LLVMConstTrunc(parts[0], type);
+    case LLVMPtrToInt:
+        return LLVMConstPtrToInt(parts[0], type);
+    case LLVMIntToPtr:
+        return LLVMConstIntToPtr(parts[0], type);
+    case LLVMBitCast:
+        return LLVMConstBitCast(parts[0], type);
+    case LLVMAddrSpaceCast:
+        return LLVMConstAddrSpaceCast(parts[0], type);
+    default: /* survey.c lets no other kind through */
+        return LLVMConstGEPWithNoWrapFlags(LLVMGetGEPSourceElementType(constant), parts[0], parts + 1, count - 1,
+                                           LLVMGEPGetNoWrapFlags(constant));
+    }
+}
+
+static LLVMValueRef rebuild_from_parts(LLVMValueRef constant, LLVMValueRef *parts, unsigned count) {
+    LLVMTypeRef type = LLVMTypeOf(constant);
+    switch (LLVMGetValueKind(constant)) {
+    case LLVMConstantArrayValueKind:
+        return LLVMConstArray2(LLVMGetElementType(type), parts, count);
+    case LLVMConstantStructValueKind:
+        return LLVMConstNamedStruct(type, parts, count);
+    case LLVMConstantVectorValueKind:
+        return LLVMConstVector(parts, count);
+    default:
+        return rebuild_expression(constant, parts, count);
+    }
+}
+
+static LLVMValueRef rebuild(struct batch *batch, LLVMValueRef constant) {
+    if (LLVMIsAGlobalValue(constant))
+        return rebuild_global(batch, constant);
+    if (LLVMIsABlockAddress(constant)) {
+        LLVMBasicBlockRef block = LLVMGetBlockAddressBasicBlock(constant);
+        return LLVMBlockAddress(LLVMGetBasicBlockParent(block), block);
+    }
+    unsigned count = (unsigned)LLVMGetNumOperands(constant);
+    LLVMValueRef *parts = count ? calloc(count, sizeof(LLVMValueRef)) : NULL;
+    batch->unfilled.failed |= count && !parts;
+    if (!parts)
+        return constant;
+    for (unsigned i = 0; i < count; i++)
+        parts[i] = rebuild(batch, LLVMGetOperand(constant, i));
+    LLVMValueRef rebuilt = rebuild_from_parts(constant, parts, count);
+    free(parts);
+    return rebuilt;
+}
+
+/* ---- Bodies ---- */
+
+LLVMValueRef batch_take(struct batch *batch, uint32_t link, bool is_emitted) {
+    LLVMValueRef function = original_function(batch->original, link), copy = batch_global(batch, link);
+    batch->original->is_taken[link] = true;
+    move_blocks(function, copy);
+    for (unsigned i = 0; i < LLVMCountParams(function); i++)
+        LLVMReplaceAllUsesWith(LLVMGetParam(function, i), LLVMGetParam(copy, i));
+    FOR_EACH_INSTRUCTION (instruction, copy) {
+        for (unsigned i = 0, count = (unsigned)LLVMGetNumOperands(instruction); i < count; i++) {
+            LLVMValueRef operand = LLVMGetOperand(instruction, i);
+            if (LLVMIsConstant(operand) && !LLVMIsAConstantInt(operand))
+                LLVMSetOperand(instruction, i, rebuild(batch, operand));
+        }
+    }
+    if (LLVMHasPersonalityFn(function))
+        LLVMSetPersonalityFn(copy, rebuild(batch, LLVMGetPersonalityFn(function)));
+    /* Neither lets the optimiser conclude anything from this body about the version that a call will reach. */
+    LLVMSetLinkage(copy, is_emitted ? LLVMWeakODRLinkage : LLVMAvailableExternallyLinkage);
+    return copy;
+}
+
+bool batch_end(struct batch *batch) {
+    for (size_t i = 0; i < BUFFER_COUNT(&batch->unfilled, uint32_t); i++) {
+        uint32_t link = BUFFER_ITEMS(&batch->unfilled, uint32_t)[i];
+        LLVMSetInitializer(batch->copies[link], rebuild(batch, LLVMGetInitializer(batch->original->globals[link])));
+        LLVMSetLinkage(batch->copies[link], LLVMAvailableExternallyLinkage);
+    }
+    bool is_whole = !batch->unfilled.failed;
+    buffer_free(&batch->unfilled);
+    free(batch->copies);
+    return is_whole;
+}

@@ -1,0 +1,22 @@
+/*
+ * Inlining across files that changes nothing for a program. Real code counts on a call to another file being opaque: to
+ * wipe a key, to poll a plain variable, to pun a type, to let a sum overflow, or to divide under another rounding mode.
+ * So such a call is inlined between fences, which are empty assembly. Its arguments and its result pass through them,
+ * so the optimiser knows nothing of those, and no access to memory moves across one.
+ */
+#ifndef THAW_JIT_COMPILE_FENCES_H
+#define THAW_JIT_COMPILE_FENCES_H
+
+#include <llvm-c/Core.h>
+#include <stdbool.h>
+
+/* Whether fences hide all that the function's own frame did. */
+bool can_run_in_other_frame(LLVMValueRef function);
+
+/* Whether the call may become a fenced one of `callee`. A tail call is lost by that, so if `keeps_tail_calls`, one is
+ * refused that could be part of an endless chain. */
+bool can_fence(LLVMValueRef call, LLVMValueRef callee, bool keeps_tail_calls);
+
+void fence_call(LLVMValueRef call, LLVMValueRef callee);
+
+#endif

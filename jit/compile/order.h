@@ -1,0 +1,51 @@
+/* What a helper is asked to compile, and what it is told for that. Nothing here calls LLVM. */
+#ifndef THAW_JIT_COMPILE_ORDER_H
+#define THAW_JIT_COMPILE_ORDER_H
+
+#include "jit/compile/counting.h"
+
+/* What the caller knows of one link. */
+struct method_knowledge {
+    struct measurement measurement; /* no slots if it has none */
+    bool has_code;                  /* so it is not compiled along with a caller in the first tier */
+    bool must_be_called;            /* it is replaced or interposed, and so cannot be inlined */
+    bool was_cold;                  /* in an earlier run */
+};
+
+struct known_unit {
+    const struct snapshot_header *snapshot;   /* NULL unless it has landings */
+    const struct method_knowledge *knowledge; /* by link */
+    const struct landing *landings;           /* likewise; NULL if it is to be compiled on its own */
+};
+
+struct order {
+    enum tier tier;
+    uint32_t *links; /* separable ones, which compiling sorts and takes from the front */
+    size_t count;
+    const struct known_unit *unit;
+    const struct known_unit *units; /* all that landings can name, this one included */
+    uint32_t unit_count;
+    bool is_alone; /* compile no likely callees */
+    bool is_ranked;
+    /* By link, where processes share the first tier's work: who compiles it, or 0. */
+    uint8_t *claims, claimant;
+};
+
+/* False if the link had been claimed already. */
+static inline bool order_claim(const struct order *order, uint32_t link) {
+    return !order->claims || __atomic_compare_exchange_n(&order->claims[link], &(uint8_t){0}, order->claimant, false,
+                                                         __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+
+/* The other unit to whose method a link leads, or NULL. `*link` becomes that unit's. */
+static inline const struct known_unit *follow_link(const struct order *order, const struct known_unit *from,
+                                                   uint32_t *link) {
+    if (!from->landings || *link >= from->snapshot->link_count)
+        return NULL;
+    struct landing landing = from->landings[*link];
+    const struct known_unit *to = landing.unit - 1 < order->unit_count ? &order->units[landing.unit - 1] : NULL;
+    *link = landing.link;
+    return to && to != from && to->landings && *link < to->snapshot->link_count ? to : NULL;
+}
+
+#endif

@@ -1,0 +1,432 @@
+/*
+ * The object's stubs and entries are dropped: every reference to a method, even from itself, becomes an import of the
+ * original. So a function's address is the same in every tier, and each call still goes through the one entry.
+ */
+#include "jit/compile/parcel_writer.h"
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "format/table.h"
+#include "jit/compile/counting.h"
+
+#include <stdlib.h>
+
+enum { FDE_CIE = 4, FDE_START = 8, TLS_CALL_DISTANCE = 8 };
+
+/* A stretch of the object that goes into the parcel. */
+struct part {
+    struct content *content; /* NULL if it is dropped */
+    uint64_t start, offset;  /* in its section, and in the content */
+};
+
+/* The constants, or one body. */
+struct content {
+    struct buffer bytes, fixups;
+    struct parcel_body body;
+    uint32_t next_jump;               /* in a plain object's body, for a short call */
+    const struct unit_method *method; /* NULL in a plain object */
+};
+
+struct wrapper {
+    const struct party *party;
+    const struct object *object;
+    struct part *sections;
+    struct buffer frames; /* of struct part, in the order of .eh_frame */
+    uint32_t frame_section;
+    struct content constants, *bodies;
+    size_t body_count;
+    uint32_t alignment;
+    uint32_t *import_of; /* by symbol, plus one */
+    struct buffer imports, names;
+};
+
+static int refuse(const struct wrapper *wrapper, const char *what) {
+    return fail(THAW_EUNSUPPORTED, "%s: a method cannot be compiled apart from its module (%s); load it eagerly",
+                wrapper->party->sources->original->name, what);
+}
+
+static struct part place(struct content *content, const void *bytes, uint64_t size, uint64_t alignment) {
+    uint64_t offset = align_up(content->bytes.size, alignment ? alignment : 1);
+    uint8_t *room = buffer_extend(&content->bytes, offset + size - content->bytes.size);
+    if (room && bytes)
+        memcpy(content->bytes.bytes + offset, bytes, size);
+    return (struct part){content, 0, offset};
+}
+
+static void place_section(struct wrapper *wrapper, struct content *content, uint32_t index, uint64_t alignment) {
+    const struct object_section *section = &wrapper->object->sections[index];
+    wrapper->sections[index] = place(content, section->bytes, section->size, alignment);
+}
+
+/* ---- Imports ---- */
+
+static bool is_import(const struct wrapper *wrapper, const struct object_symbol *symbol) {
+    if (symbol->section == SHN_UNDEF)
+        return *symbol->name && !is_one_of(symbol->name, COUNTS_SYMBOL " __tls_get_addr _GLOBAL_OFFSET_TABLE_");
+    return symbol->binding != STB_LOCAL && symbol->type == STT_FUNC &&
+           party_link_of_symbol(wrapper->party, symbol->name) != NAME_ABSENT;
+}
+
+static void list_imports(struct wrapper *wrapper) {
+    for (uint32_t i = 1; i < wrapper->object->symbol_count; i++) {
+        const struct object_symbol *symbol = &wrapper->object->symbols[i];
+        if (!is_import(wrapper, symbol))
+            continue;
+        uint32_t link = party_link_of_symbol(wrapper->party, symbol->name);
+        /* A declaration that the unit never used has a link with no address. */
+        bool is_by_name = link == NAME_ABSENT || !party_link(wrapper->party, link)->distance;
+        buffer_append32(&wrapper->imports, is_by_name ? IMPORT_BY_NAME | (uint32_t)wrapper->names.size : link);
+        if (is_by_name)
+            buffer_append_string(&wrapper->names, symbol->name);
+        wrapper->import_of[i] = (uint32_t)BUFFER_COUNT(&wrapper->imports, uint32_t);
+    }
+    buffer_extend(&wrapper->constants.bytes, BUFFER_COUNT(&wrapper->imports, uint32_t) * sizeof(uint64_t));
+}
+
+/* ---- Layout ---- */
+
+/* The section that the relocation at `offset` leads into, or 0. */
+static uint32_t section_behind(const struct object *object, uint32_t from, uint64_t offset) {
+    const struct object_section *section = &object->sections[from];
+    struct object_relocation relocation;
+    for (size_t i = section->relocation_count; i--;)
+        if (!object_read_relocation(object, section, i, &relocation) && relocation.offset == offset &&
+            object->symbols[relocation.symbol].section < object->section_count)
+            return object->symbols[relocation.symbol].section;
+    return 0;
+}
+
+static bool is_data(const struct object_section *section) {
+    return section->flags & SHF_ALLOC && !(section->flags & SHF_EXECINSTR) &&
+           !is_one_of(section->name, ENTRY_SECTION " " LABELS_SECTION " .eh_frame");
+}
+
+/* Does what splitting would have: the code gets an int3 after its last call, and its switch tables. A call that is too
+ * short to go through a cell is sent to a jump that does. */
+static void complete_plain_body(struct wrapper *wrapper, struct content *content, uint32_t code) {
+    const struct object *object = wrapper->object;
+    struct object_relocation relocation;
+    place(content, "\xcc", 1, 1);
+    for (uint32_t i = code + 1; i < object->section_count && !(object->sections[i].flags & SHF_EXECINSTR); i++)
+        if (is_data(&object->sections[i]) && section_behind(object, i, 0) == code)
+            place_section(wrapper, content, i, sizeof(uint32_t));
+    content->next_jump = (uint32_t)content->bytes.size;
+    for (size_t i = 0; i < object->sections[code].relocation_count; i++)
+        if (!object_read_relocation(object, &object->sections[code], i, &relocation) &&
+            relocation.type == R_X86_64_PLT32)
+            place(content, "\x67\xe9\0\0\0", TABLE_CALL_SIZE, 1);
+}
+
+static void place_body(struct wrapper *wrapper, const struct object_symbol *symbol, const struct parcel_body *plan) {
+    const struct object *object = wrapper->object;
+    struct content *content = &wrapper->bodies[wrapper->body_count++];
+    *content = (struct content){.body = *plan};
+    place_section(wrapper, content, symbol->section, 1);
+    if (!object->units.count)
+        complete_plain_body(wrapper, content, symbol->section);
+    content->body.code_size = (uint32_t)content->bytes.size;
+    content->body.align_log2 = (uint32_t)__builtin_ctzll(object->sections[symbol->section].alignment);
+    if (!object->units.count)
+        return;
+    for (content->method = object->units.units->methods; !same_text(content->method->name, symbol->name);)
+        content->method++;
+    if ((content->body.label_count = content->method->label_count))
+        place_section(wrapper, content, section_behind(object, symbol->section, content->body.code_size - 4),
+                      sizeof(uint64_t));
+}
+
+static void place_bodies(struct wrapper *wrapper, const struct buffer *plans) {
+    const struct object *object = wrapper->object;
+    for (const struct object_symbol *symbol = object->symbols; symbol < object->symbols + object->symbol_count;
+         symbol++) {
+        if (symbol->type != STT_FUNC || !symbol->section || symbol->section >= object->section_count ||
+            (object->units.count && !same_text(object->sections[symbol->section].name, BODY_SECTION)))
+            continue;
+        uint32_t link = party_link_of_symbol(wrapper->party, symbol->name);
+        FOR_EACH (const struct parcel_body, plan, plans)
+            if (plan->link == link && !wrapper->sections[symbol->section].content)
+                place_body(wrapper, symbol, plan);
+    }
+}
+
+/* All variables are imports, so the only writable data is pointers for the unwinder. */
+static void place_constants(struct wrapper *wrapper) {
+    for (uint32_t i = 1; i < wrapper->object->section_count; i++) {
+        const struct object_section *section = &wrapper->object->sections[i];
+        if (same_text(section->name, ".eh_frame"))
+            wrapper->frame_section = i;
+        if (!is_data(section) || wrapper->sections[i].content)
+            continue;
+        place_section(wrapper, &wrapper->constants, i, section->alignment);
+        if (section->alignment > wrapper->alignment)
+            wrapper->alignment = (uint32_t)section->alignment;
+    }
+}
+
+static struct part *frame_at(const struct wrapper *wrapper, uint64_t offset) {
+    struct part *frame = BUFFER_ITEMS(&wrapper->frames, struct part) + BUFFER_COUNT(&wrapper->frames, struct part);
+    while ((--frame)->start > offset) {
+    }
+    return frame;
+}
+
+static void add_fixup(struct content *content, uint64_t offset, enum fixup_kind kind, uint32_t target, int64_t addend) {
+    buffer_append(&content->fixups, &(struct fixup){(uint32_t)offset, kind, target, (int32_t)addend},
+                  sizeof(struct fixup));
+}
+
+/* A CIE stays among the constants, and an FDE travels with its body. */
+static void place_frames(struct wrapper *wrapper) {
+    const struct object_section *section = &wrapper->object->sections[wrapper->frame_section];
+    for (uint64_t start = 0, size; wrapper->frame_section && start < section->size && !wrapper->frames.failed;
+         start += size) {
+        const uint8_t *record = section->bytes + start;
+        size = load32(record) + sizeof(uint32_t);
+        uint32_t cie = load32(record + FDE_CIE);
+        struct content *content =
+            cie ? wrapper->sections[section_behind(wrapper->object, wrapper->frame_section, start + FDE_START)].content
+                : &wrapper->constants;
+        struct part part = content ? place(content, record, size, sizeof(uint64_t)) : (struct part){0};
+        part.start = start;
+        if (cie && content) {
+            content->body.fde_size = (uint32_t)size;
+            add_fixup(content, part.offset + FDE_CIE, FIXUP_CIE, TARGET_CONSTANTS,
+                      (int64_t)frame_at(wrapper, start + FDE_CIE - cie)->offset);
+        }
+        buffer_append(&wrapper->frames, &part, sizeof part);
+    }
+}
+
+/* ---- Relocations ---- */
+
+/* `data16 lea x@tlsgd(%rip), %rdi` becomes a nop, and the call of __tls_get_addr() after it one of x's link. */
+static void call_accessor(struct content *content, struct fixup fixup) {
+    static const uint8_t nop[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
+    memcpy(content->bytes.bytes + fixup.offset + sizeof(uint32_t) - sizeof nop, nop, sizeof nop);
+    add_fixup(content, fixup.offset + TLS_CALL_DISTANCE, FIXUP_DISTANCE, fixup.target, -4);
+}
+
+static void call_through_jump(struct content *content, struct fixup fixup) {
+    store32(content->bytes.bytes + fixup.offset, content->next_jump - fixup.offset - 4);
+    add_fixup(content, content->next_jump + 2, FIXUP_CALL, fixup.target, -4);
+    content->next_jump += TABLE_CALL_SIZE;
+}
+
+/* A `call` or `jmp` through the GOT becomes an unbound one, and anything else reads the import's cell. */
+static void use_cell(struct content *content, struct fixup fixup) {
+    uint8_t *field = content->bytes.bytes + fixup.offset;
+    bool is_call = fixup.offset >= 2 && fixup.offset < content->body.code_size && field[-2] == 0xff &&
+                   (field[-1] == 0x15 || field[-1] == 0x25);
+    if (is_call) {
+        field[-1] = field[-1] == 0x15 ? 0xe8 : 0xe9;
+        field[-2] = 0x67;
+        add_fixup(content, fixup.offset, FIXUP_CALL, fixup.target, fixup.addend);
+    } else {
+        add_fixup(content, fixup.offset, FIXUP_DISTANCE, TARGET_CONSTANTS,
+                  fixup.addend + (int64_t)((fixup.target - TARGET_FIRST_IMPORT) * sizeof(uint64_t)));
+    }
+}
+
+static bool add_converted(struct content *content, struct fixup fixup, uint32_t type) {
+    bool is_import = fixup.target >= TARGET_FIRST_IMPORT, is_in_code = fixup.offset < content->body.code_size;
+    uint8_t *field = content->bytes.bytes + fixup.offset;
+    if (type == R_X86_64_64)
+        add_fixup(content, fixup.offset, FIXUP_ADDRESS, fixup.target, fixup.addend);
+    else if (type == R_X86_64_PC32 && is_in_code && fixup.target == TARGET_BODY && !content->method)
+        store32(field, (uint32_t)fixup.addend - fixup.offset);
+    else if (type == R_X86_64_PLT32 && is_in_code && is_import && !content->method)
+        call_through_jump(content, fixup);
+    else if (type == R_X86_64_PLT32 && is_in_code && is_import && fixup.offset >= 2 && is_unbound_call(field))
+        add_fixup(content, fixup.offset, FIXUP_CALL, fixup.target, fixup.addend);
+    else if (type == R_X86_64_PC32 || type == R_X86_64_PLT32)
+        add_fixup(content, fixup.offset, FIXUP_DISTANCE, fixup.target, fixup.addend);
+    else if (is_import && (type == R_X86_64_GOTPCREL || type == R_X86_64_GOTPCRELX || type == R_X86_64_REX_GOTPCRELX))
+        use_cell(content, fixup);
+    else if (is_import && type == R_X86_64_TLSGD)
+        call_accessor(content, fixup);
+    else
+        return false;
+    return true;
+}
+
+static int convert(struct wrapper *wrapper, struct part part, const struct object_relocation *relocation) {
+    const struct object_symbol *symbol = &wrapper->object->symbols[relocation->symbol];
+    struct content *content = part.content;
+    uint64_t offset = part.offset + relocation->offset - part.start;
+    uint32_t import = wrapper->import_of[relocation->symbol], target = TARGET_FIRST_IMPORT + import - 1;
+    int64_t addend = relocation->addend;
+    if (relocation->type == R_X86_64_NONE || same_text(symbol->name, "__tls_get_addr"))
+        return 0;
+    if (same_text(symbol->name, COUNTS_SYMBOL)) {
+        target = TARGET_COUNTS;
+    } else if (!import) {
+        struct part to = {0};
+        if (symbol->section < wrapper->object->section_count)
+            to = wrapper->sections[symbol->section];
+        if (to.content != content && to.content != &wrapper->constants)
+            return refuse(wrapper, symbol->name);
+        target = to.content == &wrapper->constants ? TARGET_CONSTANTS : TARGET_BODY;
+        addend += (int64_t)(to.offset + symbol->value);
+    }
+    if (addend != (int32_t)addend)
+        return refuse(wrapper, symbol->name);
+    struct fixup fixup = {(uint32_t)offset, FIXUP_DISTANCE, target, (int32_t)addend};
+    return add_converted(content, fixup, relocation->type) ? 0 : refuse(wrapper, symbol->name);
+}
+
+static int convert_all(struct wrapper *wrapper) {
+    const struct object *object = wrapper->object;
+    int status = 0;
+    for (uint32_t i = 1; i < object->section_count; i++) {
+        bool is_frames = i == wrapper->frame_section;
+        for (size_t j = 0; (is_frames || wrapper->sections[i].content) && j < object->sections[i].relocation_count;
+             j++) {
+            struct object_relocation relocation;
+            if ((status = object_read_relocation(object, &object->sections[i], j, &relocation)))
+                return status;
+            struct part part = is_frames ? *frame_at(wrapper, relocation.offset) : wrapper->sections[i];
+            if (part.content && (status = convert(wrapper, part, &relocation)))
+                return status;
+        }
+    }
+    return 0;
+}
+
+/* ---- Writing ---- */
+
+static void put_part(struct buffer *out, const void *bytes, size_t size) {
+    buffer_append(out, bytes, size);
+    buffer_extend(out, align_up(size, PARCEL_ALIGNMENT) - size);
+}
+
+static int compare_fixups(const void *left, const void *right) {
+    uint32_t a = ((const struct fixup *)left)->offset, b = ((const struct fixup *)right)->offset;
+    return (a > b) - (a < b);
+}
+
+static bool add_once(struct buffer *links, uint32_t link) {
+    FOR_EACH (const uint32_t, known, links)
+        if (*known == link)
+            return false;
+    buffer_append32(links, link);
+    return !links->failed;
+}
+
+/* A call into a guest counts even if it stayed a call: its caller took the callee's attributes for granted. */
+static void list_crossings(const struct wrapper *wrapper, uint32_t caller, struct buffer *links) {
+    FOR_EACH (const struct crossing, crossing, &wrapper->party->crossings)
+        if (crossing->caller == caller)
+            add_once(links, crossing->links.to);
+}
+
+/* A method of the batch that was inlined has a list of its own. */
+static void list_inlined(const struct wrapper *wrapper, const struct unit_method *method, struct buffer *links) {
+    const struct unit *unit = wrapper->object->units.units;
+    for (uint32_t i = 0; i < method->inlined_count; i++) {
+        uint32_t link = party_link_of_symbol(wrapper->party, method->inlined[i]);
+        if (link == NAME_ABSENT || !(party_link(wrapper->party, link)->flags & LINK_IS_INLINABLE) ||
+            !add_once(links, link))
+            continue;
+        for (uint32_t j = 0; j < unit->method_count; j++)
+            if (same_text(unit->methods[j].name, method->inlined[i]))
+                list_inlined(wrapper, &unit->methods[j], links);
+    }
+}
+
+static void put_body(const struct wrapper *wrapper, struct content *content, struct buffer *out) {
+    struct buffer inlined = {0};
+    if (content->method)
+        list_inlined(wrapper, content->method, &inlined);
+    for (size_t i = BUFFER_COUNT(&inlined, uint32_t); i--;)
+        list_crossings(wrapper, BUFFER_ITEMS(&inlined, uint32_t)[i], &inlined);
+    list_crossings(wrapper, content->body.link, &inlined);
+    content->body.inlined_count = (uint32_t)BUFFER_COUNT(&inlined, uint32_t);
+    content->body.fixup_count = (uint32_t)BUFFER_COUNT(&content->fixups, struct fixup);
+    if (content->body.fixup_count)
+        qsort(content->fixups.bytes, content->body.fixup_count, sizeof(struct fixup), compare_fixups);
+    put_part(out, &content->body, sizeof content->body);
+    put_part(out, content->bytes.bytes, content->bytes.size);
+    put_part(out, content->fixups.bytes, content->fixups.size);
+    put_part(out, inlined.bytes, inlined.size);
+    out->failed |= inlined.failed || content->fixups.failed;
+    buffer_free(&inlined);
+}
+
+static uint32_t list_guests(const struct party *party, struct parcel_guest *guests) {
+    uint32_t count = 0;
+    FOR_EACH_SOURCE (source, party)
+        if (source->original->is_guest && source->has_members)
+            guests[count++] = (struct parcel_guest){source->original->header->digest, source->original->first_link, 0};
+    return count;
+}
+
+static void put_parcel(const struct wrapper *wrapper, uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
+    const struct content *constants = &wrapper->constants;
+    const struct buffer *crossings = &wrapper->party->crossings;
+    struct parcel_guest guests[PARCEL_GUEST_LIMIT];
+    struct parcel_header header = {.version = PARCEL_VERSION,
+                                   .body_count = (uint32_t)wrapper->body_count,
+                                   .import_count = (uint32_t)BUFFER_COUNT(&wrapper->imports, uint32_t),
+                                   .names_size = (uint32_t)wrapper->names.size,
+                                   .constants_size = (uint32_t)constants->bytes.size,
+                                   .constants_alignment = wrapper->alignment,
+                                   .fixup_count = (uint32_t)BUFFER_COUNT(&constants->fixups, struct fixup),
+                                   .counts_size = counts_size,
+                                   .guest_count = list_guests(wrapper->party, guests),
+                                   .crossing_count = (uint32_t)BUFFER_COUNT(crossings, struct crossing)};
+    put_part(out, &header, sizeof header);
+    put_part(out, guests, header.guest_count * sizeof *guests);
+    FOR_EACH (const struct crossing, crossing, crossings)
+        put_part(out, &crossing->links, sizeof crossing->links);
+    put_part(out, wrapper->imports.bytes, wrapper->imports.size);
+    put_part(out, wrapper->names.bytes, wrapper->names.size);
+    put_part(out, constants->bytes.bytes, constants->bytes.size);
+    put_part(out, constants->fixups.bytes, constants->fixups.size);
+    uint64_t code_size = 1;
+    for (size_t i = 0; i < wrapper->body_count; i++)
+        code_size += wrapper->bodies[i].body.code_size;
+    for (struct content *content = wrapper->bodies; content < wrapper->bodies + wrapper->body_count; content++) {
+        content->body.microseconds = (uint32_t)(microseconds * content->body.code_size / code_size) + 1;
+        put_body(wrapper, content, out);
+    }
+    out->failed |= constants->fixups.failed;
+}
+
+static bool lay_out(struct wrapper *wrapper, const struct buffer *plans) {
+    if (!wrapper->sections || !wrapper->import_of || !wrapper->bodies)
+        return false;
+    list_imports(wrapper);
+    place_bodies(wrapper, plans);
+    place_constants(wrapper);
+    place_frames(wrapper);
+    for (size_t i = 0; i < wrapper->body_count; i++)
+        if (wrapper->bodies[i].bytes.failed)
+            return false;
+    return !wrapper->imports.failed && !wrapper->names.failed && !wrapper->frames.failed &&
+           !wrapper->constants.bytes.failed;
+}
+
+int wrap_parcel(const struct party *party, const struct object *object, const struct buffer *bodies,
+                uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
+    struct wrapper wrapper = {party,
+                              object,
+                              .sections = calloc(object->section_count, sizeof(struct part)),
+                              .bodies = calloc(BUFFER_COUNT(bodies, struct parcel_body) + 1, sizeof(struct content)),
+                              .alignment = sizeof(uint64_t),
+                              .import_of = calloc(object->symbol_count, sizeof(uint32_t))};
+    int status = lay_out(&wrapper, bodies) ? convert_all(&wrapper) : fail_out_of_memory();
+    if (!status)
+        put_parcel(&wrapper, counts_size, microseconds, out);
+    for (size_t i = 0; i <= wrapper.body_count; i++) {
+        struct content *content = i < wrapper.body_count ? &wrapper.bodies[i] : &wrapper.constants;
+        buffer_free(&content->bytes);
+        buffer_free(&content->fixups);
+    }
+    buffer_free(&wrapper.frames);
+    buffer_free(&wrapper.imports);
+    buffer_free(&wrapper.names);
+    free(wrapper.sections);
+    free(wrapper.bodies);
+    free(wrapper.import_of);
+    return !status && out->failed ? fail_out_of_memory() : status;
+}

@@ -1,0 +1,296 @@
+#include "jit/compile/plan.h"
+
+#include "aotc/ir/ir.h"
+#include "base/error.h"
+#include "base/strings.h"
+#include "jit/compile/callees.h"
+#include "jit/compile/fences.h"
+
+#include <llvm-c/Analysis.h>
+#include <stdlib.h>
+
+/* All in instructions. A batch costs about as much to set up as compiling BATCH_OVERHEAD of them in the first tier. */
+enum {
+    BATCH_OVERHEAD = 150,
+    FIRST_BATCH_LIMIT = 3000,
+    LATER_BATCH_LIMIT = 3000,
+    INLINING_LIMIT = 60000,
+    GUEST_ALLOWANCE = 500,
+    SMALL_CALLEE = 100,
+    HOT_CALLEE = 800,
+};
+
+static struct source *home_of(struct plan *plan) {
+    return plan->party.sources;
+}
+
+static uint32_t size_of(const struct source *source, uint32_t link) {
+    return count_instructions(original_function(source->original, link));
+}
+
+static void add_member(struct plan *plan, struct member member) {
+    buffer_append(&plan->members, &member, sizeof member);
+    member.source->is_member[member.link] = member.source->has_members = true;
+    plan->size += size_of(member.source, member.link);
+}
+
+static struct member member_at(const struct plan *plan, size_t index) {
+    return BUFFER_ITEMS(&plan->members, struct member)[index];
+}
+
+static size_t member_count(const struct plan *plan) {
+    return BUFFER_COUNT(&plan->members, struct member);
+}
+
+/* Whether an unread function keeps its link's promise. */
+static bool is_sound(const struct plan *plan, const struct source *source, uint32_t link) {
+    if (!(source->original->header->flags & SNAPSHOT_IS_UNREAD))
+        return true;
+    LLVMValueRef function = original_function(source->original, link);
+    return !LLVMVerifyFunction(function, LLVMReturnStatusAction) &&
+           (plan->order->tier == TIER_FIRST || survey_function(function, &(uint64_t){0}));
+}
+
+/* Whether the link has the flag, and its function is still there to be added. */
+static bool is_candidate(const struct source *source, uint32_t link, uint32_t flag) {
+    return link_flags(source->original, link) & flag && !source->is_member[link] && !source->original->is_taken[link];
+}
+
+/* ---- The first tier: likely callees ---- */
+
+bool has_labels(LLVMValueRef function) {
+    FOR_EACH_BLOCK (block, function)
+        FOR_EACH_USE (use, LLVMBasicBlockAsValue(block))
+            if (LLVMIsABlockAddress(LLVMGetUser(use)))
+                return true;
+    return false;
+}
+
+static bool is_claimed(const struct order *order, uint32_t link) {
+    return order->claims && __atomic_load_n(&order->claims[link], __ATOMIC_RELAXED);
+}
+
+/* Nothing replaces a call under way, and an interpreter's first may well be its only one. */
+static bool starts_by_profiling(const struct source *home, uint32_t link) {
+    return link_flags(home->original, link) & LINK_IS_OPTIMISABLE &&
+           has_labels(original_function(home->original, link));
+}
+
+/* A callee joins if what that may waste is less than the batch of its own that it may save. */
+static void add_likely_callees(struct plan *plan, struct member caller) {
+    struct source *home = caller.source;
+    FOR_EACH (const struct callee, callee, callees_of(home->original, caller.link)) {
+        double chance = caller.likelihood * callee->chance;
+        uint32_t link = callee->link;
+        if (is_candidate(home, link, LINK_IS_SEPARABLE) && chance > 0.25 && plan->size < FIRST_BATCH_LIMIT &&
+            !home->unit->knowledge[link].has_code && !is_claimed(plan->order, link) &&
+            (1 - chance) * size_of(home, link) < chance * BATCH_OVERHEAD && is_sound(plan, home, link) &&
+            !starts_by_profiling(home, link) && order_claim(plan->order, link))
+            add_member(plan, (struct member){home, link, true, chance});
+    }
+}
+
+/* ---- The optimising tier: what is hot, and callees to inline ---- */
+
+const uint64_t *slots_of(struct member member, LLVMValueRef function, struct slot_layout *layout) {
+    struct measurement measurement = member.source->unit->knowledge[member.link].measurement;
+    bool fits = lay_out_slots(function, layout) && layout->slot_count == measurement.slot_count;
+    return fits && measurement.slots[layout->first_block] ? measurement.slots : NULL;
+}
+
+static int compare_counts(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a < b) - (a > b);
+}
+
+/* The hot counts are the highest, which make up all but a hundredth of the unit's total. */
+static void find_hot_count(struct plan *plan) {
+    struct buffer counts = {0};
+    double left = 0;
+    for (uint32_t link = 0; link < home_of(plan)->original->header->link_count; link++) {
+        struct measurement measurement = plan->order->unit->knowledge[link].measurement;
+        for (uint32_t i = 0; i < measurement.slot_count; i++)
+            left += (double)measurement.slots[i];
+        buffer_append(&counts, measurement.slots, measurement.slot_count * sizeof(uint64_t));
+    }
+    if (counts.size)
+        qsort(counts.bytes, BUFFER_COUNT(&counts, uint64_t), sizeof(uint64_t), compare_counts);
+    double rest = left / 100;
+    plan->highest_count = counts.size ? load64(counts.bytes) : 0;
+    FOR_EACH (const uint64_t, count, &counts) {
+        plan->hot_count = left > rest ? *count : plan->hot_count;
+        left -= (double)*count;
+    }
+    buffer_free(&counts);
+}
+
+static void consider_inlining(struct plan *plan, struct source *source, uint32_t link, bool is_hot) {
+    if (is_candidate(source, link, LINK_IS_INLINABLE) && !source->unit->knowledge[link].must_be_called &&
+        plan->size < plan->size_limit && size_of(source, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE) &&
+        is_sound(plan, source, link) &&
+        (source == home_of(plan) || can_run_in_other_frame(original_function(source->original, link))))
+        add_member(plan, (struct member){source, link, false, 1});
+}
+
+/* Only a hot call is worth reading another unit for. A guest's code is always entered through fences, so its own tail
+ * calls are lost already. */
+static void consider_crossing(struct plan *plan, struct member caller, LLVMValueRef call, uint32_t from) {
+    uint32_t to = from;
+    const struct known_unit *unit = follow_link(plan->order, caller.source->unit, &to);
+    struct source *guest = unit ? party_invite(&plan->party, unit) : NULL;
+    if (!guest || !(link_flags(guest->original, to) & LINK_IS_INLINABLE) ||
+        !can_fence(call, original_function(guest->original, to), caller.source == home_of(plan)))
+        return;
+    consider_inlining(plan, guest, to, true);
+    uint32_t first = caller.source->original->first_link;
+    struct crossing crossing = {call, first + caller.link, {first + from, guest->original->first_link + to}};
+    if (guest->is_member[to])
+        buffer_append(&plan->party.crossings, &crossing, sizeof crossing);
+}
+
+static void add_callees_to_inline(struct plan *plan, struct member caller, bool crosses) {
+    struct slot_layout layout;
+    struct original *original = caller.source->original;
+    LLVMValueRef function = original_function(original, caller.link);
+    const uint64_t *slots = slots_of(caller, function, &layout), *vote = slots;
+    uint32_t index = 0;
+    FOR_EACH_BLOCK (block, function) {
+        uint64_t count = slots ? slots[layout.first_block + index++] : 1;
+        bool is_hot = slots && count >= plan->hot_count;
+        for (LLVMValueRef call = LLVMGetFirstInstruction(block); call; call = LLVMGetNextInstruction(call)) {
+            uint32_t callee = link_of_callee(original, call);
+            if (crosses && count && is_hot && callee != NAME_ABSENT)
+                consider_crossing(plan, caller, call, callee);
+            if (slots && is_indirect_call(call)) {
+                callee = (uint32_t)*vote - 1;
+                vote += 2;
+            }
+            if (count)
+                consider_inlining(plan, caller.source, callee, is_hot);
+        }
+    }
+    flow_free(&layout.flow);
+}
+
+/* A call to another file can unwind from any of its instructions, whatever that file promises: C says `nounwind`, and
+ * still lets a throw or a cancellation through. So none is inlined where a handler or a destructor could be waiting. */
+static void add_guests(struct plan *plan) {
+    /* Every member is optimised, inlined or not, and hot calls soon lead through the whole program. */
+    plan->size_limit = plan->size + GUEST_ALLOWANCE;
+    FOR_EACH (const struct member, member, &plan->members) {
+        if (LLVMHasPersonalityFn(original_function(member->source->original, member->link)))
+            return;
+        plan->size_limit += member->is_emitted ? 2 * size_of(member->source, member->link) : 0;
+    }
+    for (size_t i = 0; i < member_count(plan); i++)
+        add_callees_to_inline(plan, member_at(plan, i), true);
+}
+
+/* What compiling a method gains, for what it costs. Before it is measured, only the cost is known. */
+static double worth_of(struct plan *plan, uint32_t link) {
+    struct measurement measurement = plan->order->unit->knowledge[link].measurement;
+    double heat = 0;
+    for (uint32_t i = 0; i < measurement.slot_count; i++)
+        heat += (double)measurement.slots[i];
+    return plan->tier == TIER_OPTIMISED ? heat / (measurement.slot_count + 1) : -(double)size_of(home_of(plan), link);
+}
+
+struct ranked {
+    double worth;
+    uint32_t link;
+};
+
+static int compare_worth(const void *left, const void *right) {
+    double a = ((const struct ranked *)left)->worth, b = ((const struct ranked *)right)->worth;
+    return (a < b) - (a > b);
+}
+
+/* The program gets each batch as it is done. Without memory, any order will do. */
+static void rank(struct plan *plan, struct order *order) {
+    struct ranked *ranks = calloc(order->count, sizeof *ranks);
+    if (!ranks)
+        return;
+    for (size_t i = 0; i < order->count; i++)
+        ranks[i] = (struct ranked){worth_of(plan, order->links[i]), order->links[i]};
+    qsort(ranks, order->count, sizeof *ranks, compare_worth);
+    for (size_t i = 0; i < order->count; i++)
+        order->links[i] = ranks[i].link;
+    free(ranks);
+    order->is_ranked = true;
+}
+
+/* ---- The batch ---- */
+
+/* A large method would hold up the others in its batch. */
+static bool has_room_for(struct plan *plan, uint32_t link) {
+    return !plan->size || plan->size + size_of(home_of(plan), link) <= LATER_BATCH_LIMIT;
+}
+
+/* What an earlier batch took must be there again to be inlined. */
+static bool lacks_functions(const struct original *original, const struct order *order) {
+    bool lacks_any = false;
+    for (uint32_t link = 0; order->tier == TIER_OPTIMISED && link < original->header->link_count; link++)
+        lacks_any |= original->is_taken[link];
+    for (size_t i = 0; i < order->count; i++)
+        lacks_any |= original->is_taken[order->links[i]];
+    return lacks_any;
+}
+
+/* Only the verifier of modules gives a message. A fresh module has no other body for it to find fault with. */
+static int report_unsound(struct original *original, uint32_t link) {
+    int status = original_reopen(original);
+    if (status)
+        return status;
+    original_function(original, link);
+    char *message = NULL;
+    LLVMVerifyModule(original->module, LLVMReturnStatusAction, &message);
+    status = !message ? fail_out_of_memory()
+                      : fail(THAW_ECOMPILE, "%s: the IR is not valid; fix what generates it: %.*s", original->name,
+                             trimmed_length(message), message);
+    LLVMDisposeMessage(message);
+    return status;
+}
+
+static int choose_members(struct plan *plan, struct order *order) {
+    struct source *home = home_of(plan);
+    if (order->tier == TIER_OPTIMISED)
+        find_hot_count(plan);
+    if (order->count > 1 && !order->is_ranked)
+        rank(plan, order);
+    for (; order->count && has_room_for(plan, *order->links); order->links++, order->count--)
+        if (!home->is_member[*order->links] && is_sound(plan, home, *order->links))
+            add_member(plan, (struct member){home, *order->links, true, 1});
+    if (plan->members.failed)
+        return fail_out_of_memory();
+    if (!plan->members.size && order->tier == TIER_FIRST)
+        return report_unsound(home->original, order->links[-1]);
+    if (!plan->members.size)
+        return fail(THAW_ECOMPILE, "%s: the functions can have no better tier", home->original->name);
+    if (order->tier == TIER_FIRST && starts_by_profiling(home, member_at(plan, 0).link))
+        plan->tier = TIER_PROFILING;
+    for (size_t i = 0; i < member_count(plan); i++) {
+        if (plan->tier == TIER_FIRST && !order->is_alone)
+            add_likely_callees(plan, member_at(plan, i));
+        else if (plan->tier == TIER_OPTIMISED)
+            add_callees_to_inline(plan, member_at(plan, i), false);
+    }
+    if (plan->tier == TIER_OPTIMISED && order->unit->landings)
+        add_guests(plan);
+    return plan->members.failed || plan->party.crossings.failed ? fail_out_of_memory() : 0;
+}
+
+int plan_batch(struct original *original, struct order *order, struct plan *out) {
+    *out = (struct plan){order, .tier = order->tier, .size_limit = INLINING_LIMIT};
+    int status = lacks_functions(original, order) ? original_reopen(original) : 0;
+    if (!status && !party_open(original, order->unit, &out->party))
+        status = fail_out_of_memory();
+    if (!status)
+        return choose_members(out, order);
+    order->count = 0;
+    return status;
+}
+
+void plan_free(struct plan *plan) {
+    party_close(&plan->party);
+    buffer_free(&plan->members);
+}

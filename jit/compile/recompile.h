@@ -1,0 +1,15 @@
+/* Compiles some methods of a snapshot into a parcel, through the one pipeline. */
+#ifndef THAW_JIT_COMPILE_RECOMPILE_H
+#define THAW_JIT_COMPILE_RECOMPILE_H
+
+#include "aotc/compile.h"
+#include "jit/compile/order.h"
+
+/* Profiling a module with less bitcode than this from its first call on costs less than a tier of its own. */
+enum { SMALL_SNAPSHOT = 128 << 10 };
+
+/* Compiles the next batch of the order, first the methods that repay it soonest, and appends its parcel. The batch is
+ * taken off the order even if it fails. */
+int compile_batch(struct compiler *compiler, struct original *original, struct order *order, struct buffer *parcel);
+
+#endif

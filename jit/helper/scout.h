@@ -1,0 +1,23 @@
+/*
+ * A program that starts from IR waits for one first call after another, and leaves the other cores idle. A scout is a
+ * fork of the helper that uses one of them, at the lowest priority, to compile what may be called soon. Its parcels
+ * stay with the helper until a first call asks for them, so a wrong guess costs the program and the cache nothing, not
+ * even if it crashes the scout.
+ */
+#ifndef THAW_JIT_HELPER_SCOUT_H
+#define THAW_JIT_HELPER_SCOUT_H
+
+#include "jit/compile/recompile.h"
+
+struct scout;
+
+/* For the original of this first-tier order. NULL where one would not pay, or cannot be had. */
+struct scout *scout_start(struct compiler *compiler, struct original *original, const struct order *order);
+/* Takes NULL. */
+void scout_stop(struct scout *scout);
+
+/* Tells the scout that the order's method is called. Gives its parcel, which lasts as long as the scout; or else NULL,
+ * and sets the order up so that the two do not compile the same callees. */
+const uint8_t *scout_ask(struct scout *scout, struct order *order, size_t *size);
+
+#endif

@@ -1,0 +1,255 @@
+/* Compiles through a helper process, so that LLVM never enters the host and no failure of its can hurt the host. */
+#include "base/error.h"
+#include "format/flags.h"
+#include "format/object.h"
+#include "format/snapshot.h"
+#include "jit/host/pool.h"
+#include "jit/host/settings.h"
+#include "jit/protocol/messages.h"
+#include "loader/api/load.h"
+#include "loader/join/loaded_units.h"
+#include "pagein/pager.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { DEFAULT_TIMEOUT_MS = 10 * 60 * 1000 };
+
+struct exchange {
+    const struct compile_job *job;
+    struct message_header request, reply;
+    struct buffer request_text, *reply_text, *output;
+    uint64_t timeout_ms;
+    uint32_t wishes; /* flags of the request */
+};
+
+static int write_request(struct exchange *exchange) {
+    const struct compile_job *job = exchange->job;
+    char *folder = realpath(".", NULL);
+    buffer_append_string(&exchange->request_text, job->source.name);
+    buffer_append_string(&exchange->request_text, job->options->cpu ? job->options->cpu : "");
+    buffer_append_string(&exchange->request_text, folder ? folder : "/");
+    buffer_append(&exchange->request_text, job->flags->bytes, job->flags->size);
+    if (job->source.language) {
+        buffer_append_string(&exchange->request_text, "-x");
+        buffer_append_string(&exchange->request_text, job->source.language);
+    }
+    free(folder);
+    exchange->request = (struct message_header){
+        .flags = exchange->wishes | (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
+                 (job->wants_text ? REQUEST_WANTS_TEXT : 0),
+        .value = (int32_t)job->options->opt_level,
+        .text_size = exchange->request_text.size,
+        .payload_size = job->source.size,
+    };
+    return exchange->request_text.failed ? fail_out_of_memory() : 0;
+}
+
+static int talk(const struct helper *helper, struct exchange *exchange) {
+    uint64_t now = monotonic_nanoseconds();
+    bool is_far = exchange->timeout_ms > (NO_DEADLINE - now) / 1000000;
+    uint64_t deadline = is_far ? NO_DEADLINE : now + exchange->timeout_ms * 1000000;
+    exchange->reply_text->size = exchange->output->size = 0;
+    int error = message_send(helper->socket, exchange->request, exchange->request_text.bytes,
+                             exchange->job->source.bytes, deadline);
+    return error ? error
+                 : message_receive(helper->socket, &exchange->reply, exchange->reply_text, exchange->output, deadline);
+}
+
+/* Closing a socket with a request unread resets it, whereas a helper that dies at its work just ends the stream. */
+static bool was_never_read(int error) {
+    return error == EPIPE || error == ECONNRESET;
+}
+
+static int report(const struct exchange *exchange, int error) {
+    const char *name = exchange->job->source.name;
+    if (error == ENOMEM)
+        return fail(THAW_ENOMEM, "%s: out of memory while compiling it", name);
+    if (error == EMSGSIZE)
+        return fail(THAW_ELIMIT, "%s: too large for the JIT; split it", name);
+    if (error == ETIMEDOUT)
+        return fail(THAW_EHELPER,
+                    "%s: the JIT helper did not finish in %" PRIu64 " ms, and was stopped; allow more time, "
+                    "or optimise less",
+                    name, exchange->timeout_ms);
+    if (error == EPROTO)
+        return fail(THAW_EHELPER, "%s: the JIT helper is of another version than libthaw; install them together", name);
+    if (was_never_read(error))
+        return fail(THAW_EHELPER,
+                    "%s: the JIT helper ended before it began to compile; check that thaw-jit runs, and "
+                    "that its LLVM is installed",
+                    name);
+    return fail(THAW_EHELPER,
+                "%s: the JIT helper crashed or was killed while compiling it; try again, or see whether "
+                "'thaw compile' can",
+                name);
+}
+
+static int exchange_with_helper(struct exchange *exchange) {
+    for (;;) {
+        struct helper *helper;
+        int status = pool_take(exchange->job->source.name, &helper);
+        if (status)
+            return status;
+        bool is_fresh = helper->is_fresh;
+        int error = talk(helper, exchange);
+        pool_return(helper, error                                   ? HELPER_IS_STUCK
+                            : exchange->reply.flags & REPLY_IS_LAST ? HELPER_LEAVES
+                                                                    : HELPER_STAYS);
+        /* One that had been waiting may have left just now, for lack of work. */
+        if (is_fresh || !was_never_read(error))
+            return error ? report(exchange, error) : 0;
+    }
+}
+
+/* `reply_flags` may be NULL. */
+static int compile_in_helper(const struct compile_job *job, uint32_t wishes, struct buffer *out,
+                             struct buffer *warnings, uint32_t *reply_flags) {
+    struct exchange exchange = {.job = job, .wishes = wishes, .reply_text = warnings, .output = out};
+    exchange.timeout_ms = job->options->timeout_ms ? job->options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    uint64_t start = monotonic_nanoseconds();
+    int status = write_request(&exchange);
+    if (!status)
+        status = exchange_with_helper(&exchange);
+    buffer_free(&exchange.request_text);
+    if (reply_flags)
+        *reply_flags = exchange.reply.flags;
+    if (!status && exchange.reply.value)
+        return fail(exchange.reply.value < 0 ? exchange.reply.value : THAW_EHELPER, "%s",
+                    (const char *)warnings->bytes);
+    if (!status && !job->wants_text && !(wishes & REQUEST_WANTS_BITCODE))
+        pager_count_jit_compile(monotonic_nanoseconds() - start);
+    return status;
+}
+
+/* ---- The cache ---- */
+
+static struct digest key_of(const struct compile_job *job, uint32_t wishes) {
+    const char *cpu = job->options->cpu ? job->options->cpu : "";
+    const uint32_t numbers[] = {wishes, job->options->opt_level};
+    struct digest key = digest_bytes(cache_key_base(), numbers, sizeof numbers);
+    key = digest_bytes(key, cpu, strlen(cpu));
+    key = digest_bytes(key, job->source.name, strlen(job->source.name));
+    key = digest_bytes(key, job->flags->bytes, job->flags->size);
+    return digest_bytes(key, job->source.bytes, job->source.size);
+}
+
+/* Warnings are written before their object, so an object is never found without them. */
+static bool find_cached(const struct cache *cache, struct digest key, struct buffer *out, struct buffer *warnings) {
+    struct buffer records = {0};
+    struct cache_record object = {.kind = CACHED_OBJECT}, warned = {.kind = CACHED_WARNINGS};
+    cache_read(cache, key, out, &records);
+    FOR_EACH (const struct cache_record, record, &records)
+        *(record->kind == CACHED_OBJECT ? &object : &warned) = *record;
+    buffer_free(&records);
+    if (!object.size) {
+        buffer_free(out);
+        return false;
+    }
+    if (warned.size)
+        buffer_append(warnings, warned.bytes, warned.size);
+    out->size = object.size;
+    memmove(out->bytes, object.bytes, object.size);
+    pager_count(PAGER_COUNTER(cache_hits), 1);
+    return true;
+}
+
+static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t wishes, struct buffer *out,
+                      struct buffer *warnings) {
+    struct digest key = key_of(job, wishes);
+    if (find_cached(cache, key, out, warnings))
+        return 0;
+    struct buffer warned = {0};
+    uint32_t reply_flags;
+    int status = compile_in_helper(job, wishes, out, &warned, &reply_flags);
+    bool keeps = !status && !(reply_flags & REPLY_DEPENDS_ON_FILES);
+    if (!status && warned.size)
+        buffer_append(warnings, warned.bytes, warned.size);
+    if (keeps && warned.size)
+        cache_append(cache, key, (struct cache_record){CACHED_WARNINGS, warned.bytes, warned.size});
+    if (keeps)
+        cache_append(cache, key, (struct cache_record){CACHED_OBJECT, out->bytes, out->size});
+    buffer_free(&warned);
+    return status;
+}
+
+static bool has_budget(void) {
+    struct pager_stats stats;
+    pager_read_stats(&stats);
+    return stats.budget_bytes;
+}
+
+/* The first tier's code is about twice as large, so under a budget it is used only on request. */
+static uint32_t wishes_of(const struct compile_job *job) {
+    settings_read();
+    /* A debugger is told of a module's bodies once, so they must all be there. */
+    if (pager_is_debugged())
+        return settings.tier ? REQUEST_EMBEDS_IR : 0;
+    bool is_lazy = job->options->flags & THAW_LAZY || settings.lazy == LAZY_WHENEVER_POSSIBLE;
+    return (settings.tier ? REQUEST_EMBEDS_IR : 0) | (is_lazy ? REQUEST_IS_LAZY : 0) |
+           (settings.lazy == LAZY_WHEN_LARGE && !has_budget() ? REQUEST_IS_LAZY_IF_LARGE : 0);
+}
+
+/* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */
+static int compile_as(uint32_t wishes, const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    const struct cache *cache = settings.cache;
+    /* A host that generates code all day has not asked for a file of each piece. */
+    bool is_generated = !job->source.is_file && !(wishes & REQUEST_IS_LAZY);
+    bool is_ir = job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
+                 bitcode_has_magic(job->source.bytes, job->source.size);
+    /* The debug information that clang lends for fingerprints must be removed from every function. */
+    if (origins_are_kept())
+        wishes |= REQUEST_IS_PATCHABLE | (is_ir ? 0 : REQUEST_READS_EVERYTHING);
+    if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
+        return compile_in_helper(job, wishes, out, warnings, NULL);
+    if (is_ir)
+        return compile_ir(cache, job, wishes, out, warnings);
+    struct buffer bitcode = {0};
+    struct compile_job translated = *job;
+    int status =
+        compile_in_helper(job, REQUEST_WANTS_BITCODE | (wishes & REQUEST_IS_PATCHABLE), &bitcode, warnings, NULL);
+    translated.source = (struct load_source){job->source.name, bitcode.bytes, .size = bitcode.size};
+    if (!status)
+        status = compile_ir(cache, &translated, wishes, out, warnings);
+    buffer_free(&bitcode);
+    return status;
+}
+
+/* ---- Loading ---- */
+
+static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    uint32_t wishes = wishes_of(job);
+    if (job->compiler->attempt == TRY_READING_EVERYTHING)
+        wishes |= REQUEST_READS_EVERYTHING;
+    else if (job->compiler->attempt == TRY_EAGERLY)
+        wishes &= ~(uint32_t)(REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE);
+    wishes |= job->keeps_linkonce ? REQUEST_KEEPS_LINKONCE : 0;
+    int status = compile_as(wishes, job, out, warnings);
+    if (job->compiler->attempt != TRY_AS_ASKED)
+        warnings->size = 0; /* the host has had them */
+    return status;
+}
+
+/* A lazy object imports too much: names that no unread function uses, and names in code that the optimiser removes. */
+static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    struct load_compiler compiler = {.compile = compile};
+    int status = load_module(path, bytes, size, options, &compiler, out);
+    while (compiler.unbound_snapshots & SNAPSHOT_IS_LAZY && compiler.attempt != TRY_EAGERLY) {
+        bool was_unread = compiler.unbound_snapshots & SNAPSHOT_IS_UNREAD && compiler.attempt == TRY_AS_ASKED;
+        compiler.attempt = was_unread ? TRY_READING_EVERYTHING : TRY_EAGERLY;
+        compiler.unbound_snapshots = 0;
+        status = load_module(path, bytes, size, options, &compiler, out);
+    }
+    return status;
+}
+
+int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {
+    return load(path, NULL, 0, options, out);
+}
+
+int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    return load(NULL, bytes, size, options, out);
+}

@@ -1,0 +1,323 @@
+/* Relocates a parcel for its unit, and hands its bodies to the pager. */
+#include "jit/host/tiers/unit.h"
+
+#include "jit/host/settings.h"
+#include "loader/space/zone.h"
+
+#include <string.h>
+#include <thaw/thaw.h>
+
+enum { SITE_SIZE_LIMIT = 5 };
+
+struct installer {
+    struct tiered_unit *unit, *guests[PARCEL_GUEST_LIMIT];
+    struct parcel parcel;
+    bool is_from_cache;
+    uintptr_t zone, table;
+    uintptr_t targets[TARGET_FIRST_IMPORT];
+    uint8_t *constants; /* a draft, which begins with the imports */
+    uint8_t *draft;     /* of each body in turn */
+};
+
+char missing_function[LIBCALL_NAME_SIZE];
+
+/* Whether a body reaches the address from anywhere in the zone. */
+static bool is_near(const struct installer *installer, uintptr_t address) {
+    intptr_t from_zone = (intptr_t)(address - installer->zone), from_table = (intptr_t)(address - installer->table);
+    return from_zone < INT32_MAX - PAGE && from_zone > (intptr_t)INT32_MIN + ZONE_SIZE + PAGE &&
+           from_table == (int32_t)from_table;
+}
+
+/* A stub, a PLT entry and a thunk all jump through a cell, and the call may as well go through it itself. A weak
+ * function that is absent lies at 0, which is near to an executable with a fixed address. */
+static uintptr_t cell_for_call(const struct installer *installer, uint32_t import, uintptr_t callee) {
+    if (!callee || !is_near(installer, callee))
+        return installer->targets[TARGET_CONSTANTS] + import * sizeof(uint64_t);
+    const uint8_t *code = (const uint8_t *)callee;
+    uintptr_t cell = stub_has_jump(code) ? stub_entry_address(code, callee) + offsetof(struct entry, target) : 0;
+    return cell && is_near(installer, cell) ? cell : 0;
+}
+
+/* `bytes` are `size` long, and meant for `address`. */
+static bool apply(const struct installer *installer, struct fixup fixup, struct body_part to, uint64_t size) {
+    uint32_t import = fixup.target - TARGET_FIRST_IMPORT;
+    bool is_import = fixup.target >= TARGET_FIRST_IMPORT;
+    if ((is_import && import >= installer->parcel.header->import_count) ||
+        (uint64_t)fixup.offset + (fixup.kind == FIXUP_ADDRESS ? sizeof(uint64_t) : sizeof(uint32_t)) > size)
+        return false;
+    uintptr_t base =
+        is_import ? load64(installer->constants + import * sizeof(uint64_t)) : installer->targets[fixup.target];
+    uintptr_t target = base + (uintptr_t)(intptr_t)fixup.addend, address = to.address + fixup.offset;
+    uint8_t *field = to.bytes + fixup.offset;
+    uintptr_t cell = fixup.kind == FIXUP_CALL && is_import ? cell_for_call(installer, import, base) : 0;
+    if (cell)
+        bind_call(field, address, cell);
+    else if (fixup.kind == FIXUP_ADDRESS)
+        store64(field, target);
+    else if (is_near(installer, base))
+        store32(field, (uint32_t)(fixup.kind == FIXUP_CIE ? address - target : target - address));
+    else
+        return false;
+    return true;
+}
+
+/* ---- Links ---- */
+
+/* NULL if there is no such link. `*link` becomes that unit's own. */
+static struct tiered_unit *unit_of(const struct installer *installer, uint32_t *link) {
+    uint32_t place = parcel_unit_of(&installer->parcel, link);
+    struct tiered_unit *unit = place ? installer->guests[place - 1] : installer->unit;
+    return unit && *link < unit->snapshot->link_count ? unit : NULL;
+}
+
+/* NULL unless it leads to a method that may be inlined. */
+static struct tiered *inlinable_at(const struct installer *installer, uint32_t link) {
+    struct tiered_unit *unit = unit_of(installer, &link);
+    struct tiered *method = unit && link < unit->method_count ? &unit->methods[link] : NULL;
+    return method && method->unit && !method->must_be_called ? method : NULL;
+}
+
+/* False unless every call that was inlined from another unit still leads to the very same function. */
+static bool find_guests(struct installer *installer) {
+    const struct parcel *parcel = &installer->parcel;
+    for (uint32_t i = 0; i < parcel->header->crossing_count; i++) {
+        uint32_t from = parcel->crossings[i].from, to = parcel->crossings[i].to, place = parcel_unit_of(parcel, &to);
+        const struct tiered_unit *caller = unit_of(installer, &from);
+        const struct tiered *callee = caller && place ? neighbour_behind(caller, from) : NULL;
+        if (!callee || link_of(callee) != to ||
+            !same_digest(callee->unit->snapshot->digest, parcel->guests[place - 1].digest) ||
+            (installer->guests[place - 1] && installer->guests[place - 1] != callee->unit))
+            return false;
+        installer->guests[place - 1] = callee->unit;
+    }
+    return true;
+}
+
+/* ---- Constants ---- */
+
+/* 0 if the unit was not linked against such a function. */
+static uintptr_t libcall_of(const struct tiered_unit *unit, const char *name) {
+    const struct snapshot_libcall *libcalls = snapshot_libcalls(unit->snapshot);
+    for (uint32_t i = 0; i < unit->snapshot->libcall_count; i++)
+        if (!strncmp(libcalls[i].name, name, LIBCALL_NAME_SIZE))
+            return snapshot_link_address(&libcalls[i].link);
+    return 0;
+}
+
+/* The process's own function stands in only where no unit of the parcel says what the name means. */
+static uintptr_t function_named(const struct installer *installer, const char *name) {
+    uintptr_t address = libcall_of(installer->unit, name);
+    for (uint32_t i = 0; !address && i < installer->parcel.header->guest_count; i++)
+        address = installer->guests[i] ? libcall_of(installer->guests[i], name) : 0;
+    return address ? address : runtime_function(name);
+}
+
+static bool find_imports(const struct installer *installer) {
+    const struct parcel *parcel = &installer->parcel;
+    for (uint32_t i = 0; i < parcel->header->import_count; i++) {
+        uint32_t index = parcel->imports[i] & ~IMPORT_BY_NAME;
+        bool is_by_name = parcel->imports[i] & IMPORT_BY_NAME;
+        const struct tiered_unit *unit = is_by_name ? NULL : unit_of(installer, &index);
+        if (is_by_name ? index >= parcel->header->names_size : !unit)
+            return false;
+        uintptr_t address = is_by_name ? function_named(installer, parcel->names + index)
+                                       : snapshot_link_address(&snapshot_links(unit->snapshot)[index]);
+        if (is_by_name && !address) {
+            memcpy(missing_function, parcel->names + index, strnlen(parcel->names + index, LIBCALL_NAME_SIZE - 1) + 1);
+            missing_function[LIBCALL_NAME_SIZE - 1] = 0;
+            return false;
+        }
+        store64(installer->constants + i * sizeof(uint64_t), address);
+    }
+    return true;
+}
+
+static struct table *reserve_memory(struct installer *installer) {
+    struct table_info info;
+    pager_describe_table(installer->unit->module, &info);
+    struct table *extra = info.space ? add_extra(installer->unit, info.space, &installer->parcel) : NULL;
+    if (!extra)
+        return NULL;
+    installer->zone = installer->targets[TARGET_BODY] = pager_space_zone(info.space);
+    installer->table = (uintptr_t)info.entries;
+    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_table_part(extra, PART_CONSTANTS);
+    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_table_part(extra, PART_DATA);
+    return extra;
+}
+
+static bool place_constants(struct installer *installer) {
+    const struct parcel *parcel = &installer->parcel;
+    uint32_t size = parcel->header->constants_size;
+    memcpy(installer->constants, parcel->constants, size);
+    struct table *module = find_imports(installer) ? reserve_memory(installer) : NULL;
+    struct body_part constants = {installer->constants, installer->targets[TARGET_CONSTANTS]};
+    for (uint32_t i = 0; module && i < parcel->header->fixup_count; i++)
+        if (!apply(installer, parcel->fixups[i], constants, size))
+            return false;
+    return module && !pager_write(module, constants.address, constants.bytes, size);
+}
+
+/* ---- Bodies ---- */
+
+/* The method that the body is an advance for, or NULL. */
+static struct tiered *recipient_of(const struct installer *installer, struct parcel_item item) {
+    struct tiered_unit *unit = installer->unit;
+    struct tiered *method = item.body->link < unit->method_count ? &unit->methods[item.body->link] : NULL;
+    if (!method || !method->unit || item.body->tier <= method->tier || (method->is_final && has_code(method)) ||
+        (method->is_final && item.body->inlined_count))
+        return NULL;
+    if (item.body->tier == TIER_PROFILING && installer->is_from_cache && method->is_cold)
+        return NULL;
+    /* It has been measured already, and only waits in its built form. */
+    if (item.body->tier == TIER_PROFILING && has_code(method) && (method->wanted | method->sent) == TIER_OPTIMISED)
+        return NULL;
+    for (uint32_t i = 0; i < item.body->inlined_count; i++)
+        if (!inlinable_at(installer, item.inlined[i]))
+            return NULL;
+    return method;
+}
+
+static bool relocate_body(const struct installer *installer, struct parcel_item item, struct body_view *view) {
+    uint8_t *draft = installer->draft;
+    const struct parcel_body *body = item.body;
+    uint64_t labels = parcel_labels_offset(body), fde = parcel_fde_offset(body), size = fde + body->fde_size;
+    uintptr_t address = installer->targets[TARGET_BODY];
+    uint8_t *sites = (uint8_t *)memcpy(draft, item.bytes, size) + size, *next = sites;
+    for (uint32_t i = 0, previous = 0; i < body->fixup_count; i++) {
+        struct fixup fixup = item.fixups[i];
+        if (!apply(installer, fixup, (struct body_part){draft, address}, size))
+            return false;
+        if (fixup.offset < body->code_size) {
+            next = put_site(next, previous, fixup.offset, fixup.target == TARGET_BODY);
+            previous = fixup.offset;
+        }
+    }
+    *view = (struct body_view){
+        {body->code_size, body->label_count, body->fde_size, (uint8_t)body->align_log2},
+        {{draft, address}, {draft + labels, address + labels}, {draft + fde, address + fde}},
+        sites,
+        (size_t)(next - sites),
+    };
+    return true;
+}
+
+static void begin_version(struct tiered *method, enum tier tier, struct tiered **inlined, uint32_t inlined_count) {
+    pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
+    method->inlined_count = 0;
+    keep_store_order();
+    method->inlined = inlined;
+    keep_store_order();
+    method->inlined_count = inlined_count;
+    method->unit->has_superseded |= has_code(method);
+    method->version++;
+    method->tier = tier;
+    method->stale_flag = NULL;
+    method->hot_since = 0;
+    method->sightings = 0;
+    method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
+    method->sent = method->sent > tier ? method->sent : 0;
+}
+
+static void record_version(const struct installer *installer, struct tiered *method, const struct parcel_body *body,
+                           struct method_counts *counts) {
+    static const size_t counters[] = {[TIER_FIRST] = PAGER_COUNTER(first_tier_methods),
+                                      [TIER_PROFILING] = PAGER_COUNTER(profiling_methods),
+                                      [TIER_OPTIMISED] = PAGER_COUNTER(optimised_methods)};
+    pager_count(counters[body->tier], 1);
+    method->microseconds += installer->is_from_cache ? 0 : body->microseconds;
+    if (!counts && body->inlined_count && installer->parcel.header->counts_size)
+        method->stale_flag = (uint8_t *)installer->targets[TARGET_COUNTS];
+    if (!counts)
+        return;
+    method->is_from_cache = installer->is_from_cache;
+    method->is_cold = false;
+    method->earlier_calls += method->counts ? method->counts->calls : 0;
+    method->earlier_back_edges += method->counts ? method->counts->back_edges : 0;
+    method->slot_count = 0;
+    keep_store_order();
+    method->counts = counts;
+    method->site_count = body->site_count;
+    keep_store_order();
+    method->slot_count = body->slot_count;
+}
+
+/* An inline function of a lazy unit may have been bound to the code that another file brought. */
+static struct method *target_of(struct tiered *method) {
+    struct method *target = pager_method_of(method->stub);
+    struct method_info info = {0};
+    if (!target || has_code(method) || method->as_built)
+        return target;
+    pager_describe_method(target, &info);
+    return info.state == METHOD_DECLARED ? target : NULL;
+}
+
+static void install_body(const struct installer *installer, struct tiered *method, struct parcel_item item) {
+    const struct parcel_body *body = item.body;
+    size_t inlined_size = body->inlined_count * sizeof(struct tiered *);
+    struct tiered **inlined = inlined_size ? pager_allocate(inlined_size, sizeof(struct tiered *)) : NULL;
+    struct method_counts *counts = NULL;
+    if (body->tier != TIER_OPTIMISED) {
+        counts = (struct method_counts *)(installer->targets[TARGET_COUNTS] + body->counts_offset);
+        counts->owner = method;
+        /* A method that was hot already reports its first call, which starts its window. */
+        bool was_hot = body->tier == TIER_PROFILING && (has_code(method) || installer->is_from_cache);
+        counts->countdown = was_hot && !settings.wait ? 0 : (int64_t)settings.threshold - 1;
+    }
+    struct method *target = target_of(method);
+    struct body_view view;
+    bool is_ready = (inlined || !inlined_size) && target && relocate_body(installer, item, &view);
+    int status = is_ready ? pager_renew(target, &view, record_compress, &method->as_built) : THAW_ENOMEM;
+    /* The pager has dropped the former body by then, and a lazy method must be known to have no code. */
+    if (is_ready && status && status != THAW_EFIXED)
+        restore_method(method);
+    if (!status) {
+        for (uint32_t i = 0; inlined && i < body->inlined_count; i++)
+            inlined[i] = inlinable_at(installer, item.inlined[i]);
+        begin_version(method, body->tier, inlined, body->inlined_count);
+        record_version(installer, method, body, counts);
+        note_body_in_extra(method, item);
+    } else {
+        pager_release(inlined, inlined_size);
+    }
+}
+
+/* With its sites. */
+static size_t largest_draft(struct reader bodies) {
+    size_t largest = 1;
+    for (struct parcel_item item; parcel_next(&bodies, &item);)
+        largest = larger(largest, parcel_fde_offset(item.body) + item.body->fde_size +
+                                      (size_t)item.body->fixup_count * SITE_SIZE_LIMIT);
+    return largest;
+}
+
+void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache) {
+    struct installer installer = {unit, .is_from_cache = is_from_cache};
+    struct parcel_item item;
+    missing_function[0] = 0;
+    if (!parcel_open(bytes, size, &installer.parcel) || !find_guests(&installer))
+        return;
+    size_t constants_size = align_up(installer.parcel.header->constants_size, sizeof(uint64_t));
+    size_t size_of_drafts = constants_size + largest_draft(installer.parcel.bodies);
+    for (struct reader bodies = installer.parcel.bodies; parcel_next(&bodies, &item);) {
+        struct tiered *method = recipient_of(&installer, item);
+        if (!method)
+            continue;
+        if (!installer.constants &&
+            (!(installer.constants = pager_allocate(size_of_drafts, sizeof(uint64_t))) || !place_constants(&installer)))
+            break;
+        installer.draft = installer.constants + constants_size;
+        install_body(&installer, method, item);
+    }
+    if (installer.constants && is_from_cache)
+        pager_count(PAGER_COUNTER(cache_hits), 1);
+    pager_release(installer.constants, size_of_drafts);
+}
+
+void restore_method(struct tiered *method) {
+    if (method->tier == TIER_BUILT)
+        return;
+    if (method->stale_flag)
+        __atomic_store_n(method->stale_flag, true, __ATOMIC_SEQ_CST);
+    pager_restore(pager_method_of(method->stub), method->as_built);
+    begin_version(method, TIER_BUILT, NULL, 0);
+}

@@ -1,0 +1,24 @@
+/* The host's side of bringing a helper to a mailbox. Nothing here calls malloc() or changes errno. */
+#ifndef THAW_JIT_HOST_TIERS_LAUNCH_H
+#define THAW_JIT_HOST_TIERS_LAUNCH_H
+
+#include "jit/host/rights.h"
+
+/* Private shared memory, which goes with its last user. NULL on failure. */
+void *segment_open(size_t size, int *id);
+
+/* Starts a helper with the calling thread's rights. Returns its pid, or 0. */
+pid_t launch_own_helper(int mailbox);
+
+/* The next three are for use under the lock of first calls. */
+
+/* Starts the starter, unless it runs already. See starter.h. */
+void launch_starter(void);
+/* Whether the thread has the rights with which a lazy module was last loaded, and so can likely start its own helper.
+ */
+bool has_rights_of_load(const struct rights *rights);
+/* Has the starter start a helper with no rights, and waits until that has the mailbox. One that was opened at
+ * a load lies in the starter's IPC namespace, and the host may be unable to ask whether the helper has come. */
+bool launch_confined_helper(int mailbox, bool is_from_load);
+
+#endif

@@ -1,0 +1,163 @@
+/*
+ * How long a parcel's constants and counts last, and a unit whose library has been closed. The first go once every body
+ * of the parcel has been superseded and freed, and no method has its latest counts there.
+ */
+#include "jit/host/tiers/unit.h"
+
+enum { JUMP = 0xe9, LEA = 0x8d }; /* opcodes */
+
+/* They lie in a module with no methods. */
+struct extra_memory {
+    struct extra_memory *next;
+    struct table *module;
+    struct span counts;
+    uint32_t capacity, body_count;
+    bool is_lent; /* it lasts as long as its unit */
+    struct body_name {
+        uint32_t link, version;
+    } bodies[];
+};
+
+static struct tiered_unit *departed; /* of linked modules that have detached, and may still be mapped */
+
+static size_t extra_size(uint32_t capacity) {
+    return sizeof(struct extra_memory) + capacity * sizeof(struct body_name);
+}
+
+struct table *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel) {
+    const struct parcel_header *header = parcel->header;
+    struct table_plan plan = {.parts = {[PART_CONSTANTS] = {header->constants_size, header->constants_alignment},
+                                        [PART_DATA] = {header->counts_size, _Alignof(struct method_counts)}}};
+    uint32_t capacity = 0;
+    struct parcel_item item;
+    for (struct reader bodies = parcel->bodies; parcel_next(&bodies, &item);)
+        capacity++;
+    struct extra_memory *extra = pager_allocate(extra_size(capacity), _Alignof(struct extra_memory));
+    if (!extra || pager_create_table(space, &plan, &extra->module)) {
+        pager_release(extra, extra_size(capacity));
+        return NULL;
+    }
+    extra->counts.start = (uintptr_t)pager_table_part(extra->module, PART_DATA);
+    extra->counts.end = extra->counts.start + header->counts_size;
+    extra->capacity = capacity;
+    for (uint32_t i = 0; i < header->fixup_count; i++) /* a body can load such an address */
+        extra->is_lent |= parcel->fixups[i].kind == FIXUP_ADDRESS && parcel->fixups[i].target == TARGET_CONSTANTS;
+    extra->next = unit->extras;
+    keep_store_order();
+    unit->extras = extra;
+    return extra->module;
+}
+
+/*
+ * Whether an address in the parcel may be in use when no frame of the body is left: the optimiser turns
+ * `printf("hi\n")` into a jump to puts() with a new constant. The address of counts goes only to the functions that
+ * count, and so only a tail call can lend it.
+ */
+static bool may_lend(struct parcel_item item) {
+    bool takes_counts = false, has_tail_call = false;
+    for (const struct fixup *fixup = item.fixups; fixup < item.fixups + item.body->fixup_count; fixup++) {
+        if (fixup->offset < 2 || fixup->offset >= item.body->code_size)
+            continue;
+        const uint8_t *field = item.bytes + fixup->offset;
+        bool takes_address = field[-2] == LEA || fixup->kind == FIXUP_ADDRESS;
+        if (takes_address && fixup->target == TARGET_CONSTANTS)
+            return true;
+        takes_counts |= takes_address && fixup->target == TARGET_COUNTS;
+        has_tail_call |= field[-1] == JUMP || stub_has_jump(field - 2);
+    }
+    return takes_counts && has_tail_call;
+}
+
+void note_body_in_extra(struct tiered *method, struct parcel_item item) {
+    struct extra_memory *extra = method->unit->extras;
+    extra->is_lent |= may_lend(item);
+    extra->bodies[extra->body_count] = (struct body_name){link_of(method), method->version};
+    keep_store_order();
+    extra->body_count++;
+}
+
+static bool is_in_use(const struct tiered_unit *unit, const struct extra_memory *extra) {
+    for (const struct body_name *body = extra->bodies; body < extra->bodies + extra->body_count; body++) {
+        const struct tiered *method = &unit->methods[body->link];
+        if (method->version == body->version || method->has_superseded_body ||
+            span_holds(extra->counts, (uintptr_t)method->counts))
+            return true;
+    }
+    return extra->is_lent;
+}
+
+static void free_first_extra(struct extra_memory **link, void (*free_module)(struct table *)) {
+    struct extra_memory *extra = *link;
+    *link = extra->next;
+    free_module(extra->module);
+    pager_release(extra, extra_size(extra->capacity));
+}
+
+static void mark_superseded(void *stub) {
+    struct tiered *method = tiered_at(stub);
+    if (method) {
+        method->has_superseded_body = true;
+        method->unit->has_superseded = true;
+    }
+}
+
+static void sweep_module(struct table *module) {
+    FOR_EACH_UNIT_OF (unit, module) {
+        unit->has_superseded = false;
+        FOR_EACH_TIERED (method, unit)
+            method->has_superseded_body = false;
+    }
+    if (!pager_prune_superseded(module, mark_superseded))
+        return;
+    FOR_EACH_UNIT_OF (unit, module) {
+        for (struct extra_memory **link = &unit->extras; *link;) {
+            if (is_in_use(unit, *link))
+                link = &(*link)->next;
+            else
+                free_first_extra(link, pager_destroy_table);
+        }
+    }
+}
+
+void sweep_extras(void) {
+    FOR_EACH_UNIT (unit) {
+        bool is_due = false;
+        /* Once for each module. */
+        for (struct tiered_unit *member = first_unit_of(unit->module) == unit ? unit : NULL; member;
+             member = member->next_in_module)
+            is_due |= member->has_superseded;
+        if (is_due)
+            sweep_module(unit->module);
+    }
+    free_departed_units(NULL);
+}
+
+static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct table *)) {
+    while (unit->extras)
+        free_first_extra(&unit->extras, free_module);
+    FOR_EACH_TIERED (method, unit)
+        pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
+    pager_release(unit, unit_size(unit->method_count));
+}
+
+void free_unit(struct tiered_unit *unit) {
+    free_unit_with(unit, pager_destroy_table);
+}
+
+void free_unit_once_unmapped(struct tiered_unit *unit) {
+    unit->next = departed;
+    keep_store_order();
+    departed = unit;
+}
+
+void free_departed_units(const struct table *attaching) {
+    for (struct tiered_unit **link = &departed, *unit; (unit = *link);) {
+        /* The pager may have given the new module the record of one that it has just forgotten. */
+        if (unit->module != attaching && pager_knows_linked(unit->module)) {
+            link = &unit->next;
+            continue;
+        }
+        *link = unit->next;
+        free_unit_with(unit, pager_discard_table);
+    }
+}

@@ -1,0 +1,170 @@
+/* When a method moves on. It runs on whichever thread's counter ran out, or on the thread that probes. */
+#include "jit/host/tiers/unit.h"
+
+#include "jit/host/settings.h"
+
+enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MILLISECOND, RUN_PER_WINDOW = 100 };
+enum { START_UP_GAP = 30 * MILLISECOND, LONG_RUN = 100 * MILLISECOND, MANY_NEW_METHODS = 10 };
+/* With fewer, better code saves less than installing it costs. */
+enum { BLOCKS_WORTH_OPTIMISING = 30000 };
+#define LONGEST_WINDOW (UINT64_C(4) * SECOND)
+
+static int64_t next_step, last_first_call;
+static bool has_run_long; /* as it ends */
+
+/* Windows are measured in CPU time, so that one holds as much on a busy machine, or in a program that mostly waits. */
+static int64_t time_spent(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID) | 1;
+}
+
+void note_first_call(void) {
+    last_first_call = time_spent();
+}
+
+void note_hot(struct tiered *method) {
+    if (!method->hot_since)
+        method->hot_since = time_spent();
+    method->unit->is_active = true;
+}
+
+/*
+ * How long a method is measured for. First-tier code is too slow to stay in. A run that starts in profiling code is the
+ * cache's one chance to see all of a program's phases. Any other must be left time to win back what counting cost it.
+ */
+static uint64_t window_of(const struct tiered *method) {
+    if (settings.wait || method->tier != TIER_PROFILING)
+        return 0;
+    if (method->is_from_cache)
+        return LONGEST_WINDOW;
+    uint64_t shortest = is_lazy(method->unit) ? SECOND / 2 : SECOND / 20;
+    return smaller(larger((uint64_t)method->hot_since / RUN_PER_WINDOW, shortest), LONGEST_WINDOW);
+}
+
+/* With no `now`, the run is over. Precompiled code can afford to wait for a long one, which sees it from the start. A
+ * window that began in a parent process is over too. */
+static bool is_measured(const struct tiered *method, int64_t now) {
+    if (!now)
+        return is_lazy(method->unit) || (method->is_from_cache && has_run_long);
+    return (uint64_t)(now - method->hot_since) >= window_of(method);
+}
+
+/* Only a run that began in profiling code has seen enough to say so. No probe would find an interpreter again. */
+static bool proves_cold(const struct tiered *method) {
+    if (settings.wait || !method->is_from_cache || is_lazy(method->unit) || method->has_warmed_up ||
+        flags_of(method) & LINK_IS_INTERPRETER)
+        return false;
+    uint64_t blocks = 0;
+    for (size_t i = 2 * (size_t)method->site_count; i < method->slot_count; i++)
+        blocks += method->counts->slots[i];
+    return blocks < BLOCKS_WORTH_OPTIMISING;
+}
+
+static void choose_next_tier(struct tiered *method, int64_t now) {
+    if (!method->hot_since || method->is_final || method->wanted || method->sent || method->tier == TIER_OPTIMISED ||
+        !has_code(method))
+        return;
+    if (!method->slot_count || (method->is_cold && method->tier == TIER_BUILT)) {
+        method->wanted = TIER_PROFILING;
+    } else if (!method->is_cold && is_measured(method, now)) {
+        /* Its own code is faster than one that counts, and optimising takes seconds. */
+        if (now && !settings.wait && !is_lazy(method->unit))
+            restore_method(method);
+        method->is_cold = proves_cold(method);
+        method->unit->has_cold_news |= method->is_cold && settings.cache;
+        method->wanted = method->is_cold ? 0 : TIER_OPTIMISED;
+    }
+}
+
+static void choose_all(const struct table *module, int64_t now) {
+    FOR_EACH_UNIT_OF (unit, module)
+        if (unit->is_active)
+            FOR_EACH_TIERED (method, unit)
+                choose_next_tier(method, now);
+}
+
+void promote(void) {
+    int64_t start = read_clock(CLOCK_MONOTONIC);
+    collect_deliveries();
+    int64_t now = time_spent();
+    choose_all(NULL, now);
+    /* While first calls keep coming, a spare core is of more use to them. A fork child's clock starts again. */
+    bool is_starting = !settings.wait && last_first_call && (uint64_t)(now - last_first_call) < START_UP_GAP;
+    for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT && !is_starting; tier++)
+        send_for_code(tier, settings.wait);
+    sweep_extras();
+    /* However many methods there are, looking after them takes a small share of the time. */
+    int64_t end = read_clock(CLOCK_MONOTONIC);
+    __atomic_store_n(&next_step, end + STEP_INTERVAL + (int64_t)smaller(50 * (end - start), 20 * MILLISECOND),
+                     __ATOMIC_RELAXED);
+}
+
+static bool is_new(const struct tiered *method) {
+    return method->tier == TIER_BUILT && method->has_run && !method->is_cold && !method->is_final;
+}
+
+/* Probes miss what is hot for a moment only, and inlining needs the weights of callees too. So the next run profiles
+ * all precompiled methods that ran, unless they are a few with no loop, which are not worth holding up this one's end.
+ */
+static void plan_next_run(const struct table *module, bool has_live_table) {
+    size_t new_count = 0;
+    FOR_EACH_UNIT_OF (unit, module) {
+        if (is_lazy(unit))
+            continue;
+        if (has_live_table)
+            note_last_calls(unit);
+        FOR_EACH_TIERED (method, unit)
+            new_count += is_new(method);
+    }
+    FOR_EACH_UNIT_OF (unit, module)
+        if (!is_lazy(unit))
+            FOR_EACH_TIERED (method, unit)
+                if (method->tier == TIER_PROFILING ||
+                    (is_new(method) && (new_count >= MANY_NEW_METHODS || flags_of(method) & LINK_HAS_LOOP)))
+                    note_hot(method);
+}
+
+void promote_before_leaving(const struct table *module, bool has_live_table) {
+    if (settings.cache && settings.wait) {
+        promote();
+    } else if (settings.cache) {
+        if ((has_run_long = time_spent() > LONG_RUN))
+            plan_next_run(module, has_live_table);
+        choose_all(module, 0);
+        order_for_next_run(module, has_live_table);
+    }
+}
+
+/* A program that waits would otherwise do so once for each method, so the batches grow. */
+static bool is_time_to_promote(const struct tiered *method) {
+    static uint32_t reported, due;
+    if (!settings.wait)
+        return read_clock(CLOCK_MONOTONIC) >= __atomic_load_n(&next_step, __ATOMIC_RELAXED);
+    if (++reported < due && !method->hot_since)
+        return false;
+    due = reported + reported / 2;
+    return true;
+}
+
+/* The counts may be those of an earlier version, in a call that has not returned: that too makes a method hot. */
+void poll_counts(struct method_counts *counts) {
+    uint64_t mask;
+    counts->countdown = POLL_INTERVAL;
+    bool is_time = is_time_to_promote(counts->owner);
+    note_hot(counts->owner);
+    if (is_time && tiers_try_lock(&mask)) {
+        promote();
+        tiers_unlock(&mask);
+    }
+}
+
+void count_call(struct method_counts *counts) {
+    counts->calls++;
+    if (--counts->countdown < 0)
+        poll_counts(counts);
+}
+
+void count_back_edge(struct method_counts *counts) {
+    counts->back_edges++;
+    if (--counts->countdown < 0)
+        poll_counts(counts);
+}

@@ -1,0 +1,138 @@
+/*
+ * Finds the hot methods of precompiled code, which counts nothing. Now and then a thread arms their entries, and a
+ * moment later looks at which have been called. That takes no signal and no permission, as sampling the PC would, and
+ * costs each running method one trip through the trampoline.
+ */
+#include "jit/host/tiers/unit.h"
+
+#include "jit/host/settings.h"
+
+#define ENDLESS_RUN (INT64_C(30) * SECOND)
+enum {
+    GLANCE = 300 * MICROSECOND,
+    SHORTEST_PAUSE = 15 * MILLISECOND,
+    LONGEST_PAUSE = 200 * MILLISECOND,
+    PAUSE_PER_COST = 100, /* so that probing takes a hundredth of the time at most */
+    ARMING_COST = 2 * MICROSECOND,
+    SIGHTINGS = 5, /* with fewer, the helpers are too busy with passers-by to get to what matters */
+    SIGHTINGS_WHEN_COLD = 25,
+    FEW_LOOPS = 32,
+    BATCH = 64,
+};
+
+static bool is_watched(const struct tiered *method) {
+    return method->tier == TIER_BUILT && !method->is_final && !method->hot_since && !method->wanted && !method->sent;
+}
+
+static bool was_called(const struct tiered *method) {
+    const struct entry *entry = (const struct entry *)stub_entry_address(method->stub, (uintptr_t)method->stub);
+    return __atomic_load_n(&entry->target, __ATOMIC_RELAXED) != (uintptr_t)method->stub - STUB_CALL_SIZE;
+}
+
+/* Returns how many had been called. */
+static size_t arm(struct tiered_unit *unit, bool has_started) {
+    void *stubs[BATCH];
+    size_t count = 0;
+    FOR_EACH_TIERED (method, unit) {
+        if (!is_watched(method) || !was_called(method))
+            continue;
+        method->has_run |= has_started;
+        stubs[count++ % BATCH] = method->stub;
+        if (count % BATCH == 0)
+            pager_arm(stubs, BATCH);
+    }
+    if (count % BATCH)
+        pager_arm(stubs, count % BATCH);
+    return count;
+}
+
+void probe_unit(struct tiered_unit *unit) {
+    if (!settings.wait) {
+        arm(unit, false);
+        return;
+    }
+    FOR_EACH_TIERED (method, unit)
+        if (method->tier == TIER_BUILT)
+            note_hot(method);
+    promote();
+}
+
+void note_last_calls(struct tiered_unit *unit) {
+    FOR_EACH_TIERED (method, unit)
+        method->has_run |= is_watched(method) && was_called(method);
+}
+
+/* A method that is called once and never returns shows in no glance. It can only be one that ran and has a loop. Only
+ * a later run gains from it, so it is left to this one's end, unless that may never come. */
+static void find_hot_methods(bool seems_endless) {
+    size_t loop_count = 0;
+    FOR_EACH_UNIT (unit)
+        FOR_EACH_TIERED (method, unit)
+            loop_count += method->has_run && flags_of(method) & LINK_HAS_LOOP;
+    uint32_t suspect = !seems_endless ? 0 : loop_count <= FEW_LOOPS ? LINK_HAS_LOOP : LINK_IS_INTERPRETER;
+    FOR_EACH_UNIT (unit) {
+        FOR_EACH_TIERED (method, unit) {
+            if (is_lazy(unit) || !is_watched(method))
+                continue;
+            method->sightings += was_called(method);
+            if (method->sightings >= (method->is_cold ? SIGHTINGS_WHEN_COLD : SIGHTINGS) ||
+                (method->has_run && !method->is_cold && flags_of(method) & suspect))
+                note_hot(method);
+        }
+    }
+}
+
+static void pause_for(int64_t nanoseconds) {
+    kernel(nanosleep, (&(struct timespec){0, nanoseconds}), 0);
+}
+
+static int64_t program_time(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* A program that gets only a share of a core may sit out a glance, which then lasts until it has run. Returns how many
+ * methods were armed. */
+static size_t glance(bool is_starved, bool seems_endless) {
+    size_t armed = 0;
+    uint64_t mask;
+    tiers_lock(&mask);
+    FOR_EACH_UNIT (unit)
+        armed += is_lazy(unit) ? 0 : arm(unit, true);
+    tiers_unlock(&mask);
+    int64_t start = program_time(), pause = GLANCE;
+    do
+        pause_for(pause);
+    while (is_starved && program_time() - start < GLANCE / 2 && (pause += pause / 2) < LONGEST_PAUSE / 2);
+    tiers_lock(&mask);
+    find_hot_methods(seems_endless);
+    tiers_unlock(&mask);
+    return armed;
+}
+
+/* What a program does at first says most, so the pauses grow as it runs, and while it is idle. */
+static void probe(void) {
+    int64_t pause = SHORTEST_PAUSE / 4, start = program_time(), before = start, glanced = read_clock(CLOCK_MONOTONIC);
+    while (!pager_program_has_ended()) {
+        pause_for(pause);
+        int64_t now = program_time();
+        uint64_t fitting = 2 * (uint64_t)pause, mask;
+        if (now - before >= SHORTEST_PAUSE / 4) {
+            size_t armed =
+                glance(2 * (now - before) < read_clock(CLOCK_MONOTONIC) - glanced, now - start > ENDLESS_RUN);
+            fitting = larger((uint64_t)(now - start) / PAUSE_PER_COST, armed * ARMING_COST * PAUSE_PER_COST);
+            before = program_time();
+            glanced = read_clock(CLOCK_MONOTONIC);
+        }
+        pause = (int64_t)smaller(larger(fitting, SHORTEST_PAUSE), LONGEST_PAUSE);
+        tiers_lock(&mask);
+        promote();
+        tiers_unlock(&mask);
+    }
+}
+
+/* Without its thread, the program runs as it was built, or as the cache has it. */
+void start_probing(void) {
+    static bool is_started;
+    if (!settings.wait && !__atomic_exchange_n(&is_started, true, __ATOMIC_RELAXED))
+        pager_start_service(probe);
+}

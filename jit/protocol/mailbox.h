@@ -1,0 +1,99 @@
+/*
+ * How the tiers talk to a helper: through System V shared memory and two futexes. A first call may come when the
+ * process has no descriptor to spare, or has closed them all, which rules out the socket that whole modules go through.
+ * The segment has no name, goes with its last user, and tells the helper by its count of users whether the host lives.
+ *
+ *     mailbox | request: for each task, task | name | snapshot | wanted | standings | landings | measurements
+ *             | replies
+ *
+ * Each part is padded to PARCEL_ALIGNMENT.
+ */
+#ifndef THAW_JIT_PROTOCOL_MAILBOX_H
+#define THAW_JIT_PROTOCOL_MAILBOX_H
+
+#include "format/parcel.h"
+#include "jit/protocol/cache.h"
+#include "pagein/sys/kernel.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/shm.h>
+
+/* Followed by the segment's id. */
+#define MAILBOX_ARGUMENT "--mailbox="
+
+enum { MAILBOX_VERSION = 3, MAILBOX_LACKS_SNAPSHOT = 1 };
+
+struct mailbox {
+    uint32_t version;
+    /* The host raises the first, and the helper makes the second equal. Each store releases what came before. */
+    uint32_t asked, answered;
+    uint32_t is_attended;
+    uint32_t niceness; /* if not 0, the helper serves one request, and finishes it for the cache if its host goes */
+    int32_t status;    /* 0, MAILBOX_LACKS_SNAPSHOT or a THAW_E* code */
+    uint64_t capacity, request_size;
+    uint64_t filled;      /* by the request and the replies so far; released after each */
+    pthread_mutex_t life; /* robust, and held by the helper from before `is_attended` until it ends */
+    char failure[512];
+    struct cache cache; /* with an empty folder if it is off */
+    _Alignas(PARCEL_ALIGNMENT) uint8_t bytes[];
+};
+
+struct task {
+    struct digest key;
+    uint64_t unit; /* the host's number for it */
+    uint32_t tier, is_alone;
+    uint32_t name_size, snapshot_size; /* the second is 0 if the helper has had it already */
+    uint32_t wanted_count, standing_count;
+    uint32_t
+        landing_count; /* one for each link, if the unit may be a guest and have guests; then it has its snapshot */
+    uint32_t is_only_guest;
+    uint64_t measurements_size;
+};
+
+/* A byte for each link. */
+enum { STANDING_HAS_CODE = 1, STANDING_MUST_BE_CALLED = 2 };
+
+/* Followed by its slots. The cache keeps these too. */
+struct measured_method {
+    uint32_t link;
+    uint32_t slot_count : 31;
+    uint32_t is_cold : 1; /* not worth optimising, so profiling code that the cache got earlier has served its turn */
+};
+
+/* NULL at the end, or at what is malformed. */
+static inline const struct measured_method *next_measurement(struct reader *reader, const uint64_t **slots) {
+    const struct measured_method *method = reader_left(reader) ? parcel_part(reader, 1, sizeof *method) : NULL;
+    return method && (*slots = parcel_part(reader, method->slot_count, sizeof **slots)) ? method : NULL;
+}
+
+/* Followed by a parcel. */
+struct reply {
+    uint64_t unit, size;
+};
+
+static inline bool mailbox_is_shared(int segment) {
+    struct shmid_ds status = {0};
+    return !kernel(shmctl, segment, IPC_STAT, &status) && status.shm_nattch > 1;
+}
+
+/* Of an attended mailbox. The kernel clears the owner when that ends, so the host needs no system call to tell. */
+static inline bool mailbox_has_helper(const struct mailbox *mailbox) {
+    return __atomic_load_n(&mailbox->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+}
+
+static inline void mailbox_signal(uint32_t *word, uint32_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    kernel(futex, word, FUTEX_WAKE, 1);
+}
+
+/* Returns whether the word has left `value`. It may return early. */
+static inline bool mailbox_await(uint32_t *word, uint32_t value, int64_t nanoseconds) {
+    kernel(futex, word, FUTEX_WAIT, value, (&(struct timespec){nanoseconds / SECOND, nanoseconds % SECOND}));
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE) != value;
+}
+
+/* worker.c: the helper's side. Returns its exit status. */
+int serve_mailbox(int id);
+
+#endif

@@ -1,0 +1,326 @@
+#include "loader/input/gather.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "format/archive.h"
+#include "format/flags.h"
+#include "loader/api/tool_hooks.h"
+#include "loader/input/library.h"
+#include "loader/program/program.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SCRIPT_DEPTH_LIMIT = 8 };
+
+static int add_file(struct gathering *gathering, const char *path);
+
+/* Frees `memory` with the gathering. Returns it, or NULL if memory ran out, before or now. */
+static void *keep(struct gathering *gathering, void *memory) {
+    buffer_append(&gathering->owned, &memory, sizeof memory);
+    if (!gathering->owned.failed)
+        return memory;
+    free(memory);
+    return NULL;
+}
+
+static bool ends_with(const char *name, const char *suffix) {
+    size_t length = strlen(name);
+    return length >= strlen(suffix) && !strcmp(name + length - strlen(suffix), suffix);
+}
+
+/* ---- IR and source ---- */
+
+static bool is_bitcode(const struct load_source *source) {
+    return bitcode_has_magic(source->bytes, source->size);
+}
+
+/* Frees the warnings, having passed them on unless `status` is a failure. Returns `status`. */
+static int deliver_warnings(const struct gathering *gathering, int status, struct buffer *warnings) {
+    if (!status && warnings->size && gathering->hooks->warned)
+        gathering->hooks->warned(gathering->hooks->user, (const char *)warnings->bytes);
+    buffer_free(warnings);
+    return status;
+}
+
+static int compile(struct gathering *gathering, const struct compile_job *job, struct buffer *out) {
+    struct buffer warnings = {0};
+    return deliver_warnings(gathering, gathering->compiler->compile(job, out, &warnings), &warnings);
+}
+
+/* The host has no LLVM, so it is given text. Only the helper knows whether a name is that of source. */
+static int filter(struct gathering *gathering, struct compile_job *job) {
+    struct buffer text = {0};
+    char *rewritten = NULL;
+    job->wants_text = true;
+    int status = compile(gathering, job, &text);
+    if (!keep(gathering, text.bytes))
+        return status ? status : fail_out_of_memory();
+    if (!status)
+        status = run_filter(gathering->hooks, gathering->link->piece->module, job->source.name,
+                            (const char *)text.bytes, &rewritten);
+    if (rewritten && !keep(gathering, rewritten))
+        return fail_out_of_memory();
+    job->source.bytes = rewritten ? rewritten : (const char *)text.bytes;
+    job->source.size = rewritten ? strlen(rewritten) : text.size;
+    job->wants_text = false;
+    job->is_ir = true;
+    return status;
+}
+
+/* Whether the host may ask for linkonce names. C++ source has one for each inline function of every header that it
+ * uses, so those are kept only for a module that shares its names or is asked for some. */
+static bool keeps_linkonce(const struct gathering *gathering, const struct load_source *source) {
+    uint32_t flags = gathering->link->options->flags;
+    return !(flags & LOAD_AS_PROGRAM) && (flags & THAW_GLOBAL || gathering->wanted.size ||
+                                          input_kind_of(source->name, gathering->language) == INPUT_IR);
+}
+
+static int add_compiled(struct gathering *gathering, const struct load_source *source) {
+    struct compile_job job = {gathering->compiler, *source, gathering->link->options, .flags = &gathering->flags};
+    job.source.language = gathering->language;
+    gathering->input_kinds |= is_bitcode(source) ? INPUT_IR : input_kind_of(source->name, gathering->language);
+    job.keeps_linkonce = keeps_linkonce(gathering, source);
+    /* A string's own NUL is easily passed along with it. */
+    const char *text = source->bytes;
+    if (!is_bitcode(source) && job.source.size && !text[job.source.size - 1])
+        job.source.size--;
+    if (!is_bitcode(source) && memchr(text, 0, job.source.size))
+        return fail(THAW_EFORMAT,
+                    "%s: not an object, bitcode, or IR or source in UTF-8; make an object with 'thaw compile'",
+                    source->name);
+    struct buffer object = {0};
+    int status = gathering->hooks->filter ? filter(gathering, &job) : 0;
+    if (!status)
+        status = compile(gathering, &job, &object);
+    if (!keep(gathering, object.bytes) && !status)
+        status = fail_out_of_memory();
+    gathering->byte_count += object.size;
+    return status ? status : link_add_object(gathering->link, source->name, object.bytes, object.size);
+}
+
+/* ---- Libraries and archives ---- */
+
+static int open_library(struct gathering *gathering, const char *path) {
+    struct link *link = gathering->link;
+    char *full_path;
+    if (asprintf(&full_path, "%s%s", strchr(path, '/') ? "" : "./", path) < 0 || !keep(gathering, full_path))
+        return fail_out_of_memory();
+    if (!is_program(link->options))
+        return library_open(full_path, link->options->flags & THAW_GLOBAL, &link->libraries);
+    buffer_append(&gathering->library_paths, &full_path, sizeof full_path);
+    return gathering->library_paths.failed ? fail_out_of_memory() : 0;
+}
+
+static int add_library(struct gathering *gathering, const char *name) {
+    struct buffer path = {0};
+    int status = library_find(name, &gathering->folders, &path);
+    if (!status && path.size)
+        status = add_file(gathering, (const char *)path.bytes);
+    buffer_free(&path);
+    return status;
+}
+
+static int add_script_file(struct gathering *gathering, const char *name) {
+    if (!strncmp(name, "-l", 2))
+        return add_library(gathering, name + 2);
+    if (name[0] == '/' || !access(name, F_OK))
+        return add_file(gathering, name);
+    char *exact;
+    if (asprintf(&exact, ":%s", name) < 0 || !keep(gathering, exact))
+        return fail_out_of_memory();
+    return add_library(gathering, exact);
+}
+
+static int add_script(struct gathering *gathering, const struct load_source *source) {
+    struct buffer names = {0};
+    int status = 0;
+    if (!library_read_script(source->bytes, &names) || gathering->script_depth == SCRIPT_DEPTH_LIMIT)
+        status = fail(THAW_EFORMAT, "%s: neither a library nor a linker script that leads to one; install it again",
+                      source->name);
+    else if (names.failed)
+        status = fail_out_of_memory();
+    gathering->script_depth++;
+    for (struct reader list = reader_over(names.bytes, names.size); !status && reader_left(&list);)
+        status = add_script_file(gathering, read_string(&list));
+    gathering->script_depth--;
+    buffer_free(&names);
+    return status;
+}
+
+static int add_archive(struct gathering *gathering, const struct load_source *source) {
+    struct archive *archive = BUFFER_PUSH(&gathering->archives, struct archive);
+    return archive ? archive_open(source->name, source->bytes, source->size, archive) : fail_out_of_memory();
+}
+
+static int pull_member(struct gathering *gathering, const char *name) {
+    FOR_EACH (struct archive, archive, &gathering->archives) {
+        struct archive_member member;
+        char *file;
+        int status = archive_take(archive, name, &member);
+        if (status)
+            return status;
+        if (!member.bytes)
+            continue;
+        if (asprintf(&file, "%s(%s)", archive->file, member.name) < 0 || !keep(gathering, file))
+            return fail_out_of_memory();
+        return link_add_object(gathering->link, file, member.bytes, member.size);
+    }
+    return 0;
+}
+
+/* The archives are one group: their order matters only where two define a name. */
+static int pull_members(struct gathering *gathering) {
+    struct link *link = gathering->link;
+    int status = 0;
+    FOR_EACH (const char *, name, &gathering->wanted) {
+        const struct symbol *symbol = link_find_global(link, *name);
+        if (!status && (!symbol || symbol->kind == SYMBOL_UNDEFINED))
+            status = pull_member(gathering, *name);
+    }
+    /* A member can make a reference strong that was weak when its turn came. */
+    for (size_t before = 0; !status && before != link->inputs.size;) {
+        before = link->inputs.size;
+        for (size_t i = 0; !status && i < BUFFER_COUNT(&link->globals, struct symbol *); i++) {
+            const struct symbol *symbol = BUFFER_ITEMS(&link->globals, struct symbol *)[i];
+            if (symbol->kind == SYMBOL_UNDEFINED && symbol->is_required && !is_builtin(symbol->source->name))
+                status = pull_member(gathering, symbol->source->name);
+        }
+    }
+    return status;
+}
+
+bool gathering_passed_over_member(struct gathering *gathering) {
+    struct archive_member member;
+    FOR_EACH (struct archive, archive, &gathering->archives)
+        FOR_EACH (struct symbol *const, symbol, &gathering->link->globals)
+            if ((*symbol)->kind == SYMBOL_UNDEFINED && !(*symbol)->is_required &&
+                !archive_take(archive, (*symbol)->source->name, &member) && member.bytes)
+                return true;
+    return false;
+}
+
+/* ---- Files and arguments ---- */
+
+static int add_source(struct gathering *gathering, const struct load_source *source) {
+    gathering->byte_count += source->size;
+    if (source->is_file && is_shared_library(source->bytes, source->size))
+        return open_library(gathering, source->name);
+    if (archive_has_magic(source->bytes, source->size))
+        return add_archive(gathering, source);
+    if (object_has_magic(source->bytes, source->size) ||
+        (ends_with(source->name, ".o") && source->is_file && !is_bitcode(source)))
+        return link_add_object(gathering->link, source->name, source->bytes, source->size);
+    if (source->is_file && (ends_with(source->name, ".so") || ends_with(source->name, ".a")))
+        return add_script(gathering, source);
+    return add_compiled(gathering, source);
+}
+
+/* Spares reading megabytes that ld.so will map. A pipe gives nothing to pread(), and so loses nothing. */
+static bool starts_as_library(const char *path) {
+    Elf64_Ehdr header;
+    int descriptor = strstr(path, ".so") ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return false;
+    bool is_library =
+        pread(descriptor, &header, sizeof header, 0) == sizeof header && is_shared_library(&header, sizeof header);
+    close(descriptor);
+    return is_library;
+}
+
+static int add_file(struct gathering *gathering, const char *path) {
+    if (starts_as_library(path))
+        return open_library(gathering, path);
+    struct buffer bytes = {0};
+    int status = file_read(path, &bytes);
+    struct load_source source = {keep(gathering, strdup(path)), keep(gathering, bytes.bytes), bytes.size,
+                                 .is_file = true};
+    if (status)
+        return status;
+    return source.name && source.bytes ? add_source(gathering, &source) : fail_out_of_memory();
+}
+
+/* The value of -X`value` or of -X `value`. */
+static const char *value_of(const char *const *word) {
+    return word[0][2] ? word[0] + 2 : word[1];
+}
+
+static void read_language(struct gathering *gathering, const char *const *word) {
+    gathering->language = strcmp(value_of(word), "none") != 0 ? value_of(word) : NULL;
+}
+
+/* Leaves the language at that of the load's own input: the first -x, if it comes before any other file. */
+static int read_flags(struct gathering *gathering, const char *const *words) {
+    int status = check_flags(TAKER_LOAD, words, INPUT_ANY, NULL, NULL);
+    if (status)
+        return status;
+    bool is_first = true;
+    for (; *words; words += 1 + flag_takes_value(*words)) {
+        bool is_file = words[0][0] != '-', is_language = !is_file && words[0][1] == 'x';
+        if (is_first && is_language)
+            read_language(gathering, words);
+        is_first &= !is_file && !is_language;
+        if (is_file || is_language || words[0][1] == 'l')
+            continue;
+        if (words[0][1] == 'L' || words[0][1] == 'u') {
+            const char *value = value_of(words);
+            buffer_append(words[0][1] == 'L' ? &gathering->folders : &gathering->wanted, &value, sizeof value);
+            continue;
+        }
+        buffer_append_string(&gathering->flags, words[0]);
+        if (flag_takes_value(*words))
+            buffer_append_string(&gathering->flags, words[1]);
+    }
+    return gathering->flags.failed || gathering->folders.failed || gathering->wanted.failed ? fail_out_of_memory() : 0;
+}
+
+/* Whether a flag has anything to act on is known only once the files have been read. */
+static int check_flags_again(const struct gathering *gathering, const char *const *words) {
+    struct buffer warnings = {0};
+    unsigned inputs = gathering->input_kinds | INPUT_OBJECT;
+    return deliver_warnings(gathering, check_flags(TAKER_LOAD, words, inputs, link_name(gathering->link), &warnings),
+                            &warnings);
+}
+
+int gather(struct gathering *gathering, const struct load_source *first) {
+    static const char *const none[] = {NULL};
+    const char *const *all = gathering->link->options->arguments ? gathering->link->options->arguments : none;
+    const char *const *words = all;
+    int status = read_flags(gathering, words);
+    if (!status)
+        status = first->bytes ? add_source(gathering, first) : add_file(gathering, first->name);
+    for (; !status && *words; words += 1 + flag_takes_value(*words)) {
+        if (words[0][0] != '-')
+            status = add_file(gathering, *words);
+        else if (words[0][1] == 'l')
+            status = add_library(gathering, value_of(words));
+        else if (words[0][1] == 'x')
+            read_language(gathering, words);
+    }
+    if (!status)
+        status = check_flags_again(gathering, all);
+    if (!status && gathering->archives.size)
+        status = pull_members(gathering);
+    if (!status && is_program(gathering->link->options))
+        status = program_open_libraries(gathering->link, &gathering->library_paths);
+    if (!status && !gathering->link->inputs.size)
+        status = fail(THAW_EFORMAT, "%s: a library, with no program to use it; name an object, IR or source file too",
+                      first->name);
+    return status;
+}
+
+void gathering_free(struct gathering *gathering) {
+    FOR_EACH (struct archive, archive, &gathering->archives)
+        archive_close(archive);
+    FOR_EACH (void *, memory, &gathering->owned)
+        free(*memory);
+    buffer_free(&gathering->flags);
+    buffer_free(&gathering->folders);
+    buffer_free(&gathering->wanted);
+    buffer_free(&gathering->archives);
+    buffer_free(&gathering->library_paths);
+    buffer_free(&gathering->owned);
+}

@@ -1,0 +1,100 @@
+/*
+ * Loads parts of objects into a running module, bound to the methods and variables that it has already, static and
+ * thread-local ones too. A patch arrives this way:
+ *
+ *     origins_read()  join_begin()  join_add()...  choose  join_link()  join_commit()  replace_all()  join_end()
+ *
+ * Only what is wanted, and what that needs and the module lacks, is loaded. The new code calls and takes the address of
+ * existing methods, also of those that it brings versions of, so pointers stay equal and later replacements reach it.
+ * Nothing here may be called under the loader's lock, and the caller holds the module.
+ */
+#ifndef THAW_LOADER_JOIN_JOIN_H
+#define THAW_LOADER_JOIN_JOIN_H
+
+#include "loader/input/object_index.h"
+#include "loader/join/loaded_units.h"
+#include "loader/link/link.h"
+
+struct join_method {
+    void *existing;     /* chosen: the module's own, or NULL to bring the object's if it is needed */
+    bool is_wanted;     /* chosen: load it in any case; beside an existing method, as a version of that */
+    bool is_overridden; /* chosen: `existing` is another function, to which this weak one gave way */
+    void *loaded;       /* after join_link(): the object's, or NULL */
+};
+
+struct join_variable {
+    struct tls_index existing; /* as in struct origin */
+    bool is_wanted;
+};
+
+/* A section. */
+struct join_node {
+    struct section *section;
+    struct join_part *part;
+    uint32_t method, variable;   /* the one whose part it is, or NAME_ABSENT */
+    bool is_wanted;              /* chosen, for a list of constructors or destructors */
+    bool is_marked;              /* for the chooser's use */
+    size_t first_edge, end_edge; /* those that start here, but for the one to its exception table */
+    bool is_loaded, is_bound, is_mixed;
+    struct tls_index base; /* where a bound one lies in the module */
+};
+
+struct join_edge {
+    struct join_node *from, *to;
+};
+
+/* An object. */
+struct join_part {
+    uint32_t number; /* in the order of adding */
+    struct input *input;
+    struct anatomy anatomy;
+    struct join_method *methods; /* as in its unit */
+    struct join_variable *variables;
+    struct join_node *nodes;
+    uint64_t superseded; /* chosen: the id of the unit that later joins are to pass over for this one, or 0 */
+};
+
+struct join {
+    struct origins *origins;
+    struct buffer parts; /* of struct join_part * */
+    struct buffer edges; /* of struct join_edge, after join_find_edges() */
+    struct piece *piece; /* after join_commit() */
+    struct link link;
+    thaw_load_options options;
+};
+
+/* `join` must not move. End it also after a failure. */
+int join_begin(struct origins *origins, struct join *join);
+void join_end(struct join *join);
+
+/* The object has one unit, and `file` and `bytes` outlive the join. Nothing is existing or wanted at first. */
+int join_add(struct join *join, const char *file, const void *bytes, size_t size, struct join_part **out);
+
+/* Lists which section refers to which, for a chooser that needs to know. */
+int join_find_edges(struct join *join);
+/* NULL for a symbol that lies in no section. */
+struct join_node *join_node_of(const struct join_part *part, uint32_t symbol);
+
+/* Builds the code. Nothing can reach it yet, and join_end() takes it away again. */
+int join_link(struct join *join);
+
+/* Makes it part of the module, and runs the wanted constructors. It replaces nothing. */
+int join_commit(struct join *join);
+
+/* Takes back a committed piece's names, and moves its origins to `origins`, unless it is withdrawn already. Its code
+ * stays callable. */
+void join_withdraw(struct piece *piece, struct buffer *origins);
+/* Undoes that. */
+int join_restore(struct piece *piece, struct buffer *origins);
+
+/* Whether only frames and entries can lead to the piece: it holds nothing but versions of existing methods, and the
+ * host has been given none of their addresses. */
+bool join_is_discardable(const struct piece *piece);
+/* Frees such a piece once no frame is left in it. It is withdrawn, and none of its versions stands in for a method. */
+void join_discard(struct piece *piece);
+
+/* Passes of the link, which do nothing unless it is a join's. */
+int bind_to_module(struct link *link);
+int bind_entries(struct link *link);
+
+#endif

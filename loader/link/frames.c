@@ -1,0 +1,190 @@
+/*
+ * Takes .eh_frame apart. A body's FDE travels with it, so it is drafted among the bodies. CIEs and the FDEs of pinned
+ * code stay, among the constants. FDEs of dropped code go. The Linux Standard Base describes the records.
+ */
+#include "loader/link/link.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CIE_POINTER = 4, PC_BEGIN = 8, SMALLEST_FDE = 16, RECORD_ALIGNMENT = 4 };
+
+struct frame {
+    uint64_t start; /* in its section */
+    uint32_t size;
+    bool is_fde, is_kept;
+    size_t cie;                 /* an FDE's, in link->frames */
+    const struct section *code; /* that an FDE describes */
+    struct place place;
+};
+
+static int compare_offset(const void *key, const void *item) {
+    uint64_t offset = *(const uint64_t *)key;
+    const struct frame *frame = item;
+    return offset < frame->start ? -1 : offset >= frame->start + frame->size;
+}
+
+static struct frame *frame_at(const struct link *link, const struct section *section, uint64_t offset) {
+    if (!section->frame_count)
+        return NULL;
+    return bsearch(&offset, BUFFER_ITEMS(&link->frames, struct frame) + section->first_frame, section->frame_count,
+                   sizeof(struct frame), compare_offset);
+}
+
+static int malformed(const struct section *section) {
+    return object_damaged(&section->input->object, "its unwind records are malformed");
+}
+
+static int split_records(struct link *link, struct section *section) {
+    const uint8_t *bytes = section->source->bytes;
+    section->first_frame = (uint32_t)BUFFER_COUNT(&link->frames, struct frame);
+    for (struct reader reader = reader_over(bytes, bytes ? section->source->size : 0); reader_left(&reader);) {
+        struct frame frame = {.start = (uint64_t)(reader.at - bytes)};
+        uint32_t length = read32(&reader);
+        const uint8_t *record = read_bytes(&reader, length);
+        if (reader.failed || (length && length < sizeof(uint32_t)))
+            return malformed(section);
+        if (!length)
+            continue;
+        frame.size = length + CIE_POINTER;
+        if ((frame.is_fde = load32(record))) {
+            uint64_t cie_start = frame.start + CIE_POINTER - load32(record);
+            const struct frame *cie = frame_at(link, section, cie_start);
+            if (!cie || cie->is_fde || cie->start != cie_start || frame.size < SMALLEST_FDE)
+                return malformed(section);
+            frame.cie = (size_t)(cie - BUFFER_ITEMS(&link->frames, struct frame));
+        }
+        buffer_append(&link->frames, &frame, sizeof frame);
+        if (link->frames.failed)
+            return fail_out_of_memory();
+        section->frame_count++;
+    }
+    return 0;
+}
+
+/* The symbol is the object's own, and not the one that won: a record is of the code that came with it. */
+static int find_code(struct link *link, const struct section *section) {
+    const struct object *object = &section->input->object;
+    for (size_t i = 0; i < section->source->relocation_count; i++) {
+        struct object_relocation relocation = relocation_at(section, i);
+        struct frame *frame = frame_at(link, section, relocation.offset);
+        if (relocation.type == R_X86_64_NONE)
+            continue;
+        if (!frame || relocation.offset < frame->start + PC_BEGIN ||
+            relocation.offset + relocation.size > frame->start + frame->size)
+            return malformed(section);
+        if (!frame->is_fde || relocation.offset != frame->start + PC_BEGIN)
+            continue;
+        uint32_t index = object->symbols[relocation.symbol].section;
+        if (relocation.type != R_X86_64_PC32 || index >= object->section_count)
+            return malformed(section);
+        frame->code = &section->input->sections[index];
+    }
+    return 0;
+}
+
+static void keep(struct link *link, struct frame *frame, enum area_kind area) {
+    if (!frame->is_kept)
+        frame->place = area_reserve(link, area, frame->size, RECORD_ALIGNMENT);
+    frame->is_kept = true;
+}
+
+int lay_out_frames(struct link *link) {
+    FOR_EACH (struct section *, each, &link->sections) {
+        int status = (*each)->role == ROLE_FRAMES ? split_records(link, *each) : 0;
+        if (!status && (*each)->role == ROLE_FRAMES)
+            status = find_code(link, *each);
+        if (status)
+            return status;
+    }
+    FOR_EACH (struct frame, frame, &link->frames) {
+        enum role role = frame->code ? frame->code->role : ROLE_DROPPED;
+        if (role != ROLE_BODIES && role != ROLE_PINNED && role != ROLE_NAMED_CODE)
+            continue;
+        keep(link, &BUFFER_ITEMS(&link->frames, struct frame)[frame->cie], AREA_CONSTANTS);
+        keep(link, frame, role == ROLE_BODIES ? AREA_BODIES : AREA_CONSTANTS);
+        link->pinned_frame_count += role != ROLE_BODIES;
+    }
+    return 0;
+}
+
+static void copy_records(struct link *link, const struct section *section) {
+    const struct frame *frames = BUFFER_ITEMS(&link->frames, struct frame);
+    for (size_t i = section->first_frame; i < section->first_frame + section->frame_count; i++) {
+        if (!frames[i].is_kept)
+            continue;
+        uint8_t *copy =
+            memcpy(bytes_of(link, frames[i].place), section->source->bytes + frames[i].start, frames[i].size);
+        if (frames[i].is_fde)
+            store32(copy + CIE_POINTER, (uint32_t)(address_of(link, frames[i].place) + CIE_POINTER -
+                                                   address_of(link, frames[frames[i].cie].place)));
+    }
+}
+
+static int relocate_records(struct link *link, const struct section *section) {
+    int status = 0;
+    for (size_t i = 0; !status && i < section->source->relocation_count; i++) {
+        struct object_relocation relocation = relocation_at(section, i);
+        const struct frame *frame = frame_at(link, section, relocation.offset);
+        if (frame && frame->is_kept)
+            status =
+                relocate(link, section, &relocation,
+                         (struct place){frame->place.area, frame->place.offset + relocation.offset - frame->start});
+    }
+    return status;
+}
+
+static uintptr_t code_of(const struct link *link, const struct frame *frame) {
+    return address_of(link, frame->place) + PC_BEGIN +
+           (uintptr_t)(int32_t)load32(bytes_of(link, frame->place) + PC_BEGIN);
+}
+
+int relocate_frames(struct link *link) {
+    FOR_EACH (struct section *, each, &link->sections) {
+        if ((*each)->role != ROLE_FRAMES)
+            continue;
+        copy_records(link, *each);
+        int status = relocate_records(link, *each);
+        if (status)
+            return status;
+    }
+    FOR_EACH (const struct frame, frame, &link->frames) {
+        if (!frame->is_kept || frame->place.area != AREA_BODIES)
+            continue;
+        struct method_plan *plan = method_with_body(link, code_of(link, frame));
+        if (!plan || plan->body.shape.fde_size)
+            return malformed(frame->code);
+        plan->body.shape.fde_size = frame->size;
+        plan->body.place.fde = (struct body_part){bytes_of(link, frame->place), address_of(link, frame->place)};
+    }
+    return 0;
+}
+
+static int compare_ranges(const void *left, const void *right) {
+    const struct unwind_range *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+int describe_pinned_frames(struct link *link) {
+    const struct area *pinned = &link->areas[AREA_PINNED];
+    if (!pinned->size)
+        return 0;
+    struct unwind_range *ranges = calloc(link->pinned_frame_count + 1, sizeof *ranges), *next = ranges;
+    if (!ranges)
+        return fail_out_of_memory();
+    int status = 0;
+    FOR_EACH (const struct frame, frame, &link->frames) {
+        if (!frame->is_kept || !frame->is_fde || frame->place.area != AREA_CONSTANTS)
+            continue;
+        *next = (struct unwind_range){code_of(link, frame), address_of(link, frame->place)};
+        if (!area_holds(pinned, next++->start, 0))
+            status = malformed(frame->code);
+    }
+    qsort(ranges, link->pinned_frame_count, sizeof *ranges, compare_ranges);
+    if (!status)
+        pager_describe_pinned(link->piece->pager, pinned->address, ranges, link->pinned_frame_count);
+    free(ranges);
+    return status;
+}

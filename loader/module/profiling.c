@@ -1,0 +1,36 @@
+#include "loader/module/profiling.h"
+
+#include "format/profile.h"
+#include "loader/module/catalog.h"
+#include "loader/module/linked_module.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void add_module(struct profile *profile, const struct thaw_module *module) {
+    for (const struct piece *piece = module->pieces; piece; piece = piece->older) {
+        for (uint32_t i = 0; !is_adopted(piece) && i < piece->catalog->method_count; i++) {
+            struct method_info info;
+            pager_describe_method(pager_method_in(piece->pager, i), &info);
+            if (info.ran)
+                profile_add(profile, (struct method_name){piece->catalog->methods[i].name, ""});
+        }
+    }
+}
+
+void record_profile(const struct thaw_module *module) {
+    char *path = pager_profile_path();
+    if (!path)
+        return;
+    struct profile profile = {0};
+    loader_lock();
+    for (const struct thaw_module *each = module ? module : oldest_module(); each; each = module ? NULL : each->newer)
+        add_module(&profile, each);
+    loader_unlock();
+    /* The profile was asked for, and nobody is there to return an error to. */
+    const char *problem = profile_count(&profile) ? profile_merge_into(&profile, path) : NULL;
+    if (problem)
+        fprintf(stderr, "thaw: %s: %s\n", path, problem);
+    profile_free(&profile);
+    free(path);
+}

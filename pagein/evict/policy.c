@@ -1,0 +1,258 @@
+#include "pagein/evict/policy.h"
+
+#include "pagein/call/cells.h"
+#include "pagein/call/method.h"
+#include "pagein/sys/descriptors.h"
+
+#include <sys/resource.h>
+
+/*
+ * Thrashing is spending too much of the time on bringing back what was evicted. That time runs up a debt, which wall
+ * time pays off at a fraction of its rate. A body that was away for long is cheap here: its program is moving between
+ * phases, and no modest growth would have kept it.
+ *
+ * The user asked for the budget, so a burst is borne: the pager gives way only when one spell of debt has lasted for
+ * many rounds, first by a little and then by whatever it takes. A round is a budget's worth of bodies brought back, or
+ * ROUND_TIME spent on it if that comes first. The worse the thrashing, the fewer rounds are borne. The steps lie
+ * far enough apart for the debt to be paid off if the first was enough.
+ */
+enum {
+    TICKS_PER_BUDGET = 16,
+    DEBT_LIMIT = 10 * MILLISECOND,
+    LONG_AWAY = 3, /* budgets' worth of page-ins */
+    LONG_AWAY_DISCOUNT = 3,
+    ROUND_TIME = 30 * MILLISECOND,
+    TOUCH_COST = 2 * MICROSECOND, /* too little to time, but each tick brings one for every method in use */
+    BEND = 5,                     /* the first step is this fraction of the budget */
+};
+
+static const struct severity {
+    uint8_t repayment; /* a spell lasts while paging takes more than this fraction of the time */
+    uint8_t rounds_to_bend, rounds_to_yield;
+} severities[] = {{5, 32, 44}, {2, 10, 16}};
+
+static struct spell {
+    uint64_t debt;
+    uint64_t returned_bytes, spent; /* since there was last no debt */
+} spells[COUNT_OF(severities)];
+
+static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
+static unsigned stress_retries;
+
+enum stance { HOLD, BEND_A_LITTLE, YIELD };
+
+static enum stance stance(void) {
+    enum stance result = HOLD;
+    for (size_t i = 0; i < COUNT_OF(spells); i++) {
+        const struct spell *spell = &spells[i];
+        if (spell->spent < DEBT_LIMIT)
+            continue;
+        uint64_t rounds = larger(spell->returned_bytes / pager.stats.budget_bytes, spell->spent / ROUND_TIME);
+        result = larger(result, (rounds >= severities[i].rounds_to_bend) + (rounds >= severities[i].rounds_to_yield));
+    }
+    return result;
+}
+
+static size_t limit(void) {
+    return pager.stats.budget_bytes + pager.stats.excess_bytes;
+}
+
+static size_t low_water_of(size_t bytes) {
+    return larger(bytes - bytes / TICKS_PER_BUDGET, 1);
+}
+
+size_t policy_low_water(void) {
+    return low_water_of(stance() == HOLD ? pager.stats.budget_bytes : limit());
+}
+
+void policy_set_budget(size_t bytes) {
+    pager.stats.budget_bytes = bytes;
+    pager.stats.excess_bytes = next_attempt = 0;
+    __builtin_memset(spells, 0, sizeof spells);
+}
+
+/* ---- Ticks ---- */
+
+void policy_arm_all(void) {
+    struct method *method;
+    FOR_EACH_OPEN_SPACE (space)
+        FOR_EACH_RESIDENT_METHOD (method, space)
+            method_arm(method);
+}
+
+static void tick(void) {
+    struct method *method;
+    FOR_EACH_OPEN_SPACE (space)
+        FOR_EACH_RESIDENT_METHOD (method, space) {
+            method->history = (uint8_t)(method->history >> 1 | method->was_called << 7);
+            method->was_called = false;
+            method_arm(method);
+        }
+    last_tick = paged_in_bytes;
+}
+
+bool policy_on_idle_tick(struct goal *goal) {
+    size_t idle_bytes = 0;
+    struct method *method;
+    FOR_EACH_OPEN_SPACE (space)
+        FOR_EACH_RESIDENT_METHOD (method, space) {
+            method->idle_ticks += method->idle_ticks <= IDLE_TICKS;
+            method_arm(method);
+            idle_bytes += method->idle_ticks > IDLE_TICKS && is_unreachable(method) ? method->block_size : 0;
+        }
+    *goal = (struct goal){.target_bytes = SIZE_MAX, .idle_bytes = idle_bytes, .unwanted_bodies = true};
+    return idle_bytes || pager.unwanted_bytes || pager.retired;
+}
+
+/* ---- Backing off ---- */
+
+/* Wall time since the last answer that was not 0, without what the program visibly spent waiting for a CPU. That
+ * would hide thrashing on a busy host. */
+static uint64_t time_passed(void) {
+    static struct moment {
+        uint64_t wall, cpu, sleeps;
+    } last;
+    struct moment now = {.wall = (uint64_t)read_clock(CLOCK_MONOTONIC)};
+    struct rusage usage = {0};
+    uint64_t passed = now.wall - last.wall;
+    if (passed < MILLISECOND)
+        return 0;
+    if (!kernel(getrusage, RUSAGE_SELF, &usage)) {
+        now.cpu = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                             (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND);
+        now.sleeps = (uint64_t)usage.ru_nvcsw;
+        passed = now.sleeps == last.sleeps ? smaller(passed, now.cpu - last.cpu) : passed;
+    }
+    last = now;
+    return passed;
+}
+
+static void settle_debts(void) {
+    uint64_t passed = time_passed();
+    for (size_t i = 0; i < COUNT_OF(spells); i++) {
+        spells[i].debt -= smaller(spells[i].debt, passed / severities[i].repayment);
+        if (!spells[i].debt)
+            spells[i] = (struct spell){0};
+    }
+}
+
+/* Returns whether the limit now has room. Yielding lasts until the debt is paid, by a working set that fits. */
+static bool backs_off(size_t size) {
+    settle_debts();
+    enum stance now = stance();
+    if (now == HOLD)
+        return false;
+    size_t budget = pager.stats.budget_bytes, needed = pager.stats.resident_bytes + size - budget;
+    size_t excess = larger(pager.stats.excess_bytes, now == YIELD ? needed : budget / BEND);
+    pager.stats.back_offs += !pager.stats.excess_bytes;
+    pager.stats.excess_bytes = excess;
+    return excess >= needed;
+}
+
+bool policy_times_page_in(const struct method *method) {
+    return pager.stats.budget_bytes && method->evictions && !pager.options.stress;
+}
+
+void policy_note_page_in(const struct method *method, int64_t cost) {
+    static uint64_t charged_touches;
+    static int64_t charged_proof_time;
+    cost += private_threads_cpu_time() - charged_proof_time;
+    charged_proof_time = private_threads_cpu_time();
+    cost += (int64_t)smaller((pager.stats.touches - charged_touches) * TOUCH_COST, DEBT_LIMIT);
+    charged_touches = pager.stats.touches;
+    paged_in_bytes += method->block_size;
+    if (!policy_times_page_in(method))
+        return;
+    uint64_t away = (uint64_t)((uint32_t)(paged_in_bytes / ZONE_GRANULE) - method->evicted_at) * ZONE_GRANULE;
+    uint64_t charge = (uint64_t)(away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost);
+    settle_debts();
+    for (struct spell *spell = spells; spell < spells + COUNT_OF(spells); spell++) {
+        spell->debt = smaller(spell->debt + charge, DEBT_LIMIT);
+        spell->spent += charge;
+        spell->returned_bytes += method->block_size;
+    }
+}
+
+void policy_note_eviction(struct method *method) {
+    method->evicted_at = (uint32_t)(paged_in_bytes / ZONE_GRANULE);
+}
+
+/* ---- Goals ---- */
+
+static struct goal aim_at_everything(void) {
+    policy_arm_all();
+    return (struct goal){.unwanted_bodies = true};
+}
+
+static struct goal aim_at_budget(size_t size) {
+    tick();
+    size_t target = low_water_of(limit());
+    return (struct goal){
+        .for_budget = true, .target_bytes = larger(target - smaller(target, size), 1), .unwanted_bodies = true};
+}
+
+static bool stress_is_due(struct goal *goal) {
+    if (!pager.options.stress || ++page_ins_since_stress < pager.options.stress)
+        return false;
+    page_ins_since_stress = 0;
+    *goal = aim_at_everything();
+    return true;
+}
+
+static bool last_proof_succeeded(void) {
+    return !pager.stats.last_kept || pager.stats.last_kept == KEEP_in_use;
+}
+
+/* After a few failed collections all the code would be resident, and with no more page-ins the stress would be over. */
+bool policy_before_touch(struct goal *goal) {
+    if (last_proof_succeeded() || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
+        return false;
+    stress_retries++;
+    return true;
+}
+
+bool policy_before_page_in(const struct method *method, size_t size, struct goal *goal) {
+    if (stress_is_due(goal))
+        return true;
+    if (!pager.stats.budget_bytes)
+        return false;
+    if (pager.stats.resident_bytes + size <= limit() || paged_in_bytes + size < next_attempt) {
+        /* So that the first collection can already tell hot from cold. */
+        if (paged_in_bytes - last_tick > limit() / TICKS_PER_BUDGET && pager.stats.resident_bytes > limit() / 2 &&
+            !pager.stats.evictions)
+            tick();
+        return false;
+    }
+    if (method->evictions && backs_off(size))
+        return false;
+    *goal = aim_at_budget(size);
+    return true;
+}
+
+bool policy_on_request(enum collect_scope scope, struct goal *goal) {
+    if (scope == COLLECT_ALL ||
+        (scope == COLLECT_DUE && pager.stats.budget_bytes && pager.stats.resident_bytes > limit())) {
+        *goal = scope == COLLECT_ALL ? aim_at_everything() : aim_at_budget(0);
+        goal->is_requested = true;
+        return true;
+    }
+    /* Finding unwanted bodies takes a walk of the zones, which a stream of replacements should not pay for each. */
+    bool unwanted =
+        pager.unwanted_bytes > (scope == COLLECT_DUE ? 0 : smaller(pager.stats.resident_bytes / 16, 256 << 10));
+    *goal = (struct goal){.is_requested = scope == COLLECT_DUE, .target_bytes = SIZE_MAX, .unwanted_bodies = unwanted};
+    return unwanted || pager.retired;
+}
+
+void policy_note_collection(struct goal goal) {
+    size_t resident = pager.stats.resident_bytes, budget = pager.stats.budget_bytes;
+    if (last_proof_succeeded())
+        stress_retries = 0;
+    if (!goal.for_budget && goal.target_bytes)
+        return;
+    /* If what is active or kept fills the budget, trying again at once would only fail again. */
+    next_attempt = paged_in_bytes + limit() / (2 * TICKS_PER_BUDGET);
+    if (resident < low_water_of(limit()))
+        next_attempt = 0;
+    size_t needed = resident + resident / (TICKS_PER_BUDGET - 1);
+    pager.stats.excess_bytes = smaller(pager.stats.excess_bytes, needed - smaller(needed, budget + ZONE_GRANULE));
+}

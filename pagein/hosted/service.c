@@ -1,0 +1,72 @@
+/* Threads of Thaw's own, which features start when they are asked for. None may keep the process alive. */
+#include "pagein/call/lock.h"
+#include "pagein/proof/threads.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <thaw/thaw.h>
+
+enum { SERVICE_LIMIT = 4 };
+
+static void (*services[SERVICE_LIMIT])(void);
+static int service_tids[SERVICE_LIMIT];
+
+/* If it is the last thread, its return makes glibc call exit(), as the program's own last thread would have. */
+static void *run_service(void *argument) {
+    size_t slot = (size_t)argument;
+    __atomic_store_n(&service_tids[slot], (int)kernel(gettid, 0), __ATOMIC_RELAXED);
+    services[slot]();
+    __atomic_store_n(&service_tids[slot], 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&services[slot], NULL, __ATOMIC_RELEASE);
+    return NULL;
+}
+
+static bool start_thread(size_t slot) {
+    /* It must never be the thread that takes one of the program's signals. */
+    sigset_t all_signals;
+    pthread_attr_t attributes;
+    pthread_t thread;
+    sigfillset(&all_signals);
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    bool started = !pthread_attr_setsigmask_np(&attributes, &all_signals) &&
+                   !pthread_create(&thread, &attributes, run_service, (void *)slot);
+    pthread_attr_destroy(&attributes);
+    if (!started)
+        __atomic_store_n(&services[slot], NULL, __ATOMIC_RELEASE);
+    return started;
+}
+
+static void restart_in_child(void) {
+    for (size_t slot = 0; slot < SERVICE_LIMIT; slot++) {
+        service_tids[slot] = 0;
+        if (services[slot])
+            start_thread(slot);
+    }
+}
+
+static void register_fork_handler(void) {
+    pthread_atfork(NULL, NULL, restart_in_child);
+}
+
+int pager_start_service(void (*serve)(void)) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handler);
+    for (size_t slot = 0; slot < SERVICE_LIMIT; slot++) {
+        void (*none)(void) = NULL;
+        if (__atomic_compare_exchange_n(&services[slot], &none, serve, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED))
+            return start_thread(slot) ? 0 : THAW_ENOMEM;
+    }
+    return THAW_ELIMIT;
+}
+
+static int64_t ask_threads(void *ended) {
+    *(bool *)ended = threads_have_ended_except(service_tids, SERVICE_LIMIT);
+    return 0;
+}
+
+bool pager_program_has_ended(void) {
+    bool ended = false;
+    run_locked(ask_threads, &ended);
+    return ended;
+}

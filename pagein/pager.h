@@ -16,14 +16,14 @@
 
 struct linked_header;
 struct space;  /* address space whose parts all reach each other: a zone, its unwind table, stubs and data */
-struct table;  /* what has one table */
+struct table;  /* a jump table, with its stubs and data: that of a linked module, or of one piece of a loaded one */
 struct method; /* a method's state, or that of a block of pinned code */
 
 /* What THAW_EUNSUPPORTED from the pager means. */
 #define NO_WRITER_TEXT                                                                                                 \
     "this process has no way to write code; allow it /proc/self/mem, mprotect() with PROT_EXEC, or mremap()"
 
-/* ---- Spaces and modules ---- */
+/* ---- Spaces and tables ---- */
 
 enum table_part { PART_STUBS, PART_CONSTANTS, PART_DATA, PART_COUNT };
 
@@ -65,7 +65,7 @@ struct table_plan {
 int pager_create_table(struct space *space, const struct table_plan *plan, struct table **out) PAGER_API(create_table);
 uint8_t *pager_table_part(const struct table *table, enum table_part part) PAGER_API(table_part);
 
-/* Writes to the module's stubs, constants or pinned code, none of which may be running yet. */
+/* Writes to the table's stubs, constants or pinned code, none of which may be running yet. */
 int pager_write(struct table *table, uintptr_t to, const void *bytes, size_t size) PAGER_API(write);
 
 struct pager_write {
@@ -103,7 +103,7 @@ struct unwind_range {
 void pager_describe_pinned(struct table *table, uintptr_t address, const struct unwind_range *ranges, size_t count)
     PAGER_API(describe_pinned);
 
-/* Tells debuggers and profilers of a module that is complete and has not run. It may call dlopen(). */
+/* Tells debuggers and profilers of a table that is complete and has not run. It may call dlopen(). */
 void pager_announce_table(struct table *table) PAGER_API(announce_table);
 /* Whether a debugger is attached, or has been told where bodies are. */
 bool pager_is_debugged(void) PAGER_API(is_debugged);
@@ -115,10 +115,10 @@ bool pager_wants_dwarf(void) PAGER_API(wants_dwarf);
  * member is part of. */
 void pager_retire_tables(struct table *const *tables, size_t count) PAGER_API(retire_tables);
 
-/* The `user` of the first module of a group that is proved idle, once per retirement; NULL if there is none. */
+/* The `user` of the first table of a group that is proved idle, once per retirement; NULL if there is none. */
 void *pager_next_idle_table(void) PAGER_API(next_idle_table);
 
-/* Frees a module that is idle or never ran. No cell in its data may still be linked. */
+/* Frees a table that is idle or never ran. No cell in its data may still be linked. */
 void pager_destroy_table(struct table *table) PAGER_API(destroy_table);
 
 /* ---- Reclaiming ---- */
@@ -184,8 +184,8 @@ enum method_state { METHOD_RESIDENT, METHOD_ARMED, METHOD_EVICTED, METHOD_MAPPED
 struct method_info {
     void *stub; /* NULL for pinned code */
     struct table *table;
-    void *user;     /* the module's; NULL in a linked one */
-    uint32_t index; /* in the module's table */
+    void *user;     /* the table's; NULL in a linked one */
+    uint32_t index; /* of its entry */
     void *tag;
     void *replacement; /* where pager_redirect() sends it, or NULL */
     enum method_state state;
@@ -223,7 +223,7 @@ struct method *pager_method_in(struct table *table, uint32_t index) PAGER_API(me
 int pager_redirect(struct method *method, void *target) PAGER_API(redirect);
 
 /* Gives `heir`, a method with no body, a copy of `method`'s own body to run, wherever `method` is redirected. Both are
- * in one space, and `method`'s module must outlive `heir`'s. */
+ * in one space, and `method`'s table must outlive `heir`'s. */
 int pager_copy_body(struct method *heir, struct method *method) PAGER_API(copy_body);
 
 /* Makes `body` the method's own. The one that it had is freed once it is idle. `*as_built` starts as NULL, and then
@@ -232,12 +232,12 @@ int pager_renew(struct method *method, const struct body_view *body, __typeof__(
                 struct method **as_built) PAGER_API(renew);
 void pager_restore(struct method *method, struct method *as_built) PAGER_API(restore);
 
-/* Frees the states of the module's superseded bodies that have gone, and calls `note`, under the lock, with the stub of
+/* Frees the states of the table's superseded bodies that have gone, and calls `note`, under the lock, with the stub of
  * each that is left. False if one may be left that has no state. */
 bool pager_prune_superseded(struct table *table, void (*note)(void *stub)) PAGER_API(prune_superseded);
 /* False once a linked module has been unmapped, unless a newer one has its record. Any address is safe. */
 bool pager_knows_linked(const struct table *table) PAGER_API(knows_linked);
-/* Frees a module with no methods, whose space went with such a linked module. */
+/* Frees a table with no methods, whose space went with such a linked module. */
 void pager_discard_table(struct table *table) PAGER_API(discard_table);
 
 /* Arms the methods at these stubs, so that their entries show which are called next. Any address is safe. */

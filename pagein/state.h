@@ -1,5 +1,5 @@
 /*
- * What the pager knows of methods and modules. All of it is guarded by the lock of lock.h.
+ * What the pager knows of methods and tables. All of it is guarded by the lock of lock.h.
  *
  *   evicted ──call──▶ resident ──tick──▶ armed ──proof──▶ evicted
  *                         ▲────call────────┘
@@ -56,12 +56,12 @@ struct table {
     struct space *space; /* a linked module opens it when it first needs it */
     struct entry *entries;
     uint32_t method_count;
-    heap_ref methods; /* those that have a state: all of a loaded module's, and those of a linked one that were used */
+    heap_ref methods; /* those that have a state: all of a loaded table's, and those of a linked one that were used */
     heap_ref next;    /* in one of the pager's lists */
     heap_ref leader;  /* of the group with which it is retired, or 0 */
     bool is_settled, is_shown;    /* see debugger.h */
-    uint32_t birth_epoch;         /* of a loaded module */
-    struct linked_header *header; /* NULL in a loaded module */
+    uint32_t birth_epoch;         /* of a loaded table */
+    struct linked_header *header; /* NULL in a loaded table */
     union {
         struct {
             const struct table_hooks *hooks;
@@ -136,7 +136,7 @@ static inline struct table *table_of(const struct method *method) {
     return heap_at(method->table);
 }
 
-/* False if the module is not on the list. */
+/* False if the table is not on the list. */
 static inline bool unlist_table(heap_ref *link, const struct table *table) {
     while (*link && *link != heap_ref_of(table))
         link = &((struct table *)heap_at(*link))->next;
@@ -151,7 +151,7 @@ static inline bool unlist_table(heap_ref *link, const struct table *table) {
     for (struct table * (leader) = heap_at(pager.retired); (leader); (leader) = heap_at((leader)->next))               \
         for (struct table * (member) = (leader); (member); (member) = heap_at((member)->next_in_group))
 
-/* Of a loaded module. */
+/* Of a loaded table. */
 static inline struct span part_span(const struct table *table, enum table_part part) {
     uintptr_t start = table->space->parts[part].span.start + table->parts[part].offset;
     return (struct span){start, start + table->parts[part].size};
@@ -180,7 +180,7 @@ static inline bool is_unreachable(const struct method *method) {
            (method->redirect || is_superseded(method) || entry_of(method)->target == armed_target(method->stub));
 }
 
-/* Whether the proof under way could let its body or its module go. */
+/* Whether the proof under way could let its body or its table go. */
 static inline bool awaits_proof(const struct method *method) {
     const struct table *leader = heap_at(table_of(method)->leader);
     return (leader && leader->proof_epoch <= pager.epoch) ||

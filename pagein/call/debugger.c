@@ -15,7 +15,7 @@ __attribute__((noinline)) void jit_breakpoint(void) {
     __asm__ volatile("" ::: "memory");
 }
 
-/* Thaw's script for gdb stops here: when a module has been settled, and before one goes. */
+/* Thaw's script for gdb stops here: when a table has been settled, and before one goes. */
 void script_breakpoint(const struct table *leaving) PAGER_API(modules_changed);
 __attribute__((noinline)) void script_breakpoint(const struct table *leaving) {
     __asm__ volatile("" ::"D"(leaving) : "memory");

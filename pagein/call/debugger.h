@@ -3,7 +3,7 @@
  * only for a debugger, a profiler or a process that may dump core.
  *
  * A debugger plants its breakpoints in a body and remembers the bytes that they cover, so the body has to be there,
- * and stay. Under one, a module is therefore *settled*: all of its bodies are brought in, once, and described together.
+ * and stay. Under one, a table is therefore *settled*: all of its bodies are brought in, once, and described together.
  * Following each page-in instead would cost gdb a pass over all its symbol files every time.
  */
 #ifndef THAW_PAGEIN_CALL_DEBUGGER_H
@@ -72,7 +72,7 @@ static inline void debugger_note_body(const struct method *method, bool is_there
         debug_tools->note_body(method, is_there);
 }
 
-/* Before the module's code goes. */
+/* Before the table's code goes. */
 void debugger_hide_table(struct table *table);
 
 /* After a change to the descriptor. */

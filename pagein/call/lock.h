@@ -19,8 +19,7 @@ typedef int64_t job_step(void *job);
 /* Touches no vector register outside `step`, and leaves errno alone. */
 void run_locked(job_step *step, void *job);
 
-/* The same for a job that a vfork child may bring. One more system call lets others take over if the child is killed.
- */
+/* The same for a job that a vfork child may bring. A system call lets others take over if the child is killed. */
 void run_locked_from_any_task(job_step *step, void *job);
 
 /* Whether no other task shares the memory and the descriptors of the one that holds the lock. Needs the lock. */

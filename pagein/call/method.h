@@ -7,11 +7,11 @@
 /* `stub` is 0 for pinned code. NULL if memory ran out. */
 struct method *method_create(struct table *table, uint32_t index, uintptr_t stub, struct record_ref record);
 
-/* Frees the states of all of a module's methods. Touches neither its table nor its zone. */
+/* Frees the states of all of a table's methods. Touches neither its entries nor its zone. */
 void methods_forget(struct table *table);
 
-/* The entry that `stub` jumps through, if it is a stub of an attached or loaded module; any address is safe.
- * `*linked` is the module if that is a linked one, and else NULL. */
+/* The entry that `stub` jumps through, if it is a stub of a table that the pager knows; any address is safe.
+ * `*linked` is the table if it is a linked module's, and else NULL. */
 struct entry *entry_of_stub(uintptr_t stub, struct table **linked);
 
 /* NULL while an entry of a linked module is as it was in the file. */

@@ -151,7 +151,7 @@ static bool is_on_list(heap_ref first, const struct table *wanted) {
     return table;
 }
 
-/* Clears the pointer unless the module is found. */
+/* Clears the pointer unless the table is found. */
 static int64_t find_linked(void *argument) {
     const struct table **table = argument;
     linked_forget_unmapped();

@@ -171,8 +171,7 @@ static void note_own(struct span *first, struct span own, struct span span) {
         *first = own;
 }
 
-/* The first part of the span that is the pager's own memory, or an empty one at its end. It is full of such addresses.
- */
+/* The first part of `span` that is the pager's own memory, which holds no stack; else an empty span at its end. */
 static struct span next_own_memory(struct span span) {
     struct span first = {span.end, span.end};
     note_own(&first, private_stack_span(), span);

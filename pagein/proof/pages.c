@@ -136,8 +136,7 @@ static bool mark_by_page_map(const struct page_reader *reader, const struct mapp
     return true;
 }
 
-/* Fills `uses` for the pages from `first` on. mincore() knows nothing of swap, nor does the page map for shared memory.
- */
+/* Fills `uses` from page `first` on. mincore() cannot see swap, nor can the page map for shared memory. */
 static bool find_uses(const struct page_reader *reader, const struct mapping *mapping, uintptr_t first, size_t count,
                       uint8_t *uses) {
     bool has_page_map = reader->page_map >= 0;

@@ -7,7 +7,7 @@
  * If no thread ran from its check to the end of the scan, the proof is exact. Otherwise the scan is made on a copy of
  * the process (forked_scan.h), and a thread may just have resumed a fiber. The return address that it used stays on the
  * stack until the body's next call writes another, and so still shows, except for the few instructions in which pushed
- * arguments cover it. Such a proof therefore counts only when a second one agrees.
+ * arguments or a landing pad's address cover it. Such a proof therefore counts only when a second one agrees.
  */
 #ifndef THAW_PAGEIN_PROOF_PROOF_H
 #define THAW_PAGEIN_PROOF_PROOF_H

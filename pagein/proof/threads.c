@@ -369,8 +369,7 @@ struct obstacle threads_check_all(const struct caller *caller, struct means mean
         if ((all_are_listed = threads_are_one() || list_is_complete()))
             return (struct obstacle){0};
     }
-    /* A thread that began after the listing can enter no armed body, but a retired module's pinned code has no entry.
-     */
+    /* A thread that began after the listing can enter no armed body, but pinned code has no entry to arm. */
     return (struct obstacle){pager.retired ? KEEP_thread_running : KEEP_NOTHING, 0, true};
 }
 

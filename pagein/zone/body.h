@@ -43,7 +43,7 @@ struct body_run {
     struct span room;
 };
 
-/* Among the module's methods from `first` up to `end`. It holds until the zone changes. */
+/* Among the table's methods from `first` up to `end`. It holds until the zone changes. */
 struct body_run body_find_run(struct table *table, const struct method_plan *plans, uint32_t first, uint32_t end);
 int body_keep_run(struct space *space, const struct body_run *run);
 

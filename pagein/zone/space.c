@@ -83,8 +83,7 @@ static struct region next_region(uintptr_t *next, size_t size, int protection, c
         .span = {start, start}, .limit = *next, .protection = (uint8_t)protection, .is_reserved = !plan->is_remote};
 }
 
-/* A reserve that stays is readable: leak checkers and conservative collectors scan a linked module's from end to end.
- */
+/* A linked module's reserve stays readable, since leak checkers and conservative collectors scan all of it. */
 static bool ready_reserve(const struct space_plan *plan, struct span code) {
     uintptr_t start = (uintptr_t)plan->reserve;
     if (plan->is_remote)

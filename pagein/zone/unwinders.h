@@ -13,8 +13,7 @@
 
 #include "pagein/sys/kernel.h"
 
-/* Whether an address in a body, found at `slot` among the `words` of `span`, is the key of a rule in the second cache.
- */
+/* Whether the word at `slot`, among the `words` of `span`, is the key of a rule in the second cache. */
 bool unwinders_is_cached_rule(const uint64_t *words, struct span span, uintptr_t slot);
 
 void unwinders_note_freed(struct span code);

@@ -1,4 +1,4 @@
-/* The life of a loaded module, as pager.h offers it: create, define, retire, destroy. */
+/* The life of a loaded table, as pager.h offers it: create, define, retire, destroy. */
 #include "pagein/call/lock.h"
 #include "pagein/call/method.h"
 #include "pagein/zone/body.h"
@@ -277,7 +277,7 @@ static int keep_next_bodies(struct job *job, uint32_t end) {
     return status;
 }
 
-/* Does some methods in each step, so that a large module does not stall other threads' page-ins or the signals. */
+/* Does some methods in each step, so that a large table does not stall other threads' page-ins or the signals. */
 static int64_t define_methods(void *argument) {
     enum { BATCH = 256 };
     struct job *job = argument;

@@ -13,7 +13,7 @@
 #include "base/digest.h"
 #include "format/body/record.h"
 
-enum { PARCEL_VERSION = 3, PARCEL_ALIGNMENT = 8, PARCEL_GUEST_LIMIT = 63 };
+enum { PARCEL_VERSION = 3, PARCEL_ALIGNMENT = 8, PARCEL_FOREIGN_LIMIT = 63 };
 
 /* The values are those of THAW_TIER_*. */
 enum tier { TIER_BUILT, TIER_FIRST, TIER_PROFILING, TIER_OPTIMISED, TIER_COUNT };
@@ -23,12 +23,12 @@ struct parcel_header {
     uint32_t import_count, names_size;
     uint32_t constants_size, constants_alignment; /* they begin with a cell for each import */
     uint32_t fixup_count, counts_size;
-    uint32_t guest_count, crossing_count;
+    uint32_t foreign_count, crossing_count;
 };
 
 /* Another unit of the module, whose methods the bodies inlined. In a parcel its links are numbered on from the last
  * guest's, or from the unit's own. */
-struct parcel_guest {
+struct parcel_foreign_unit {
     struct digest digest; /* of its snapshot */
     uint32_t first_link, reserved;
 };
@@ -39,7 +39,7 @@ struct parcel_crossing {
 };
 
 /* Where a link leads in the process, if to a method of another unit. */
-struct landing {
+struct foreign_link {
     uint32_t unit; /* the place of its task in a request, from 1; or 0 */
     uint32_t link;
 };
@@ -105,7 +105,7 @@ enum { STALE_FLAG_SIZE = 1 };
 /* A parcel, taken apart. */
 struct parcel {
     const struct parcel_header *header;
-    const struct parcel_guest *guests;
+    const struct parcel_foreign_unit *foreign_units;
     const struct parcel_crossing *crossings;
     const uint32_t *imports;
     const char *names;
@@ -130,9 +130,9 @@ static inline const void *parcel_part(struct reader *reader, uint64_t count, siz
 static inline bool parcel_open(const void *bytes, size_t size, struct parcel *out) {
     struct reader reader = reader_over(bytes, size);
     const struct parcel_header *header = out->header = parcel_part(&reader, 1, sizeof *header);
-    if (!header || header->version != PARCEL_VERSION || header->guest_count > PARCEL_GUEST_LIMIT)
+    if (!header || header->version != PARCEL_VERSION || header->foreign_count > PARCEL_FOREIGN_LIMIT)
         return false;
-    out->guests = parcel_part(&reader, header->guest_count, sizeof *out->guests);
+    out->foreign_units = parcel_part(&reader, header->foreign_count, sizeof *out->foreign_units);
     out->crossings = parcel_part(&reader, header->crossing_count, sizeof *out->crossings);
     out->imports = parcel_part(&reader, header->import_count, sizeof *out->imports);
     out->names = parcel_part(&reader, header->names_size, 1);
@@ -145,10 +145,10 @@ static inline bool parcel_open(const void *bytes, size_t size, struct parcel *ou
 
 /* Returns 0 for a link of the parcel's own unit, and else its guest's place from 1. `*link` becomes that unit's. */
 static inline uint32_t parcel_unit_of(const struct parcel *parcel, uint32_t *link) {
-    uint32_t unit = parcel->header->guest_count;
-    while (unit && *link < parcel->guests[unit - 1].first_link)
+    uint32_t unit = parcel->header->foreign_count;
+    while (unit && *link < parcel->foreign_units[unit - 1].first_link)
         unit--;
-    *link -= unit ? parcel->guests[unit - 1].first_link : 0;
+    *link -= unit ? parcel->foreign_units[unit - 1].first_link : 0;
     return unit;
 }
 

@@ -9,7 +9,7 @@
 #include "jit/compile/order.h"
 
 struct source {
-    struct original *original; /* NULL for a guest that cannot join */
+    struct unit_ir *ir; /* NULL for a guest that cannot join */
     const struct known_unit *unit;
     bool *is_member; /* by link */
     bool has_members;
@@ -23,29 +23,29 @@ struct crossing {
     struct parcel_crossing links;
 };
 
-struct party {
-    struct source sources[1 + PARCEL_GUEST_LIMIT]; /* the home, then the guests in the order of their links */
+struct batch_units {
+    struct source sources[1 + PARCEL_FOREIGN_LIMIT]; /* the home, then the guests in the order of their links */
     uint32_t source_count, link_count;
     struct buffer crossings;
 };
 
-#define FOR_EACH_SOURCE(source, party)                                                                                 \
-    for (__typeof__(*(party)->sources) *(source) = (party)->sources;                                                   \
-         (source) < (party)->sources + (party)->source_count; (source)++)                                              \
-        if ((source)->original)
+#define FOR_EACH_SOURCE(source, units)                                                                                 \
+    for (__typeof__(*(units)->sources) *(source) = (units)->sources;                                                   \
+         (source) < (units)->sources + (units)->source_count; (source)++)                                              \
+        if ((source)->ir)
 
 /* False if memory ran out. Close it either way, and before the home is closed or reopened. */
-bool party_open(struct original *home, const struct known_unit *unit, struct party *out);
-void party_close(struct party *party);
+bool batch_units_open(struct unit_ir *home, const struct known_unit *unit, struct batch_units *out);
+void batch_units_close(struct batch_units *units);
 
 /* NULL if the unit is the home, was compiled too differently from it, or cannot be read. */
-struct source *party_invite(struct party *party, const struct known_unit *unit);
+struct source *batch_units_add_foreign(struct batch_units *units, const struct known_unit *unit);
 
 /* The source of a link in the party's numbering, which becomes that source's own. */
-struct source *party_source_of(const struct party *party, uint32_t *link);
+struct source *batch_units_source_of(const struct batch_units *units, uint32_t *link);
 /* Likewise numbered. NULL for NAME_ABSENT. */
-const struct snapshot_link *party_link(const struct party *party, uint32_t link);
+const struct snapshot_link *batch_units_link(const struct batch_units *units, uint32_t link);
 /* The link of a batch's symbol, or NAME_ABSENT. */
-uint32_t party_link_of_symbol(const struct party *party, const char *symbol);
+uint32_t batch_units_link_of_symbol(const struct batch_units *units, const char *symbol);
 
 #endif

@@ -20,24 +20,24 @@ static void estimate_reach(const struct flow *flow, float *reach) {
     }
 }
 
-static void list_calls(const struct original *original, LLVMBasicBlockRef block, float chance, struct buffer *out) {
+static void list_calls(const struct unit_ir *ir, LLVMBasicBlockRef block, float chance, struct buffer *out) {
     for (LLVMValueRef call = LLVMGetFirstInstruction(block); call; call = LLVMGetNextInstruction(call)) {
-        struct callee callee = {link_of_callee(original, call), chance};
-        if (link_flags(original, callee.link) & LINK_IS_SEPARABLE)
+        struct callee callee = {link_of_callee(ir, call), chance};
+        if (link_flags(ir, callee.link) & LINK_IS_SEPARABLE)
             buffer_append(out, &callee, sizeof callee);
     }
 }
 
-const struct buffer *callees_of(struct original *original, uint32_t link) {
-    struct buffer *callees = &original->callees[link];
-    if (callees->size || original->is_taken[link])
+const struct buffer *callees_of(struct unit_ir *ir, uint32_t link) {
+    struct buffer *callees = &ir->callees[link];
+    if (callees->size || ir->is_taken[link])
         return callees;
     struct flow flow;
-    float *reach = flow_read(original_function(original, link), &flow) ? calloc(flow.count, sizeof *reach) : NULL;
+    float *reach = flow_read(unit_ir_function(ir, link), &flow) ? calloc(flow.count, sizeof *reach) : NULL;
     if (reach)
         estimate_reach(&flow, reach);
     for (uint32_t i = 0; reach && i < flow.count; i++)
-        list_calls(original, flow.blocks[i], 0.9F * reach[i], callees);
+        list_calls(ir, flow.blocks[i], 0.9F * reach[i], callees);
     free(reach);
     flow_free(&flow);
     return callees;

@@ -10,6 +10,6 @@ struct callee {
 };
 
 /* One for each call. The original keeps the list, so it can also be had once the function is taken. */
-const struct buffer *callees_of(struct original *original, uint32_t link);
+const struct buffer *callees_of(struct unit_ir *ir, uint32_t link);
 
 #endif

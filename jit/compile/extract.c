@@ -31,31 +31,31 @@ static const char *const code_flags[] = {
     "SkipRaxSetup",
 };
 
-static LLVMMetadataRef flag_of(const struct original *original, const char *name) {
-    return LLVMGetModuleFlag(original->module, name, strlen(name));
+static LLVMMetadataRef flag_of(const struct unit_ir *ir, const char *name) {
+    return LLVMGetModuleFlag(ir->module, name, strlen(name));
 }
 
-bool can_share_batch(const struct original *one, const struct original *other) {
+bool can_share_batch(const struct unit_ir *one, const struct unit_ir *other) {
     for (size_t i = 0; i < COUNT_OF(code_flags); i++)
         if (flag_of(one, code_flags[i]) != flag_of(other, code_flags[i]))
             return false;
     return same_text(LLVMGetDataLayoutStr(one->module), LLVMGetDataLayoutStr(other->module));
 }
 
-static LLVMModuleRef create_module(const struct original *original) {
-    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", original->context);
-    LLVMSetDataLayout(module, LLVMGetDataLayoutStr(original->module));
+static LLVMModuleRef create_module(const struct unit_ir *ir) {
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", ir->context);
+    LLVMSetDataLayout(module, LLVMGetDataLayoutStr(ir->module));
     for (const char *const *name = code_flags; name < code_flags + COUNT_OF(code_flags); name++)
-        if (flag_of(original, *name))
-            LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, *name, strlen(*name), flag_of(original, *name));
+        if (flag_of(ir, *name))
+            LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, *name, strlen(*name), flag_of(ir, *name));
     return module;
 }
 
-bool batch_begin(struct original *original, enum batch_use use, LLVMModuleRef module, struct batch *out) {
-    *out = (struct batch){original, .use = use};
-    if (!(out->copies = calloc(original->header->link_count + 1, sizeof(LLVMValueRef))))
+bool batch_begin(struct unit_ir *ir, enum batch_use use, LLVMModuleRef module, struct batch *out) {
+    *out = (struct batch){ir, .use = use};
+    if (!(out->copies = calloc(ir->header->link_count + 1, sizeof(LLVMValueRef))))
         return false;
-    out->module = module ? module : create_module(original);
+    out->module = module ? module : create_module(ir);
     return true;
 }
 
@@ -79,7 +79,7 @@ static LLVMValueRef declare_variable(struct batch *batch, LLVMValueRef global, c
     LLVMSetThreadLocal(copy, variable && LLVMIsThreadLocal(variable));
     /* What a guest declares `const`, its caller may write. */
     LLVMSetGlobalConstant(copy, variable && LLVMIsGlobalConstant(variable) &&
-                                    !(batch->original->is_guest && LLVMIsDeclaration(variable)));
+                                    !(batch->ir->is_foreign && LLVMIsDeclaration(variable)));
     LLVMSetAlignment(copy, variable ? LLVMGetAlignment(variable) : 1);
     return copy;
 }
@@ -89,25 +89,25 @@ static LLVMValueRef declare(struct batch *batch, LLVMValueRef global, const char
     return is_function ? declare_function(batch, global, name) : declare_variable(batch, global, name);
 }
 
-static bool is_plain_data(const struct original *original, LLVMValueRef constant) {
+static bool is_plain_data(const struct unit_ir *ir, LLVMValueRef constant) {
     if (LLVMIsAGlobalValue(constant)) {
-        uint32_t link = link_of_global(original, constant);
-        return link != NAME_ABSENT && snapshot_links(original->header)[link].distance && !is_variable_alias(constant);
+        uint32_t link = link_of_global(ir, constant);
+        return link != NAME_ABSENT && snapshot_links(ir->header)[link].distance && !is_variable_alias(constant);
     }
     if (!LLVMIsAConstantArray(constant) && !LLVMIsAConstantStruct(constant))
         return !LLVMGetNumOperands(constant);
     for (int i = 0; i < LLVMGetNumOperands(constant); i++)
-        if (!is_plain_data(original, LLVMGetOperand(constant, (unsigned)i)))
+        if (!is_plain_data(ir, LLVMGetOperand(constant, (unsigned)i)))
             return false;
     return true;
 }
 
-static bool is_worth_showing(const struct original *original, LLVMValueRef global) {
+static bool is_worth_showing(const struct unit_ir *ir, LLVMValueRef global) {
     LLVMValueRef contents = LLVMIsAGlobalVariable(global) ? LLVMGetInitializer(global) : NULL;
     return contents && is_local(global) && LLVMIsGlobalConstant(global) && !LLVMIsThreadLocal(global) &&
            !LLVMIsExternallyInitialized(global) &&
-           LLVMABISizeOfType(LLVMGetModuleDataLayout(original->module), LLVMTypeOf(contents)) <= SHOWN_CONSTANT_LIMIT &&
-           is_plain_data(original, contents);
+           LLVMABISizeOfType(LLVMGetModuleDataLayout(ir->module), LLVMTypeOf(contents)) <= SHOWN_CONSTANT_LIMIT &&
+           is_plain_data(ir, contents);
 }
 
 /* The original's table would keep the labels in use, and so pin the method. */
@@ -119,13 +119,12 @@ static void take_label_table(struct batch *batch, LLVMValueRef table, LLVMValueR
 
 /* A plain object has no other way to get six-byte calls than to take every function for a far one. */
 static bool is_reached_directly(const struct batch *batch, uint32_t link, LLVMValueRef copy) {
-    return !(link_flags(batch->original, link) & LINK_IS_INDIRECT) &&
+    return !(link_flags(batch->ir, link) & LINK_IS_INDIRECT) &&
            (LLVMIsAFunction(copy) ? batch->use != FOR_PLAIN_OBJECT : !LLVMIsThreadLocal(copy));
 }
 
-static bool is_own(const struct original *original, uint32_t link) {
-    return !(link_flags(original, link) & LINK_IS_INDIRECT) &&
-           (original->is_taken[link] || is_emitted(original->globals[link]));
+static bool is_own(const struct unit_ir *ir, uint32_t link) {
+    return !(link_flags(ir, link) & LINK_IS_INDIRECT) && (ir->is_taken[link] || is_emitted(ir->globals[link]));
 }
 
 /* The optimiser must recognise the C library's functions, and needs no other name. One that is not an identifier may
@@ -141,10 +140,10 @@ static bool has_ordinary_name(LLVMValueRef global) {
 LLVMValueRef batch_global(struct batch *batch, uint32_t link) {
     if (batch->copies[link])
         return batch->copies[link];
-    LLVMValueRef global = batch->original->globals[link];
+    LLVMValueRef global = batch->ir->globals[link];
     char numbered[sizeof LINK_PREFIX + 10];
-    snprintf(numbered, sizeof numbered, LINK_PREFIX "%u", batch->original->first_link + link);
-    bool keeps_name = !batch->original->is_guest && !is_local(global) && has_ordinary_name(global);
+    snprintf(numbered, sizeof numbered, LINK_PREFIX "%u", batch->ir->first_link + link);
+    bool keeps_name = !batch->ir->is_foreign && !is_local(global) && has_ordinary_name(global);
     LLVMValueRef copy = declare(batch, global, keeps_name ? name_of(global) : numbered);
     batch->copies[link] = copy;
     if (is_label_table(global))
@@ -153,16 +152,15 @@ LLVMValueRef batch_global(struct batch *batch, uint32_t link) {
         LLVMSetLinkage(copy, LLVMExternalWeakLinkage);
     else if (is_reached_directly(batch, link, copy))
         LLVMSetVisibility(copy, LLVMHiddenVisibility);
-    if (LLVMIsAFunction(copy) &&
-        (!(batch->original->header->flags & SNAPSHOT_IS_FOR_LOADER) || is_own(batch->original, link)))
+    if (LLVMIsAFunction(copy) && (!(batch->ir->header->flags & SNAPSHOT_IS_FOR_LOADER) || is_own(batch->ir, link)))
         add_attribute(copy, NEARBY_ATTRIBUTE, 0);
-    if (batch->use == FOR_OPTIMISER && is_worth_showing(batch->original, global))
+    if (batch->use == FOR_OPTIMISER && is_worth_showing(batch->ir, global))
         buffer_append32(&batch->unfilled, link);
     return copy;
 }
 
 static LLVMValueRef rebuild_global(struct batch *batch, LLVMValueRef global) {
-    uint32_t link = link_of_global(batch->original, global);
+    uint32_t link = link_of_global(batch->ir, global);
     if (link != NAME_ABSENT)
         return batch_global(batch, link);
     LLVMValueRef intrinsic = LLVMGetNamedFunction(batch->module, name_of(global));
@@ -232,8 +230,8 @@ static LLVMValueRef rebuild(struct batch *batch, LLVMValueRef constant) {
 /* ---- Bodies ---- */
 
 LLVMValueRef batch_take(struct batch *batch, uint32_t link, bool is_emitted) {
-    LLVMValueRef function = original_function(batch->original, link), copy = batch_global(batch, link);
-    batch->original->is_taken[link] = true;
+    LLVMValueRef function = unit_ir_function(batch->ir, link), copy = batch_global(batch, link);
+    batch->ir->is_taken[link] = true;
     move_blocks(function, copy);
     for (unsigned i = 0; i < LLVMCountParams(function); i++)
         LLVMReplaceAllUsesWith(LLVMGetParam(function, i), LLVMGetParam(copy, i));
@@ -254,7 +252,7 @@ LLVMValueRef batch_take(struct batch *batch, uint32_t link, bool is_emitted) {
 bool batch_end(struct batch *batch) {
     for (size_t i = 0; i < BUFFER_COUNT(&batch->unfilled, uint32_t); i++) {
         uint32_t link = BUFFER_ITEMS(&batch->unfilled, uint32_t)[i];
-        LLVMSetInitializer(batch->copies[link], rebuild(batch, LLVMGetInitializer(batch->original->globals[link])));
+        LLVMSetInitializer(batch->copies[link], rebuild(batch, LLVMGetInitializer(batch->ir->globals[link])));
         LLVMSetLinkage(batch->copies[link], LLVMAvailableExternallyLinkage);
     }
     bool is_whole = !batch->unfilled.failed;

@@ -154,8 +154,8 @@ static LLVMValueRef entry_of_plain_loop(const struct guarder *guarder, LLVMValue
 static bool is_accessor(const struct guarder *guarder, uint32_t number) {
     struct member member = BUFFER_ITEMS(&guarder->plan->members, struct member)[number];
     LLVMValueRef function = function_at(guarder, number);
-    LLVMLinkage linkage = LLVMGetLinkage(member.source->original->globals[member.link]);
-    return member.source->original->header->flags & SNAPSHOT_IS_LAZY &&
+    LLVMLinkage linkage = LLVMGetLinkage(member.source->ir->globals[member.link]);
+    return member.source->ir->header->flags & SNAPSHOT_IS_LAZY &&
            (linkage == LLVMLinkOnceODRLinkage || linkage == LLVMWeakODRLinkage) && LLVMCountParams(function) &&
            LLVMGetTypeKind(LLVMTypeOf(LLVMGetFirstParam(function))) == LLVMPointerTypeKind &&
            count_instructions(function) <= ACCESSOR_LIMIT;
@@ -180,7 +180,7 @@ static unsigned traits_of_member(const struct guarder *guarder, uint32_t number)
     if (guarder->traits[number])
         return guarder->traits[number];
     struct member member = BUFFER_ITEMS(&guarder->plan->members, struct member)[number];
-    const char *name = name_of(member.source->original->globals[member.link]);
+    const char *name = name_of(member.source->ir->globals[member.link]);
     bool is_standard = is_one_of(name, "_ZSt* _ZNS* _ZNKS* _ZN9__gnu_cxx* _ZNK9__gnu_cxx*");
     unsigned traits = IS_KNOWN | (is_standard ? 0 : HAS_PROGRAM_CODE);
     guarder->traits[number] = IS_KNOWN | MAY_WAIT | HAS_PROGRAM_CODE; /* to a call of itself */
@@ -323,7 +323,7 @@ static void build_guard(const struct guarder *guarder, struct guard guard) {
 }
 
 bool guard_loops(const struct plan *plan, bool *is_guarded) {
-    LLVMModuleRef module = plan->party.sources->batch.module;
+    LLVMModuleRef module = plan->units.sources->batch.module;
     struct guarder guarder = {module, LLVMGetModuleContext(module), .plan = plan};
     struct buffer guards = {0};
     FOR_EACH (const struct member, member, &plan->members)

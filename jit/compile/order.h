@@ -15,7 +15,7 @@ struct method_knowledge {
 struct known_unit {
     const struct snapshot_header *snapshot;   /* NULL unless it has landings */
     const struct method_knowledge *knowledge; /* by link */
-    const struct landing *landings;           /* likewise; NULL if it is to be compiled on its own */
+    const struct foreign_link *foreign_links; /* likewise; NULL if it is to be compiled on its own */
 };
 
 struct order {
@@ -40,12 +40,13 @@ static inline bool order_claim(const struct order *order, uint32_t link) {
 /* The other unit to whose method a link leads, or NULL. `*link` becomes that unit's. */
 static inline const struct known_unit *follow_link(const struct order *order, const struct known_unit *from,
                                                    uint32_t *link) {
-    if (!from->landings || *link >= from->snapshot->link_count)
+    if (!from->foreign_links || *link >= from->snapshot->link_count)
         return NULL;
-    struct landing landing = from->landings[*link];
-    const struct known_unit *to = landing.unit - 1 < order->unit_count ? &order->units[landing.unit - 1] : NULL;
-    *link = landing.link;
-    return to && to != from && to->landings && *link < to->snapshot->link_count ? to : NULL;
+    struct foreign_link foreign_link = from->foreign_links[*link];
+    const struct known_unit *to =
+        foreign_link.unit - 1 < order->unit_count ? &order->units[foreign_link.unit - 1] : NULL;
+    *link = foreign_link.link;
+    return to && to != from && to->foreign_links && *link < to->snapshot->link_count ? to : NULL;
 }
 
 #endif

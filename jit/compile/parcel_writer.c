@@ -28,7 +28,7 @@ struct content {
 };
 
 struct wrapper {
-    const struct party *party;
+    const struct batch_units *units;
     const struct object *object;
     struct part *sections;
     struct buffer frames; /* of struct part, in the order of .eh_frame */
@@ -42,7 +42,7 @@ struct wrapper {
 
 static int refuse(const struct wrapper *wrapper, const char *what) {
     return fail(THAW_EUNSUPPORTED, "%s: a method cannot be compiled apart from its module (%s); load it eagerly",
-                wrapper->party->sources->original->name, what);
+                wrapper->units->sources->ir->name, what);
 }
 
 static struct part place(struct content *content, const void *bytes, uint64_t size, uint64_t alignment) {
@@ -64,7 +64,7 @@ static bool is_import(const struct wrapper *wrapper, const struct object_symbol 
     if (symbol->section == SHN_UNDEF)
         return *symbol->name && !is_one_of(symbol->name, COUNTS_SYMBOL " __tls_get_addr _GLOBAL_OFFSET_TABLE_");
     return symbol->binding != STB_LOCAL && symbol->type == STT_FUNC &&
-           party_link_of_symbol(wrapper->party, symbol->name) != NAME_ABSENT;
+           batch_units_link_of_symbol(wrapper->units, symbol->name) != NAME_ABSENT;
 }
 
 static void list_imports(struct wrapper *wrapper) {
@@ -72,9 +72,9 @@ static void list_imports(struct wrapper *wrapper) {
         const struct object_symbol *symbol = &wrapper->object->symbols[i];
         if (!is_import(wrapper, symbol))
             continue;
-        uint32_t link = party_link_of_symbol(wrapper->party, symbol->name);
+        uint32_t link = batch_units_link_of_symbol(wrapper->units, symbol->name);
         /* A declaration that the unit never used has a link with no address. */
-        bool is_by_name = link == NAME_ABSENT || !party_link(wrapper->party, link)->distance;
+        bool is_by_name = link == NAME_ABSENT || !batch_units_link(wrapper->units, link)->distance;
         buffer_append32(&wrapper->imports, is_by_name ? IMPORT_BY_NAME | (uint32_t)wrapper->names.size : link);
         if (is_by_name)
             buffer_append_string(&wrapper->names, symbol->name);
@@ -142,7 +142,7 @@ static void place_bodies(struct wrapper *wrapper, const struct buffer *plans) {
         if (symbol->type != STT_FUNC || !symbol->section || symbol->section >= object->section_count ||
             (object->units.count && !same_text(object->sections[symbol->section].name, BODY_SECTION)))
             continue;
-        uint32_t link = party_link_of_symbol(wrapper->party, symbol->name);
+        uint32_t link = batch_units_link_of_symbol(wrapper->units, symbol->name);
         FOR_EACH (const struct parcel_body, plan, plans)
             if (plan->link == link && !wrapper->sections[symbol->section].content)
                 place_body(wrapper, symbol, plan);
@@ -314,7 +314,7 @@ static bool add_once(struct buffer *links, uint32_t link) {
 
 /* A call into a guest counts even if it stayed a call: its caller took the callee's attributes for granted. */
 static void list_crossings(const struct wrapper *wrapper, uint32_t caller, struct buffer *links) {
-    FOR_EACH (const struct crossing, crossing, &wrapper->party->crossings)
+    FOR_EACH (const struct crossing, crossing, &wrapper->units->crossings)
         if (crossing->caller == caller)
             add_once(links, crossing->links.to);
 }
@@ -323,8 +323,8 @@ static void list_crossings(const struct wrapper *wrapper, uint32_t caller, struc
 static void list_inlined(const struct wrapper *wrapper, const struct unit_method *method, struct buffer *links) {
     const struct unit *unit = wrapper->object->units.units;
     for (uint32_t i = 0; i < method->inlined_count; i++) {
-        uint32_t link = party_link_of_symbol(wrapper->party, method->inlined[i]);
-        if (link == NAME_ABSENT || !(party_link(wrapper->party, link)->flags & LINK_IS_INLINABLE) ||
+        uint32_t link = batch_units_link_of_symbol(wrapper->units, method->inlined[i]);
+        if (link == NAME_ABSENT || !(batch_units_link(wrapper->units, link)->flags & LINK_IS_INLINABLE) ||
             !add_once(links, link))
             continue;
         for (uint32_t j = 0; j < unit->method_count; j++)
@@ -352,18 +352,19 @@ static void put_body(const struct wrapper *wrapper, struct content *content, str
     buffer_free(&inlined);
 }
 
-static uint32_t list_guests(const struct party *party, struct parcel_guest *guests) {
+static uint32_t list_foreign_units(const struct batch_units *units, struct parcel_foreign_unit *foreign_units) {
     uint32_t count = 0;
-    FOR_EACH_SOURCE (source, party)
-        if (source->original->is_guest && source->has_members)
-            guests[count++] = (struct parcel_guest){source->original->header->digest, source->original->first_link, 0};
+    FOR_EACH_SOURCE (source, units)
+        if (source->ir->is_foreign && source->has_members)
+            foreign_units[count++] =
+                (struct parcel_foreign_unit){source->ir->header->digest, source->ir->first_link, 0};
     return count;
 }
 
 static void put_parcel(const struct wrapper *wrapper, uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
     const struct content *constants = &wrapper->constants;
-    const struct buffer *crossings = &wrapper->party->crossings;
-    struct parcel_guest guests[PARCEL_GUEST_LIMIT];
+    const struct buffer *crossings = &wrapper->units->crossings;
+    struct parcel_foreign_unit foreign_units[PARCEL_FOREIGN_LIMIT];
     struct parcel_header header = {.version = PARCEL_VERSION,
                                    .body_count = (uint32_t)wrapper->body_count,
                                    .import_count = (uint32_t)BUFFER_COUNT(&wrapper->imports, uint32_t),
@@ -372,10 +373,10 @@ static void put_parcel(const struct wrapper *wrapper, uint32_t counts_size, uint
                                    .constants_alignment = wrapper->alignment,
                                    .fixup_count = (uint32_t)BUFFER_COUNT(&constants->fixups, struct fixup),
                                    .counts_size = counts_size,
-                                   .guest_count = list_guests(wrapper->party, guests),
+                                   .foreign_count = list_foreign_units(wrapper->units, foreign_units),
                                    .crossing_count = (uint32_t)BUFFER_COUNT(crossings, struct crossing)};
     put_part(out, &header, sizeof header);
-    put_part(out, guests, header.guest_count * sizeof *guests);
+    put_part(out, foreign_units, header.foreign_count * sizeof *foreign_units);
     FOR_EACH (const struct crossing, crossing, crossings)
         put_part(out, &crossing->links, sizeof crossing->links);
     put_part(out, wrapper->imports.bytes, wrapper->imports.size);
@@ -406,9 +407,9 @@ static bool lay_out(struct wrapper *wrapper, const struct buffer *plans) {
            !wrapper->constants.bytes.failed;
 }
 
-int wrap_parcel(const struct party *party, const struct object *object, const struct buffer *bodies,
+int wrap_parcel(const struct batch_units *units, const struct object *object, const struct buffer *bodies,
                 uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
-    struct wrapper wrapper = {party,
+    struct wrapper wrapper = {units,
                               object,
                               .sections = calloc(object->section_count, sizeof(struct part)),
                               .bodies = calloc(BUFFER_COUNT(bodies, struct parcel_body) + 1, sizeof(struct content)),

@@ -15,17 +15,17 @@ enum {
     FIRST_BATCH_LIMIT = 3000,
     LATER_BATCH_LIMIT = 3000,
     INLINING_LIMIT = 60000,
-    GUEST_ALLOWANCE = 500,
+    FOREIGN_ALLOWANCE = 500,
     SMALL_CALLEE = 100,
     HOT_CALLEE = 800,
 };
 
 static struct source *home_of(struct plan *plan) {
-    return plan->party.sources;
+    return plan->units.sources;
 }
 
 static uint32_t size_of(const struct source *source, uint32_t link) {
-    return count_instructions(original_function(source->original, link));
+    return count_instructions(unit_ir_function(source->ir, link));
 }
 
 static void add_member(struct plan *plan, struct member member) {
@@ -44,16 +44,16 @@ static size_t member_count(const struct plan *plan) {
 
 /* Whether an unread function keeps its link's promise. */
 static bool is_sound(const struct plan *plan, const struct source *source, uint32_t link) {
-    if (!(source->original->header->flags & SNAPSHOT_IS_UNREAD))
+    if (!(source->ir->header->flags & SNAPSHOT_IS_UNREAD))
         return true;
-    LLVMValueRef function = original_function(source->original, link);
+    LLVMValueRef function = unit_ir_function(source->ir, link);
     return !LLVMVerifyFunction(function, LLVMReturnStatusAction) &&
            (plan->order->tier == TIER_FIRST || survey_function(function, &(uint64_t){0}));
 }
 
 /* Whether the link has the flag, and its function is still there to be added. */
 static bool is_candidate(const struct source *source, uint32_t link, uint32_t flag) {
-    return link_flags(source->original, link) & flag && !source->is_member[link] && !source->original->is_taken[link];
+    return link_flags(source->ir, link) & flag && !source->is_member[link] && !source->ir->is_taken[link];
 }
 
 /* ---- The first tier: likely callees ---- */
@@ -72,14 +72,13 @@ static bool is_claimed(const struct order *order, uint32_t link) {
 
 /* Nothing replaces a call under way, and an interpreter's first may well be its only one. */
 static bool starts_by_profiling(const struct source *home, uint32_t link) {
-    return link_flags(home->original, link) & LINK_IS_OPTIMISABLE &&
-           has_labels(original_function(home->original, link));
+    return link_flags(home->ir, link) & LINK_IS_OPTIMISABLE && has_labels(unit_ir_function(home->ir, link));
 }
 
 /* A callee joins if what that may waste is less than the batch of its own that it may save. */
 static void add_likely_callees(struct plan *plan, struct member caller) {
     struct source *home = caller.source;
-    FOR_EACH (const struct callee, callee, callees_of(home->original, caller.link)) {
+    FOR_EACH (const struct callee, callee, callees_of(home->ir, caller.link)) {
         double chance = caller.likelihood * callee->chance;
         uint32_t link = callee->link;
         if (is_candidate(home, link, LINK_IS_SEPARABLE) && chance > 0.25 && plan->size < FIRST_BATCH_LIMIT &&
@@ -107,7 +106,7 @@ static int compare_counts(const void *left, const void *right) {
 static void find_hot_count(struct plan *plan) {
     struct buffer counts = {0};
     double left = 0;
-    for (uint32_t link = 0; link < home_of(plan)->original->header->link_count; link++) {
+    for (uint32_t link = 0; link < home_of(plan)->ir->header->link_count; link++) {
         struct measurement measurement = plan->order->unit->knowledge[link].measurement;
         for (uint32_t i = 0; i < measurement.slot_count; i++)
             left += (double)measurement.slots[i];
@@ -128,7 +127,7 @@ static void consider_inlining(struct plan *plan, struct source *source, uint32_t
     if (is_candidate(source, link, LINK_IS_INLINABLE) && !source->unit->knowledge[link].must_be_called &&
         plan->size < plan->size_limit && size_of(source, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE) &&
         is_sound(plan, source, link) &&
-        (source == home_of(plan) || can_run_in_other_frame(original_function(source->original, link))))
+        (source == home_of(plan) || can_run_in_other_frame(unit_ir_function(source->ir, link))))
         add_member(plan, (struct member){source, link, false, 1});
 }
 
@@ -137,28 +136,28 @@ static void consider_inlining(struct plan *plan, struct source *source, uint32_t
 static void consider_crossing(struct plan *plan, struct member caller, LLVMValueRef call, uint32_t from) {
     uint32_t to = from;
     const struct known_unit *unit = follow_link(plan->order, caller.source->unit, &to);
-    struct source *guest = unit ? party_invite(&plan->party, unit) : NULL;
-    if (!guest || !(link_flags(guest->original, to) & LINK_IS_INLINABLE) ||
-        !can_fence(call, original_function(guest->original, to), caller.source == home_of(plan)))
+    struct source *foreign = unit ? batch_units_add_foreign(&plan->units, unit) : NULL;
+    if (!foreign || !(link_flags(foreign->ir, to) & LINK_IS_INLINABLE) ||
+        !can_fence(call, unit_ir_function(foreign->ir, to), caller.source == home_of(plan)))
         return;
-    consider_inlining(plan, guest, to, true);
-    uint32_t first = caller.source->original->first_link;
-    struct crossing crossing = {call, first + caller.link, {first + from, guest->original->first_link + to}};
-    if (guest->is_member[to])
-        buffer_append(&plan->party.crossings, &crossing, sizeof crossing);
+    consider_inlining(plan, foreign, to, true);
+    uint32_t first = caller.source->ir->first_link;
+    struct crossing crossing = {call, first + caller.link, {first + from, foreign->ir->first_link + to}};
+    if (foreign->is_member[to])
+        buffer_append(&plan->units.crossings, &crossing, sizeof crossing);
 }
 
 static void add_callees_to_inline(struct plan *plan, struct member caller, bool crosses) {
     struct slot_layout layout;
-    struct original *original = caller.source->original;
-    LLVMValueRef function = original_function(original, caller.link);
+    struct unit_ir *ir = caller.source->ir;
+    LLVMValueRef function = unit_ir_function(ir, caller.link);
     const uint64_t *slots = slots_of(caller, function, &layout), *vote = slots;
     uint32_t index = 0;
     FOR_EACH_BLOCK (block, function) {
         uint64_t count = slots ? slots[layout.first_block + index++] : 1;
         bool is_hot = slots && count >= plan->hot_count;
         for (LLVMValueRef call = LLVMGetFirstInstruction(block); call; call = LLVMGetNextInstruction(call)) {
-            uint32_t callee = link_of_callee(original, call);
+            uint32_t callee = link_of_callee(ir, call);
             if (crosses && count && is_hot && callee != NAME_ABSENT)
                 consider_crossing(plan, caller, call, callee);
             if (slots && is_indirect_call(call)) {
@@ -174,11 +173,11 @@ static void add_callees_to_inline(struct plan *plan, struct member caller, bool 
 
 /* A call to another file can unwind from any of its instructions, whatever that file promises: C says `nounwind`, and
  * still lets a throw or a cancellation through. So none is inlined where a handler or a destructor could be waiting. */
-static void add_guests(struct plan *plan) {
+static void add_foreigns(struct plan *plan) {
     /* Every member is optimised, inlined or not, and hot calls soon lead through the whole program. */
-    plan->size_limit = plan->size + GUEST_ALLOWANCE;
+    plan->size_limit = plan->size + FOREIGN_ALLOWANCE;
     FOR_EACH (const struct member, member, &plan->members) {
-        if (LLVMHasPersonalityFn(original_function(member->source->original, member->link)))
+        if (LLVMHasPersonalityFn(unit_ir_function(member->source->ir, member->link)))
             return;
         plan->size_limit += member->is_emitted ? 2 * size_of(member->source, member->link) : 0;
     }
@@ -227,25 +226,25 @@ static bool has_room_for(struct plan *plan, uint32_t link) {
 }
 
 /* What an earlier batch took must be there again to be inlined. */
-static bool lacks_functions(const struct original *original, const struct order *order) {
+static bool lacks_functions(const struct unit_ir *ir, const struct order *order) {
     bool lacks_any = false;
-    for (uint32_t link = 0; order->tier == TIER_OPTIMISED && link < original->header->link_count; link++)
-        lacks_any |= original->is_taken[link];
+    for (uint32_t link = 0; order->tier == TIER_OPTIMISED && link < ir->header->link_count; link++)
+        lacks_any |= ir->is_taken[link];
     for (size_t i = 0; i < order->count; i++)
-        lacks_any |= original->is_taken[order->links[i]];
+        lacks_any |= ir->is_taken[order->links[i]];
     return lacks_any;
 }
 
 /* Only the verifier of modules gives a message. A fresh module has no other body for it to find fault with. */
-static int report_unsound(struct original *original, uint32_t link) {
-    int status = original_reopen(original);
+static int report_unsound(struct unit_ir *ir, uint32_t link) {
+    int status = unit_ir_reopen(ir);
     if (status)
         return status;
-    original_function(original, link);
+    unit_ir_function(ir, link);
     char *message = NULL;
-    LLVMVerifyModule(original->module, LLVMReturnStatusAction, &message);
+    LLVMVerifyModule(ir->module, LLVMReturnStatusAction, &message);
     status = !message ? fail_out_of_memory()
-                      : fail(THAW_ECOMPILE, "%s: the IR is not valid; fix what generates it: %.*s", original->name,
+                      : fail(THAW_ECOMPILE, "%s: the IR is not valid; fix what generates it: %.*s", ir->name,
                              trimmed_length(message), message);
     LLVMDisposeMessage(message);
     return status;
@@ -263,9 +262,9 @@ static int choose_members(struct plan *plan, struct order *order) {
     if (plan->members.failed)
         return fail_out_of_memory();
     if (!plan->members.size && order->tier == TIER_FIRST)
-        return report_unsound(home->original, order->links[-1]);
+        return report_unsound(home->ir, order->links[-1]);
     if (!plan->members.size)
-        return fail(THAW_ECOMPILE, "%s: the functions can have no better tier", home->original->name);
+        return fail(THAW_ECOMPILE, "%s: the functions can have no better tier", home->ir->name);
     if (order->tier == TIER_FIRST && starts_by_profiling(home, member_at(plan, 0).link))
         plan->tier = TIER_PROFILING;
     for (size_t i = 0; i < member_count(plan); i++) {
@@ -274,15 +273,15 @@ static int choose_members(struct plan *plan, struct order *order) {
         else if (plan->tier == TIER_OPTIMISED)
             add_callees_to_inline(plan, member_at(plan, i), false);
     }
-    if (plan->tier == TIER_OPTIMISED && order->unit->landings)
-        add_guests(plan);
-    return plan->members.failed || plan->party.crossings.failed ? fail_out_of_memory() : 0;
+    if (plan->tier == TIER_OPTIMISED && order->unit->foreign_links)
+        add_foreigns(plan);
+    return plan->members.failed || plan->units.crossings.failed ? fail_out_of_memory() : 0;
 }
 
-int plan_batch(struct original *original, struct order *order, struct plan *out) {
+int plan_batch(struct unit_ir *ir, struct order *order, struct plan *out) {
     *out = (struct plan){order, .tier = order->tier, .size_limit = INLINING_LIMIT};
-    int status = lacks_functions(original, order) ? original_reopen(original) : 0;
-    if (!status && !party_open(original, order->unit, &out->party))
+    int status = lacks_functions(ir, order) ? unit_ir_reopen(ir) : 0;
+    if (!status && !batch_units_open(ir, order->unit, &out->units))
         status = fail_out_of_memory();
     if (!status)
         return choose_members(out, order);
@@ -291,6 +290,6 @@ int plan_batch(struct original *original, struct order *order, struct plan *out)
 }
 
 void plan_free(struct plan *plan) {
-    party_close(&plan->party);
+    batch_units_close(&plan->units);
     buffer_free(&plan->members);
 }

@@ -14,13 +14,13 @@ struct member {
 struct plan {
     const struct order *order;
     enum tier tier;
-    struct party party;
+    struct batch_units units;
     struct buffer members;
     uint64_t size, size_limit, hot_count, highest_count;
 };
 
 /* Takes the batch off the order even if it fails. Free the plan either way. */
-int plan_batch(struct original *original, struct order *order, struct plan *out);
+int plan_batch(struct unit_ir *ir, struct order *order, struct plan *out);
 void plan_free(struct plan *plan);
 
 /* NULL unless the member ran, and its measurement is of this IR. Free the layout's flow either way. */

@@ -18,25 +18,25 @@ static uint64_t microseconds_now(void) {
 }
 
 static void prepare_to_optimise(struct member member, LLVMValueRef function) {
-    const struct original *original = member.source->original;
+    const struct unit_ir *ir = member.source->ir;
     struct slot_layout layout;
     const uint64_t *slots = slots_of(member, function, &layout);
     if (slots)
         add_weights(&member.source->batch, function, &layout, slots);
     flow_free(&layout.flow);
-    target_this_cpu(function, original->header->cpu);
+    target_this_cpu(function, ir->header->cpu);
     /* The program's malloc() may be one that has no calloc() to go with it. */
     add_attribute(function, "no-builtin-calloc", 0);
     if (member.source->unit->knowledge[member.link].must_be_called ||
-        !(link_flags(original, member.link) & LINK_IS_INLINABLE))
+        !(link_flags(ir, member.link) & LINK_IS_INLINABLE))
         forbid_inlining(function);
 }
 
-static void cross_into_guests(const struct party *party) {
-    FOR_EACH (const struct crossing, crossing, &party->crossings) {
+static void fence_foreign_calls(const struct batch_units *units) {
+    FOR_EACH (const struct crossing, crossing, &units->crossings) {
         uint32_t link = crossing->links.to;
-        struct source *guest = party_source_of(party, &link);
-        fence_call(crossing->call, batch_global(&guest->batch, link));
+        struct source *foreign = batch_units_source_of(units, &link);
+        fence_call(crossing->call, batch_global(&foreign->batch, link));
     }
 }
 
@@ -44,14 +44,14 @@ static void cross_into_guests(const struct party *party) {
 static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
     uint32_t counts_size = 0;
     FOR_EACH (const struct member, member, &plan->members) {
-        const struct original *original = member->source->original;
+        const struct unit_ir *ir = member->source->ir;
         LLVMValueRef function = batch_take(&member->source->batch, member->link, member->is_emitted);
         struct parcel_body body = {.link = member->link, .tier = plan->tier, .counts_offset = counts_size};
         if (plan->tier == TIER_OPTIMISED) {
             prepare_to_optimise(*member, function);
         } else {
-            bool profiles = link_flags(original, member->link) & LINK_IS_OPTIMISABLE &&
-                            (plan->tier == TIER_PROFILING || original->header->bitcode_size < SMALL_SNAPSHOT);
+            bool profiles = link_flags(ir, member->link) & LINK_IS_OPTIMISABLE &&
+                            (plan->tier == TIER_PROFILING || ir->header->bitcode_size < SMALL_SNAPSHOT);
             remove_attribute(function, "alwaysinline");
             bodies->failed |= !add_counting(function, profiles, &body);
             counts_size += sizeof(struct method_counts) + body.slot_count * sizeof(uint64_t);
@@ -59,12 +59,12 @@ static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
         if (member->is_emitted)
             buffer_append(bodies, &body, sizeof body);
     }
-    cross_into_guests(&plan->party);
+    fence_foreign_calls(&plan->units);
     bool is_guarded = false;
     if (plan->tier == TIER_OPTIMISED)
         bodies->failed |= !guard_loops(plan, &is_guarded);
     if (plan->highest_count)
-        add_summary(plan->party.sources->batch.module, plan->hot_count, plan->highest_count);
+        add_summary(plan->units.sources->batch.module, plan->hot_count, plan->highest_count);
     return is_guarded ? STALE_FLAG_SIZE : counts_size;
 }
 
@@ -75,14 +75,14 @@ static struct compile_options options_for(const struct plan *plan) {
         [TIER_OPTIMISED] = {.optimisation = OPTIMISE_O3, .passes = "pgo-icall-prom,default<O3>"},
     };
     struct compile_options options = by_tier[plan->tier];
-    struct original *home = plan->party.sources->original;
+    struct unit_ir *home = plan->units.sources->ir;
     options.cpu = home->header->cpu;
     options.aligns_jumps = plan->tier == TIER_OPTIMISED && this_cpu_has_slow_jumps();
     options.is_plain = plan->tier == TIER_FIRST;
     FOR_EACH (const struct member, member, &plan->members) {
         if (plan->tier == TIER_OPTIMISED)
             break;
-        LLVMValueRef function = original_function(home, member->link);
+        LLVMValueRef function = unit_ir_function(home, member->link);
         /* The load has made a loop of it, unless the function was left unread. */
         bool recurses = home->header->flags & SNAPSHOT_IS_UNREAD && has_tail_recursion(function);
         options.passes = recurses ? "function(sroa,early-cse,tailcallelim)" : options.passes;
@@ -96,13 +96,13 @@ static int compile_members(struct compiler *compiler, struct plan *plan, uint64_
     enum batch_use use = options.is_plain               ? FOR_PLAIN_OBJECT
                          : plan->tier == TIER_OPTIMISED ? FOR_OPTIMISER
                                                         : FOR_CODE_GENERATOR;
-    const struct source *home = plan->party.sources;
-    const char *name = home->original->name;
+    const struct source *home = plan->units.sources;
+    const char *name = home->ir->name;
     struct buffer bodies = {0}, image = {0};
-    FOR_EACH_SOURCE (source, &plan->party)
-        bodies.failed = bodies.failed || !batch_begin(source->original, use, home->batch.module, &source->batch);
+    FOR_EACH_SOURCE (source, &plan->units)
+        bodies.failed = bodies.failed || !batch_begin(source->ir, use, home->batch.module, &source->batch);
     uint32_t counts_size = bodies.failed ? 0 : fill_batch(plan, &bodies);
-    FOR_EACH_SOURCE (source, &plan->party)
+    FOR_EACH_SOURCE (source, &plan->units)
         bodies.failed |= !batch_end(&source->batch);
     int status = bodies.failed ? fail_out_of_memory()
                                : compiler_run_module(compiler, name, home->batch.module, &options, &image);
@@ -110,7 +110,7 @@ static int compile_members(struct compiler *compiler, struct plan *plan, uint64_
     struct object object;
     if (!status &&
         !(status = (options.is_plain ? object_open_plain : object_open)(name, image.bytes, image.size, &object))) {
-        status = wrap_parcel(&plan->party, &object, &bodies, counts_size, microseconds_now() - start, parcel);
+        status = wrap_parcel(&plan->units, &object, &bodies, counts_size, microseconds_now() - start, parcel);
         object_close(&object);
     }
     buffer_free(&bodies);
@@ -118,10 +118,10 @@ static int compile_members(struct compiler *compiler, struct plan *plan, uint64_
     return status;
 }
 
-int compile_batch(struct compiler *compiler, struct original *original, struct order *order, struct buffer *parcel) {
+int compile_batch(struct compiler *compiler, struct unit_ir *ir, struct order *order, struct buffer *parcel) {
     uint64_t start = microseconds_now();
     struct plan plan;
-    int status = plan_batch(original, order, &plan);
+    int status = plan_batch(ir, order, &plan);
     if (!status)
         status = compile_members(compiler, &plan, start, parcel);
     plan_free(&plan);

@@ -10,6 +10,6 @@ enum { SMALL_SNAPSHOT = 128 << 10 };
 
 /* Compiles the next batch of the order, first the methods that repay it soonest, and appends its parcel. The batch is
  * taken off the order even if it fails. */
-int compile_batch(struct compiler *compiler, struct original *original, struct order *order, struct buffer *parcel);
+int compile_batch(struct compiler *compiler, struct unit_ir *ir, struct order *order, struct buffer *parcel);
 
 #endif

@@ -10,9 +10,9 @@
 #include <string.h>
 #include <zlib.h>
 
-static int report_damage(const struct original *original) {
+static int report_damage(const struct unit_ir *ir) {
     return fail(THAW_EFORMAT, "%s: its IR is damaged, or from a newer LLVM than the JIT helper's; compile it again",
-                original->name);
+                ir->name);
 }
 
 static void ignore_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unused) {
@@ -20,66 +20,66 @@ static void ignore_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unused) {
     (void)unused;
 }
 
-static int list_globals(struct original *original) {
-    uint32_t count = 0, expected = original->header->link_count;
-    original->globals = calloc(expected + 1, sizeof(LLVMValueRef));
-    original->is_taken = calloc(expected + 1, sizeof(bool));
-    original->callees = calloc(expected + 1, sizeof(struct buffer));
-    if (!original->globals || !original->is_taken || !original->callees)
+static int list_globals(struct unit_ir *ir) {
+    uint32_t count = 0, expected = ir->header->link_count;
+    ir->globals = calloc(expected + 1, sizeof(LLVMValueRef));
+    ir->is_taken = calloc(expected + 1, sizeof(bool));
+    ir->callees = calloc(expected + 1, sizeof(struct buffer));
+    if (!ir->globals || !ir->is_taken || !ir->callees)
         return fail_out_of_memory();
-    FOR_EACH_GLOBAL (global, original->module) {
+    FOR_EACH_GLOBAL (global, ir->module) {
         if (!is_linked(global))
             continue;
         if (count == expected)
-            return report_damage(original);
+            return report_damage(ir);
         if (!is_local(global) && *name_of(global) && !starts_with(name_of(global), "thaw."))
-            name_map_add(&original->links_by_name, name_of(global), strlen(name_of(global)), count);
-        original->globals[count++] = global;
+            name_map_add(&ir->links_by_name, name_of(global), strlen(name_of(global)), count);
+        ir->globals[count++] = global;
     }
-    number_pointers(&original->links_by_global, original->globals, count);
-    if (original->links_by_global.failed || original->links_by_name.failed)
+    number_pointers(&ir->links_by_global, ir->globals, count);
+    if (ir->links_by_global.failed || ir->links_by_name.failed)
         return fail_out_of_memory();
-    return count == expected ? 0 : report_damage(original);
+    return count == expected ? 0 : report_damage(ir);
 }
 
-static int read_module(struct original *original) {
-    const struct snapshot_header *header = original->header;
-    const uint8_t *bytes = header->flags & SNAPSHOT_IS_COMPRESSED ? original->inflated.bytes : snapshot_bitcode(header);
+static int read_module(struct unit_ir *ir) {
+    const struct snapshot_header *header = ir->header;
+    const uint8_t *bytes = header->flags & SNAPSHOT_IS_COMPRESSED ? ir->inflated.bytes : snapshot_bitcode(header);
     size_t size = header->flags & SNAPSHOT_IS_COMPRESSED ? header->bitcode_size : header->stored_size;
-    if (!original->is_guest) {
-        original->context = LLVMContextCreate();
-        LLVMContextSetDiagnosticHandler(original->context, ignore_diagnostic, NULL);
-        LLVMContextSetDiscardValueNames(original->context, true);
+    if (!ir->is_foreign) {
+        ir->context = LLVMContextCreate();
+        LLVMContextSetDiagnosticHandler(ir->context, ignore_diagnostic, NULL);
+        LLVMContextSetDiscardValueNames(ir->context, true);
     }
     LLVMMemoryBufferRef bitcode = LLVMCreateMemoryBufferWithMemoryRange((const char *)bytes, size, "", false);
-    if (LLVMGetBitcodeModuleInContext2(original->context, bitcode, &original->module)) { /* else takes the buffer */
+    if (LLVMGetBitcodeModuleInContext2(ir->context, bitcode, &ir->module)) { /* else takes the buffer */
         LLVMDisposeMemoryBuffer(bitcode);
-        return report_damage(original);
+        return report_damage(ir);
     }
-    LLVMStripModuleDebugInfo(original->module);
+    LLVMStripModuleDebugInfo(ir->module);
     /* With no passes, it is the C API's one way to read a single body. */
-    original->reader = LLVMCreateFunctionPassManagerForModule(original->module);
-    return list_globals(original);
+    ir->reader = LLVMCreateFunctionPassManagerForModule(ir->module);
+    return list_globals(ir);
 }
 
-static void forget_module(struct original *original) {
-    if (original->reader)
-        LLVMDisposePassManager(original->reader);
-    if (original->module)
-        LLVMDisposeModule(original->module);
-    if (original->context && !original->is_guest)
-        LLVMContextDispose(original->context);
-    for (uint32_t link = 0; original->callees && link < original->header->link_count; link++)
-        buffer_free(&original->callees[link]);
-    free(original->callees);
-    free(original->globals);
-    free(original->is_taken);
-    name_map_free(&original->links_by_global);
-    name_map_free(&original->links_by_name);
-    *original = (struct original){original->header, original->name, .inflated = original->inflated};
+static void forget_module(struct unit_ir *ir) {
+    if (ir->reader)
+        LLVMDisposePassManager(ir->reader);
+    if (ir->module)
+        LLVMDisposeModule(ir->module);
+    if (ir->context && !ir->is_foreign)
+        LLVMContextDispose(ir->context);
+    for (uint32_t link = 0; ir->callees && link < ir->header->link_count; link++)
+        buffer_free(&ir->callees[link]);
+    free(ir->callees);
+    free(ir->globals);
+    free(ir->is_taken);
+    name_map_free(&ir->links_by_global);
+    name_map_free(&ir->links_by_name);
+    *ir = (struct unit_ir){ir->header, ir->name, .inflated = ir->inflated};
 }
 
-static int inflate_and_read(struct original *out) {
+static int inflate_and_read(struct unit_ir *out) {
     const struct snapshot_header *header = out->header;
     if (header->flags & SNAPSHOT_IS_COMPRESSED) {
         uLongf size = header->bitcode_size;
@@ -91,34 +91,34 @@ static int inflate_and_read(struct original *out) {
     return read_module(out);
 }
 
-int original_open(const struct snapshot_header *header, const char *name, struct original *out) {
-    *out = (struct original){header, .name = name};
+int unit_ir_open(const struct snapshot_header *header, const char *name, struct unit_ir *out) {
+    *out = (struct unit_ir){header, .name = name};
     return inflate_and_read(out);
 }
 
-int original_open_beside(const struct original *home, const struct snapshot_header *header, struct original *out) {
-    *out = (struct original){header, home->name, .is_guest = true, .context = home->context};
+int unit_ir_open_foreign(const struct unit_ir *home, const struct snapshot_header *header, struct unit_ir *out) {
+    *out = (struct unit_ir){header, home->name, .is_foreign = true, .context = home->context};
     return inflate_and_read(out);
 }
 
-int original_reopen(struct original *original) {
-    forget_module(original);
-    return read_module(original);
+int unit_ir_reopen(struct unit_ir *ir) {
+    forget_module(ir);
+    return read_module(ir);
 }
 
-void original_close(struct original *original) {
-    forget_module(original);
-    buffer_free(&original->inflated);
+void unit_ir_close(struct unit_ir *ir) {
+    forget_module(ir);
+    buffer_free(&ir->inflated);
 }
 
-LLVMValueRef original_function(struct original *original, uint32_t link) {
-    LLVMValueRef function = original->globals[link];
+LLVMValueRef unit_ir_function(struct unit_ir *ir, uint32_t link) {
+    LLVMValueRef function = ir->globals[link];
     if (!LLVMGetFirstBasicBlock(function))
-        LLVMRunFunctionPassManager(original->reader, function);
+        LLVMRunFunctionPassManager(ir->reader, function);
     return function;
 }
 
-uint32_t link_of_callee(const struct original *original, LLVMValueRef instruction) {
+uint32_t link_of_callee(const struct unit_ir *ir, LLVMValueRef instruction) {
     LLVMValueRef callee = direct_callee(instruction);
-    return callee ? link_of_global(original, callee) : NAME_ABSENT;
+    return callee ? link_of_global(ir, callee) : NAME_ABSENT;
 }

@@ -9,11 +9,11 @@
  * optimiser takes an external name such as `log` for the C library's function. */
 #define LINK_PREFIX "thaw.link."
 
-struct original {
+struct unit_ir {
     const struct snapshot_header *header;
     const char *name; /* for messages */
     struct buffer inflated;
-    bool is_guest;       /* see party.h; it has another's context */
+    bool is_foreign;     /* see party.h; it has another's context */
     uint32_t first_link; /* in its party's numbering */
 
     LLVMContextRef context;
@@ -26,31 +26,31 @@ struct original {
 };
 
 /* Borrows the header and the name. Close it also after a failure. */
-int original_open(const struct snapshot_header *header, const char *name, struct original *out);
+int unit_ir_open(const struct snapshot_header *header, const char *name, struct unit_ir *out);
 /* The same for a guest, which is closed before its home is. */
-int original_open_beside(const struct original *home, const struct snapshot_header *header, struct original *out);
+int unit_ir_open_foreign(const struct unit_ir *home, const struct snapshot_header *header, struct unit_ir *out);
 /* Brings back the functions that were taken. Every value of the original becomes invalid. */
-int original_reopen(struct original *original);
-void original_close(struct original *original);
+int unit_ir_reopen(struct unit_ir *ir);
+void unit_ir_close(struct unit_ir *ir);
 
-static inline uint32_t link_flags(const struct original *original, uint32_t link) {
-    return link < original->header->link_count ? snapshot_links(original->header)[link].flags : 0;
+static inline uint32_t link_flags(const struct unit_ir *ir, uint32_t link) {
+    return link < ir->header->link_count ? snapshot_links(ir->header)[link].flags : 0;
 }
 
 /* The function of a separable link that has not been taken, with its body. */
-LLVMValueRef original_function(struct original *original, uint32_t link);
+LLVMValueRef unit_ir_function(struct unit_ir *ir, uint32_t link);
 
 /* These give NAME_ABSENT for what has no link. */
-static inline uint32_t link_of_global(const struct original *original, LLVMValueRef global) {
-    return number_of(&original->links_by_global, global);
+static inline uint32_t link_of_global(const struct unit_ir *ir, LLVMValueRef global) {
+    return number_of(&ir->links_by_global, global);
 }
-uint32_t link_of_callee(const struct original *original, LLVMValueRef instruction);
+uint32_t link_of_callee(const struct unit_ir *ir, LLVMValueRef instruction);
 
 enum batch_use { FOR_PLAIN_OBJECT, FOR_CODE_GENERATOR, FOR_OPTIMISER };
 
 /* A module that is being made from an original's functions. All else in it is declared. */
 struct batch {
-    struct original *original;
+    struct unit_ir *ir;
     LLVMModuleRef module;
     LLVMValueRef *copies; /* by link */
     enum batch_use use;
@@ -58,9 +58,9 @@ struct batch {
 };
 
 /* Whether the two agree on all that code generation takes from a module as a whole. */
-bool can_share_batch(const struct original *one, const struct original *other);
+bool can_share_batch(const struct unit_ir *one, const struct unit_ir *other);
 /* A guest adds to its home's `module`, which is NULL for the home itself. False if memory ran out. */
-bool batch_begin(struct original *original, enum batch_use use, LLVMModuleRef module, struct batch *out);
+bool batch_begin(struct unit_ir *ir, enum batch_use use, LLVMModuleRef module, struct batch *out);
 /* The batch's own global for a link. */
 LLVMValueRef batch_global(struct batch *batch, uint32_t link);
 /* Moves a function's body into the batch, where it is compiled if `is_emitted`, and else only there to be inlined. */

@@ -113,9 +113,9 @@ static uint64_t profile_name_of(LLVMValueRef function) {
 
 /* The winner of a vote took at least as many calls as its lead, and about half of the others. */
 static void weigh_site(struct batch *batch, LLVMValueRef call, const uint64_t *vote, uint64_t total) {
-    LLVMContextRef context = batch->original->context;
+    LLVMContextRef context = batch->ir->context;
     uint64_t lead = vote[1] < total ? vote[1] : total;
-    if (!vote[0] || vote[0] > batch->original->header->link_count || (int64_t)vote[1] <= 0 || lead <= total / 8)
+    if (!vote[0] || vote[0] > batch->ir->header->link_count || (int64_t)vote[1] <= 0 || lead <= total / 8)
         return;
     LLVMValueRef target = batch_global(batch, (uint32_t)vote[0] - 1);
     set_profile(context, call,
@@ -141,7 +141,7 @@ void weigh_as_never_taken(LLVMValueRef branch) {
 }
 
 void add_weights(struct batch *batch, LLVMValueRef function, const struct slot_layout *layout, const uint64_t *slots) {
-    LLVMContextRef context = batch->original->context;
+    LLVMContextRef context = batch->ir->context;
     const uint64_t *counts = slots + layout->first_block, *vote = slots;
     LLVMGlobalSetMetadata(function, profile_kind(context),
                           NODE(context, text(context, "function_entry_count"), integer(context, 64, counts[0])));

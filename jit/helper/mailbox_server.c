@@ -18,7 +18,7 @@ enum { IDLE_SECONDS = 3, SECONDS_WITHOUT_HOST = 600, KNOWN_LIMIT = 16 };
 struct known {
     struct digest key;
     struct buffer name, snapshot;
-    struct original original;
+    struct unit_ir ir;
     struct scout *scout;
     bool is_open;
 };
@@ -57,40 +57,39 @@ static void watch_host(int signal) {
 static void forget(struct known *one) {
     scout_stop(one->scout);
     one->scout = NULL;
-    original_close(&one->original);
+    unit_ir_close(&one->ir);
     buffer_free(&one->name);
     buffer_free(&one->snapshot);
     one->is_open = false;
 }
 
-static int learn(const struct errand *errand, struct known **out) {
+static int learn(const struct task *task, struct known **out) {
     static size_t learnt;
-    const struct task *task = errand->task;
+    const struct task_header *header = task->header;
     for (*out = known; *out < known + KNOWN_LIMIT; ++*out)
-        if ((*out)->is_open && same_digest((*out)->key, task->key))
+        if ((*out)->is_open && same_digest((*out)->key, header->key))
             return 0;
-    if (!errand->snapshot)
+    if (!task->snapshot)
         return MAILBOX_LACKS_SNAPSHOT;
     struct known *one = *out = &known[mailbox->niceness ? 0 : learnt++ % KNOWN_LIMIT];
     forget(one);
-    buffer_append_string(&one->name, errand->name);
-    buffer_append(&one->snapshot, errand->snapshot, task->snapshot_size);
+    buffer_append_string(&one->name, task->name);
+    buffer_append(&one->snapshot, task->snapshot, header->snapshot_size);
     if (one->name.failed || one->snapshot.failed)
         return fail_out_of_memory();
-    int status = original_open(BUFFER_ITEMS(&one->snapshot, struct snapshot_header), (const char *)one->name.bytes,
-                               &one->original);
-    one->key = task->key;
+    int status =
+        unit_ir_open(BUFFER_ITEMS(&one->snapshot, struct snapshot_header), (const char *)one->name.bytes, &one->ir);
+    one->key = header->key;
     one->is_open = !status;
     return status;
 }
 
 /* ---- Replies ---- */
 
-static int reply(const struct errand *errand, const uint8_t *parcel, size_t size) {
-    struct reply header = {errand->task->unit, size};
+static int reply(const struct task *task, const uint8_t *parcel, size_t size) {
+    struct reply header = {task->header->unit, size};
     if (sizeof header + size > mailbox->capacity - mailbox->filled)
-        return fail(THAW_ELIMIT, "%s: a method's code is far larger than its IR; load the module eagerly",
-                    errand->name);
+        return fail(THAW_ELIMIT, "%s: a method's code is far larger than its IR; load the module eagerly", task->name);
     memcpy(mailbox->bytes + mailbox->filled, &header, sizeof header);
     memcpy(mailbox->bytes + mailbox->filled + sizeof header, parcel, size);
     __atomic_store_n(&mailbox->filled, mailbox->filled + sizeof header + size, __ATOMIC_RELEASE);
@@ -98,60 +97,60 @@ static int reply(const struct errand *errand, const uint8_t *parcel, size_t size
 }
 
 /* Earlier runs may have measured the callees that are now inlined. This run's measurements count before theirs. */
-static void recall(struct errand *errand, struct buffer *storage, struct buffer *records) {
-    if (has_cache() && errand->order.tier != TIER_FIRST)
-        cache_read(&mailbox->cache, errand->task->key, storage, records);
+static void recall(struct task *task, struct buffer *storage, struct buffer *records) {
+    if (has_cache() && task->order.tier != TIER_FIRST)
+        cache_read(&mailbox->cache, task->header->key, storage, records);
     FOR_EACH (const struct cache_record, record, records)
         if (record->kind == CACHED_MEASUREMENTS)
-            errand_take_measurements(errand, reader_over(record->bytes, record->size));
-    errand_take_measurements(errand, errand->measurements);
+            task_take_measurements(task, reader_over(record->bytes, record->size));
+    task_take_measurements(task, task->measurements);
 }
 
 /* Another process may have compiled what is wanted since this one's host read the cache. */
-static void consult_cache(struct errand *errand) {
+static void consult_cache(struct task *task) {
     struct buffer records = {0};
-    recall(errand, &errand->cached[1], &records);
+    recall(task, &task->cached[1], &records);
     for (size_t i = BUFFER_COUNT(&records, struct cache_record); i--;) {
         struct cache_record record = BUFFER_ITEMS(&records, struct cache_record)[i];
         if (record.kind == CACHED_MEASUREMENTS)
-            errand_note_cold_methods(errand, reader_over(record.bytes, record.size));
-        if (record.kind == CACHED_PARCEL && errand_strike_off(errand, record.bytes, record.size))
-            reply(errand, record.bytes, record.size);
+            task_note_cold_methods(task, reader_over(record.bytes, record.size));
+        if (record.kind == CACHED_PARCEL && task_skip_cached(task, record.bytes, record.size))
+            reply(task, record.bytes, record.size);
     }
     buffer_free(&records);
 }
 
-static void keep(const struct errand *errand, enum cache_kind kind, const uint8_t *bytes, size_t size) {
+static void keep(const struct task *task, enum cache_kind kind, const uint8_t *bytes, size_t size) {
     if (has_cache() && size)
-        cache_append(&mailbox->cache, errand->task->key, (struct cache_record){kind, bytes, size});
+        cache_append(&mailbox->cache, task->header->key, (struct cache_record){kind, bytes, size});
 }
 
-static int consult_scout(struct compiler *compiler, struct known *one, struct errand *errand) {
+static int consult_scout(struct compiler *compiler, struct known *one, struct task *task) {
     if (!one->scout)
-        one->scout = scout_start(compiler, &one->original, &errand->order);
+        one->scout = scout_start(compiler, &one->ir, &task->order);
     size_t size;
-    const uint8_t *parcel = one->scout ? scout_ask(one->scout, &errand->order, &size) : NULL;
+    const uint8_t *parcel = one->scout ? scout_ask(one->scout, &task->order, &size) : NULL;
     if (!parcel)
         return 0;
-    errand->order.count = 0;
-    keep(errand, CACHED_PARCEL, parcel, size);
-    return reply(errand, parcel, size);
+    task->order.count = 0;
+    keep(task, CACHED_PARCEL, parcel, size);
+    return reply(task, parcel, size);
 }
 
-static int run_errand(struct compiler *compiler, struct known *one, struct errand *errand) {
-    bool consults = has_cache() && errand->order.tier != TIER_FIRST;
+static int run_task(struct compiler *compiler, struct known *one, struct task *task) {
+    bool consults = has_cache() && task->order.tier != TIER_FIRST;
     /* A helper that a program waits for does not wait for another. */
-    int claim = consults && mailbox->niceness ? cache_claim(&mailbox->cache, errand->task->key) : -1, status = 0;
-    consult_cache(errand);
-    if (errand->order.count || !errand->task->wanted_count)
-        keep(errand, CACHED_MEASUREMENTS, errand->measurements.at, reader_left(&errand->measurements));
-    if (errand->order.tier == TIER_FIRST && errand->order.count == 1 && !errand->order.is_alone)
-        status = consult_scout(compiler, one, errand);
-    while (errand->order.count) {
+    int claim = consults && mailbox->niceness ? cache_claim(&mailbox->cache, task->header->key) : -1, status = 0;
+    consult_cache(task);
+    if (task->order.count || !task->header->wanted_count)
+        keep(task, CACHED_MEASUREMENTS, task->measurements.at, reader_left(&task->measurements));
+    if (task->order.tier == TIER_FIRST && task->order.count == 1 && !task->order.is_alone)
+        status = consult_scout(compiler, one, task);
+    while (task->order.count) {
         struct buffer parcel = {0};
-        if (!(status = compile_batch(compiler, &one->original, &errand->order, &parcel))) {
-            keep(errand, CACHED_PARCEL, parcel.bytes, parcel.size);
-            status = reply(errand, parcel.bytes, parcel.size);
+        if (!(status = compile_batch(compiler, &one->ir, &task->order, &parcel))) {
+            keep(task, CACHED_PARCEL, parcel.bytes, parcel.size);
+            status = reply(task, parcel.bytes, parcel.size);
         }
         buffer_free(&parcel);
     }
@@ -162,21 +161,21 @@ static int run_errand(struct compiler *compiler, struct known *one, struct erran
 
 /* One task's failure does not stop the others. */
 static int serve_request(struct compiler *compiler) {
-    struct errands errands;
-    int failure = errands_read(reader_over(mailbox->bytes, mailbox->request_size), &errands), status = 0;
-    FOR_EACH (struct errand, errand, &errands.items) {
+    struct task_list tasks;
+    int failure = task_list_read(reader_over(mailbox->bytes, mailbox->request_size), &tasks), status = 0;
+    FOR_EACH (struct task, task, &tasks.items) {
         struct buffer records = {0};
-        if (errand->unit->landings)
-            recall(errand, &errand->cached[0], &records);
+        if (task->unit->foreign_links)
+            recall(task, &task->cached[0], &records);
         buffer_free(&records);
     }
-    FOR_EACH (struct errand, errand, &errands.items) {
+    FOR_EACH (struct task, task, &tasks.items) {
         struct known *one;
-        if (!errand->task->is_only_guest && !(status = learn(errand, &one)) &&
-            (errand->knowledge || !(status = errand_prepare(errand, one->original.header))))
-            status = run_errand(compiler, one, errand);
+        if (!task->header->is_only_for_inlining && !(status = learn(task, &one)) &&
+            (task->knowledge || !(status = task_prepare(task, one->ir.header))))
+            status = run_task(compiler, one, task);
     }
-    errands_free(&errands);
+    task_list_free(&tasks);
     return failure ? failure : status;
 }
 
@@ -193,7 +192,7 @@ static void attend(void) {
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init(&mailbox->life, &robust);
     pthread_mutex_lock(&mailbox->life);
-    mailbox_signal(&mailbox->is_attended, true);
+    mailbox_signal(&mailbox->is_attached, true);
 }
 
 int serve_mailbox(int id) {

@@ -47,14 +47,14 @@ struct guess {
 struct search {
     struct scout *scout;
     struct compiler *compiler;
-    struct original *original;
+    struct unit_ir *ir;
     struct order order;
     struct guess *guesses;
 };
 
 static void pass_on(const struct search *search, uint32_t link) {
     struct guess *caller = &search->guesses[link];
-    FOR_EACH (const struct callee, callee, callees_of(search->original, link)) {
+    FOR_EACH (const struct callee, callee, callees_of(search->ir, link)) {
         float *likelihood = &search->guesses[callee->link].likelihood;
         *likelihood += (1 - *likelihood) * callee->chance * (caller->likelihood - caller->passed_on);
     }
@@ -65,7 +65,7 @@ static void pass_on(const struct search *search, uint32_t link) {
 static uint32_t choose(const struct search *search) {
     uint32_t best = NAME_ABSENT;
     float highest = WORTH_COMPILING;
-    for (uint32_t link = 0; link < search->original->header->link_count; link++) {
+    for (uint32_t link = 0; link < search->ir->header->link_count; link++) {
         struct guess *guess = &search->guesses[link];
         if (guess->passed_on < 1 && __atomic_load_n(&search->scout->findings[link].is_called, __ATOMIC_RELAXED)) {
             guess->likelihood = 1;
@@ -101,7 +101,7 @@ static bool compile_ahead(const struct search *search, uint32_t link) {
     order.count = 1;
     mailbox_signal(&scout->batches, scout->batches + 1);
     bool goes_on = !order_claim(&order, link) ||
-                   (!compile_batch(search->compiler, search->original, &order, &parcel) && publish(scout, &parcel));
+                   (!compile_batch(search->compiler, search->ir, &order, &parcel) && publish(scout, &parcel));
     mailbox_signal(&scout->batches, scout->batches + 1);
     buffer_free(&parcel);
     return goes_on;
@@ -120,7 +120,7 @@ static void become_scout(pid_t helper) {
 }
 
 static _Noreturn void explore(struct search search) {
-    search.guesses = calloc(search.original->header->link_count + 1, sizeof *search.guesses);
+    search.guesses = calloc(search.ir->header->link_count + 1, sizeof *search.guesses);
     int64_t last_call = 0;
     for (uint32_t seen = 0; search.guesses;) {
         uint32_t calls = __atomic_load_n(&search.scout->calls, __ATOMIC_ACQUIRE);
@@ -146,8 +146,8 @@ static bool has_another_core(void) {
     return sched_getaffinity(0, sizeof cores, &cores) || CPU_COUNT(&cores) > 1;
 }
 
-struct scout *scout_start(struct compiler *compiler, struct original *original, const struct order *order) {
-    const struct snapshot_header *header = original->header;
+struct scout *scout_start(struct compiler *compiler, struct unit_ir *ir, const struct order *order) {
+    const struct snapshot_header *header = ir->header;
     if (header->bitcode_size < SMALL_SNAPSHOT || !has_another_core())
         return NULL;
     size_t claims = sizeof(struct scout) + header->link_count * sizeof(struct finding);
@@ -159,12 +159,12 @@ struct scout *scout_start(struct compiler *compiler, struct original *original, 
     struct scout *scout = (struct scout *)memory;
     *scout = (struct scout){size, .claims = memory + claims, .parcels = memory + parcels, .capacity = size - parcels};
     for (uint32_t link = 0; link < header->link_count; link++)
-        scout->claims[link] = order->unit->knowledge[link].has_code || original->is_taken[link] ? CLAIMED_BY_HELPER : 0;
+        scout->claims[link] = order->unit->knowledge[link].has_code || ir->is_taken[link] ? CLAIMED_BY_HELPER : 0;
     struct order shared = {TIER_FIRST, .unit = order->unit, .claims = scout->claims, .claimant = CLAIMED_BY_SCOUT};
     pid_t helper = getpid(), pid = fork();
     if (!pid) {
         become_scout(helper);
-        explore((struct search){scout, compiler, original, .order = shared});
+        explore((struct search){scout, compiler, ir, .order = shared});
     }
     if ((scout->pid = pid) > 0)
         return scout;

@@ -12,7 +12,7 @@
 struct scout;
 
 /* For the original of this first-tier order. NULL where one would not pay, or cannot be had. */
-struct scout *scout_start(struct compiler *compiler, struct original *original, const struct order *order);
+struct scout *scout_start(struct compiler *compiler, struct unit_ir *ir, const struct order *order);
 /* Takes NULL. */
 void scout_stop(struct scout *scout);
 

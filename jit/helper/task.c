@@ -8,96 +8,96 @@ static int report_malformed(void) {
     return fail(THAW_EHELPER, "the JIT helper was sent a malformed request");
 }
 
-static bool read_parts(struct reader *request, struct errand *out) {
-    const struct task *task = out->task = parcel_part(request, 1, sizeof *task);
-    if (!task)
+static bool read_parts(struct reader *request, struct task *out) {
+    const struct task_header *header = out->header = parcel_part(request, 1, sizeof *header);
+    if (!header)
         return false;
-    out->name = parcel_part(request, task->name_size, 1);
-    const void *snapshot = parcel_part(request, task->snapshot_size, 1);
-    uint32_t *wanted = (uint32_t *)parcel_part(request, task->wanted_count, sizeof *wanted);
-    out->standings = parcel_part(request, task->standing_count, 1);
-    out->landings = parcel_part(request, task->landing_count, sizeof *out->landings);
-    const void *measurements = parcel_part(request, task->measurements_size, 1);
-    if (request->failed || !task->name_size || out->name[task->name_size - 1] || task->tier < TIER_FIRST ||
-        task->tier >= TIER_COUNT)
+    out->name = parcel_part(request, header->name_size, 1);
+    const void *snapshot = parcel_part(request, header->snapshot_size, 1);
+    uint32_t *wanted = (uint32_t *)parcel_part(request, header->wanted_count, sizeof *wanted);
+    out->link_states = parcel_part(request, header->link_state_count, 1);
+    out->foreign_links = parcel_part(request, header->foreign_link_count, sizeof *out->foreign_links);
+    const void *measurements = parcel_part(request, header->measurements_size, 1);
+    if (request->failed || !header->name_size || out->name[header->name_size - 1] || header->tier < TIER_FIRST ||
+        header->tier >= TIER_COUNT)
         return false;
-    out->measurements = reader_over(measurements, task->measurements_size);
-    out->order = (struct order){task->tier, wanted, task->wanted_count, .is_alone = task->is_alone};
-    struct reader sent = reader_over(snapshot, task->snapshot_size);
-    if (task->snapshot_size && !(out->snapshot = snapshot_read(&sent)))
+    out->measurements = reader_over(measurements, header->measurements_size);
+    out->order = (struct order){header->tier, wanted, header->wanted_count, .is_alone = header->is_alone};
+    struct reader sent = reader_over(snapshot, header->snapshot_size);
+    if (header->snapshot_size && !(out->snapshot = snapshot_read(&sent)))
         return false;
-    return !task->landing_count || (out->snapshot && task->landing_count == out->snapshot->link_count);
+    return !header->foreign_link_count || (out->snapshot && header->foreign_link_count == out->snapshot->link_count);
 }
 
-int errands_read(struct reader request, struct errands *out) {
-    *out = (struct errands){0};
+int task_list_read(struct reader request, struct task_list *out) {
+    *out = (struct task_list){0};
     int status = 0;
     while (!status && reader_left(&request)) {
-        struct errand errand = {0};
-        if (read_parts(&request, &errand))
-            buffer_append(&out->items, &errand, sizeof errand);
+        struct task task = {0};
+        if (read_parts(&request, &task))
+            buffer_append(&out->items, &task, sizeof task);
         else
             status = report_malformed();
     }
-    uint32_t count = (uint32_t)BUFFER_COUNT(&out->items, struct errand);
+    uint32_t count = (uint32_t)BUFFER_COUNT(&out->items, struct task);
     if (out->items.failed || !(out->units = calloc(count + 1, sizeof *out->units))) {
         out->items.size = 0;
         return fail_out_of_memory();
     }
     for (uint32_t i = 0; i < count; i++) {
-        struct errand *errand = &BUFFER_ITEMS(&out->items, struct errand)[i];
-        errand->order.unit = errand->unit = &out->units[i];
-        errand->order.units = out->units;
-        errand->order.unit_count = count;
-        if (errand->task->landing_count && !errand_prepare(errand, errand->snapshot))
-            *errand->unit = (struct known_unit){errand->snapshot, errand->knowledge, errand->landings};
+        struct task *task = &BUFFER_ITEMS(&out->items, struct task)[i];
+        task->order.unit = task->unit = &out->units[i];
+        task->order.units = out->units;
+        task->order.unit_count = count;
+        if (task->header->foreign_link_count && !task_prepare(task, task->snapshot))
+            *task->unit = (struct known_unit){task->snapshot, task->knowledge, task->foreign_links};
     }
     return status;
 }
 
-void errands_free(struct errands *errands) {
-    FOR_EACH (struct errand, errand, &errands->items) {
-        free(errand->knowledge);
-        for (size_t i = 0; i < COUNT_OF(errand->cached); i++)
-            buffer_free(&errand->cached[i]);
+void task_list_free(struct task_list *tasks) {
+    FOR_EACH (struct task, task, &tasks->items) {
+        free(task->knowledge);
+        for (size_t i = 0; i < COUNT_OF(task->cached); i++)
+            buffer_free(&task->cached[i]);
     }
-    buffer_free(&errands->items);
-    free(errands->units);
+    buffer_free(&tasks->items);
+    free(tasks->units);
 }
 
-int errand_prepare(struct errand *errand, const struct snapshot_header *snapshot) {
-    errand->link_count = snapshot->link_count;
-    if (errand->task->standing_count > errand->link_count)
+int task_prepare(struct task *task, const struct snapshot_header *snapshot) {
+    task->link_count = snapshot->link_count;
+    if (task->header->link_state_count > task->link_count)
         return report_malformed();
-    for (size_t i = 0; i < errand->order.count; i++) {
-        uint32_t link = errand->order.links[i];
-        if (link >= errand->link_count || !(snapshot_links(snapshot)[link].flags & LINK_IS_SEPARABLE))
+    for (size_t i = 0; i < task->order.count; i++) {
+        uint32_t link = task->order.links[i];
+        if (link >= task->link_count || !(snapshot_links(snapshot)[link].flags & LINK_IS_SEPARABLE))
             return report_malformed();
     }
-    if (!(errand->unit->knowledge = errand->knowledge = calloc(errand->link_count, sizeof *errand->knowledge)))
+    if (!(task->unit->knowledge = task->knowledge = calloc(task->link_count, sizeof *task->knowledge)))
         return fail_out_of_memory();
-    for (uint32_t i = 0; i < errand->task->standing_count; i++) {
-        errand->knowledge[i].has_code = errand->standings[i] & STANDING_HAS_CODE;
-        errand->knowledge[i].must_be_called = errand->standings[i] & STANDING_MUST_BE_CALLED;
+    for (uint32_t i = 0; i < task->header->link_state_count; i++) {
+        task->knowledge[i].has_code = task->link_states[i] & LINK_STATE_HAS_CODE;
+        task->knowledge[i].must_be_called = task->link_states[i] & LINK_STATE_MUST_BE_CALLED;
     }
     return 0;
 }
 
-void errand_take_measurements(struct errand *errand, struct reader measurements) {
+void task_take_measurements(struct task *task, struct reader measurements) {
     const uint64_t *slots;
     for (const struct measured_method *method; (method = next_measurement(&measurements, &slots));)
-        if (method->link < errand->link_count)
-            errand->knowledge[method->link].measurement = (struct measurement){slots, method->slot_count};
+        if (method->link < task->link_count)
+            task->knowledge[method->link].measurement = (struct measurement){slots, method->slot_count};
 }
 
-void errand_note_cold_methods(struct errand *errand, struct reader measurements) {
+void task_note_cold_methods(struct task *task, struct reader measurements) {
     const uint64_t *slots;
     for (const struct measured_method *method; (method = next_measurement(&measurements, &slots));)
-        if (method->link < errand->link_count)
-            errand->knowledge[method->link].was_cold |= method->is_cold;
+        if (method->link < task->link_count)
+            task->knowledge[method->link].was_cold |= method->is_cold;
 }
 
-static bool strike_off(struct order *order, uint32_t link) {
+static bool remove_from_order(struct order *order, uint32_t link) {
     for (size_t i = 0; i < order->count; i++) {
         if (order->links[i] == link) {
             order->links[i] = order->links[--order->count];
@@ -109,39 +109,40 @@ static bool strike_off(struct order *order, uint32_t link) {
 
 /* The units of a parcel, its own first, as far as links still lead where they did when it was made. */
 struct parcel_units {
-    const struct known_unit *items[1 + PARCEL_GUEST_LIMIT];
+    const struct known_unit *items[1 + PARCEL_FOREIGN_LIMIT];
 };
 
-static bool find_guests(const struct errand *errand, const struct parcel *parcel, struct parcel_units *units) {
+static bool find_foreign_units(const struct task *task, const struct parcel *parcel, struct parcel_units *units) {
     for (uint32_t i = 0; i < parcel->header->crossing_count; i++) {
         uint32_t from = parcel->crossings[i].from, to = parcel->crossings[i].to, place = parcel_unit_of(parcel, &to);
         const struct known_unit *caller = units->items[parcel_unit_of(parcel, &from)];
-        const struct known_unit *guest = caller ? follow_link(&errand->order, caller, &from) : NULL;
-        if (!guest || !place || from != to || !same_digest(guest->snapshot->digest, parcel->guests[place - 1].digest))
+        const struct known_unit *foreign = caller ? follow_link(&task->order, caller, &from) : NULL;
+        if (!foreign || !place || from != to ||
+            !same_digest(foreign->snapshot->digest, parcel->foreign_units[place - 1].digest))
             return false;
-        units->items[place] = guest;
+        units->items[place] = foreign;
     }
     return true;
 }
 
-static bool may_be_inlined(const struct errand *errand, const struct parcel *parcel, const struct parcel_units *units,
+static bool may_be_inlined(const struct task *task, const struct parcel *parcel, const struct parcel_units *units,
                            uint32_t link) {
     const struct known_unit *unit = units->items[parcel_unit_of(parcel, &link)];
-    return unit && link < (unit == errand->unit ? errand->link_count : unit->snapshot->link_count) &&
+    return unit && link < (unit == task->unit ? task->link_count : unit->snapshot->link_count) &&
            !unit->knowledge[link].must_be_called;
 }
 
-bool errand_strike_off(struct errand *errand, const uint8_t *bytes, size_t size) {
+bool task_skip_cached(struct task *task, const uint8_t *bytes, size_t size) {
     struct parcel parcel;
     struct parcel_item item;
-    struct parcel_units units = {{errand->unit}};
-    bool is_useful = false, is_open = parcel_open(bytes, size, &parcel) && find_guests(errand, &parcel, &units);
+    struct parcel_units units = {{task->unit}};
+    bool is_useful = false, is_open = parcel_open(bytes, size, &parcel) && find_foreign_units(task, &parcel, &units);
     while (is_open && parcel_next(&parcel.bodies, &item)) {
-        bool fits = item.body->tier >= errand->order.tier && item.body->link < errand->link_count &&
-                    !(item.body->tier == TIER_PROFILING && errand->knowledge[item.body->link].was_cold);
+        bool fits = item.body->tier >= task->order.tier && item.body->link < task->link_count &&
+                    !(item.body->tier == TIER_PROFILING && task->knowledge[item.body->link].was_cold);
         for (uint32_t i = 0; i < item.body->inlined_count; i++)
-            fits = fits && may_be_inlined(errand, &parcel, &units, item.inlined[i]);
-        is_useful |= fits && strike_off(&errand->order, item.body->link);
+            fits = fits && may_be_inlined(task, &parcel, &units, item.inlined[i]);
+        is_useful |= fits && remove_from_order(&task->order, item.body->link);
     }
     return is_useful;
 }

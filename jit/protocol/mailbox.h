@@ -28,7 +28,7 @@ struct mailbox {
     uint32_t version;
     /* The host raises the first, and the helper makes the second equal. Each store releases what came before. */
     uint32_t asked, answered;
-    uint32_t is_attended;
+    uint32_t is_attached;
     uint32_t niceness; /* if not 0, the helper serves one request, and finishes it for the cache if its host goes */
     int32_t status;    /* 0, MAILBOX_LACKS_SNAPSHOT or a THAW_E* code */
     uint64_t capacity, request_size;
@@ -39,20 +39,20 @@ struct mailbox {
     _Alignas(PARCEL_ALIGNMENT) uint8_t bytes[];
 };
 
-struct task {
+struct task_header {
     struct digest key;
     uint64_t unit; /* the host's number for it */
     uint32_t tier, is_alone;
     uint32_t name_size, snapshot_size; /* the second is 0 if the helper has had it already */
-    uint32_t wanted_count, standing_count;
-    uint32_t
-        landing_count; /* one for each link, if the unit may be a guest and have guests; then it has its snapshot */
-    uint32_t is_only_guest;
+    uint32_t wanted_count, link_state_count;
+    uint32_t foreign_link_count; /* one for each link, if the unit may be a guest and have guests; then it has its
+                                    snapshot */
+    uint32_t is_only_for_inlining;
     uint64_t measurements_size;
 };
 
 /* A byte for each link. */
-enum { STANDING_HAS_CODE = 1, STANDING_MUST_BE_CALLED = 2 };
+enum { LINK_STATE_HAS_CODE = 1, LINK_STATE_MUST_BE_CALLED = 2 };
 
 /* Followed by its slots. The cache keeps these too. */
 struct measured_method {

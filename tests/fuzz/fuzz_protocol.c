@@ -44,20 +44,20 @@ static void as_stream(const uint8_t *bytes, size_t size) {
 }
 
 /* What the compiler takes for granted. */
-static void check_order(const struct errand *errand, const struct snapshot_header *snapshot, struct reader whole) {
-    const struct order *order = &errand->order;
+static void check_order(const struct task *task, const struct snapshot_header *snapshot, struct reader whole) {
+    const struct order *order = &task->order;
     assert(order->tier >= TIER_FIRST && order->tier < TIER_COUNT);
-    assert_within(errand->name, strlen(errand->name) + 1, whole);
+    assert_within(task->name, strlen(task->name) + 1, whole);
     assert_within(snapshot_bitcode(snapshot), snapshot->stored_size, whole);
     for (size_t i = 0; i < order->count; i++)
         assert(order->links[i] < snapshot->link_count);
     for (uint32_t link = 0; link < snapshot->link_count; link++) {
         struct measurement measurement = order->unit->knowledge[link].measurement;
         assert_within(measurement.slots, measurement.slot_count * sizeof *measurement.slots, whole);
-        uint32_t landing = link;
-        const struct known_unit *guest = follow_link(order, order->unit, &landing);
-        if (guest)
-            assert_within(&snapshot_links(guest->snapshot)[landing], sizeof(struct snapshot_link), whole);
+        uint32_t foreign_link = link;
+        const struct known_unit *foreign = follow_link(order, order->unit, &foreign_link);
+        if (foreign)
+            assert_within(&snapshot_links(foreign->snapshot)[foreign_link], sizeof(struct snapshot_link), whole);
     }
 }
 
@@ -65,18 +65,18 @@ static void check_order(const struct errand *errand, const struct snapshot_heade
 static void as_mailbox(const uint8_t *bytes, size_t size) {
     uint8_t *copy = memcpy(allocate(size), bytes, size);
     const struct snapshot_header *snapshot = NULL;
-    struct errands errands;
-    errands_read(reader_over(copy, size), &errands);
-    FOR_EACH (struct errand, errand, &errands.items) {
-        snapshot = errand->snapshot ? errand->snapshot : snapshot;
-        if (!snapshot || (!errand->knowledge && errand_prepare(errand, snapshot)))
+    struct task_list tasks;
+    task_list_read(reader_over(copy, size), &tasks);
+    FOR_EACH (struct task, task, &tasks.items) {
+        snapshot = task->snapshot ? task->snapshot : snapshot;
+        if (!snapshot || (!task->knowledge && task_prepare(task, snapshot)))
             continue;
-        size_t end = align_up((size_t)(errand->measurements.end - copy), PARCEL_ALIGNMENT);
-        errand_take_measurements(errand, errand->measurements);
-        errand_strike_off(errand, copy + end, size - end);
-        check_order(errand, snapshot, reader_over(copy, size));
+        size_t end = align_up((size_t)(task->measurements.end - copy), PARCEL_ALIGNMENT);
+        task_take_measurements(task, task->measurements);
+        task_skip_cached(task, copy + end, size - end);
+        check_order(task, snapshot, reader_over(copy, size));
     }
-    errands_free(&errands);
+    task_list_free(&tasks);
     free(copy);
 }
 

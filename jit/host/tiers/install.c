@@ -10,7 +10,7 @@
 enum { SITE_SIZE_LIMIT = 5 };
 
 struct installer {
-    struct tiered_unit *unit, *guests[PARCEL_GUEST_LIMIT];
+    struct tiered_unit *unit, *foreign_units[PARCEL_FOREIGN_LIMIT];
     struct parcel parcel;
     bool is_from_cache;
     uintptr_t zone, table;
@@ -66,7 +66,7 @@ static bool apply(const struct installer *installer, struct fixup fixup, struct 
 /* NULL if there is no such link. `*link` becomes that unit's own. */
 static struct tiered_unit *unit_of(const struct installer *installer, uint32_t *link) {
     uint32_t place = parcel_unit_of(&installer->parcel, link);
-    struct tiered_unit *unit = place ? installer->guests[place - 1] : installer->unit;
+    struct tiered_unit *unit = place ? installer->foreign_units[place - 1] : installer->unit;
     return unit && *link < unit->snapshot->link_count ? unit : NULL;
 }
 
@@ -78,17 +78,17 @@ static struct tiered *inlinable_at(const struct installer *installer, uint32_t l
 }
 
 /* False unless every call that was inlined from another unit still leads to the very same function. */
-static bool find_guests(struct installer *installer) {
+static bool find_foreign_units(struct installer *installer) {
     const struct parcel *parcel = &installer->parcel;
     for (uint32_t i = 0; i < parcel->header->crossing_count; i++) {
         uint32_t from = parcel->crossings[i].from, to = parcel->crossings[i].to, place = parcel_unit_of(parcel, &to);
         const struct tiered_unit *caller = unit_of(installer, &from);
-        const struct tiered *callee = caller && place ? neighbour_behind(caller, from) : NULL;
+        const struct tiered *callee = caller && place ? foreign_method_at(caller, from) : NULL;
         if (!callee || link_of(callee) != to ||
-            !same_digest(callee->unit->snapshot->digest, parcel->guests[place - 1].digest) ||
-            (installer->guests[place - 1] && installer->guests[place - 1] != callee->unit))
+            !same_digest(callee->unit->snapshot->digest, parcel->foreign_units[place - 1].digest) ||
+            (installer->foreign_units[place - 1] && installer->foreign_units[place - 1] != callee->unit))
             return false;
-        installer->guests[place - 1] = callee->unit;
+        installer->foreign_units[place - 1] = callee->unit;
     }
     return true;
 }
@@ -107,9 +107,9 @@ static uintptr_t libcall_of(const struct tiered_unit *unit, const char *name) {
 /* The process's own function stands in only where no unit of the parcel says what the name means. */
 static uintptr_t function_named(const struct installer *installer, const char *name) {
     uintptr_t address = libcall_of(installer->unit, name);
-    for (uint32_t i = 0; !address && i < installer->parcel.header->guest_count; i++)
-        address = installer->guests[i] ? libcall_of(installer->guests[i], name) : 0;
-    return address ? address : runtime_function(name);
+    for (uint32_t i = 0; !address && i < installer->parcel.header->foreign_count; i++)
+        address = installer->foreign_units[i] ? libcall_of(installer->foreign_units[i], name) : 0;
+    return address ? address : libcall_address(name);
 }
 
 static bool find_imports(const struct installer *installer) {
@@ -135,7 +135,7 @@ static bool find_imports(const struct installer *installer) {
 static struct table *reserve_memory(struct installer *installer) {
     struct table_info info;
     pager_describe_table(installer->unit->module, &info);
-    struct table *extra = info.space ? add_extra(installer->unit, info.space, &installer->parcel) : NULL;
+    struct table *extra = info.space ? allocate_parcel_memory(installer->unit, info.space, &installer->parcel) : NULL;
     if (!extra)
         return NULL;
     installer->zone = installer->targets[TARGET_BODY] = pager_space_zone(info.space);
@@ -213,7 +213,7 @@ static void begin_version(struct tiered *method, enum tier tier, struct tiered *
     method->tier = tier;
     method->stale_flag = NULL;
     method->hot_since = 0;
-    method->sightings = 0;
+    method->samples = 0;
     method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
     method->sent = method->sent > tier ? method->sent : 0;
 }
@@ -275,7 +275,7 @@ static void install_body(const struct installer *installer, struct tiered *metho
             inlined[i] = inlinable_at(installer, item.inlined[i]);
         begin_version(method, body->tier, inlined, body->inlined_count);
         record_version(installer, method, body, counts);
-        note_body_in_extra(method, item);
+        note_installed_body(method, item);
     } else {
         pager_release(inlined, inlined_size);
     }
@@ -294,7 +294,7 @@ void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bo
     struct installer installer = {unit, .is_from_cache = is_from_cache};
     struct parcel_item item;
     missing_function[0] = 0;
-    if (!parcel_open(bytes, size, &installer.parcel) || !find_guests(&installer))
+    if (!parcel_open(bytes, size, &installer.parcel) || !find_foreign_units(&installer))
         return;
     size_t constants_size = align_up(installer.parcel.header->constants_size, sizeof(uint64_t));
     size_t size_of_drafts = constants_size + largest_draft(installer.parcel.bodies);

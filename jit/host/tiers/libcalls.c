@@ -54,12 +54,12 @@ static void find_all(void) {
     buffer_free(&libraries);
 }
 
-void find_runtime_functions(void) {
+void resolve_libcalls(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_all);
 }
 
-uintptr_t runtime_function(const char *wanted) {
+uintptr_t libcall_address(const char *wanted) {
     static const struct {
         const char *name;
         void (*function)(struct method_counts *);

@@ -22,7 +22,7 @@ enum {
     BACKLOG_KEYS = 32,
 };
 
-struct courier {
+struct mailbox_client {
     struct mailbox *mailbox; /* NULL if it has no helper */
     int segment;
     pid_t pid;            /* 0 for a confined helper, which is the starter's child */
@@ -34,8 +34,8 @@ struct courier {
 };
 
 /* By tier. That of the first is guarded by the lock of first calls. */
-static struct courier couriers[TIER_COUNT];
-static struct courier awaited; /* for the later tiers, under THAW_WAIT */
+static struct mailbox_client clients[TIER_COUNT];
+static struct mailbox_client awaited; /* for the later tiers, under THAW_WAIT */
 
 /* A mailbox for first calls that is opened at the load, since a seccomp filter may refuse one later. It takes no memory
  * until then, and only confined helpers get it. Under the lock of first calls. */
@@ -61,26 +61,26 @@ static const char *say(const char *first, const char *second, const char *third)
 /* ---- Helpers ---- */
 
 /* A fork child does not inherit the mapping. */
-static bool is_open(struct courier *courier) {
-    if (courier->fork_generation != pager_fork_generation())
-        courier->mailbox = NULL;
-    return courier->mailbox;
+static bool is_open(struct mailbox_client *client) {
+    if (client->fork_generation != pager_fork_generation())
+        client->mailbox = NULL;
+    return client->mailbox;
 }
 
-static void dismiss(struct courier *courier) {
-    struct mailbox *mailbox = is_open(courier) ? courier->mailbox : NULL;
-    courier->mailbox = NULL;
-    if (mailbox && !courier->has_spare)
+static void dismiss(struct mailbox_client *client) {
+    struct mailbox *mailbox = is_open(client) ? client->mailbox : NULL;
+    client->mailbox = NULL;
+    if (mailbox && !client->has_spare)
         kernel(shmdt, mailbox);
 }
 
-static bool is_alive(const struct courier *courier) {
-    if (__atomic_load_n(&courier->mailbox->is_attended, __ATOMIC_ACQUIRE))
-        return mailbox_has_helper(courier->mailbox);
-    if (courier->pid && kernel(kill, courier->pid, 0) == -ESRCH)
+static bool is_alive(const struct mailbox_client *client) {
+    if (__atomic_load_n(&client->mailbox->is_attached, __ATOMIC_ACQUIRE))
+        return mailbox_has_helper(client->mailbox);
+    if (client->pid && kernel(kill, client->pid, 0) == -ESRCH)
         return false;
-    return courier->pid || courier->has_spare ? read_clock(CLOCK_MONOTONIC) - courier->started < START_LIMIT
-                                              : mailbox_is_shared(courier->segment);
+    return client->pid || client->has_spare ? read_clock(CLOCK_MONOTONIC) - client->started < START_LIMIT
+                                            : mailbox_is_shared(client->segment);
 }
 
 static struct mailbox *map_mailbox(uint64_t capacity, int *segment) {
@@ -91,21 +91,21 @@ static struct mailbox *map_mailbox(uint64_t capacity, int *segment) {
     return mailbox;
 }
 
-static void take_mailbox(struct courier *courier, struct mailbox *mailbox, int segment, uint64_t capacity) {
+static void take_mailbox(struct mailbox_client *client, struct mailbox *mailbox, int segment, uint64_t capacity) {
     static uint64_t taken;
     mailbox->version = MAILBOX_VERSION;
     mailbox->capacity = capacity;
-    *courier = (struct courier){mailbox, segment, .fork_generation = pager_fork_generation(), .serial = ++taken};
+    *client = (struct mailbox_client){mailbox, segment, .fork_generation = pager_fork_generation(), .serial = ++taken};
 }
 
-static bool open_mailbox(struct courier *courier, uint64_t capacity, uint32_t niceness) {
-    dismiss(courier);
+static bool open_mailbox(struct mailbox_client *client, uint64_t capacity, uint32_t niceness) {
+    dismiss(client);
     int segment;
     struct mailbox *mailbox = map_mailbox(capacity, &segment);
     if (!mailbox)
         return false;
     mailbox->niceness = niceness;
-    take_mailbox(courier, mailbox, segment, capacity);
+    take_mailbox(client, mailbox, segment, capacity);
     return true;
 }
 
@@ -118,48 +118,48 @@ static void grow_spare(uint64_t capacity) {
     struct mailbox *mailbox = has_spare(capacity) ? NULL : map_mailbox(capacity, &segment);
     if (!mailbox)
         return;
-    if (couriers[TIER_FIRST].has_spare)
-        dismiss(&couriers[TIER_FIRST]);
+    if (clients[TIER_FIRST].has_spare)
+        dismiss(&clients[TIER_FIRST]);
     if (has_spare(0))
         kernel(shmdt, spare.mailbox);
     spare = (__typeof__(spare)){mailbox, segment, capacity, pager_fork_generation()};
 }
 
 /* Its last helper may still be there, if that one answered with an error. */
-static bool open_spare(struct courier *courier, uint64_t capacity) {
+static bool open_spare(struct mailbox_client *client, uint64_t capacity) {
     if (!has_spare(capacity))
         return false;
     if (!mailbox_has_helper(spare.mailbox))
         memset(spare.mailbox, 0, sizeof *spare.mailbox);
-    take_mailbox(courier, spare.mailbox, spare.segment, spare.capacity);
-    return courier->has_spare = true;
+    take_mailbox(client, spare.mailbox, spare.segment, spare.capacity);
+    return client->has_spare = true;
 }
 
-static bool start_helper(struct courier *courier) {
-    courier->started = read_clock(CLOCK_MONOTONIC);
-    return (courier->pid = launch_own_helper(courier->segment));
+static bool start_helper(struct mailbox_client *client) {
+    client->started = read_clock(CLOCK_MONOTONIC);
+    return (client->pid = launch_own_helper(client->segment));
 }
 
-static bool start_confined_helper(struct courier *courier) {
-    bool has_started = (courier->has_spare && mailbox_has_helper(courier->mailbox)) ||
-                       launch_confined_helper(courier->segment, courier->has_spare);
-    courier->started = read_clock(CLOCK_MONOTONIC);
+static bool start_confined_helper(struct mailbox_client *client) {
+    bool has_started = (client->has_spare && mailbox_has_helper(client->mailbox)) ||
+                       launch_confined_helper(client->segment, client->has_spare);
+    client->started = read_clock(CLOCK_MONOTONIC);
     return has_started;
 }
 
 /* A confined helper has no rights, and so may serve any thread. */
-static bool can_serve_again(struct courier *courier, uint64_t capacity, const struct rights *rights) {
-    return is_open(courier) && courier->mailbox->capacity >= capacity && is_alive(courier) &&
-           (!courier->pid || rights_allow_helper(rights, &courier->rights, courier->pid));
+static bool can_serve_again(struct mailbox_client *client, uint64_t capacity, const struct rights *rights) {
+    return is_open(client) && client->mailbox->capacity >= capacity && is_alive(client) &&
+           (!client->pid || rights_allow_helper(rights, &client->rights, client->pid));
 }
 
 /* ---- Requests ---- */
 
-struct request {
+struct tier_request {
     enum tier tier;
     const struct table *module;
     struct tiered *only; /* or else every method that wants the tier */
-    bool is_alone, has_lazy_unit, has_guests;
+    bool is_alone, has_lazy_unit, has_foreign_units;
     uint8_t *bytes;      /* where it is written; NULL while it is being measured */
     uint64_t reader;     /* the serial of the helper that gets it, if that is known */
     uint32_t task_count; /* with those of the requests that it is appended to */
@@ -167,18 +167,18 @@ struct request {
 };
 
 /* Returns where the part goes, or NULL while measuring. */
-static void *add_part(struct request *request, const void *bytes, uint64_t size) {
+static void *add_part(struct tier_request *request, const void *bytes, uint64_t size) {
     uint8_t *part = request->bytes ? request->bytes + request->size : NULL;
     request->size += align_up(size, PARCEL_ALIGNMENT);
     return part && bytes ? memcpy(part, bytes, size) : part;
 }
 
-static bool is_asked_for(const struct request *request, const struct tiered *method) {
+static bool is_asked_for(const struct tier_request *request, const struct tiered *method) {
     return request->only ? method == request->only : method->wanted == request->tier;
 }
 
 /* Addresses mean nothing to the helper, nor to a later run. */
-static void add_measurement(struct request *request, const struct tiered *method) {
+static void add_measurement(struct tier_request *request, const struct tiered *method) {
     struct measured_method header = {link_of(method), method->slot_count, method->is_cold};
     add_part(request, &header, sizeof header);
     uint64_t *slots = add_part(request, method->counts->slots, method->slot_count * sizeof *slots);
@@ -192,48 +192,50 @@ static void add_measurement(struct request *request, const struct tiered *method
         slots[i]++;
 }
 
-static void add_standings(struct request *request, const struct tiered_unit *unit) {
-    uint8_t *standings = add_part(request, NULL, unit->method_count);
-    for (uint32_t i = 0; standings && i < unit->method_count; i++) {
+static void add_link_states(struct tier_request *request, const struct tiered_unit *unit) {
+    uint8_t *link_states = add_part(request, NULL, unit->method_count);
+    for (uint32_t i = 0; link_states && i < unit->method_count; i++) {
         const struct tiered *method = &unit->methods[i];
-        standings[i] = (!method->unit || has_code(method) ? STANDING_HAS_CODE : 0) |
-                       (!method->unit || method->must_be_called ? STANDING_MUST_BE_CALLED : 0);
+        link_states[i] = (!method->unit || has_code(method) ? LINK_STATE_HAS_CODE : 0) |
+                         (!method->unit || method->must_be_called ? LINK_STATE_MUST_BE_CALLED : 0);
     }
 }
 
-static void add_landings(struct request *request, const struct tiered_unit *unit, uint32_t count) {
-    struct landing *landings = add_part(request, NULL, count * sizeof *landings);
-    for (uint32_t link = 0; landings && link < count; link++) {
-        const struct tiered *method = neighbour_behind(unit, link);
-        landings[link] = method ? (struct landing){method->unit->task_number, link_of(method)} : (struct landing){0};
+static void add_foreign_links(struct tier_request *request, const struct tiered_unit *unit, uint32_t count) {
+    struct foreign_link *foreign_links = add_part(request, NULL, count * sizeof *foreign_links);
+    for (uint32_t link = 0; foreign_links && link < count; link++) {
+        const struct tiered *method = foreign_method_at(unit, link);
+        foreign_links[link] =
+            method ? (struct foreign_link){method->unit->task_number, link_of(method)} : (struct foreign_link){0};
     }
 }
 
-static bool asks_for_itself(const struct request *request, const struct tiered_unit *unit) {
+static bool asks_for_itself(const struct tier_request *request, const struct tiered_unit *unit) {
     return unit->wanted_count || (request->tier == TIER_OPTIMISED && unit->has_cold_news);
 }
 
-static void add_task(struct request *request, struct tiered_unit *unit) {
+static void add_task(struct tier_request *request, struct tiered_unit *unit) {
     bool is_known = request->reader && unit->known_to == request->reader;
-    struct task task = {.key = unit->key,
-                        .unit = unit->serial,
-                        .tier = request->tier,
-                        .is_alone = request->is_alone,
-                        .name_size = (uint32_t)strlen(unit->name) + 1,
-                        .snapshot_size = is_known ? 0 : (uint32_t)snapshot_size(unit->snapshot),
-                        .wanted_count = unit->wanted_count,
-                        .standing_count = unit->method_count,
-                        .landing_count = request->has_guests && !is_lazy(unit) ? unit->snapshot->link_count : 0,
-                        .is_only_guest = !asks_for_itself(request, unit)};
-    struct task *written = add_part(request, &task, sizeof task);
+    struct task_header task = {.key = unit->key,
+                               .unit = unit->serial,
+                               .tier = request->tier,
+                               .is_alone = request->is_alone,
+                               .name_size = (uint32_t)strlen(unit->name) + 1,
+                               .snapshot_size = is_known ? 0 : (uint32_t)snapshot_size(unit->snapshot),
+                               .wanted_count = unit->wanted_count,
+                               .link_state_count = unit->method_count,
+                               .foreign_link_count =
+                                   request->has_foreign_units && !is_lazy(unit) ? unit->snapshot->link_count : 0,
+                               .is_only_for_inlining = !asks_for_itself(request, unit)};
+    struct task_header *written = add_part(request, &task, sizeof task);
     add_part(request, unit->name, task.name_size);
     add_part(request, unit->snapshot, task.snapshot_size);
     uint32_t *wanted = add_part(request, NULL, task.wanted_count * sizeof *wanted);
     FOR_EACH_TIERED (method, unit)
         if (wanted && task.wanted_count && is_asked_for(request, method))
             *wanted++ = link_of(method);
-    add_standings(request, unit);
-    add_landings(request, unit, task.landing_count);
+    add_link_states(request, unit);
+    add_foreign_links(request, unit, task.foreign_link_count);
     uint64_t start = request->size;
     /* Counts rise meanwhile, so only what the lock guards decides which are sent. */
     FOR_EACH_TIERED (method, unit)
@@ -246,7 +248,7 @@ static void add_task(struct request *request, struct tiered_unit *unit) {
 }
 
 /* Whether another unit that is to be optimised may want to inline some of this one. */
-static bool may_be_guest(struct tiered_unit *unit) {
+static bool may_be_inlined_elsewhere(struct tiered_unit *unit) {
     bool is_wanted = false, was_hot = false;
     FOR_EACH_UNIT_OF (other, unit->module)
         is_wanted |= other->wanted_count && other != unit && !is_lazy(other);
@@ -256,7 +258,7 @@ static bool may_be_guest(struct tiered_unit *unit) {
 }
 
 /* Gives numbers to the units that the request is of. */
-static void choose_tasks(struct request *request) {
+static void choose_tasks(struct tier_request *request) {
     bool optimises_precompiled = false;
     FOR_EACH_UNIT_OF (unit, request->module) {
         unit->wanted_count = 0;
@@ -267,13 +269,13 @@ static void choose_tasks(struct request *request) {
         optimises_precompiled |= request->tier == TIER_OPTIMISED && unit->wanted_count && !is_lazy(unit);
     }
     FOR_EACH_UNIT_OF (unit, request->module) {
-        bool is_guest = optimises_precompiled && !is_lazy(unit) && may_be_guest(unit);
-        unit->task_number = is_guest || asks_for_itself(request, unit) ? ++request->task_count : 0;
-        request->has_guests |= is_guest;
+        bool is_foreign = optimises_precompiled && !is_lazy(unit) && may_be_inlined_elsewhere(unit);
+        unit->task_number = is_foreign || asks_for_itself(request, unit) ? ++request->task_count : 0;
+        request->has_foreign_units |= is_foreign;
     }
 }
 
-static void add_tasks(struct request *request) {
+static void add_tasks(struct tier_request *request) {
     request->size = request->room_for_code = 0;
     if (request->only) {
         request->only->unit->wanted_count = 1;
@@ -288,11 +290,11 @@ static void add_tasks(struct request *request) {
 }
 
 /* Where cores are short, better code is worth a share of one to a lazy module, and hardly any to precompiled code. */
-static uint32_t niceness_of(const struct request *request) {
+static uint32_t niceness_of(const struct tier_request *request) {
     return !request->has_lazy_unit ? 10 : request->tier == TIER_PROFILING ? 2 : 5;
 }
 
-static uint64_t capacity_for(const struct request *request) {
+static uint64_t capacity_for(const struct tier_request *request) {
     return request->size + request->room_for_code + SPARE_ROOM;
 }
 
@@ -306,22 +308,22 @@ static void announce(struct mailbox *mailbox, uint64_t size, const struct cache 
 }
 
 /* The request has been measured, and the mailbox has room for it. */
-static void write_request(struct courier *courier, struct request request) {
-    request.bytes = courier->mailbox->bytes;
-    request.reader = courier->serial;
+static void write_request(struct mailbox_client *client, struct tier_request request) {
+    request.bytes = client->mailbox->bytes;
+    request.reader = client->serial;
     add_tasks(&request);
-    courier->collected = request.size;
-    announce(courier->mailbox, request.size, settings.cache);
+    client->collected = request.size;
+    announce(client->mailbox, request.size, settings.cache);
 }
 
 /* To a new helper. */
-static bool post(struct courier *courier, struct request request, uint32_t niceness) {
-    if (!open_mailbox(courier, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness))
+static bool post(struct mailbox_client *client, struct tier_request request, uint32_t niceness) {
+    if (!open_mailbox(client, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness))
         return false;
-    write_request(courier, request);
-    if (!start_helper(courier))
-        dismiss(courier);
-    return courier->mailbox;
+    write_request(client, request);
+    if (!start_helper(client))
+        dismiss(client);
+    return client->mailbox;
 }
 
 /* ---- Replies ---- */
@@ -335,12 +337,12 @@ static uint64_t nanoseconds_spent(const void *bytes, size_t size) {
     return total;
 }
 
-static void install_replies(struct courier *courier, bool supersedes) {
-    uint64_t filled = __atomic_load_n(&courier->mailbox->filled, __ATOMIC_ACQUIRE);
-    if (filled <= courier->collected || filled > courier->mailbox->capacity)
+static void install_replies(struct mailbox_client *client, bool supersedes) {
+    uint64_t filled = __atomic_load_n(&client->mailbox->filled, __ATOMIC_ACQUIRE);
+    if (filled <= client->collected || filled > client->mailbox->capacity)
         return;
-    struct reader replies = reader_over(courier->mailbox->bytes + courier->collected, filled - courier->collected);
-    courier->collected = filled;
+    struct reader replies = reader_over(client->mailbox->bytes + client->collected, filled - client->collected);
+    client->collected = filled;
     while (reader_left(&replies)) {
         const struct reply *reply = parcel_part(&replies, 1, sizeof *reply);
         const void *parcel = reply ? parcel_part(&replies, reply->size, 1) : NULL;
@@ -360,15 +362,15 @@ static bool has_answered(struct mailbox *mailbox) {
 }
 
 /* Returns NULL, or what became of the helper. */
-static const char *await_answer(struct courier *courier) {
-    struct mailbox *mailbox = courier->mailbox;
+static const char *await_answer(struct mailbox_client *client) {
+    struct mailbox *mailbox = client->mailbox;
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + COMPILE_LIMIT;
     while (!mailbox_await(&mailbox->answered, mailbox->asked - 1, LOOK_INTERVAL)) {
         bool is_late = read_clock(CLOCK_MONOTONIC) > deadline;
-        if ((is_alive(courier) && !is_late) || has_answered(mailbox))
+        if ((is_alive(client) && !is_late) || has_answered(mailbox))
             continue;
         return is_late                ? " did not finish in ten minutes"
-               : mailbox->is_attended ? " crashed or was killed; try again, or load the module eagerly"
+               : mailbox->is_attached ? " crashed or was killed; try again, or load the module eagerly"
                                       : " ended before it began; check that it runs, and is of this version";
     }
     return NULL;
@@ -393,15 +395,15 @@ void prepare_first_calls(const struct tiered_unit *unit) {
 }
 
 /* Without the tiers' lock. Returns NULL, or why there is no answer. */
-static const char *get_answer(struct courier *courier, bool needs_helper, bool confines) {
-    if (needs_helper && !(confines ? start_confined_helper(courier) : start_helper(courier)))
+static const char *get_answer(struct mailbox_client *client, bool needs_helper, bool confines) {
+    if (needs_helper && !(confines ? start_confined_helper(client) : start_helper(client)))
         return say("cannot start the JIT helper ", settings.helper,
                    "; install Thaw's toolchain, set THAW_HELPER, or allow another process");
-    const char *fate = await_answer(courier);
+    const char *fate = await_answer(client);
     if (fate)
         return say("the JIT helper ", settings.helper, fate);
-    courier->mailbox->failure[sizeof courier->mailbox->failure - 1] = 0;
-    return courier->mailbox->status < 0 ? say(courier->mailbox->failure, "", "") : NULL;
+    client->mailbox->failure[sizeof client->mailbox->failure - 1] = 0;
+    return client->mailbox->status < 0 ? say(client->mailbox->failure, "", "") : NULL;
 }
 
 /*
@@ -410,27 +412,27 @@ static const char *get_answer(struct courier *courier, bool needs_helper, bool c
  * failed to reach its mailbox.
  */
 static const char *ask_for_first_code(struct tiered *method, bool is_alone, bool *avoids_first_choice) {
-    struct courier *courier = &couriers[TIER_FIRST];
-    struct request request = {TIER_FIRST, .only = method, .is_alone = is_alone};
+    struct mailbox_client *client = &clients[TIER_FIRST];
+    struct tier_request request = {TIER_FIRST, .only = method, .is_alone = is_alone};
     add_tasks(&request);
     struct rights rights = rights_read();
-    bool needs_helper = !can_serve_again(courier, capacity_for(&request), &rights);
-    if (needs_helper && !open_mailbox(courier, 2 * capacity_for(&request), 0) &&
-        !open_spare(courier, capacity_for(&request)))
+    bool needs_helper = !can_serve_again(client, capacity_for(&request), &rights);
+    if (needs_helper && !open_mailbox(client, 2 * capacity_for(&request), 0) &&
+        !open_spare(client, capacity_for(&request)))
         return "no System V shared memory can be had for the JIT helper; allow it, or load the module eagerly";
-    courier->rights = rights;
-    write_request(courier, request);
+    client->rights = rights;
+    write_request(client, request);
     tiers_leave();
-    bool confines = courier->has_spare || has_rights_of_load(&rights) == *avoids_first_choice;
-    const char *failure = get_answer(courier, needs_helper, confines);
+    bool confines = client->has_spare || has_rights_of_load(&rights) == *avoids_first_choice;
+    const char *failure = get_answer(client, needs_helper, confines);
     tiers_return();
     if (failure) {
-        *avoids_first_choice ^= !courier->mailbox->is_attended;
-        dismiss(courier);
+        *avoids_first_choice ^= !client->mailbox->is_attached;
+        dismiss(client);
         return failure;
     }
-    method->unit->known_to = courier->mailbox->status == MAILBOX_LACKS_SNAPSHOT ? 0 : courier->serial;
-    install_replies(courier, false);
+    method->unit->known_to = client->mailbox->status == MAILBOX_LACKS_SNAPSHOT ? 0 : client->serial;
+    install_replies(client, false);
     return NULL;
 }
 
@@ -453,7 +455,7 @@ const char *fetch_first_code(struct tiered *method) {
 
 /* ---- Later tiers ---- */
 
-static void mark_sent(const struct request *request) {
+static void mark_sent(const struct tier_request *request) {
     FOR_EACH_UNIT_OF (unit, request->module) {
         if (!unit->is_active)
             continue;
@@ -480,7 +482,7 @@ static void end_request(enum tier tier, bool was_served) {
     }
 }
 
-static void exchange(struct request request) {
+static void exchange(struct tier_request request) {
     struct rights rights = rights_read();
     if (can_serve_again(&awaited, capacity_for(&request), &rights))
         write_request(&awaited, request);
@@ -497,7 +499,7 @@ static void exchange(struct request request) {
 
 /* The requests of modules that have gone, joined into one. An unload only adds to it, since it may start no helper. */
 static struct backlog {
-    struct request request;
+    struct tier_request request;
     uint64_t capacity;
     const struct cache *cache;
     uint32_t fork_generation;
@@ -512,7 +514,7 @@ static struct backlog *backlog_of(enum tier tier) {
 }
 
 static bool make_room(struct backlog *backlog, uint64_t size) {
-    struct request *joined = &backlog->request;
+    struct tier_request *joined = &backlog->request;
     if (joined->size + size <= backlog->capacity)
         return true;
     uint64_t capacity = larger(2 * joined->size + size, BACKLOG_LIMIT);
@@ -527,8 +529,8 @@ static bool make_room(struct backlog *backlog, uint64_t size) {
     return true;
 }
 
-static void append_request(struct backlog *backlog, struct request request) {
-    struct request *joined = &backlog->request;
+static void append_request(struct backlog *backlog, struct tier_request request) {
+    struct tier_request *joined = &backlog->request;
     request.bytes = joined->bytes + joined->size;
     add_tasks(&request);
     joined->size += request.size;
@@ -544,7 +546,7 @@ void order_for_next_run(const struct table *module, bool is_linked) {
     uint64_t key = module && first_unit_of(module) ? first_unit_of(module)->key.low : 0;
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
         struct backlog *backlog = backlog_of(tier);
-        struct request request = {tier, .module = module, .task_count = backlog->request.task_count};
+        struct tier_request request = {tier, .module = module, .task_count = backlog->request.task_count};
         add_tasks(&request);
         bool is_new = !key || backlog->keys[key % BACKLOG_KEYS] != key;
         bool fits = is_linked || backlog->request.size + request.size <= BACKLOG_LIMIT;
@@ -557,33 +559,32 @@ void order_for_next_run(const struct table *module, bool is_linked) {
     }
 }
 
-static void send_backlog(struct backlog *backlog, struct courier *courier) {
-    const struct request *request = &backlog->request;
-    if (request->size && open_mailbox(courier, capacity_for(request), niceness_of(request))) {
-        memcpy(courier->mailbox->bytes, request->bytes, request->size);
-        announce(courier->mailbox, request->size, backlog->cache);
-        courier->collected = courier->mailbox->capacity; /* nobody wants the replies */
-        if (!start_helper(courier))
-            dismiss(courier);
+static void send_backlog(struct backlog *backlog, struct mailbox_client *client) {
+    const struct tier_request *request = &backlog->request;
+    if (request->size && open_mailbox(client, capacity_for(request), niceness_of(request))) {
+        memcpy(client->mailbox->bytes, request->bytes, request->size);
+        announce(client->mailbox, request->size, backlog->cache);
+        client->collected = client->mailbox->capacity; /* nobody wants the replies */
+        if (!start_helper(client))
+            dismiss(client);
     }
     pager_release(request->bytes, backlog->capacity);
     *backlog = (struct backlog){.fork_generation = pager_fork_generation()};
 }
 
 /* A segment goes with its last user, so a helper must have it before the process ends. */
-static void await_attendance(struct courier *courier) {
-    while (is_open(courier) && is_alive(courier) &&
-           !mailbox_await(&courier->mailbox->is_attended, false, LOOK_INTERVAL)) {
+static void await_attachment(struct mailbox_client *client) {
+    while (is_open(client) && is_alive(client) && !mailbox_await(&client->mailbox->is_attached, false, LOOK_INTERVAL)) {
     }
 }
 
 void send_for_next_run(void) {
-    struct courier passing[TIER_COUNT] = {0};
+    struct mailbox_client passing[TIER_COUNT] = {0};
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++)
         send_backlog(backlog_of(tier), &passing[tier]);
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
-        await_attendance(&couriers[tier]);
-        await_attendance(&passing[tier]);
+        await_attachment(&clients[tier]);
+        await_attachment(&passing[tier]);
         dismiss(&passing[tier]);
     }
 }
@@ -591,15 +592,15 @@ void send_for_next_run(void) {
 /* ---- Sending and collecting in the background ---- */
 
 void send_for_code(enum tier tier, bool waits) {
-    struct request request = {.tier = tier};
-    if (!waits && !is_open(&couriers[tier]) && backlog_of(tier)->request.size > BACKLOG_LIMIT / 2)
-        send_backlog(backlog_of(tier), &couriers[tier]);
-    if (!waits && is_open(&couriers[tier]))
+    struct tier_request request = {.tier = tier};
+    if (!waits && !is_open(&clients[tier]) && backlog_of(tier)->request.size > BACKLOG_LIMIT / 2)
+        send_backlog(backlog_of(tier), &clients[tier]);
+    if (!waits && is_open(&clients[tier]))
         return;
     add_tasks(&request);
     if (!request.size)
         return;
-    bool is_under_way = !waits && post(&couriers[tier], request, niceness_of(&request));
+    bool is_under_way = !waits && post(&clients[tier], request, niceness_of(&request));
     if (waits)
         exchange(request);
     mark_sent(&request);
@@ -607,17 +608,17 @@ void send_for_code(enum tier tier, bool waits) {
         end_request(tier, true);
 }
 
-void collect_deliveries(void) {
+void collect_background_code(void) {
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
-        struct courier *courier = &couriers[tier];
-        if (!courier->mailbox)
+        struct mailbox_client *client = &clients[tier];
+        if (!client->mailbox)
             continue;
-        bool is_inherited = !is_open(courier);
-        bool is_over = is_inherited || has_answered(courier->mailbox) || !is_alive(courier);
+        bool is_inherited = !is_open(client);
+        bool is_over = is_inherited || has_answered(client->mailbox) || !is_alive(client);
         if (!is_inherited)
-            install_replies(courier, true);
+            install_replies(client, true);
         if (is_over) {
-            dismiss(courier);
+            dismiss(client);
             end_request(tier, !is_inherited);
         }
     }

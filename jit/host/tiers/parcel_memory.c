@@ -7,8 +7,8 @@
 enum { JUMP = 0xe9, LEA = 0x8d }; /* opcodes */
 
 /* They lie in a module with no methods. */
-struct extra_memory {
-    struct extra_memory *next;
+struct parcel_memory {
+    struct parcel_memory *next;
     struct table *module;
     struct span counts;
     uint32_t capacity, body_count;
@@ -21,10 +21,10 @@ struct extra_memory {
 static struct tiered_unit *departed; /* of linked modules that have detached, and may still be mapped */
 
 static size_t extra_size(uint32_t capacity) {
-    return sizeof(struct extra_memory) + capacity * sizeof(struct body_name);
+    return sizeof(struct parcel_memory) + capacity * sizeof(struct body_name);
 }
 
-struct table *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel) {
+struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *space, const struct parcel *parcel) {
     const struct parcel_header *header = parcel->header;
     struct table_plan plan = {.parts = {[PART_CONSTANTS] = {header->constants_size, header->constants_alignment},
                                         [PART_DATA] = {header->counts_size, _Alignof(struct method_counts)}}};
@@ -32,7 +32,7 @@ struct table *add_extra(struct tiered_unit *unit, struct space *space, const str
     struct parcel_item item;
     for (struct reader bodies = parcel->bodies; parcel_next(&bodies, &item);)
         capacity++;
-    struct extra_memory *extra = pager_allocate(extra_size(capacity), _Alignof(struct extra_memory));
+    struct parcel_memory *extra = pager_allocate(extra_size(capacity), _Alignof(struct parcel_memory));
     if (!extra || pager_create_table(space, &plan, &extra->module)) {
         pager_release(extra, extra_size(capacity));
         return NULL;
@@ -42,9 +42,9 @@ struct table *add_extra(struct tiered_unit *unit, struct space *space, const str
     extra->capacity = capacity;
     for (uint32_t i = 0; i < header->fixup_count; i++) /* a body can load such an address */
         extra->is_lent |= parcel->fixups[i].kind == FIXUP_ADDRESS && parcel->fixups[i].target == TARGET_CONSTANTS;
-    extra->next = unit->extras;
+    extra->next = unit->parcel_memory;
     keep_store_order();
-    unit->extras = extra;
+    unit->parcel_memory = extra;
     return extra->module;
 }
 
@@ -68,15 +68,15 @@ static bool may_lend(struct parcel_item item) {
     return takes_counts && has_tail_call;
 }
 
-void note_body_in_extra(struct tiered *method, struct parcel_item item) {
-    struct extra_memory *extra = method->unit->extras;
+void note_installed_body(struct tiered *method, struct parcel_item item) {
+    struct parcel_memory *extra = method->unit->parcel_memory;
     extra->is_lent |= may_lend(item);
     extra->bodies[extra->body_count] = (struct body_name){link_of(method), method->version};
     keep_store_order();
     extra->body_count++;
 }
 
-static bool is_in_use(const struct tiered_unit *unit, const struct extra_memory *extra) {
+static bool is_in_use(const struct tiered_unit *unit, const struct parcel_memory *extra) {
     for (const struct body_name *body = extra->bodies; body < extra->bodies + extra->body_count; body++) {
         const struct tiered *method = &unit->methods[body->link];
         if (method->version == body->version || method->has_superseded_body ||
@@ -86,8 +86,8 @@ static bool is_in_use(const struct tiered_unit *unit, const struct extra_memory 
     return extra->is_lent;
 }
 
-static void free_first_extra(struct extra_memory **link, void (*free_module)(struct table *)) {
-    struct extra_memory *extra = *link;
+static void free_first_extra(struct parcel_memory **link, void (*free_module)(struct table *)) {
+    struct parcel_memory *extra = *link;
     *link = extra->next;
     free_module(extra->module);
     pager_release(extra, extra_size(extra->capacity));
@@ -110,7 +110,7 @@ static void sweep_module(struct table *module) {
     if (!pager_prune_superseded(module, mark_superseded))
         return;
     FOR_EACH_UNIT_OF (unit, module) {
-        for (struct extra_memory **link = &unit->extras; *link;) {
+        for (struct parcel_memory **link = &unit->parcel_memory; *link;) {
             if (is_in_use(unit, *link))
                 link = &(*link)->next;
             else
@@ -119,7 +119,7 @@ static void sweep_module(struct table *module) {
     }
 }
 
-void sweep_extras(void) {
+void sweep_parcel_memory(void) {
     FOR_EACH_UNIT (unit) {
         bool is_due = false;
         /* Once for each module. */
@@ -133,8 +133,8 @@ void sweep_extras(void) {
 }
 
 static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct table *)) {
-    while (unit->extras)
-        free_first_extra(&unit->extras, free_module);
+    while (unit->parcel_memory)
+        free_first_extra(&unit->parcel_memory, free_module);
     FOR_EACH_TIERED (method, unit)
         pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
     pager_release(unit, unit_size(unit->method_count));

@@ -84,14 +84,14 @@ static void choose_all(const struct table *module, int64_t now) {
 
 void promote(void) {
     int64_t start = read_clock(CLOCK_MONOTONIC);
-    collect_deliveries();
+    collect_background_code();
     int64_t now = time_spent();
     choose_all(NULL, now);
     /* While first calls keep coming, a spare core is of more use to them. A fork child's clock starts again. */
     bool is_starting = !settings.wait && last_first_call && (uint64_t)(now - last_first_call) < START_UP_GAP;
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT && !is_starting; tier++)
         send_for_code(tier, settings.wait);
-    sweep_extras();
+    sweep_parcel_memory();
     /* However many methods there are, looking after them takes a small share of the time. */
     int64_t end = read_clock(CLOCK_MONOTONIC);
     __atomic_store_n(&next_step, end + STEP_INTERVAL + (int64_t)smaller(50 * (end - start), 20 * MILLISECOND),

@@ -9,13 +9,13 @@
 
 #define ENDLESS_RUN (INT64_C(30) * SECOND)
 enum {
-    GLANCE = 300 * MICROSECOND,
+    SAMPLE_WINDOW = 300 * MICROSECOND,
     SHORTEST_PAUSE = 15 * MILLISECOND,
     LONGEST_PAUSE = 200 * MILLISECOND,
     PAUSE_PER_COST = 100, /* so that probing takes a hundredth of the time at most */
     ARMING_COST = 2 * MICROSECOND,
-    SIGHTINGS = 5, /* with fewer, the helpers are too busy with passers-by to get to what matters */
-    SIGHTINGS_WHEN_COLD = 25,
+    SAMPLES_UNTIL_HOT = 5, /* with fewer, the helpers are too busy with passers-by to get to what matters */
+    SAMPLES_UNTIL_HOT_AGAIN = 25,
     FEW_LOOPS = 32,
     BATCH = 64,
 };
@@ -46,7 +46,7 @@ static size_t arm(struct tiered_unit *unit, bool has_started) {
     return count;
 }
 
-void probe_unit(struct tiered_unit *unit) {
+void sample_unit(struct tiered_unit *unit) {
     if (!settings.wait) {
         arm(unit, false);
         return;
@@ -74,8 +74,8 @@ static void find_hot_methods(bool seems_endless) {
         FOR_EACH_TIERED (method, unit) {
             if (is_lazy(unit) || !is_watched(method))
                 continue;
-            method->sightings += was_called(method);
-            if (method->sightings >= (method->is_cold ? SIGHTINGS_WHEN_COLD : SIGHTINGS) ||
+            method->samples += was_called(method);
+            if (method->samples >= (method->is_cold ? SAMPLES_UNTIL_HOT_AGAIN : SAMPLES_UNTIL_HOT) ||
                 (method->has_run && !method->is_cold && flags_of(method) & suspect))
                 note_hot(method);
         }
@@ -92,17 +92,17 @@ static int64_t program_time(void) {
 
 /* A program that gets only a share of a core may sit out a glance, which then lasts until it has run. Returns how many
  * methods were armed. */
-static size_t glance(bool is_starved, bool seems_endless) {
+static size_t take_sample(bool is_starved, bool seems_endless) {
     size_t armed = 0;
     uint64_t mask;
     tiers_lock(&mask);
     FOR_EACH_UNIT (unit)
         armed += is_lazy(unit) ? 0 : arm(unit, true);
     tiers_unlock(&mask);
-    int64_t start = program_time(), pause = GLANCE;
+    int64_t start = program_time(), pause = SAMPLE_WINDOW;
     do
         pause_for(pause);
-    while (is_starved && program_time() - start < GLANCE / 2 && (pause += pause / 2) < LONGEST_PAUSE / 2);
+    while (is_starved && program_time() - start < SAMPLE_WINDOW / 2 && (pause += pause / 2) < LONGEST_PAUSE / 2);
     tiers_lock(&mask);
     find_hot_methods(seems_endless);
     tiers_unlock(&mask);
@@ -110,18 +110,19 @@ static size_t glance(bool is_starved, bool seems_endless) {
 }
 
 /* What a program does at first says most, so the pauses grow as it runs, and while it is idle. */
-static void probe(void) {
-    int64_t pause = SHORTEST_PAUSE / 4, start = program_time(), before = start, glanced = read_clock(CLOCK_MONOTONIC);
+static void run_sampler(void) {
+    int64_t pause = SHORTEST_PAUSE / 4, start = program_time(), before = start,
+            last_sample = read_clock(CLOCK_MONOTONIC);
     while (!pager_program_has_ended()) {
         pause_for(pause);
         int64_t now = program_time();
         uint64_t fitting = 2 * (uint64_t)pause, mask;
         if (now - before >= SHORTEST_PAUSE / 4) {
             size_t armed =
-                glance(2 * (now - before) < read_clock(CLOCK_MONOTONIC) - glanced, now - start > ENDLESS_RUN);
+                take_sample(2 * (now - before) < read_clock(CLOCK_MONOTONIC) - last_sample, now - start > ENDLESS_RUN);
             fitting = larger((uint64_t)(now - start) / PAUSE_PER_COST, armed * ARMING_COST * PAUSE_PER_COST);
             before = program_time();
-            glanced = read_clock(CLOCK_MONOTONIC);
+            last_sample = read_clock(CLOCK_MONOTONIC);
         }
         pause = (int64_t)smaller(larger(fitting, SHORTEST_PAUSE), LONGEST_PAUSE);
         tiers_lock(&mask);
@@ -131,8 +132,8 @@ static void probe(void) {
 }
 
 /* Without its thread, the program runs as it was built, or as the cache has it. */
-void start_probing(void) {
+void start_sampler(void) {
     static bool is_started;
     if (!settings.wait && !__atomic_exchange_n(&is_started, true, __ATOMIC_RELAXED))
-        pager_start_service(probe);
+        pager_start_service(run_sampler);
 }

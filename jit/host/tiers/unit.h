@@ -31,7 +31,7 @@ struct tiered {
     uint8_t tier;
     uint8_t version;      /* counts its changes of body */
     uint8_t wanted, sent; /* tiers that it is to get next, and that a helper is working on; or 0 */
-    uint8_t sightings;    /* by probes */
+    uint8_t samples;      /* by probes */
     uint8_t failures;     /* of requests for it */
     bool has_run, is_from_cache;
     bool is_cold;       /* a whole run has shown that it is not worth optimising */
@@ -49,7 +49,7 @@ struct tiered_unit {
     const struct snapshot_header *snapshot;
     struct digest key;
     struct table *module;
-    struct extra_memory *extras;
+    struct parcel_memory *parcel_memory;
     uint64_t known_to;                  /* the serial of the helper that has its snapshot */
     uint32_t wanted_count, task_number; /* in the request that is being written; the second counts from 1 */
     bool is_active;                     /* some method may be hot; set without the lock */
@@ -113,7 +113,7 @@ struct tiered *tiered_at(const void *stub);
 struct tiered_unit *first_unit_of(const struct table *module);
 
 /* The method of another precompiled unit of the same module to which a link leads, or NULL. */
-struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link);
+struct tiered *foreign_method_at(const struct tiered_unit *unit, uint32_t link);
 
 /* install.c. Gives methods the parcel's bodies, where those are better than what they have. */
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
@@ -124,11 +124,11 @@ extern char missing_function[LIBCALL_NAME_SIZE];
 void restore_method(struct tiered *method);
 
 /* extras.c. Gives the unit memory for a parcel's constants and counts. NULL on failure. */
-struct table *add_extra(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
+struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
 /* The method has just got this body, of the parcel that was added last. */
-void note_body_in_extra(struct tiered *method, struct parcel_item item);
+void note_installed_body(struct tiered *method, struct parcel_item item);
 /* Frees what superseded bodies and closed libraries have left. */
-void sweep_extras(void);
+void sweep_parcel_memory(void);
 /* The unit has been withdrawn. Other threads may still run a linked module that detaches at exit. */
 void free_unit(struct tiered_unit *unit);
 void free_unit_once_unmapped(struct tiered_unit *unit);
@@ -137,8 +137,8 @@ void free_departed_units(const struct table *attaching);
 
 /* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
  * the lock, and comes before the second, which gives 0 for another name. */
-void find_runtime_functions(void);
-uintptr_t runtime_function(const char *wanted);
+void resolve_libcalls(void);
+uintptr_t libcall_address(const char *wanted);
 
 /* courier.c. Has a helper compile the methods that want `tier`. Unless this waits for the code, it sends nothing while
  * a helper is busy with that tier. */
@@ -154,7 +154,7 @@ void prepare_first_calls(const struct tiered_unit *unit);
 /* The first tier, of this method and of its likely callees. Returns NULL, or why it cannot be had. */
 const char *fetch_first_code(struct tiered *method);
 /* Installs what has arrived from the background. */
-void collect_deliveries(void);
+void collect_background_code(void);
 
 /* policy.c */
 void note_first_call(void);
@@ -169,8 +169,8 @@ void count_back_edge(struct method_counts *counts);
 void poll_counts(struct method_counts *counts);
 
 /* probe.c. The first is under the lock, and lets the second see which of a precompiled unit's methods run. */
-void probe_unit(struct tiered_unit *unit);
-void start_probing(void);
+void sample_unit(struct tiered_unit *unit);
+void start_sampler(void);
 /* Under the lock, as a run ends: adds the calls since the last probe to `has_run`. */
 void note_last_calls(struct tiered_unit *unit);
 

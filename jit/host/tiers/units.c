@@ -28,7 +28,7 @@ struct tiered_unit *first_unit_of(const struct table *module) {
     return module ? index_find(&newest_unit_by_module, module) : tiered_units;
 }
 
-struct tiered *neighbour_behind(const struct tiered_unit *unit, uint32_t link) {
+struct tiered *foreign_method_at(const struct tiered_unit *unit, uint32_t link) {
     struct tiered *method = tiered_at((void *)snapshot_link_address(&snapshot_links(unit->snapshot)[link]));
     return method && method->unit != unit && method->unit->module == unit->module && !is_lazy(method->unit) ? method
                                                                                                             : NULL;
@@ -151,7 +151,7 @@ static bool awaits_first_calls(struct tiered_unit *unit) {
 }
 
 static void start_unit(struct tiered_unit *unit, struct digest company) {
-    find_runtime_functions();
+    resolve_libcalls();
     unit->key = digest_bytes(is_lazy(unit) ? cache_key_base() : company, &unit->snapshot->digest, sizeof company);
     struct buffer storage = {0}, records = {0};
     const struct cache *cache = settings.cache;
@@ -162,14 +162,14 @@ static void start_unit(struct tiered_unit *unit, struct digest company) {
     list_unit(unit);
     install_cached(unit, &records);
     if (!is_lazy(unit))
-        probe_unit(unit);
+        sample_unit(unit);
     if (awaits_first_calls(unit))
         prepare_first_calls(unit);
     tiers_unlock(&mask);
     buffer_free(&storage);
     buffer_free(&records);
     if (!is_lazy(unit))
-        start_probing();
+        start_sampler();
 }
 
 /* Once all of a module's are enrolled, since one's cached code may have inlined another's. For the same reason a key

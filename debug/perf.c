@@ -1,6 +1,7 @@
 #include "debug/perf.h"
 
 #include "debug/frames.h"
+#include "format/eh_frame.h"
 #include "pagein/sys/text.h"
 
 #include <elf.h>
@@ -35,8 +36,8 @@ struct unwinding_record {
 /* The end of the .eh_frame, and an .eh_frame_hdr with one entry. */
 struct frames_end {
     uint32_t terminator;
-    uint8_t encodings[4];
-    int32_t frames, count, code, fde;
+    struct eh_hdr header;
+    struct eh_hdr_slot slot;
 };
 
 static char folder[PATH_MAX], path[PATH_MAX + 32];
@@ -68,19 +69,15 @@ static int create_file(void) {
 /* Writes the record to `to`, which has room for it. perf may take the addresses up to `limit` for it. */
 static size_t describe_frames(const struct function *function, size_t frames, uintptr_t limit, uint8_t *to) {
     uint64_t start = function->code.start + align_up(function->code.end - function->code.start, 8);
-    uint64_t table = start + frames + offsetof(struct frames_end, encodings);
+    uint64_t table = start + frames + offsetof(struct frames_end, header);
     size_t size = frames + sizeof(struct frames_end),
            fde = frames_copy(&self, function, to + sizeof(struct unwinding_record), start);
     struct unwinding_record record = {{CODE_UNWINDING_INFO, (uint32_t)(sizeof record + size), now()},
                                       size,
-                                      sizeof(struct frames_end) - offsetof(struct frames_end, encodings),
+                                      sizeof(struct frames_end) - offsetof(struct frames_end, header),
                                       start + size <= limit ? size : 0};
-    struct frames_end end = {0,
-                             {1, 0x1b, 0x03, 0x3b},
-                             (int32_t)(start - (table + 4)),
-                             1,
-                             (int32_t)(function->code.start - table),
-                             (int32_t)(start + fde - table)};
+    struct eh_hdr_slot slot = {(int32_t)(function->code.start - table), (int32_t)(start + fde - table)};
+    struct frames_end end = {0, eh_hdr_at(table, start, 1), slot};
     __builtin_memcpy(to, &record, sizeof record);
     __builtin_memcpy(to + sizeof record + frames, &end, sizeof end);
     return record.header.size;

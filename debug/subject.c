@@ -1,5 +1,6 @@
 #include "debug/subject.h"
 
+#include "format/eh_frame.h"
 #include "loader/module/catalog.h"
 #include "loader/module/module.h"
 
@@ -59,13 +60,11 @@ void subject_each_resident(const struct subject *subject, void (*visit)(void *us
 static uintptr_t find_fde(const struct subject *subject, const struct method *method, uintptr_t code) {
     struct unwind_table table = PEEK(subject, &space_in(subject, method)->unwind);
     struct span block = subject_block(subject, method);
-    struct slot {
-        int32_t start, fde;
-    } *slots = (struct slot *)(table.header + UNWIND_HEADER_SIZE) + table.first_slot;
+    struct eh_hdr_slot *slots = (struct eh_hdr_slot *)(table.header + UNWIND_HEADER_SIZE) + table.first_slot;
     for (size_t low = (block.start - table.zone) / ZONE_GRANULE, high = (block.end - table.zone) / ZONE_GRANULE;
          low < high;) {
         size_t middle = (low + high) / 2;
-        struct slot slot = PEEK(subject, &slots[middle]);
+        struct eh_hdr_slot slot = PEEK(subject, &slots[middle]);
         uintptr_t start = (uintptr_t)(table.header + slot.start), fde = (uintptr_t)(table.header + slot.fde);
         if (start == code)
             return fde == table.empty_fde ? 0 : fde;

@@ -2,6 +2,7 @@
 #ifndef THAW_FORMAT_LINKED_H
 #define THAW_FORMAT_LINKED_H
 
+#include "format/eh_frame.h"
 #include "format/table.h"
 
 #define LINKED_MAGIC UINT64_C(0x4b4e494c57414854) /* "THAWLINK" */
@@ -39,10 +40,10 @@ struct linked_header {
 _Static_assert(sizeof(struct linked_header) == 96, "the header's layout is part of the format");
 
 /*
- * `unwind` is an .eh_frame_hdr with the usual encodings (0x1b, 0x03, 0x3b) and the entries of all code that is mapped.
+ * `unwind` is an .eh_frame_hdr with EH_HDR_ENCODINGS and the entries of all code that is mapped.
  * Its extent leaves room after them, zero-filled, for UNWIND_SPARE_SLOTS entries and one for each granule of the zone.
  */
-enum { UNWIND_HEADER_SIZE = 12, UNWIND_SLOT_SIZE = 8, UNWIND_SPARE_SLOTS = 1, ZONE_GRANULE = 64 };
+enum { UNWIND_SPARE_SLOTS = 1, ZONE_GRANULE = 64 };
 
 /* A body in the zone takes this much at most beyond its code, labels and FDE, before rounding up to a granule. */
 enum { ZONE_BLOCK_OVERHEAD = 20 };

@@ -260,69 +260,15 @@ void object_close(struct object *object) {
     *object = (struct object){0};
 }
 
-/* APX's types tell a linker how long the instruction is, which matters only to one that relaxes it. */
-static uint32_t without_apx(uint32_t type) {
-    static const uint32_t cycle[] = {R_X86_64_GOTPCREL, R_X86_64_GOTTPOFF, R_X86_64_GOTPC32_TLSDESC};
-    bool is_apx = type >= CODE_4_GOTPCRELX && type <= CODE_6_GOTPC32_TLSDESC;
-    return is_apx ? cycle[(type - CODE_4_GOTPCRELX) % COUNT_OF(cycle)] : type;
-}
-
-/* -1 for a type that belongs in linked files, or that is unknown. */
-static int field_size(uint32_t type) {
-    switch (type) {
-    case R_X86_64_NONE:
-    case R_X86_64_TLSDESC_CALL:
-        return 0;
-    case R_X86_64_8:
-    case R_X86_64_PC8:
-        return 1;
-    case R_X86_64_16:
-    case R_X86_64_PC16:
-        return 2;
-    case R_X86_64_PC32:
-    case R_X86_64_PLT32:
-    case R_X86_64_32:
-    case R_X86_64_32S:
-    case R_X86_64_GOT32:
-    case R_X86_64_GOTPC32:
-    case R_X86_64_GOTPCREL:
-    case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX:
-    case R_X86_64_SIZE32:
-    case R_X86_64_TLSGD:
-    case R_X86_64_TLSLD:
-    case R_X86_64_DTPOFF32:
-    case R_X86_64_GOTTPOFF:
-    case R_X86_64_TPOFF32:
-    case R_X86_64_GOTPC32_TLSDESC:
-        return 4;
-    case R_X86_64_64:
-    case R_X86_64_PC64:
-    case R_X86_64_GOT64:
-    case R_X86_64_GOTOFF64:
-    case R_X86_64_GOTPC64:
-    case R_X86_64_GOTPCREL64:
-    case R_X86_64_PLTOFF64:
-    case R_X86_64_SIZE64:
-    case R_X86_64_DTPOFF64:
-    case R_X86_64_TPOFF64:
-        return 8;
-    default:
-        return -1;
-    }
-}
-
 int object_read_relocation(const struct object *object, const struct object_section *section, size_t index,
                            struct object_relocation *out) {
     Elf64_Rela raw;
     memcpy(&raw, section->relocations + index * sizeof raw, sizeof raw);
-    uint32_t type = without_apx(ELF64_R_TYPE(raw.r_info));
-    *out = (struct object_relocation){raw.r_offset, raw.r_addend, type, ELF64_R_SYM(raw.r_info), 0};
-    int size = field_size(type);
-    if (size < 0)
+    uint32_t type = ELF64_R_TYPE(raw.r_info);
+    *out = (struct object_relocation){raw.r_offset, raw.r_addend, type, ELF64_R_SYM(raw.r_info), relocation_type(type)};
+    if (out->how->kind == RELOC_UNKNOWN)
         return object_damaged(object, "a relocation has an unknown type");
-    out->size = (uint32_t)size;
-    if (out->offset > section->size || (uint64_t)size > section->size - out->offset)
+    if (out->offset > section->size || out->how->size > section->size - out->offset)
         return object_damaged(object, "a relocation lies outside its section");
     return out->symbol < object->symbol_count ? 0 : object_damaged(object, "a relocation's symbol does not exist");
 }

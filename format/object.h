@@ -6,6 +6,7 @@
 #define THAW_FORMAT_OBJECT_H
 
 #include "format/limits.h"
+#include "format/relocation.h"
 #include "format/unit.h"
 
 #include <elf.h>
@@ -13,15 +14,6 @@
 /* Symbols that lie in no section. These numbers are above any real section's. */
 #define OBJECT_ABSOLUTE UINT32_MAX
 #define OBJECT_COMMON (UINT32_MAX - 1)
-
-/* APX's relocations, which older copies of <elf.h> lack: the same three for each length of 4, 5 and 6 bytes. */
-enum {
-    CODE_4_GOTPCRELX = 43,
-    CODE_4_GOTTPOFF = 44,
-    CODE_4_GOTPC32_TLSDESC = 45,
-    CODE_6_GOTTPOFF = 50,
-    CODE_6_GOTPC32_TLSDESC = 51,
-};
 
 struct object_section {
     const char *name;
@@ -45,7 +37,7 @@ struct object_relocation {
     uint64_t offset;
     int64_t addend;
     uint32_t type, symbol;
-    uint32_t size; /* of its field */
+    const struct relocation_type *how; /* the row of `type` */
 };
 
 struct object {
@@ -70,7 +62,7 @@ int object_open(const char *file, const void *bytes, size_t size, struct object 
 int object_open_plain(const char *file, const void *bytes, size_t size, struct object *out);
 void object_close(struct object *object);
 
-/* Gives APX's types as their plain forms, and refuses one that x86-64 objects do not use for code or data. */
+/* Refuses a type that x86-64 objects do not use for code or data. */
 int object_read_relocation(const struct object *object, const struct object_section *section, size_t index,
                            struct object_relocation *out);
 

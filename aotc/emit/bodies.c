@@ -80,36 +80,6 @@ static void find_parts(struct survey *survey, uint32_t entry) {
         pin_after_all(survey, index, PIN_TOO_LARGE);
 }
 
-enum mobility { IS_DISPLACEMENT, IS_SAME_ANYWHERE, IS_FIXED };
-
-static enum mobility mobility_of(uint32_t type) {
-    switch (type) {
-    case R_X86_64_PC32:
-    case R_X86_64_PLT32:
-    case R_X86_64_GOTPC32:
-    case R_X86_64_GOTPCREL:
-    case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX:
-    case CODE_4_GOTPCRELX:
-    case R_X86_64_TLSGD:
-    case R_X86_64_TLSLD:
-    case R_X86_64_GOTTPOFF:
-    case CODE_4_GOTTPOFF:
-    case R_X86_64_GOTPC32_TLSDESC:
-        return IS_DISPLACEMENT;
-    case R_X86_64_NONE:
-    case R_X86_64_DTPOFF32:
-    case R_X86_64_DTPOFF64:
-    case R_X86_64_TPOFF32:
-    case R_X86_64_TPOFF64:
-    case R_X86_64_TLSDESC_CALL:
-    case R_X86_64_GOTOFF64:
-        return IS_SAME_ANYWHERE;
-    default:
-        return IS_FIXED;
-    }
-}
-
 static int compare_sites(const void *left, const void *right) {
     uint32_t a = ((const struct unit_site *)left)->offset, b = ((const struct unit_site *)right)->offset;
     return (a > b) - (a < b);
@@ -124,9 +94,10 @@ static void list_sites(struct survey *survey, const struct object_section *body,
         uint32_t type = ELF64_R_TYPE(relocation.r_info);
         enum role target = survey->owners[target_of(survey, relocation)].role;
         struct unit_site site = {(uint32_t)relocation.r_offset, (uint8_t)type, target == ROLE_LABELS};
-        if (mobility_of(type) == IS_FIXED || target == ROLE_BODY || (site.to_labels && type != R_X86_64_PC32))
+        enum relocation_mobility mobility = relocation_type(type)->mobility;
+        if (mobility == PINS_BODY || target == ROLE_BODY || (site.to_labels && type != R_X86_64_PC32))
             pin_after_all(survey, index, PIN_ASSEMBLY);
-        else if (mobility_of(type) == IS_DISPLACEMENT)
+        else if (mobility == IS_SITE)
             buffer_append(sites, &site, sizeof site);
     }
     method->record.site_count = (uint32_t)BUFFER_COUNT(sites, struct unit_site) - method->first_site;

@@ -5,15 +5,12 @@
  */
 #include "aotc/link/sites.h"
 
-#include "format/object.h"
+#include "format/relocation.h"
 #include "format/table.h"
 
 #include <string.h>
 
 enum { NO_DISPLACEMENT = 100, CANNOT_MOVE = 101 };
-
-/* How far after a TLSGD or TLSLD field the field of its call to __tls_get_addr can lie. */
-enum { TLS_CALL_DISTANCE = 8 };
 
 /* `offset` may lie before the body or after it. */
 static bool has_bytes(const uint8_t *code, uint32_t size, int64_t offset, const char *bytes) {
@@ -44,28 +41,23 @@ static bool is_intact_tls(const uint8_t *code, uint32_t size, uint32_t offset) {
 /* How far from the relocation's field the displacement now lies. */
 static int displacement_shift(const uint8_t *code, uint32_t size, struct unit_site site) {
     const uint8_t *field = code + site.offset;
-    switch (site.type) {
-    case R_X86_64_PC32:
-    case R_X86_64_PLT32:
-    case R_X86_64_GOTPC32:
-    case R_X86_64_GOTPCREL:
+    const struct relocation_type *how = relocation_type(site.type);
+    if (how->mobility != IS_SITE)
+        return CANNOT_MOVE;
+    if (!how->is_relaxable)
         return 0;
-    case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX:
-    case CODE_4_GOTPCRELX:
+    switch (how->kind) {
+    case RELOC_GOT_SLOT:
         return site.offset < 2 ? CANNOT_MOVE : after_got_relaxation(field);
-    case R_X86_64_GOTTPOFF:
-    case R_X86_64_GOTPC32_TLSDESC:
-    case CODE_4_GOTTPOFF:
-    case CODE_4_GOTPC32_TLSDESC:
-    case CODE_6_GOTTPOFF:
+    case RELOC_TLS_IE:
+    case RELOC_TLS_DESC:
         return site.offset < 1 ? CANNOT_MOVE : is_rip_relative(field) ? 0 : NO_DISPLACEMENT;
-    case R_X86_64_TLSGD:
+    case RELOC_TLS_GD:
         if (is_intact_tls(code, size, site.offset))
             return 0;
         /* Initial-exec adds the offset from the GOT; local-exec has it as a constant. */
         return has_bytes(code, size, site.offset + 5, "\x48\x03\x05") ? TLS_CALL_DISTANCE : NO_DISPLACEMENT;
-    case R_X86_64_TLSLD:
+    case RELOC_TLS_LD:
         return is_intact_tls(code, size, site.offset) ? 0 : NO_DISPLACEMENT;
     default:
         return CANNOT_MOVE;

@@ -8,6 +8,7 @@
 #include "aotc/link/sites.h"
 #include "aotc/link/symbols.h"
 #include "base/error.h"
+#include "format/eh_frame.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +19,6 @@ enum { ZONE_FACTOR = 4 };
 /* The zone's slack, and as much again for the data that joins a module while it runs. mlockall() counts all address
  * space against a limit that is often 8 MiB, so a module that calls it gets less. */
 enum { SPARE_SIZE = 8 << 20, SPARE_SIZE_IF_LOCKED = 512 << 10 };
-
-enum { FDE_RANGE_FIELD = 12 };
 
 struct step {
     const struct image *image;
@@ -122,7 +121,7 @@ static int complete_stubs(struct step *step) {
 static int stretch_thunk_fde(const struct step *step) {
     const Elf64_Shdr *stubs = step->parts.stubs;
     const struct unwind_row *row = unwind_row_from(&step->unwind, stubs->sh_addr);
-    uint8_t *range = row && row->start == stubs->sh_addr ? image_at(step->image, row->fde + FDE_RANGE_FIELD, 4) : NULL;
+    uint8_t *range = row && row->start == stubs->sh_addr ? image_at(step->image, row->fde + FDE_RANGE, 4) : NULL;
     if (!range)
         return unexpected(step, "its thunk has no unwind record");
     store32(range, (uint32_t)stubs->sh_size);
@@ -183,8 +182,8 @@ static bool find_fde(const struct step *step, struct body_view *view) {
         return false;
     if (!row || row->start >= end)
         return true;
-    const uint8_t *length = image_at(step->image, row->fde, 4);
-    view->shape.fde_size = length ? load32(length) + 4 : 0;
+    const uint8_t *length = image_at(step->image, row->fde, EH_LENGTH_SIZE);
+    view->shape.fde_size = length ? eh_record_size(length) : 0;
     view->place.fde = (struct body_part){image_at(step->image, row->fde, view->shape.fde_size), row->fde};
     return view->shape.fde_size && view->place.fde.bytes;
 }

@@ -1,32 +1,33 @@
 #include "aotc/link/unwind.h"
 
 #include "base/error.h"
-#include "format/linked.h"
+#include "format/eh_frame.h"
 
-/* Version 1; .eh_frame as pcrel|sdata4; the count as udata4; the rows as datarel|sdata4. */
-enum { USUAL_ENCODINGS = 0x3b031b01, FRAMES_FIELD = 4, COUNT_FIELD = 8 };
-
-static uint64_t follow(uint64_t base, const uint8_t *field) {
-    return base + (uint64_t)(int32_t)load32(field);
-}
+#include <string.h>
 
 int unwind_read(const struct image *image, struct unwind_table *out) {
     *out = (struct unwind_table){0};
     const Elf64_Phdr *segment = image_segment(image, PT_GNU_EH_FRAME);
     uint64_t address = segment ? segment->p_vaddr : 0;
-    const uint8_t *header = segment ? image_at(image, address, UNWIND_HEADER_SIZE) : NULL;
-    if (!header || load32(header) != USUAL_ENCODINGS)
+    const uint8_t *bytes = segment ? image_at(image, address, UNWIND_HEADER_SIZE) : NULL;
+    struct eh_hdr header = {0};
+    if (bytes)
+        memcpy(&header, bytes, sizeof header);
+    if (header.encodings != EH_HDR_ENCODINGS)
         return fail(THAW_EUNSUPPORTED, "%s: has no sorted unwind table; link it with --eh-frame-hdr", image->file);
-    size_t count = load32(header + COUNT_FIELD);
+    size_t count = header.count;
     const uint8_t *slots = image_at(image, address + UNWIND_HEADER_SIZE, count * UNWIND_SLOT_SIZE);
     if (!slots)
         return image_damaged(image, "its unwind table lies outside it");
     struct unwind_row *rows = buffer_extend(&out->rows, count * sizeof *rows);
     if (!rows)
         return fail_out_of_memory();
-    for (size_t i = 0; i < count; i++, slots += UNWIND_SLOT_SIZE)
-        rows[i] = (struct unwind_row){follow(address, slots), follow(address, slots + 4)};
-    out->frames = follow(address + FRAMES_FIELD, header + FRAMES_FIELD);
+    for (size_t i = 0; i < count; i++) {
+        struct eh_hdr_slot slot;
+        memcpy(&slot, slots + i * sizeof slot, sizeof slot);
+        rows[i] = (struct unwind_row){address + (uint64_t)slot.start, address + (uint64_t)slot.fde};
+    }
+    out->frames = address + offsetof(struct eh_hdr, frames) + (uint64_t)header.frames;
     return 0;
 }
 
@@ -50,12 +51,10 @@ size_t unwind_size(const struct unwind_table *table) {
 void unwind_write(const struct unwind_table *table, uint8_t *bytes, uint64_t address) {
     const struct unwind_row *rows = BUFFER_ITEMS(&table->rows, struct unwind_row);
     size_t count = BUFFER_COUNT(&table->rows, struct unwind_row);
-    store32(bytes, USUAL_ENCODINGS);
-    store32(bytes + FRAMES_FIELD, (uint32_t)(table->frames - (address + FRAMES_FIELD)));
-    store32(bytes + COUNT_FIELD, (uint32_t)count);
-    uint8_t *slot = bytes + UNWIND_HEADER_SIZE;
-    for (size_t i = 0; i < count; i++, slot += UNWIND_SLOT_SIZE) {
-        store32(slot, (uint32_t)(rows[i].start - address));
-        store32(slot + 4, (uint32_t)(rows[i].fde - address));
+    struct eh_hdr header = eh_hdr_at(address, table->frames, count);
+    bytes = mempcpy(bytes, &header, sizeof header);
+    for (size_t i = 0; i < count; i++) {
+        struct eh_hdr_slot slot = {(int32_t)(rows[i].start - address), (int32_t)(rows[i].fde - address)};
+        bytes = mempcpy(bytes, &slot, sizeof slot);
     }
 }

@@ -6,7 +6,9 @@
 #include "control/patch/stack_walk.h"
 
 #include "control/trace/probes.h"
+#include "format/eh_frame.h"
 
+#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -35,12 +37,12 @@ static size_t fetch(void *to, uintptr_t from, size_t size) {
     return count < 0 ? 0 : (size_t)count;
 }
 
-/* A CIE or an FDE, without its length. */
+/* Copies a CIE or an FDE. The reader is short or empty if the memory cannot be read. */
 static struct reader fetch_record(uintptr_t address, struct buffer *room) {
-    uint32_t size = 0;
-    fetch(&size, address, sizeof size);
-    uint8_t *bytes = size <= RECORD_LIMIT ? buffer_extend(room, size) : NULL;
-    return reader_over(bytes, bytes ? fetch(bytes, address + sizeof size, size) : 0);
+    uint32_t length = 0;
+    fetch(&length, address, sizeof length);
+    uint8_t *bytes = length <= RECORD_LIMIT ? buffer_extend(room, EH_LENGTH_SIZE + length) : NULL;
+    return reader_over(bytes, bytes ? fetch(bytes, address, EH_LENGTH_SIZE + length) : 0);
 }
 
 static void save(struct machine *machine, uint64_t number, int64_t offset) {
@@ -103,12 +105,9 @@ static bool find_rules(uintptr_t pc, struct rules *out) {
     uintptr_t address = (uintptr_t)_Unwind_Find_FDE((void *)pc, &bases);
     struct buffer fde_bytes = {0}, cie_bytes = {0};
     struct reader fde = fetch_record(address, &fde_bytes);
-    struct reader cie = fetch_record(address + sizeof(uint32_t) - (uintptr_t)(int32_t)read32(&fde), &cie_bytes);
-    read_bytes(&cie, sizeof(uint32_t) + 1);
-    bool is_usual = *read_string(&cie) == 'z' && read8(&cie) == 1 && read8(&cie) == 0x78 && read8(&cie) == RIP;
-    read_bytes(&cie, read_varint(&cie));
-    read_bytes(&fde, 2 * sizeof(uint32_t));
-    read_bytes(&fde, read_varint(&fde));
+    fde_skip_header(&fde);
+    struct reader cie = fetch_record(fde.failed ? 0 : fde_cie(fde_bytes.bytes, address), &cie_bytes), factors;
+    bool is_usual = cie_skip_header(&cie, &factors) && !memcmp(factors.at, (uint8_t[]){1, 0x78, RIP}, 3);
     struct machine machine = {.location = address ? (uintptr_t)bases.function : 0, .goal = pc};
     bool is_known = is_usual && run(&machine, cie);
     machine.initial = machine.rules;

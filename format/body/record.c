@@ -4,6 +4,7 @@
  */
 #include "format/body/record.h"
 
+#include "format/eh_frame.h"
 #include "format/table.h"
 
 /* Bytes that are rare in x86-64 code. */
@@ -15,9 +16,6 @@ enum {
     OTHER_FAR = 0,       /* a displacement; 4 bytes: its target from the anchor */
     OTHER_LABELS = 1,    /* a displacement; 4 bytes: its target from the body's labels */
 };
-
-/* An FDE with a "zR" or "zPLR" CIE and 32-bit PC-relative pointers. */
-enum { FDE_CIE = 4, FDE_START = 8, FDE_RANGE = 12, FDE_AUGMENTATION = 16, FDE_LSDA = 17, FDE_MIN_SIZE = 17 };
 
 static bool is_escape(uint8_t byte) {
     return byte == ESCAPE_CALL || byte == ESCAPE_NEAR || byte == ESCAPE_JUMP || byte == ESCAPE_OTHER;
@@ -69,8 +67,8 @@ size_t record_token_bound(const struct body_shape *shape) {
 static bool has_sound_fde(const struct body_view *view) {
     const uint8_t *fde = view->place.fde.bytes;
     uint32_t size = view->shape.fde_size;
-    return size >= FDE_MIN_SIZE && load32(fde) == size - 4 && load32(fde + FDE_RANGE) <= view->shape.code_size &&
-           load32(fde + FDE_START) == (uint32_t)(view->place.code.address - (view->place.fde.address + FDE_START)) &&
+    return size >= FDE_MIN_SIZE && eh_record_size(fde) == size && load32(fde + FDE_RANGE) <= view->shape.code_size &&
+           (uint32_t)fde_start(fde, view->place.fde.address) == (uint32_t)view->place.code.address &&
            (!fde[FDE_AUGMENTATION] || (fde[FDE_AUGMENTATION] == 4 && size >= FDE_LSDA + 4));
 }
 
@@ -82,7 +80,7 @@ static uint8_t *encode_fde(uint8_t *to, const struct body_view *view, uint64_t a
         return NULL;
     bool has_lsda = fde[FDE_AUGMENTATION] != 0;
 
-    to = put_operand(to, (uint32_t)(address + FDE_CIE - load32(fde + FDE_CIE) - anchor), 4);
+    to = put_operand(to, (uint32_t)(fde_cie(fde, address) - anchor), 4);
     to = put_varint(to, view->shape.code_size - load32(fde + FDE_RANGE));
     *to++ = fde[FDE_AUGMENTATION];
     if (has_lsda) {
@@ -185,9 +183,9 @@ static bool decode_fde(struct reader *tokens, const struct body_shape *shape, ui
                        const struct body_place *place) {
     uint8_t *fde = place->fde.bytes;
     uint32_t address = (uint32_t)place->fde.address;
-    store32(fde, shape->fde_size - 4);
-    store32(fde + FDE_CIE, address + FDE_CIE - (anchor + read_operand(tokens, 4)));
-    store32(fde + FDE_START, (uint32_t)place->code.address - (address + FDE_START));
+    eh_set_record_size(fde, shape->fde_size);
+    fde_set_cie(fde, address, anchor + read_operand(tokens, 4));
+    fde_set_start(fde, address, place->code.address);
     store32(fde + FDE_RANGE, shape->code_size - (uint32_t)read_varint(tokens));
     fde[FDE_AUGMENTATION] = read8(tokens);
     bool has_lsda = fde[FDE_AUGMENTATION] != 0;
@@ -214,7 +212,7 @@ static bool decode_labels(struct reader *tokens, const struct body_shape *shape,
 
 /* How many of the word's bytes, from the lowest, are sure to be no escape. */
 static unsigned count_plain_bytes(uint64_t word) {
-    enum { SHARED_BITS = (uint8_t)~(ESCAPE_CALL ^ ESCAPE_OTHER) };
+    enum { SHARED_BITS = (uint8_t) ~(ESCAPE_CALL ^ ESCAPE_OTHER) };
     _Static_assert((ESCAPE_NEAR & SHARED_BITS) == ESCAPE_CALL && (ESCAPE_OTHER & SHARED_BITS) == ESCAPE_CALL,
                    "one comparison finds three escapes");
     const uint64_t ones = UINT64_MAX / 0xff;
@@ -286,7 +284,7 @@ static bool move_fde(const struct body_view *view, const struct body_place *to) 
     uint64_t distance = to->fde.address - view->place.fde.address;
     uint8_t *fde = __builtin_memcpy(to->fde.bytes, view->place.fde.bytes, view->shape.fde_size);
     add32(fde + FDE_CIE, distance);
-    store32(fde + FDE_START, (uint32_t)(to->code.address - (to->fde.address + FDE_START)));
+    fde_set_start(fde, to->fde.address, to->code.address);
     if (fde[FDE_AUGMENTATION] && load32(fde + FDE_LSDA))
         add32(fde + FDE_LSDA, -distance);
     return true;

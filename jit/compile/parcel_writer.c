@@ -6,12 +6,11 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "format/eh_frame.h"
 #include "format/table.h"
 #include "jit/compile/counting.h"
 
 #include <stdlib.h>
-
-enum { FDE_CIE = 4, FDE_START = 8, TLS_CALL_DISTANCE = 8 };
 
 /* A stretch of the object that goes into the parcel. */
 struct part {
@@ -181,17 +180,18 @@ static void place_frames(struct wrapper *wrapper) {
     for (uint64_t start = 0, size; wrapper->frame_section && start < section->size && !wrapper->frames.failed;
          start += size) {
         const uint8_t *record = section->bytes + start;
-        size = load32(record) + sizeof(uint32_t);
-        uint32_t cie = load32(record + FDE_CIE);
+        size = eh_record_size(record);
+        bool is_fde = eh_is_fde(record);
         struct content *content =
-            cie ? wrapper->sections[section_behind(wrapper->object, wrapper->frame_section, start + FDE_START)].content
+            is_fde
+                ? wrapper->sections[section_behind(wrapper->object, wrapper->frame_section, start + FDE_START)].content
                 : &wrapper->constants;
         struct part part = content ? place(content, record, size, sizeof(uint64_t)) : (struct part){0};
         part.start = start;
-        if (cie && content) {
+        if (is_fde && content) {
             content->body.fde_size = (uint32_t)size;
             add_fixup(content, part.offset + FDE_CIE, FIXUP_CIE, TARGET_CONSTANTS,
-                      (int64_t)frame_at(wrapper, start + FDE_CIE - cie)->offset);
+                      (int64_t)frame_at(wrapper, fde_cie(record, start))->offset);
         }
         buffer_append(&wrapper->frames, &part, sizeof part);
     }
@@ -215,9 +215,7 @@ static void call_through_jump(struct content *content, struct fixup fixup) {
 /* A `call` or `jmp` through the GOT becomes an unbound one, and anything else reads the import's cell. */
 static void use_cell(struct content *content, struct fixup fixup) {
     uint8_t *field = content->bytes.bytes + fixup.offset;
-    bool is_call = fixup.offset >= 2 && fixup.offset < content->body.code_size && field[-2] == 0xff &&
-                   (field[-1] == 0x15 || field[-1] == 0x25);
-    if (is_call) {
+    if (fixup.offset >= 2 && fixup.offset < content->body.code_size && is_indirect_branch(field)) {
         field[-1] = field[-1] == 0x15 ? 0xe8 : 0xe9;
         field[-2] = 0x67;
         add_fixup(content, fixup.offset, FIXUP_CALL, fixup.target, fixup.addend);
@@ -228,6 +226,7 @@ static void use_cell(struct content *content, struct fixup fixup) {
 }
 
 static bool add_converted(struct content *content, struct fixup fixup, uint32_t type) {
+    const struct relocation_type *how = relocation_type(type);
     bool is_import = fixup.target >= TARGET_FIRST_IMPORT, is_in_code = fixup.offset < content->body.code_size;
     uint8_t *field = content->bytes.bytes + fixup.offset;
     if (type == R_X86_64_64)
@@ -240,7 +239,7 @@ static bool add_converted(struct content *content, struct fixup fixup, uint32_t 
         add_fixup(content, fixup.offset, FIXUP_CALL, fixup.target, fixup.addend);
     else if (type == R_X86_64_PC32 || type == R_X86_64_PLT32)
         add_fixup(content, fixup.offset, FIXUP_DISTANCE, fixup.target, fixup.addend);
-    else if (is_import && (type == R_X86_64_GOTPCREL || type == R_X86_64_GOTPCRELX || type == R_X86_64_REX_GOTPCRELX))
+    else if (is_import && how->kind == RELOC_GOT_SLOT && how->base == FROM_PC && how->size == sizeof(uint32_t))
         use_cell(content, fixup);
     else if (is_import && type == R_X86_64_TLSGD)
         call_accessor(content, fixup);

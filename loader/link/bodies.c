@@ -46,7 +46,7 @@ static int read_stubs(struct link *link, const struct section *section) {
         struct object_relocation relocation = relocation_at(section, i);
         if (relocation.type == R_X86_64_NONE)
             continue;
-        if (relocation.size != sizeof(uint32_t) || relocation.offset < STUB_CALL_SIZE + STUB_DISPLACEMENT)
+        if (relocation.how->size != sizeof(uint32_t) || relocation.offset < STUB_CALL_SIZE + STUB_DISPLACEMENT)
             return object_damaged(object, "a stub is malformed");
         struct place place = {AREA_STUBS, section->place.offset + relocation.offset - STUB_DISPLACEMENT};
         uint8_t *stub = bytes_of(link, place);

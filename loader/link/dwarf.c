@@ -65,11 +65,12 @@ static void copy_section(const struct link *link, const struct section *section,
     for (size_t i = 0; i < source->relocation_count; i++) {
         struct object_relocation relocation;
         uint64_t value;
-        if (object_read_relocation(&section->input->object, source, i, &relocation) || relocation.size > sizeof value)
+        if (object_read_relocation(&section->input->object, source, i, &relocation) ||
+            relocation.how->size > sizeof value)
             continue;
         value =
             find_value(link, section->input, relocation.symbol, &value) ? value + (uint64_t)relocation.addend : nowhere;
-        memcpy(to + relocation.offset, &value, relocation.size);
+        memcpy(to + relocation.offset, &value, relocation.how->size);
     }
 }
 

@@ -1,15 +1,14 @@
 /*
- * Takes .eh_frame apart. A body's FDE travels with it, so it is drafted among the bodies. CIEs and the FDEs of pinned
- * code stay, among the constants. FDEs of dropped code go. The Linux Standard Base describes the records.
+ * Splits each object's .eh_frame into records for the loader. A body's FDE moves with the body, so it goes in the
+ * area of the bodies. CIEs and the FDEs of pinned code go among the constants. FDEs of dropped code are dropped.
  */
 #include "loader/link/link.h"
 
 #include "base/error.h"
+#include "format/eh_frame.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { CIE_POINTER = 4, PC_BEGIN = 8, SMALLEST_FDE = 16, RECORD_ALIGNMENT = 4 };
 
 struct frame {
     uint64_t start; /* in its section */
@@ -42,17 +41,18 @@ static int split_records(struct link *link, struct section *section) {
     section->first_frame = (uint32_t)BUFFER_COUNT(&link->frames, struct frame);
     for (struct reader reader = reader_over(bytes, bytes ? section->source->size : 0); reader_left(&reader);) {
         struct frame frame = {.start = (uint64_t)(reader.at - bytes)};
+        const uint8_t *record = reader.at;
         uint32_t length = read32(&reader);
-        const uint8_t *record = read_bytes(&reader, length);
+        read_bytes(&reader, length);
         if (reader.failed || (length && length < sizeof(uint32_t)))
             return malformed(section);
         if (!length)
             continue;
-        frame.size = length + CIE_POINTER;
-        if ((frame.is_fde = load32(record))) {
-            uint64_t cie_start = frame.start + CIE_POINTER - load32(record);
+        frame.size = eh_record_size(record);
+        if ((frame.is_fde = eh_is_fde(record))) {
+            uint64_t cie_start = fde_cie(record, frame.start);
             const struct frame *cie = frame_at(link, section, cie_start);
-            if (!cie || cie->is_fde || cie->start != cie_start || frame.size < SMALLEST_FDE)
+            if (!cie || cie->is_fde || cie->start != cie_start || frame.size < FDE_AUGMENTATION)
                 return malformed(section);
             frame.cie = (size_t)(cie - BUFFER_ITEMS(&link->frames, struct frame));
         }
@@ -64,7 +64,7 @@ static int split_records(struct link *link, struct section *section) {
     return 0;
 }
 
-/* The symbol is the object's own, and not the one that won: a record is of the code that came with it. */
+/* Finds each FDE's code by the object's own symbol, even if the link chose another object's definition. */
 static int find_code(struct link *link, const struct section *section) {
     const struct object *object = &section->input->object;
     for (size_t i = 0; i < section->source->relocation_count; i++) {
@@ -72,10 +72,10 @@ static int find_code(struct link *link, const struct section *section) {
         struct frame *frame = frame_at(link, section, relocation.offset);
         if (relocation.type == R_X86_64_NONE)
             continue;
-        if (!frame || relocation.offset < frame->start + PC_BEGIN ||
-            relocation.offset + relocation.size > frame->start + frame->size)
+        if (!frame || relocation.offset < frame->start + FDE_START ||
+            relocation.offset + relocation.how->size > frame->start + frame->size)
             return malformed(section);
-        if (!frame->is_fde || relocation.offset != frame->start + PC_BEGIN)
+        if (!frame->is_fde || relocation.offset != frame->start + FDE_START)
             continue;
         uint32_t index = object->symbols[relocation.symbol].section;
         if (relocation.type != R_X86_64_PC32 || index >= object->section_count)
@@ -87,7 +87,7 @@ static int find_code(struct link *link, const struct section *section) {
 
 static void keep(struct link *link, struct frame *frame, enum area_kind area) {
     if (!frame->is_kept)
-        frame->place = area_reserve(link, area, frame->size, RECORD_ALIGNMENT);
+        frame->place = area_reserve(link, area, frame->size, EH_RECORD_ALIGNMENT);
     frame->is_kept = true;
 }
 
@@ -118,8 +118,7 @@ static void copy_records(struct link *link, const struct section *section) {
         uint8_t *copy =
             memcpy(bytes_of(link, frames[i].place), section->source->bytes + frames[i].start, frames[i].size);
         if (frames[i].is_fde)
-            store32(copy + CIE_POINTER, (uint32_t)(address_of(link, frames[i].place) + CIE_POINTER -
-                                                   address_of(link, frames[frames[i].cie].place)));
+            fde_set_cie(copy, address_of(link, frames[i].place), address_of(link, frames[frames[i].cie].place));
     }
 }
 
@@ -137,8 +136,7 @@ static int relocate_records(struct link *link, const struct section *section) {
 }
 
 static uintptr_t code_of(const struct link *link, const struct frame *frame) {
-    return address_of(link, frame->place) + PC_BEGIN +
-           (uintptr_t)(int32_t)load32(bytes_of(link, frame->place) + PC_BEGIN);
+    return fde_start(bytes_of(link, frame->place), address_of(link, frame->place));
 }
 
 int relocate_frames(struct link *link) {

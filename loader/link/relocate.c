@@ -1,6 +1,7 @@
 /*
- * The relocations of the x86-64 psABI. Nothing is relaxed, so each displacement stays where the unit says it is, and
- * the only instructions that change are the six-byte calls of format/table.h, which are bound to entries and cells.
+ * Applies an object's relocations for the loader. Nothing is relaxed, so each displacement stays where the unit says it
+ * is, and the only instructions that change are the six-byte calls of format/table.h, which are bound to entries and
+ * cells.
  */
 #include "loader/link/link.h"
 
@@ -9,49 +10,29 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool is_code(const struct section *section) {
-    return section->source->flags & SHF_EXECINSTR;
-}
-
 /* Only a body's calls have the long form. In other code, the byte before a call may look like its prefix. */
 static bool is_long_call(const struct section *section, const struct object_relocation *relocation) {
-    return section->role == ROLE_BODIES && relocation->offset >= 2 &&
+    return section->role == ROLE_BODIES && relocation->how->base == FROM_PC && relocation->offset >= 2 &&
            is_unbound_call(section->source->bytes + relocation->offset);
 }
 
 static uint8_t uses_of(const struct section *section, const struct object_relocation *relocation) {
-    switch (relocation->type) {
-    case R_X86_64_NONE:
+    const struct relocation_type *how = relocation->how;
+    switch (how->kind) {
+    case RELOC_NONE:
         return 0;
-    case R_X86_64_64:
-    case R_X86_64_PC64:
-    case R_X86_64_GOTOFF64:
-        return USE_POINTER;
-    case R_X86_64_PLT32:
+    case RELOC_SYMBOL:
+        return how->size == sizeof(uintptr_t) ? USE_POINTER : USE_FIXED;
+    case RELOC_PLT:
         return is_long_call(section, relocation) ? USE_CALL : USE_SHORT_CALL;
-    case R_X86_64_PLTOFF64:
-        return USE_SHORT_CALL;
-    case R_X86_64_GOT32:
-    case R_X86_64_GOT64:
-    case R_X86_64_GOTPCREL:
-    case R_X86_64_GOTPCREL64:
-    case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX:
+    case RELOC_GOT_SLOT:
         return USE_CELL;
-    case R_X86_64_TLSGD:
+    case RELOC_TLS_GD:
         return USE_TLS | USE_TLS_INDEX;
-    case R_X86_64_GOTTPOFF:
+    case RELOC_TLS_IE:
         return USE_TLS | USE_TLS_OFFSET;
-    case R_X86_64_TLSLD:
-    case R_X86_64_DTPOFF32:
-    case R_X86_64_DTPOFF64:
-    case R_X86_64_TPOFF32:
-    case R_X86_64_TPOFF64:
-    case R_X86_64_GOTPC32_TLSDESC:
-    case R_X86_64_TLSDESC_CALL:
-        return USE_TLS | USE_FIXED;
     default:
-        return USE_FIXED;
+        return how->kind > RELOC_TLS_GD ? USE_TLS | USE_FIXED : USE_FIXED;
     }
 }
 
@@ -76,11 +57,12 @@ struct object_relocation relocation_at(const struct section *section, size_t ind
     return relocation;
 }
 
-/* One relocation at work. */
+/* The relocation that is being applied. */
 struct fix {
     struct link *link;
     const struct section *section;
     const struct symbol *symbol;
+    const struct relocation_type *how;
     uint64_t addend;
     uint8_t *field;
     uintptr_t address; /* of the field */
@@ -90,32 +72,30 @@ static const char *file_of(const struct fix *fix) {
     return fix->section->input->object.file;
 }
 
-static int put64(const struct fix *fix, uint64_t value) {
-    store64(fix->field, value);
-    return 0;
-}
-
-static int put_narrow(const struct fix *fix, uint64_t value, size_t size, bool is_signed) {
-    uint64_t limit = UINT64_C(1) << 8 * size;
+/* Stores `target + addend - base` in the field. */
+static int put(const struct fix *fix, uint64_t target) {
+    const struct relocation_type *how = fix->how;
+    uint64_t got = fix->link->areas[AREA_DATA].address;
+    uint64_t value = target + fix->addend - (how->base == FROM_PC ? fix->address : how->base == FROM_GOT ? got : 0);
+    if (how->size == sizeof value) {
+        store64(fix->field, value);
+        return 0;
+    }
+    bool is_signed = how->sign == FIELD_SIGNED || (how->sign == FIELD_EITHER_SIGN && (int64_t)value < 0);
+    uint64_t limit = UINT64_C(1) << 8 * how->size;
     if (value + (is_signed ? limit / 2 : 0) >= limit)
         return fail(THAW_EUNSUPPORTED,
-                    "%s: cannot reach '%s' from %s: %#" PRIx64
-                    " does not fit in %zu bits; compile it with -fPIC, and do "
-                    "not declare hidden or dso_local what another module defines",
-                    file_of(fix), fix->symbol->source->name, fix->section->source->name, value, 8 * size);
-    memcpy(fix->field, &value, size);
+                    "%s: cannot reach '%s' from %s: %#" PRIx64 " does not fit in %d bits; compile it with -fPIC, and "
+                    "do not declare hidden or dso_local what another module defines",
+                    file_of(fix), fix->symbol->source->name, fix->section->source->name, value, 8 * how->size);
+    if (how->size == sizeof(uint32_t)) /* nearly always, and a constant size saves a call */
+        store32(fix->field, (uint32_t)value);
+    else
+        memcpy(fix->field, &value, how->size);
     return 0;
 }
 
-static int put32(const struct fix *fix, uint64_t value) {
-    return put_narrow(fix, value, 4, true);
-}
-
-static int put_distance(const struct fix *fix, uintptr_t to) {
-    return put32(fix, to + fix->addend - fix->address);
-}
-
-/* The entry or cell through which a call of the symbol goes, or 0. The stubs have been relocated. */
+/* Returns the entry or cell through which a call of the symbol goes, or 0. The stubs must be relocated already. */
 static uintptr_t cell_for_call(const struct fix *fix) {
     const struct section *section = section_of(fix->symbol);
     uintptr_t landing = fix->symbol->address + fix->addend + 4;
@@ -138,17 +118,17 @@ static uintptr_t direct_target(const struct fix *fix) {
 static int put_call(const struct fix *fix, bool is_long) {
     uintptr_t cell = is_long ? cell_for_call(fix) : 0;
     if (!cell)
-        return put_distance(fix, direct_target(fix));
+        return put(fix, direct_target(fix));
     bind_call(fix->field, fix->address, cell);
     return 0;
 }
 
-/* With -fno-plt, a call goes through the symbol's cell, where its entry saves a jump. */
+/* With -fno-plt, a call goes through the symbol's GOT slot. Using the method's entry instead saves a jump. */
 static int put_cell_or_entry(const struct fix *fix, const struct object_relocation *relocation) {
-    bool is_call = is_code(fix->section) && relocation->offset >= 2 && fix->field[-2] == 0xff &&
-                   (fix->field[-1] == 0x15 || fix->field[-1] == 0x25);
+    bool is_call = relocation->type == R_X86_64_GOTPCRELX && fix->section->source->flags & SHF_EXECINSTR &&
+                   relocation->offset >= 2 && is_indirect_branch(fix->field);
     uintptr_t cell = is_call ? cell_for_call(fix) : 0;
-    return put_distance(fix, cell ? cell : cell_address(fix->link, fix->symbol->address_cell));
+    return put(fix, cell ? cell : cell_address(fix->link, fix->symbol->address_cell));
 }
 
 static int refuse_tls_model(const struct fix *fix, const char *model) {
@@ -158,84 +138,42 @@ static int refuse_tls_model(const struct fix *fix, const char *model) {
                 file_of(fix), fix->symbol->source->name, model);
 }
 
-static int apply_tls(const struct fix *fix, uint32_t type) {
-    const struct symbol *symbol = fix->symbol;
+static bool is_own_tls(const struct symbol *symbol) {
     const struct section *section = section_of(symbol);
-    bool is_own = section && section->place.area == AREA_TLS;
-    switch (type) {
-    case R_X86_64_TLSGD:
-        if (section && (!is_own || !fix->link->areas[AREA_TLS].bytes))
-            return object_damaged(&fix->section->input->object, "a thread-local variable lies in ordinary data");
-        return put_distance(fix, cell_address(fix->link, symbol->tls_index_cells));
-    case R_X86_64_TLSLD:
-        return put_distance(
-            fix, cell_address(fix->link, symbol->tls_block_cells ? symbol->tls_block_cells : fix->link->own_tls_cells));
-    case R_X86_64_DTPOFF32:
-        return is_own || symbol->tls_block_cells ? put32(fix, symbol->address + fix->addend)
-                                                 : refuse_tls_model(fix, "the local-dynamic model");
-    case R_X86_64_DTPOFF64:
-        return put64(fix, symbol->address + fix->addend);
-    case R_X86_64_GOTTPOFF:
-        return symbol->is_static_tls ? put_distance(fix, cell_address(fix->link, symbol->tls_offset_cell))
-                                     : refuse_tls_model(fix, "the initial-exec model");
-    case R_X86_64_TPOFF32:
-    case R_X86_64_TPOFF64:
-        if (!symbol->is_static_tls)
-            return refuse_tls_model(fix, "the local-exec model");
-        return (type == R_X86_64_TPOFF32 ? put32 : put64)(fix, symbol->target + fix->addend);
-    default:
-        return refuse_tls_model(fix, "TLS descriptors");
-    }
+    return section && section->place.area == AREA_TLS;
 }
 
 static int apply(const struct fix *fix, const struct object_relocation *relocation) {
+    const struct link *link = fix->link;
     const struct symbol *symbol = fix->symbol;
-    uint64_t value = symbol->address + fix->addend, got = fix->link->areas[AREA_DATA].address;
-    uint64_t cell = cell_address(fix->link, symbol->address_cell) + fix->addend;
-    switch (relocation->type) {
-    case R_X86_64_64:
-        return put64(fix, value);
-    case R_X86_64_32:
-        return put_narrow(fix, value, 4, false);
-    case R_X86_64_32S:
-        return put32(fix, value);
-    case R_X86_64_16:
-    case R_X86_64_8:
-        return put_narrow(fix, value, relocation->type == R_X86_64_16 ? 2 : 1, (int64_t)value < 0);
-    case R_X86_64_PC64:
-        return put64(fix, value - fix->address);
-    case R_X86_64_PC32:
-        return put32(fix, value - fix->address);
-    case R_X86_64_PC16:
-    case R_X86_64_PC8:
-        return put_narrow(fix, value - fix->address, relocation->type == R_X86_64_PC16 ? 2 : 1, true);
-    case R_X86_64_PLT32:
+    switch (fix->how->kind) {
+    case RELOC_SYMBOL:
+        return put(fix, symbol->address);
+    case RELOC_PLT:
         return put_call(fix, is_long_call(fix->section, relocation));
-    case R_X86_64_PLTOFF64:
-        return put64(fix, direct_target(fix) + fix->addend - got);
-    case R_X86_64_GOTPCRELX:
+    case RELOC_GOT_SLOT:
         return put_cell_or_entry(fix, relocation);
-    case R_X86_64_GOTPCREL:
-    case R_X86_64_REX_GOTPCRELX:
-        return put32(fix, cell - fix->address);
-    case R_X86_64_GOTPCREL64:
-        return put64(fix, cell - fix->address);
-    case R_X86_64_GOT32:
-        return put32(fix, cell - got);
-    case R_X86_64_GOT64:
-        return put64(fix, cell - got);
-    case R_X86_64_GOTOFF64:
-        return put64(fix, value - got);
-    case R_X86_64_GOTPC32:
-        return put_distance(fix, got);
-    case R_X86_64_GOTPC64:
-        return put64(fix, got + fix->addend - fix->address);
-    case R_X86_64_SIZE32:
-        return put32(fix, symbol->source->size + fix->addend);
-    case R_X86_64_SIZE64:
-        return put64(fix, symbol->source->size + fix->addend);
+    case RELOC_GOT:
+        return put(fix, link->areas[AREA_DATA].address);
+    case RELOC_SIZE:
+        return put(fix, symbol->source->size);
+    case RELOC_TLS_GD:
+        if (section_of(symbol) && (!is_own_tls(symbol) || !link->areas[AREA_TLS].bytes))
+            return object_damaged(&fix->section->input->object, "a thread-local variable lies in ordinary data");
+        return put(fix, cell_address(link, symbol->tls_index_cells));
+    case RELOC_TLS_LD:
+        return put(fix, cell_address(link, symbol->tls_block_cells ? symbol->tls_block_cells : link->own_tls_cells));
+    case RELOC_TLS_OFFSET:
+        return fix->how->size == sizeof(uint64_t) || is_own_tls(symbol) || symbol->tls_block_cells
+                   ? put(fix, symbol->address)
+                   : refuse_tls_model(fix, "the local-dynamic model");
+    case RELOC_TLS_IE:
+        return symbol->is_static_tls ? put(fix, cell_address(link, symbol->tls_offset_cell))
+                                     : refuse_tls_model(fix, "the initial-exec model");
+    case RELOC_TLS_LE:
+        return symbol->is_static_tls ? put(fix, symbol->target) : refuse_tls_model(fix, "the local-exec model");
     default:
-        return apply_tls(fix, relocation->type);
+        return refuse_tls_model(fix, "TLS descriptors");
     }
 }
 
@@ -244,7 +182,8 @@ static int name_function_in_stack_map(const struct fix *fix, const struct sectio
     bool is_dropped = target->role == ROLE_DROPPED;
     const struct method_plan *plan =
         is_dropped ? NULL : method_with_body(fix->link, fix->symbol->address + fix->addend);
-    return put64(fix, plan ? plan->stub : 0);
+    store64(fix->field, plan ? plan->stub : 0);
+    return 0;
 }
 
 static bool may_point_into_body(enum role role) {
@@ -256,8 +195,13 @@ int relocate(struct link *link, const struct section *section, const struct obje
     if (relocation->type == R_X86_64_NONE)
         return 0;
     const struct symbol *symbol = section->input->symbols[relocation->symbol];
-    struct fix fix = {
-        link, section, symbol, (uint64_t)relocation->addend, bytes_of(link, field), address_of(link, field)};
+    struct fix fix = {link,
+                      section,
+                      symbol,
+                      relocation->how,
+                      (uint64_t)relocation->addend,
+                      bytes_of(link, field),
+                      address_of(link, field)};
     const struct section *target = section_of(symbol);
     bool is_gone = target && (target->role == ROLE_DROPPED || target->role == ROLE_FRAMES);
     if (!is_gone && !(target && target->place.area == AREA_BODIES && !may_point_into_body(section->role)))

@@ -1,5 +1,6 @@
 #include "pagein/zone/space.h"
 
+#include "format/eh_frame.h"
 #include "pagein/call/trampoline.h"
 #include "pagein/zone/unwinders.h"
 #include "pagein/zone/writer.h"
@@ -32,41 +33,32 @@ static void add_to_filter(struct span span) {
         bitmap_fill(filter, filter_bit(at), filter_bit(at) + 1, true);
 }
 
-struct fde {
-    uint32_t length, cie;
-    int32_t start;
-    uint32_t range;
-    uint8_t instructions[4];
-};
-
 /* The zone's first block. The stubs lie just below it, so one FDE covers them and the thunk. */
 struct preamble {
     uint8_t jump[8];
     void (*trampoline)(void);
-    uint8_t cie[24];
-    struct fde stubs_fde, empty_fde;
+    uint8_t cie[LEAF_CIE_SIZE];
+    uint8_t stubs_fde[LEAF_FDE_SIZE], empty_fde[LEAF_FDE_SIZE];
     uint8_t padding[44];
     heap_ref no_owner;
 };
 _Static_assert(sizeof(struct preamble) == 2 * ZONE_GRANULE, "whole granules");
 
-static struct fde fde_at(size_t offset, intptr_t start, size_t range) {
-    return (struct fde){.length = sizeof(struct fde) - 4,
-                        .cie = (uint32_t)(offset + offsetof(struct fde, cie) - offsetof(struct preamble, cie)),
-                        .start = (int32_t)(start - (intptr_t)(offset + offsetof(struct fde, start))),
-                        .range = (uint32_t)range};
+/* `start` counts from the preamble. */
+static void write_fde(struct preamble *preamble, size_t offset, uintptr_t start, size_t range) {
+    uint8_t *fde = (uint8_t *)preamble + offset;
+    eh_set_record_size(fde, LEAF_FDE_SIZE);
+    fde_set_cie(fde, offset, offsetof(struct preamble, cie));
+    fde_set_start(fde, offset, start);
+    store32(fde + FDE_RANGE, (uint32_t)range);
 }
 
 static bool install_preamble(struct space *space) {
     uintptr_t stubs = space->parts[PART_STUBS].span.start, zone = space->zone.span.start;
     struct preamble preamble = {
-        .jump = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc},
-        .trampoline = trampoline,
-        /* "zR" with PC-relative pointers: the frame of a function that has pushed nothing. */
-        .cie = {20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1},
-        .stubs_fde =
-            fde_at(offsetof(struct preamble, stubs_fde), (intptr_t)(stubs - zone), zone - stubs + sizeof preamble.jump),
-        .empty_fde = fde_at(offsetof(struct preamble, empty_fde), 0, 0)};
+        .jump = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc}, .trampoline = trampoline, .cie = LEAF_CIE};
+    write_fde(&preamble, offsetof(struct preamble, stubs_fde), stubs - zone, zone - stubs + sizeof preamble.jump);
+    write_fde(&preamble, offsetof(struct preamble, empty_fde), 0, 0);
     struct unwind_range range = {stubs, zone + offsetof(struct preamble, stubs_fde)};
     struct span block = {zone, zone + sizeof preamble};
     if (!zone_write(space, block, &preamble))

@@ -1,32 +1,26 @@
 #include "pagein/zone/unwind.h"
 
+#include "format/eh_frame.h"
 #include "format/linked.h"
 
-enum { ENCODINGS = 0x3b031b01, COUNT_OFFSET = 8 };
-
-/* Both count from the header. */
-struct slot {
-    int32_t start, fde;
-};
-
-static struct slot *zone_slots(const struct unwind_table *table) {
-    return (struct slot *)(table->header + UNWIND_HEADER_SIZE) + table->first_slot;
+static struct eh_hdr_slot *zone_slots(const struct unwind_table *table) {
+    return (struct eh_hdr_slot *)(table->header + UNWIND_HEADER_SIZE) + table->first_slot;
 }
 
 static void set_slot(const struct unwind_table *table, size_t index, uintptr_t start, uintptr_t fde) {
-    struct slot *slot = zone_slots(table) + index;
+    struct eh_hdr_slot *slot = zone_slots(table) + index;
     __atomic_store_n(&slot->fde, (int32_t)(fde - (uintptr_t)table->header), __ATOMIC_RELAXED);
     __atomic_store_n(&slot->start, (int32_t)(start - (uintptr_t)table->header), __ATOMIC_RELEASE);
 }
 
 /* Release: an unwinder that sees the count sees the slots. */
 static void set_count(struct unwind_table *table, size_t count) {
-    __atomic_store_n((uint32_t *)(table->header + COUNT_OFFSET), table->first_slot + count, __ATOMIC_RELEASE);
+    __atomic_store_n(&((struct eh_hdr *)table->header)->count, table->first_slot + count, __ATOMIC_RELEASE);
 }
 
 bool unwind_init(struct unwind_table *table, uint8_t *header, uintptr_t zone, uintptr_t empty_fde) {
-    *table = (struct unwind_table){header, load32(header + COUNT_OFFSET), 0, zone, empty_fde};
-    return load32(header) == ENCODINGS;
+    *table = (struct unwind_table){header, ((struct eh_hdr *)header)->count, 0, zone, empty_fde};
+    return ((struct eh_hdr *)header)->encodings == EH_HDR_ENCODINGS;
 }
 
 uintptr_t unwind_end(const struct unwind_table *table, size_t granules) {
@@ -52,7 +46,7 @@ void unwind_describe(struct unwind_table *table, struct span block, const struct
 
 bool unwind_has_start(const struct unwind_table *table, struct span block, uintptr_t address) {
     for (size_t i = (block.start - table->zone) / ZONE_GRANULE; i < (block.end - table->zone) / ZONE_GRANULE; i++) {
-        const struct slot *slot = zone_slots(table) + i;
+        const struct eh_hdr_slot *slot = zone_slots(table) + i;
         if ((uintptr_t)(table->header + slot->start) == address &&
             (uintptr_t)(table->header + slot->fde) != table->empty_fde)
             return true;

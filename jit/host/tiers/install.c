@@ -21,6 +21,10 @@ struct installer {
 
 char missing_function[LIBCALL_NAME_SIZE];
 
+static const size_t tier_counters[] = {[TIER_FIRST] = PAGER_COUNTER(first_tier_methods),
+                                       [TIER_PROFILING] = PAGER_COUNTER(profiling_methods),
+                                       [TIER_OPTIMISED] = PAGER_COUNTER(optimised_methods)};
+
 /* Whether a body reaches the address from anywhere in the zone. */
 static bool is_near(const struct installer *installer, uintptr_t address) {
     intptr_t from_zone = (intptr_t)(address - installer->zone), from_table = (intptr_t)(address - installer->table);
@@ -73,8 +77,8 @@ static struct tiered_unit *unit_of(const struct installer *installer, uint32_t *
 /* NULL unless it leads to a method that may be inlined. */
 static struct tiered *inlinable_at(const struct installer *installer, uint32_t link) {
     struct tiered_unit *unit = unit_of(installer, &link);
-    struct tiered *method = unit && link < unit->method_count ? &unit->methods[link] : NULL;
-    return method && method->unit && !method->must_be_called ? method : NULL;
+    struct tiered *method = unit ? method_at_link(unit, link) : NULL;
+    return method && !method->must_be_called ? method : NULL;
 }
 
 /* False unless every call that was inlined from another unit still leads to the very same function. */
@@ -161,9 +165,8 @@ static bool place_constants(struct installer *installer) {
 
 /* The method that the body is an advance for, or NULL. */
 static struct tiered *recipient_of(const struct installer *installer, struct parcel_item item) {
-    struct tiered_unit *unit = installer->unit;
-    struct tiered *method = item.body->link < unit->method_count ? &unit->methods[item.body->link] : NULL;
-    if (!method || !method->unit || item.body->tier <= method->tier || (method->is_final && has_code(method)) ||
+    struct tiered *method = method_at_link(installer->unit, item.body->link);
+    if (!method || item.body->tier <= method->tier || (method->is_final && has_code(method)) ||
         (method->is_final && item.body->inlined_count))
         return NULL;
     if (item.body->tier == TIER_PROFILING && installer->is_from_cache && method->is_cold)
@@ -201,46 +204,6 @@ static bool relocate_body(const struct installer *installer, struct parcel_item 
     return true;
 }
 
-static void begin_version(struct tiered *method, enum tier tier, struct tiered **inlined, uint32_t inlined_count) {
-    pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
-    method->inlined_count = 0;
-    keep_store_order();
-    method->inlined = inlined;
-    keep_store_order();
-    method->inlined_count = inlined_count;
-    method->unit->has_superseded |= has_code(method);
-    method->version++;
-    method->tier = tier;
-    method->stale_flag = NULL;
-    method->hot_since = 0;
-    method->samples = 0;
-    method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
-    method->sent = method->sent > tier ? method->sent : 0;
-}
-
-static void record_version(const struct installer *installer, struct tiered *method, const struct parcel_body *body,
-                           struct method_counts *counts) {
-    static const size_t counters[] = {[TIER_FIRST] = PAGER_COUNTER(first_tier_methods),
-                                      [TIER_PROFILING] = PAGER_COUNTER(profiling_methods),
-                                      [TIER_OPTIMISED] = PAGER_COUNTER(optimised_methods)};
-    pager_count(counters[body->tier], 1);
-    method->microseconds += installer->is_from_cache ? 0 : body->microseconds;
-    if (!counts && body->inlined_count && installer->parcel.header->counts_size)
-        method->stale_flag = (uint8_t *)installer->targets[TARGET_COUNTS];
-    if (!counts)
-        return;
-    method->is_from_cache = installer->is_from_cache;
-    method->is_cold = false;
-    method->earlier_calls += method->counts ? method->counts->calls : 0;
-    method->earlier_back_edges += method->counts ? method->counts->back_edges : 0;
-    method->slot_count = 0;
-    keep_store_order();
-    method->counts = counts;
-    method->site_count = body->site_count;
-    keep_store_order();
-    method->slot_count = body->slot_count;
-}
-
 /* An inline function of a lazy unit may have been bound to the code that another file brought. */
 static struct method *target_of(struct tiered *method) {
     struct method *target = pager_method_of(method->stub);
@@ -269,12 +232,14 @@ static void install_body(const struct installer *installer, struct tiered *metho
     int status = is_ready ? pager_renew(target, &view, record_compress, &method->as_built) : THAW_ENOMEM;
     /* The pager has dropped the former body by then, and a lazy method must be known to have no code. */
     if (is_ready && status && status != THAW_EFIXED)
-        restore_method(method);
+        method_restore(method);
     if (!status) {
         for (uint32_t i = 0; inlined && i < body->inlined_count; i++)
             inlined[i] = inlinable_at(installer, item.inlined[i]);
-        begin_version(method, body->tier, inlined, body->inlined_count);
-        record_version(installer, method, body, counts);
+        bool is_guarded = !counts && body->inlined_count && installer->parcel.header->counts_size;
+        uint8_t *stale_flag = is_guarded ? (uint8_t *)installer->targets[TARGET_COUNTS] : NULL;
+        method_install(method, body, inlined, counts, stale_flag, installer->is_from_cache);
+        pager_count(tier_counters[body->tier], 1);
         note_installed_body(method, item);
     } else {
         pager_release(inlined, inlined_size);
@@ -311,13 +276,4 @@ void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bo
     if (installer.constants && is_from_cache)
         pager_count(PAGER_COUNTER(cache_hits), 1);
     pager_release(installer.constants, size_of_drafts);
-}
-
-void restore_method(struct tiered *method) {
-    if (method->tier == TIER_BUILT)
-        return;
-    if (method->stale_flag)
-        __atomic_store_n(method->stale_flag, true, __ATOMIC_SEQ_CST);
-    pager_restore(pager_method_of(method->stub), method->as_built);
-    begin_version(method, TIER_BUILT, NULL, 0);
 }

@@ -14,7 +14,7 @@
 
 #define COMPILE_LIMIT (INT64_C(600) * SECOND)
 enum {
-    LOOK_INTERVAL = 10 * MILLISECOND,
+    LIVENESS_INTERVAL = 10 * MILLISECOND,
     ATTEMPTS = 3,
     CODE_PER_BITCODE = 8,
     SPARE_ROOM = 1 << 20,
@@ -35,7 +35,7 @@ struct mailbox_client {
 
 /* By tier. That of the first is guarded by the lock of first calls. */
 static struct mailbox_client clients[TIER_COUNT];
-static struct mailbox_client awaited; /* for the later tiers, under THAW_WAIT */
+static struct mailbox_client blocking_client; /* for the later tiers, under THAW_WAIT */
 
 /* A mailbox for first calls that is opened at the load, since a seccomp filter may refuse one later. It takes no memory
  * until then, and only confined helpers get it. Under the lock of first calls. */
@@ -47,7 +47,7 @@ static struct {
 } spare;
 
 /* Under the lock of first calls. */
-static const char *say(const char *first, const char *second, const char *third) {
+static const char *join_message(const char *first, const char *second, const char *third) {
     static char problem[sizeof((struct mailbox *)0)->failure];
     const char *const pieces[] = {first, second, third};
     size_t length = 0;
@@ -67,7 +67,7 @@ static bool is_open(struct mailbox_client *client) {
     return client->mailbox;
 }
 
-static void dismiss(struct mailbox_client *client) {
+static void close_mailbox(struct mailbox_client *client) {
     struct mailbox *mailbox = is_open(client) ? client->mailbox : NULL;
     client->mailbox = NULL;
     if (mailbox && !client->has_spare)
@@ -99,7 +99,7 @@ static void take_mailbox(struct mailbox_client *client, struct mailbox *mailbox,
 }
 
 static bool open_mailbox(struct mailbox_client *client, uint64_t capacity, uint32_t niceness) {
-    dismiss(client);
+    close_mailbox(client);
     int segment;
     struct mailbox *mailbox = map_mailbox(capacity, &segment);
     if (!mailbox)
@@ -119,7 +119,7 @@ static void grow_spare(uint64_t capacity) {
     if (!mailbox)
         return;
     if (clients[TIER_FIRST].has_spare)
-        dismiss(&clients[TIER_FIRST]);
+        close_mailbox(&clients[TIER_FIRST]);
     if (has_spare(0))
         kernel(shmdt, spare.mailbox);
     spare = (__typeof__(spare)){mailbox, segment, capacity, pager_fork_generation()};
@@ -187,8 +187,8 @@ static void add_measurement(struct tier_request *request, const struct tiered *m
         slots[2 * site] = target && target->unit == method->unit ? link_of(target) + 1 : 0;
     }
     /* What did not run in a short window is not known to be cold. */
-    bool was_glimpsed = !method->is_from_cache && method->counts->calls;
-    for (size_t i = 2 * (size_t)method->site_count; slots && was_glimpsed && i < method->slot_count; i++)
+    bool was_brief = !method->is_from_cache && method->counts->calls;
+    for (size_t i = 2 * (size_t)method->site_count; slots && was_brief && i < method->slot_count; i++)
         slots[i]++;
 }
 
@@ -317,12 +317,12 @@ static void write_request(struct mailbox_client *client, struct tier_request req
 }
 
 /* To a new helper. */
-static bool post(struct mailbox_client *client, struct tier_request request, uint32_t niceness) {
+static bool send_to_new_helper(struct mailbox_client *client, struct tier_request request, uint32_t niceness) {
     if (!open_mailbox(client, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness))
         return false;
     write_request(client, request);
     if (!start_helper(client))
-        dismiss(client);
+        close_mailbox(client);
     return client->mailbox;
 }
 
@@ -365,7 +365,7 @@ static bool has_answered(struct mailbox *mailbox) {
 static const char *await_answer(struct mailbox_client *client) {
     struct mailbox *mailbox = client->mailbox;
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + COMPILE_LIMIT;
-    while (!mailbox_await(&mailbox->answered, mailbox->asked - 1, LOOK_INTERVAL)) {
+    while (!mailbox_await(&mailbox->answered, mailbox->asked - 1, LIVENESS_INTERVAL)) {
         bool is_late = read_clock(CLOCK_MONOTONIC) > deadline;
         if ((is_alive(client) && !is_late) || has_answered(mailbox))
             continue;
@@ -397,13 +397,13 @@ void prepare_first_calls(const struct tiered_unit *unit) {
 /* Without the tiers' lock. Returns NULL, or why there is no answer. */
 static const char *get_answer(struct mailbox_client *client, bool needs_helper, bool confines) {
     if (needs_helper && !(confines ? start_confined_helper(client) : start_helper(client)))
-        return say("cannot start the JIT helper ", settings.helper,
-                   "; install Thaw's toolchain, set THAW_HELPER, or allow another process");
-    const char *fate = await_answer(client);
-    if (fate)
-        return say("the JIT helper ", settings.helper, fate);
+        return join_message("cannot start the JIT helper ", settings.helper,
+                            "; install Thaw's toolchain, set THAW_HELPER, or allow another process");
+    const char *problem = await_answer(client);
+    if (problem)
+        return join_message("the JIT helper ", settings.helper, problem);
     client->mailbox->failure[sizeof client->mailbox->failure - 1] = 0;
-    return client->mailbox->status < 0 ? say(client->mailbox->failure, "", "") : NULL;
+    return client->mailbox->status < 0 ? join_message(client->mailbox->failure, "", "") : NULL;
 }
 
 /*
@@ -428,7 +428,7 @@ static const char *ask_for_first_code(struct tiered *method, bool is_alone, bool
     tiers_return();
     if (failure) {
         *avoids_first_choice ^= !client->mailbox->is_attached;
-        dismiss(client);
+        close_mailbox(client);
         return failure;
     }
     method->unit->known_to = client->mailbox->status == MAILBOX_LACKS_SNAPSHOT ? 0 : client->serial;
@@ -445,10 +445,10 @@ const char *fetch_first_code(struct tiered *method) {
     for (int attempt = 0; attempt < ATTEMPTS + avoids_first_choice && !has_code(method); attempt++)
         failure = ask_for_first_code(method, attempt >= ATTEMPTS - 1 + avoids_first_choice, &avoids_first_choice);
     if (!failure && !has_code(method) && missing_function[0])
-        failure = say(say(method->unit->name, ": undefined symbol '", missing_function),
-                      "', which code generation calls", "; add the file or the library that defines it");
+        failure = join_message(join_message(method->unit->name, ": undefined symbol '", missing_function),
+                               "', which code generation calls", "; add the file or the library that defines it");
     else if (!failure && !has_code(method))
-        failure = say(method->unit->name, ": there is no room for its code", "; free some memory");
+        failure = join_message(method->unit->name, ": there is no room for its code", "; free some memory");
     first_calls_unlock();
     return has_code(method) ? NULL : failure;
 }
@@ -460,39 +460,30 @@ static void mark_sent(const struct tier_request *request) {
         if (!unit->is_active)
             continue;
         unit->has_cold_news &= request->tier != TIER_OPTIMISED;
-        FOR_EACH_TIERED (method, unit) {
-            if (method->wanted == request->tier) {
-                method->sent = method->wanted;
-                method->wanted = 0;
-            }
-        }
+        FOR_EACH_TIERED (method, unit)
+            if (method->wanted == request->tier)
+                method_mark_sent(method);
     }
 }
 
-/* What a finished request did not bring is not asked for again, unless it only went stale on the way. */
 static void end_request(enum tier tier, bool was_served) {
-    FOR_EACH_UNIT (unit) {
-        FOR_EACH_TIERED (method, unit) {
-            if (method->sent != tier)
-                continue;
-            method->sent = 0;
-            method->hot_since = 0;
-            method->is_final |= was_served && ++method->failures == ATTEMPTS;
-        }
-    }
+    FOR_EACH_UNIT (unit)
+        FOR_EACH_TIERED (method, unit)
+            if (method->sent == tier)
+                method_end_request(method, was_served);
 }
 
-static void exchange(struct tier_request request) {
+static void send_and_wait(struct tier_request request) {
     struct rights rights = rights_read();
-    if (can_serve_again(&awaited, capacity_for(&request), &rights))
-        write_request(&awaited, request);
-    else if (!post(&awaited, request, 0))
+    if (can_serve_again(&blocking_client, capacity_for(&request), &rights))
+        write_request(&blocking_client, request);
+    else if (!send_to_new_helper(&blocking_client, request, 0))
         return;
-    awaited.rights = rights;
-    if (await_answer(&awaited) || awaited.mailbox->status < 0)
-        dismiss(&awaited);
+    blocking_client.rights = rights;
+    if (await_answer(&blocking_client) || blocking_client.mailbox->status < 0)
+        close_mailbox(&blocking_client);
     else
-        install_replies(&awaited, true);
+        install_replies(&blocking_client, true);
 }
 
 /* ---- Orders for the next run ---- */
@@ -566,7 +557,7 @@ static void send_backlog(struct backlog *backlog, struct mailbox_client *client)
         announce(client->mailbox, request->size, backlog->cache);
         client->collected = client->mailbox->capacity; /* nobody wants the replies */
         if (!start_helper(client))
-            dismiss(client);
+            close_mailbox(client);
     }
     pager_release(request->bytes, backlog->capacity);
     *backlog = (struct backlog){.fork_generation = pager_fork_generation()};
@@ -574,18 +565,19 @@ static void send_backlog(struct backlog *backlog, struct mailbox_client *client)
 
 /* A segment goes with its last user, so a helper must have it before the process ends. */
 static void await_attachment(struct mailbox_client *client) {
-    while (is_open(client) && is_alive(client) && !mailbox_await(&client->mailbox->is_attached, false, LOOK_INTERVAL)) {
+    while (is_open(client) && is_alive(client) &&
+           !mailbox_await(&client->mailbox->is_attached, false, LIVENESS_INTERVAL)) {
     }
 }
 
 void send_for_next_run(void) {
-    struct mailbox_client passing[TIER_COUNT] = {0};
+    struct mailbox_client at_exit[TIER_COUNT] = {0};
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++)
-        send_backlog(backlog_of(tier), &passing[tier]);
+        send_backlog(backlog_of(tier), &at_exit[tier]);
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
         await_attachment(&clients[tier]);
-        await_attachment(&passing[tier]);
-        dismiss(&passing[tier]);
+        await_attachment(&at_exit[tier]);
+        close_mailbox(&at_exit[tier]);
     }
 }
 
@@ -600,9 +592,9 @@ void send_for_code(enum tier tier, bool waits) {
     add_tasks(&request);
     if (!request.size)
         return;
-    bool is_under_way = !waits && post(&clients[tier], request, niceness_of(&request));
+    bool is_under_way = !waits && send_to_new_helper(&clients[tier], request, niceness_of(&request));
     if (waits)
-        exchange(request);
+        send_and_wait(request);
     mark_sent(&request);
     if (!is_under_way)
         end_request(tier, true);
@@ -618,7 +610,7 @@ void collect_background_code(void) {
         if (!is_inherited)
             install_replies(client, true);
         if (is_over) {
-            dismiss(client);
+            close_mailbox(client);
             end_request(tier, !is_inherited);
         }
     }

@@ -12,15 +12,15 @@ struct parcel_memory {
     struct table *module;
     struct span counts;
     uint32_t capacity, body_count;
-    bool is_lent; /* it lasts as long as its unit */
+    bool has_escaped; /* it lasts as long as its unit */
     struct body_name {
         uint32_t link, version;
     } bodies[];
 };
 
-static struct tiered_unit *departed; /* of linked modules that have detached, and may still be mapped */
+static struct tiered_unit *detached_units; /* of linked modules that have detached, and may still be mapped */
 
-static size_t extra_size(uint32_t capacity) {
+static size_t record_size(uint32_t capacity) {
     return sizeof(struct parcel_memory) + capacity * sizeof(struct body_name);
 }
 
@@ -32,20 +32,20 @@ struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *spa
     struct parcel_item item;
     for (struct reader bodies = parcel->bodies; parcel_next(&bodies, &item);)
         capacity++;
-    struct parcel_memory *extra = pager_allocate(extra_size(capacity), _Alignof(struct parcel_memory));
-    if (!extra || pager_create_table(space, &plan, &extra->module)) {
-        pager_release(extra, extra_size(capacity));
+    struct parcel_memory *memory = pager_allocate(record_size(capacity), _Alignof(struct parcel_memory));
+    if (!memory || pager_create_table(space, &plan, &memory->module)) {
+        pager_release(memory, record_size(capacity));
         return NULL;
     }
-    extra->counts.start = (uintptr_t)pager_table_part(extra->module, PART_DATA);
-    extra->counts.end = extra->counts.start + header->counts_size;
-    extra->capacity = capacity;
+    memory->counts.start = (uintptr_t)pager_table_part(memory->module, PART_DATA);
+    memory->counts.end = memory->counts.start + header->counts_size;
+    memory->capacity = capacity;
     for (uint32_t i = 0; i < header->fixup_count; i++) /* a body can load such an address */
-        extra->is_lent |= parcel->fixups[i].kind == FIXUP_ADDRESS && parcel->fixups[i].target == TARGET_CONSTANTS;
-    extra->next = unit->parcel_memory;
+        memory->has_escaped |= parcel->fixups[i].kind == FIXUP_ADDRESS && parcel->fixups[i].target == TARGET_CONSTANTS;
+    memory->next = unit->parcel_memory;
     keep_store_order();
-    unit->parcel_memory = extra;
-    return extra->module;
+    unit->parcel_memory = memory;
+    return memory->module;
 }
 
 /*
@@ -53,7 +53,7 @@ struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *spa
  * `printf("hi\n")` into a jump to puts() with a new constant. The address of counts goes only to the functions that
  * count, and so only a tail call can lend it.
  */
-static bool may_lend(struct parcel_item item) {
+static bool may_escape(struct parcel_item item) {
     bool takes_counts = false, has_tail_call = false;
     for (const struct fixup *fixup = item.fixups; fixup < item.fixups + item.body->fixup_count; fixup++) {
         if (fixup->offset < 2 || fixup->offset >= item.body->code_size)
@@ -69,28 +69,28 @@ static bool may_lend(struct parcel_item item) {
 }
 
 void note_installed_body(struct tiered *method, struct parcel_item item) {
-    struct parcel_memory *extra = method->unit->parcel_memory;
-    extra->is_lent |= may_lend(item);
-    extra->bodies[extra->body_count] = (struct body_name){link_of(method), method->version};
+    struct parcel_memory *memory = method->unit->parcel_memory;
+    memory->has_escaped |= may_escape(item);
+    memory->bodies[memory->body_count] = (struct body_name){link_of(method), method->version};
     keep_store_order();
-    extra->body_count++;
+    memory->body_count++;
 }
 
-static bool is_in_use(const struct tiered_unit *unit, const struct parcel_memory *extra) {
-    for (const struct body_name *body = extra->bodies; body < extra->bodies + extra->body_count; body++) {
+static bool is_in_use(const struct tiered_unit *unit, const struct parcel_memory *memory) {
+    for (const struct body_name *body = memory->bodies; body < memory->bodies + memory->body_count; body++) {
         const struct tiered *method = &unit->methods[body->link];
         if (method->version == body->version || method->has_superseded_body ||
-            span_holds(extra->counts, (uintptr_t)method->counts))
+            span_holds(memory->counts, (uintptr_t)method->counts))
             return true;
     }
-    return extra->is_lent;
+    return memory->has_escaped;
 }
 
-static void free_first_extra(struct parcel_memory **link, void (*free_module)(struct table *)) {
-    struct parcel_memory *extra = *link;
-    *link = extra->next;
-    free_module(extra->module);
-    pager_release(extra, extra_size(extra->capacity));
+static void free_first(struct parcel_memory **link, void (*free_module)(struct table *)) {
+    struct parcel_memory *memory = *link;
+    *link = memory->next;
+    free_module(memory->module);
+    pager_release(memory, record_size(memory->capacity));
 }
 
 static void mark_superseded(void *stub) {
@@ -114,7 +114,7 @@ static void sweep_module(struct table *module) {
             if (is_in_use(unit, *link))
                 link = &(*link)->next;
             else
-                free_first_extra(link, pager_destroy_table);
+                free_first(link, pager_destroy_table);
         }
     }
 }
@@ -129,12 +129,12 @@ void sweep_parcel_memory(void) {
         if (is_due)
             sweep_module(unit->module);
     }
-    free_departed_units(NULL);
+    free_detached_units(NULL);
 }
 
 static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct table *)) {
     while (unit->parcel_memory)
-        free_first_extra(&unit->parcel_memory, free_module);
+        free_first(&unit->parcel_memory, free_module);
     FOR_EACH_TIERED (method, unit)
         pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
     pager_release(unit, unit_size(unit->method_count));
@@ -145,13 +145,13 @@ void free_unit(struct tiered_unit *unit) {
 }
 
 void free_unit_once_unmapped(struct tiered_unit *unit) {
-    unit->next = departed;
+    unit->next = detached_units;
     keep_store_order();
-    departed = unit;
+    detached_units = unit;
 }
 
-void free_departed_units(const struct table *attaching) {
-    for (struct tiered_unit **link = &departed, *unit; (unit = *link);) {
+void free_detached_units(const struct table *attaching) {
+    for (struct tiered_unit **link = &detached_units, *unit; (unit = *link);) {
         /* The pager may have given the new module the record of one that it has just forgotten. */
         if (unit->module != attaching && pager_knows_linked(unit->module)) {
             link = &unit->next;

@@ -12,19 +12,8 @@ enum { BLOCKS_WORTH_OPTIMISING = 30000 };
 static int64_t next_step, last_first_call;
 static bool has_run_long; /* as it ends */
 
-/* Windows are measured in CPU time, so that one holds as much on a busy machine, or in a program that mostly waits. */
-static int64_t time_spent(void) {
-    return read_clock(CLOCK_PROCESS_CPUTIME_ID) | 1;
-}
-
 void note_first_call(void) {
-    last_first_call = time_spent();
-}
-
-void note_hot(struct tiered *method) {
-    if (!method->hot_since)
-        method->hot_since = time_spent();
-    method->unit->is_active = true;
+    last_first_call = process_cpu_time();
 }
 
 /*
@@ -60,18 +49,15 @@ static bool proves_cold(const struct tiered *method) {
 }
 
 static void choose_next_tier(struct tiered *method, int64_t now) {
-    if (!method->hot_since || method->is_final || method->wanted || method->sent || method->tier == TIER_OPTIMISED ||
-        !has_code(method))
+    if (!method->hot_since || !can_ask_for_tier(method) || method->tier == TIER_OPTIMISED || !has_code(method))
         return;
     if (!method->slot_count || (method->is_cold && method->tier == TIER_BUILT)) {
-        method->wanted = TIER_PROFILING;
+        method_want_profiling(method);
     } else if (!method->is_cold && is_measured(method, now)) {
         /* Its own code is faster than one that counts, and optimising takes seconds. */
         if (now && !settings.wait && !is_lazy(method->unit))
-            restore_method(method);
-        method->is_cold = proves_cold(method);
-        method->unit->has_cold_news |= method->is_cold && settings.cache;
-        method->wanted = method->is_cold ? 0 : TIER_OPTIMISED;
+            method_restore(method);
+        method_end_measuring(method, proves_cold(method));
     }
 }
 
@@ -85,7 +71,7 @@ static void choose_all(const struct table *module, int64_t now) {
 void promote(void) {
     int64_t start = read_clock(CLOCK_MONOTONIC);
     collect_background_code();
-    int64_t now = time_spent();
+    int64_t now = process_cpu_time();
     choose_all(NULL, now);
     /* While first calls keep coming, a spare core is of more use to them. A fork child's clock starts again. */
     bool is_starting = !settings.wait && last_first_call && (uint64_t)(now - last_first_call) < START_UP_GAP;
@@ -120,14 +106,14 @@ static void plan_next_run(const struct table *module, bool has_live_table) {
             FOR_EACH_TIERED (method, unit)
                 if (method->tier == TIER_PROFILING ||
                     (is_new(method) && (new_count >= MANY_NEW_METHODS || flags_of(method) & LINK_HAS_LOOP)))
-                    note_hot(method);
+                    method_mark_hot(method);
 }
 
 void promote_before_leaving(const struct table *module, bool has_live_table) {
     if (settings.cache && settings.wait) {
         promote();
     } else if (settings.cache) {
-        if ((has_run_long = time_spent() > LONG_RUN))
+        if ((has_run_long = process_cpu_time() > LONG_RUN))
             plan_next_run(module, has_live_table);
         choose_all(module, 0);
         order_for_next_run(module, has_live_table);
@@ -150,7 +136,7 @@ void poll_counts(struct method_counts *counts) {
     uint64_t mask;
     counts->countdown = POLL_INTERVAL;
     bool is_time = is_time_to_promote(counts->owner);
-    note_hot(counts->owner);
+    method_mark_hot(counts->owner);
     if (is_time && tiers_try_lock(&mask)) {
         promote();
         tiers_unlock(&mask);

@@ -21,7 +21,7 @@ enum {
 };
 
 static bool is_watched(const struct tiered *method) {
-    return method->tier == TIER_BUILT && !method->is_final && !method->hot_since && !method->wanted && !method->sent;
+    return method->tier == TIER_BUILT && !method->hot_since && can_ask_for_tier(method);
 }
 
 static bool was_called(const struct tiered *method) {
@@ -36,7 +36,8 @@ static size_t arm(struct tiered_unit *unit, bool has_started) {
     FOR_EACH_TIERED (method, unit) {
         if (!is_watched(method) || !was_called(method))
             continue;
-        method->has_run |= has_started;
+        if (has_started)
+            method_mark_run(method);
         stubs[count++ % BATCH] = method->stub;
         if (count % BATCH == 0)
             pager_arm(stubs, BATCH);
@@ -53,13 +54,14 @@ void sample_unit(struct tiered_unit *unit) {
     }
     FOR_EACH_TIERED (method, unit)
         if (method->tier == TIER_BUILT)
-            note_hot(method);
+            method_mark_hot(method);
     promote();
 }
 
 void note_last_calls(struct tiered_unit *unit) {
     FOR_EACH_TIERED (method, unit)
-        method->has_run |= is_watched(method) && was_called(method);
+        if (is_watched(method) && was_called(method))
+            method_mark_run(method);
 }
 
 /* A method that is called once and never returns shows in no glance. It can only be one that ran and has a loop. Only
@@ -74,10 +76,11 @@ static void find_hot_methods(bool seems_endless) {
         FOR_EACH_TIERED (method, unit) {
             if (is_lazy(unit) || !is_watched(method))
                 continue;
-            method->samples += was_called(method);
+            if (was_called(method))
+                method_count_sample(method);
             if (method->samples >= (method->is_cold ? SAMPLES_UNTIL_HOT_AGAIN : SAMPLES_UNTIL_HOT) ||
                 (method->has_run && !method->is_cold && flags_of(method) & suspect))
-                note_hot(method);
+                method_mark_hot(method);
         }
     }
 }

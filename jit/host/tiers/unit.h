@@ -79,6 +79,11 @@ static inline uint32_t link_of(const struct tiered *method) {
     return (uint32_t)(method - method->unit->methods);
 }
 
+/* Returns NULL unless the unit owns a method at this link. */
+static inline struct tiered *method_at_link(struct tiered_unit *unit, uint32_t link) {
+    return link < unit->method_count && unit->methods[link].unit ? &unit->methods[link] : NULL;
+}
+
 static inline uint32_t flags_of(const struct tiered *method) {
     return snapshot_links(method->unit->snapshot)[link_of(method)].flags;
 }
@@ -89,6 +94,16 @@ static inline bool is_lazy(const struct tiered_unit *unit) {
 
 static inline bool has_code(const struct tiered *method) {
     return method->tier != TIER_BUILT || !is_lazy(method->unit);
+}
+
+/* Never 0. The policy uses CPU time, so that it works the same on a busy machine or in a program that mostly waits. */
+static inline int64_t process_cpu_time(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID) | 1;
+}
+
+/* Whether the method can still get a tier, and is not waiting for one. */
+static inline bool can_ask_for_tier(const struct tiered *method) {
+    return !method->is_final && !method->wanted && !method->sent;
 }
 
 /* lock.c. `mask` keeps the caller's signal mask. */
@@ -115,13 +130,31 @@ struct tiered_unit *first_unit_of(const struct table *module);
 /* The method of another precompiled unit of the same module to which a link leads, or NULL. */
 struct tiered *foreign_method_at(const struct tiered_unit *unit, uint32_t link);
 
+/* method_state.c, which has the state diagram. */
+void method_enrol(struct tiered_unit *unit, uint32_t link, void *stub);
+/* The cache says that an earlier run found the method cold. */
+void method_recall_cold(struct tiered *method);
+void method_mark_run(struct tiered *method);
+void method_count_sample(struct tiered *method);
+void method_mark_hot(struct tiered *method);
+void method_want_profiling(struct tiered *method);
+void method_end_measuring(struct tiered *method, bool is_cold);
+void method_mark_sent(struct tiered *method);
+/* The request ended without code for the method. After a few that a helper served, the method becomes final. */
+void method_end_request(struct tiered *method, bool was_served);
+/* Records a body that the pager has accepted. The method owns `inlined` from here on. */
+void method_install(struct tiered *method, const struct parcel_body *body, struct tiered **inlined,
+                    struct method_counts *counts, uint8_t *stale_flag, bool is_from_cache);
+/* Returns the method to TIER_BUILT. Calls under way in its parcel stop using the callees inlined in their loops. */
+void method_restore(struct tiered *method);
+/* Deoptimises the callers that have inlined the method, and keeps others from inlining it. */
+void method_forbid_inlining(struct tiered *callee);
+void method_make_final(struct tiered *method);
+
 /* install.c. Gives methods the parcel's bodies, where those are better than what they have. */
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
 /* The function for lack of which the last parcel was not installed, or "". */
 extern char missing_function[LIBCALL_NAME_SIZE];
-/* Gives the method back the code that it was built with, which a lazy one lacks. In calls that are under way, its loops
- * and those of the same parcel stop using what they inlined. */
-void restore_method(struct tiered *method);
 
 /* extras.c. Gives the unit memory for a parcel's constants and counts. NULL on failure. */
 struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
@@ -133,7 +166,7 @@ void sweep_parcel_memory(void);
 void free_unit(struct tiered_unit *unit);
 void free_unit_once_unmapped(struct tiered_unit *unit);
 /* Must be called as each linked module attaches, and may be at any time with NULL. */
-void free_departed_units(const struct table *attaching);
+void free_detached_units(const struct table *attaching);
 
 /* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
  * the lock, and comes before the second, which gives 0 for another name. */
@@ -158,7 +191,6 @@ void collect_background_code(void);
 
 /* policy.c */
 void note_first_call(void);
-void note_hot(struct tiered *method);
 /* Takes each hot method to its next step. */
 void promote(void);
 /* Orders the next run's code, for a module or for all. It starts no helper, unless THAW_WAIT asks for that. */

@@ -92,8 +92,7 @@ static bool claim_methods(struct tiered_unit *unit, const struct enrolment *enro
         uintptr_t stub = link->flags & LINK_IS_SEPARABLE ? snapshot_link_address(link) : 0;
         if (stub < enrolment->stubs || stub >= enrolment->stubs_end || tiered_at((void *)stub))
             continue;
-        unit->methods[i] =
-            (struct tiered){.unit = unit, .stub = (void *)stub, .is_final = !(link->flags & LINK_IS_OPTIMISABLE)};
+        method_enrol(unit, i, (void *)stub);
         if (!index_put(&methods_by_stub, &unit->methods[i]))
             return false;
     }
@@ -102,13 +101,9 @@ static bool claim_methods(struct tiered_unit *unit, const struct enrolment *enro
 
 static void note_cold_methods(struct tiered_unit *unit, struct reader measurements) {
     const uint64_t *slots;
-    for (const struct measured_method *measured; (measured = next_measurement(&measurements, &slots));) {
-        struct tiered *method = measured->link < unit->method_count ? &unit->methods[measured->link] : NULL;
-        if (method && measured->is_cold) {
-            method->is_cold = method->tier == TIER_BUILT;
-            method->has_warmed_up = !method->is_cold;
-        }
-    }
+    for (const struct measured_method *measured; (measured = next_measurement(&measurements, &slots));)
+        if (measured->is_cold && method_at_link(unit, measured->link))
+            method_recall_cold(method_at_link(unit, measured->link));
 }
 
 /* The newest come first, so that the bodies which they supersede are never installed. */
@@ -150,9 +145,9 @@ static bool awaits_first_calls(struct tiered_unit *unit) {
     return false;
 }
 
-static void start_unit(struct tiered_unit *unit, struct digest company) {
+static void start_unit(struct tiered_unit *unit, struct digest module_key) {
     resolve_libcalls();
-    unit->key = digest_bytes(is_lazy(unit) ? cache_key_base() : company, &unit->snapshot->digest, sizeof company);
+    unit->key = digest_bytes(is_lazy(unit) ? cache_key_base() : module_key, &unit->snapshot->digest, sizeof module_key);
     struct buffer storage = {0}, records = {0};
     const struct cache *cache = settings.cache;
     if (cache)
@@ -175,13 +170,13 @@ static void start_unit(struct tiered_unit *unit, struct digest company) {
 /* Once all of a module's are enrolled, since one's cached code may have inlined another's. For the same reason a key
  * covers them all: an entry would otherwise fill up with code for neighbours that have been rebuilt. Frees `units`. */
 static void start_units(struct buffer *units) {
-    struct digest company = units->size ? cache_key_base() : (struct digest){0};
+    struct digest module_key = units->size ? cache_key_base() : (struct digest){0};
     FOR_EACH (struct tiered_unit *, unit, units)
         if (*unit && !is_lazy(*unit))
-            company = digest_bytes(company, &(*unit)->snapshot->digest, sizeof company);
+            module_key = digest_bytes(module_key, &(*unit)->snapshot->digest, sizeof module_key);
     FOR_EACH (struct tiered_unit *, unit, units)
         if (*unit)
-            start_unit(*unit, company);
+            start_unit(*unit, module_key);
     buffer_free(units);
 }
 
@@ -285,7 +280,7 @@ static void on_linked_module(struct table *module, const struct linked_header *h
     int saved_errno = errno;
     uint64_t mask;
     tiers_lock(&mask);
-    free_departed_units(module);
+    free_detached_units(module);
     tiers_unlock(&mask);
     struct linked_search search = {.header = (uintptr_t)header};
     if (settings.tier)
@@ -328,42 +323,6 @@ void *tiering_miss(void *user, struct method *missed) {
     return info.stub;
 }
 
-static void undo_one(struct tiered *method) {
-    restore_method(method);
-    pager_count(PAGER_COUNTER(undone_methods), 1);
-    if (has_code(method))
-        note_hot(method);
-}
-
-/* The other bodies that share its flag would call what they inlined from now on, so they are optimised again too. */
-static void undo(struct tiered *method) {
-    const uint8_t *flag = method->stale_flag;
-    undo_one(method);
-    FOR_EACH_TIERED (other, method->unit)
-        if (flag && other->stale_flag == flag)
-            undo_one(other);
-}
-
-static void undo_inlining_of(struct tiered *callee) {
-    callee->must_be_called = true;
-    FOR_EACH_UNIT_OF (unit, callee->unit->module) {
-        FOR_EACH_TIERED (caller, unit)
-            for (uint32_t i = 0; i < caller->inlined_count; i++)
-                if (caller->inlined[i] == callee)
-                    undo(caller);
-    }
-}
-
-/* What it inlined could be replaced later, and counting has no more use. */
-static void make_final(struct tiered *method) {
-    if (method->inlined_count)
-        undo(method);
-    else if (method->tier == TIER_PROFILING && !is_lazy(method->unit))
-        restore_method(method);
-    method->is_final = true;
-    method->wanted = 0;
-}
-
 int tiering_prepare(const void *stub, unsigned needs) {
     if (!has_enrolled())
         return 0;
@@ -371,9 +330,9 @@ int tiering_prepare(const void *stub, unsigned needs) {
     tiers_lock(&mask);
     struct tiered *method = tiered_at(stub);
     if (method && needs & NEEDS_CALLS && !method->must_be_called)
-        undo_inlining_of(method);
+        method_forbid_inlining(method);
     if (method && needs & NEEDS_ONE_BODY)
-        make_final(method);
+        method_make_final(method);
     if (method && settings.wait)
         promote();
     const char *problem = method && needs & NEEDS_CODE && !has_code(method) ? fetch_first_code(method) : NULL;

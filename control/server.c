@@ -7,9 +7,9 @@
 #include "control/endpoint.h"
 #include "control/requests.h"
 #include "control/trace/trace.h"
-#include "loader/features.h"
 #include "loader/join/loaded_units.h"
 #include "loader/module/module.h"
+#include "loader/upcalls.h"
 #include "pagein/pager.h"
 
 #include <errno.h>
@@ -294,11 +294,13 @@ static int configure(const char *value) {
     return set_control(value, environ);
 }
 
+__attribute__((constructor(UPCALLS_PRIORITY))) static void fill_in_upcalls(void) {
+    upcalls.configure_control = configure;
+}
+
 __attribute__((constructor)) static void start_if_asked(int argc, char **argv, char **environment) {
     (void)argc;
     (void)argv;
-    static struct feature feature = {"control", configure, NULL};
-    feature_offer(&feature);
     int saved_errno = errno;
     const char *value = getauxval(AT_SECURE) ? NULL : find_variable(environment, "THAW_CONTROL=");
     if (value && set_control(value, environment))

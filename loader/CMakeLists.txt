@@ -10,7 +10,7 @@ function(add_zone_library name)
     add_dependencies(thaw ${name})
 endfunction()
 
-thaw_sources_in(sources api input link runtime module method join program space)
+thaw_sources_in(sources . api input link runtime module method join program space)
 list(REMOVE_ITEM sources space/zone.S)
 add_library(thaw SHARED ${sources})
 set_target_properties(thaw PROPERTIES SOVERSION 1

@@ -2,11 +2,10 @@
 #include "base/error.h"
 #include "format/flags.h"
 #include "format/object.h"
-#include "format/snapshot.h"
 #include "jit/host/pool.h"
 #include "jit/host/settings.h"
+#include "jit/host/upcalls.h"
 #include "jit/protocol/messages.h"
-#include "loader/api/load.h"
 #include "loader/join/loaded_units.h"
 #include "pagein/pager.h"
 
@@ -218,38 +217,15 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
     return status;
 }
 
-/* ---- Loading ---- */
-
-static int compile(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+int compile_for_load(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     uint32_t wishes = wishes_of(job);
-    if (job->compiler->attempt == TRY_READING_EVERYTHING)
+    if (job->attempt == TRY_READING_EVERYTHING)
         wishes |= REQUEST_READS_EVERYTHING;
-    else if (job->compiler->attempt == TRY_EAGERLY)
+    else if (job->attempt == TRY_EAGERLY)
         wishes &= ~(uint32_t)(REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE);
     wishes |= job->keeps_linkonce ? REQUEST_KEEPS_LINKONCE : 0;
     int status = compile_as(wishes, job, out, warnings);
-    if (job->compiler->attempt != TRY_AS_ASKED)
+    if (job->attempt != TRY_AS_ASKED)
         warnings->size = 0; /* the host has had them */
     return status;
-}
-
-/* A lazy object imports too much: names that no unread function uses, and names in code that the optimiser removes. */
-static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
-    struct load_compiler compiler = {.compile = compile};
-    int status = load_module(path, bytes, size, options, &compiler, out);
-    while (compiler.unbound_snapshots & SNAPSHOT_IS_LAZY && compiler.attempt != TRY_EAGERLY) {
-        bool was_unread = compiler.unbound_snapshots & SNAPSHOT_IS_UNREAD && compiler.attempt == TRY_AS_ASKED;
-        compiler.attempt = was_unread ? TRY_READING_EVERYTHING : TRY_EAGERLY;
-        compiler.unbound_snapshots = 0;
-        status = load_module(path, bytes, size, options, &compiler, out);
-    }
-    return status;
-}
-
-int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {
-    return load(path, NULL, 0, options, out);
-}
-
-int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
-    return load(NULL, bytes, size, options, out);
 }

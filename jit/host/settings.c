@@ -2,8 +2,8 @@
 
 #include "base/quantity.h"
 #include "jit/host/tiers/unit.h"
+#include "jit/host/upcalls.h"
 #include "loader/space/space.h"
-#include "loader/tiering.h"
 
 #include <limits.h>
 #include <pthread.h>

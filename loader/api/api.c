@@ -1,13 +1,12 @@
 /* The API's functions that need no file of their own. */
 #include "base/error.h"
-#include "loader/features.h"
 #include "loader/input/library.h"
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
 #include "loader/module/names.h"
 #include "loader/runtime/tls.h"
 #include "loader/space/space.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -25,7 +24,7 @@ void *thaw_symbol(thaw_module *module, const char *name) {
     const struct export *export = names_find(module, name);
     void *address = export ? (void *)export->address : NULL;
     if (export && export->is_thread_local)
-        address = tls_address(&(struct tls_index){(uintptr_t)export->piece->extras->tls, export->address});
+        address = tls_address(&(struct tls_index){(uintptr_t) export->piece->extras->tls, export->address});
     loader_unlock();
     if (!export && (!module || module->linked))
         address = module ? adopted_symbol(module->linked, name) : quiet_dlsym(RTLD_DEFAULT, name);
@@ -43,7 +42,7 @@ int thaw_unload(thaw_module *module) {
     if (module->linked || !module->is_open || module->loading_thread)
         status = fail(THAW_EINVAL, "%s: this handle is only borrowed, or has been unloaded already", module->name);
     else
-        module_close(module);
+        module_unload(module);
     loader_unlock();
     if (!status)
         collect_after_unload(CALLERS_FRAMES());
@@ -65,24 +64,15 @@ int thaw_set_budget(size_t bytes) {
     return pager_status(status, "thaw_set_budget");
 }
 
-static struct feature *features;
-
-void feature_offer(struct feature *feature) {
-    feature->next = features;
-    features = feature;
-}
-
 int thaw_configure(const char *name, const char *value) {
     if (!name || !value)
         return fail(THAW_EINVAL, "thaw_configure: it needs a name and a value");
-    for (const struct feature *feature = features; feature; feature = feature->next) {
-        if (strcmp(name, feature->name) != 0)
-            continue;
-        int status = feature->configure(value);
+    if (upcalls.configure_control && !strcmp(name, "control")) {
+        int status = upcalls.configure_control(value);
         return status ? fail(status, "%s '%s': %s", name, value, last_failure()) : 0;
     }
     const char *problem;
-    if (!tiering_configure(name, value, &problem))
+    if (!upcalls.configure_jit || !upcalls.configure_jit(name, value, &problem))
         problem = pager_set_option(name, value);
     return problem ? fail(THAW_EINVAL, "%s '%s': %s", name, value, problem) : 0;
 }

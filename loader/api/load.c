@@ -11,7 +11,7 @@
 #include "loader/input/library.h"
 #include "loader/module/lifetime.h"
 #include "loader/program/program.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 #include <limits.h>
 #include <malloc.h>
@@ -84,6 +84,11 @@ static int find_snapshots(const struct link *link, struct buffer *enrolments) {
     return enrolments->failed ? fail_out_of_memory() : 0;
 }
 
+struct attempt {
+    enum load_attempt kind;
+    uint32_t unbound_snapshots; /* if a symbol could not be bound, the flags of the objects' snapshots */
+};
+
 /* What is left to do once the link is gone. */
 struct start {
     struct buffer ifuncs;
@@ -105,7 +110,7 @@ static void keep_libraries(struct buffer *libraries) {
 /* Unread bitcode refers weakly to each libcall that it might make. Only reading it tells whether it needs a member of
  * an archive, so this failure has the load tried again. */
 static int check_unread_libcalls(struct gathering *gathering) {
-    if (gathering->archives.size && gathering->compiler->attempt == TRY_AS_ASKED &&
+    if (gathering->archives.size && gathering->attempt == TRY_AS_ASKED &&
         flags_of_snapshots(gathering->link) & SNAPSHOT_IS_UNREAD && gathering_passed_over_member(gathering))
         return fail(THAW_ESYMBOL, "%s: its unread functions may need a member of an archive",
                     link_name(gathering->link));
@@ -113,15 +118,15 @@ static int check_unread_libcalls(struct gathering *gathering) {
 }
 
 static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
-                 const thaw_hooks *hooks, struct load_compiler *compiler, struct start *start) {
+                 const thaw_hooks *hooks, struct attempt *attempt, struct start *start) {
     struct link link = {.options = options, .piece = piece};
-    struct gathering gathering = {.link = &link, .hooks = hooks, .compiler = compiler};
+    struct gathering gathering = {.link = &link, .hooks = hooks, .attempt = attempt->kind};
     int status = gather(&gathering, source);
     if (!status) {
         status = check_unread_libcalls(&gathering);
         if (!status)
             status = link_draft(&link);
-        compiler->unbound_snapshots = status == THAW_ESYMBOL ? flags_of_snapshots(&link) : 0;
+        attempt->unbound_snapshots = status == THAW_ESYMBOL ? flags_of_snapshots(&link) : 0;
     }
     if (!status && is_program(options))
         status = program_adopt(&link);
@@ -134,7 +139,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
         status = link_install(&link);
     if (!status)
         status =
-            tiering_enrol(BUFFER_ITEMS(&enrolments, struct enrolment), BUFFER_COUNT(&enrolments, struct enrolment));
+            upcalls.enrol(BUFFER_ITEMS(&enrolments, struct enrolment), BUFFER_COUNT(&enrolments, struct enrolment));
     buffer_free(&enrolments);
     if (!status)
         status = link_attach(&link);
@@ -166,7 +171,7 @@ static int start_piece(struct piece *piece, const thaw_load_options *options, co
 }
 
 static int load_piece(struct thaw_module *module, const struct load_source *source, const thaw_load_options *options,
-                      struct load_compiler *compiler) {
+                      struct attempt *attempt) {
     struct piece *piece = piece_create(module);
     if (!piece)
         return fail_out_of_memory();
@@ -174,7 +179,7 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
     piece->is_first_load = !options->into;
     thaw_hooks hooks = current_hooks();
     struct start start = {0};
-    int status = build(piece, source, options, &hooks, compiler, &start);
+    int status = build(piece, source, options, &hooks, attempt, &start);
     if (status) {
         piece_free(piece);
         return start.must_be_redone ? LOAD_AGAIN : status;
@@ -191,12 +196,12 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
     return status;
 }
 
-static void close_module(struct thaw_module *module, const thaw_load_options *options, bool failed) {
+static void finish_module(struct thaw_module *module, const thaw_load_options *options, bool failed) {
     loader_lock();
     if (!options->into) {
         module->loading_thread = 0;
         if (failed)
-            module_close(module);
+            module_unload(module);
         else
             module->freed = options->freed;
     }
@@ -206,8 +211,8 @@ static void close_module(struct thaw_module *module, const thaw_load_options *op
         free_codeless_modules();
 }
 
-int load_module(const char *path, const void *bytes, size_t size, const thaw_load_options *given,
-                struct load_compiler *compiler, thaw_module **out) {
+static int try_load(const char *path, const void *bytes, size_t size, const thaw_load_options *given,
+                    struct attempt *attempt, thaw_module **out) {
     if (!path && !bytes)
         return fail(THAW_EINVAL, "a load needs a path or bytes, and was given NULL");
     thaw_load_options options;
@@ -220,11 +225,33 @@ int load_module(const char *path, const void *bytes, size_t size, const thaw_loa
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     do
         status = load_piece(module, &(struct load_source){path ? path : options.name, bytes, .size = size}, &options,
-                            compiler);
+                            attempt);
     while (status == LOAD_AGAIN);
-    close_module(module, &options, status);
+    finish_module(module, &options, status);
     pthread_setcancelstate(cancellation, NULL);
     if (!status && out)
         *out = module;
     return status;
+}
+
+/* A lazy object imports names that no unread function uses, and names in code that the optimiser would remove. */
+static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    if (!upcalls.compile)
+        return fail(THAW_EUNSUPPORTED, "libthaw has not started yet; load from a constructor or from main()");
+    for (enum load_attempt kind = TRY_AS_ASKED;;) {
+        struct attempt attempt = {kind, 0};
+        int status = try_load(path, bytes, size, options, &attempt, out);
+        if (!(attempt.unbound_snapshots & SNAPSHOT_IS_LAZY) || kind == TRY_EAGERLY)
+            return status;
+        bool was_unread = attempt.unbound_snapshots & SNAPSHOT_IS_UNREAD && kind == TRY_AS_ASKED;
+        kind = was_unread ? TRY_READING_EVERYTHING : TRY_EAGERLY;
+    }
+}
+
+int thaw_load(const char *path, const thaw_load_options *options, thaw_module **out) {
+    return load(path, NULL, 0, options, out);
+}
+
+int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    return load(NULL, bytes, size, options, out);
 }

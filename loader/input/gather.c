@@ -7,6 +7,7 @@
 #include "loader/api/tool_hooks.h"
 #include "loader/input/library.h"
 #include "loader/program/program.h"
+#include "loader/upcalls.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -48,7 +49,7 @@ static int deliver_warnings(const struct gathering *gathering, int status, struc
 
 static int compile(struct gathering *gathering, const struct compile_job *job, struct buffer *out) {
     struct buffer warnings = {0};
-    return deliver_warnings(gathering, gathering->compiler->compile(job, out, &warnings), &warnings);
+    return deliver_warnings(gathering, upcalls.compile(job, out, &warnings), &warnings);
 }
 
 /* The host has no LLVM, so it is given text. Only the helper knows whether a name is that of source. */
@@ -80,7 +81,7 @@ static bool keeps_linkonce(const struct gathering *gathering, const struct load_
 }
 
 static int add_compiled(struct gathering *gathering, const struct load_source *source) {
-    struct compile_job job = {gathering->compiler, *source, gathering->link->options, .flags = &gathering->flags};
+    struct compile_job job = {gathering->attempt, *source, gathering->link->options, .flags = &gathering->flags};
     job.source.language = gathering->language;
     gathering->input_kinds |= is_bitcode(source) ? INPUT_IR : input_kind_of(source->name, gathering->language);
     job.keeps_linkonce = keeps_linkonce(gathering, source);

@@ -9,7 +9,7 @@
 struct gathering {
     struct link *link;
     const thaw_hooks *hooks;
-    struct load_compiler *compiler;
+    enum load_attempt attempt;
 
     struct buffer flags;           /* for the compiler, each with its NUL */
     struct buffer folders, wanted; /* of const char *: from -L and -u */

@@ -3,7 +3,7 @@
 #include "loader/link/link.h"
 
 #include "base/error.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +26,7 @@ static enum role role_of_code(const struct object_section *section) {
 static enum role role_of_snapshots(const struct object_section *section) {
     bool is_lazy = section->bytes && section->size >= sizeof(struct snapshot_header) &&
                    load32(section->bytes + offsetof(struct snapshot_header, flags)) & SNAPSHOT_IS_LAZY;
-    return is_lazy || tiering_is_on() ? ROLE_CONSTANTS : ROLE_DROPPED;
+    return is_lazy || upcalls.has_tiers() ? ROLE_CONSTANTS : ROLE_DROPPED;
 }
 
 static enum role role_of(const struct object_section *section) {

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "format/linked.h"
 #include "loader/space/space.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -225,8 +225,12 @@ const struct named_span *find_named_span(const struct link *link, const char *na
     return NULL;
 }
 
+static void *compile_missed(void *user, struct method *missed) {
+    return upcalls.compile_missed(user, missed);
+}
+
 static int create_table(struct link *link) {
-    static const struct table_hooks hooks = {record_compress, tiering_miss};
+    static const struct table_hooks hooks = {record_compress, compile_missed};
     _Static_assert(AREA_STUBS == (int)PART_STUBS && AREA_CONSTANTS == (int)PART_CONSTANTS &&
                        AREA_DATA == (int)PART_DATA,
                    "the first areas are the pager's parts");

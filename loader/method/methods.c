@@ -7,7 +7,7 @@
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
 #include "loader/space/space.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 /* ---- Advice ---- */
 
@@ -43,7 +43,7 @@ static int advise(const struct method_ref *ref, int advice) {
     struct method_ref version;
     bool is_managed = current_version(ref, &version);
     if (is_managed && advice != THAW_EVICT && advice != THAW_UNPIN) {
-        int status = tiering_prepare(version.address, NEEDS_CODE | (advice == THAW_SEAL ? NEEDS_ONE_BODY : 0));
+        int status = upcalls.prepare_method(version.address, NEEDS_CODE | (advice == THAW_SEAL ? NEEDS_ONE_BODY : 0));
         if (status)
             return status;
     }
@@ -84,7 +84,7 @@ static void describe_version(const struct method_ref *version, thaw_method_info 
         out->code_size = catalog_pinned_span(catalog, version->index).size;
         return;
     }
-    tiering_describe(version->address, out);
+    upcalls.describe_method(version->address, out);
     struct method_info info;
     pager_describe_method(version->method, &info);
     out->code_size = info.size;

@@ -11,7 +11,7 @@
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
 #include "loader/space/space.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 #include <stdlib.h>
 
@@ -112,7 +112,7 @@ static int prepare(struct change *change) {
          !(change->with_history = history_of(&version))))
         return fail_out_of_memory();
     /* Optimised code that inlined it is undone, where code that was built so can only be refused. */
-    tiering_prepare(change->ref.address, NEEDS_CALLS);
+    upcalls.prepare_method(change->ref.address, NEEDS_CALLS);
     return 0;
 }
 
@@ -170,7 +170,7 @@ static int wrap(const struct change *change, void **previous) {
     bool wraps_own_code = !history->replacement;
     int status = 0;
     if (wraps_own_code && !history->heir &&
-        !(status = tiering_prepare(change->ref.address, NEEDS_CODE | NEEDS_ONE_BODY)))
+        !(status = upcalls.prepare_method(change->ref.address, NEEDS_CODE | NEEDS_ONE_BODY)))
         status = declare_heir(&change->ref, &history->heir);
     struct thaw_module *wrapper = change->with_module ? change->with_module : module;
     struct thaw_module *wrapped = wraps_own_code ? module : history->version_module;

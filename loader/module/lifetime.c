@@ -83,7 +83,7 @@ void module_release(struct thaw_module *module) {
     suspect(module);
 }
 
-void module_close(struct thaw_module *module) {
+void module_unload(struct thaw_module *module) {
     names_leave_global_scope(module);
     module->is_open = false;
     module_release(module);

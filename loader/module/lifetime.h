@@ -16,7 +16,7 @@ int module_use(struct thaw_module *user, struct thaw_module *used);
 void module_stop_using(struct thaw_module *user, struct thaw_module *used);
 
 /* Gives up the open handle. */
-void module_close(struct thaw_module *module);
+void module_unload(struct thaw_module *module);
 
 void retire_unreachable(void);
 

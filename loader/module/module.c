@@ -7,7 +7,7 @@
 #include "loader/module/names.h"
 #include "loader/runtime/tls.h"
 #include "loader/space/space.h"
-#include "loader/tiering.h"
+#include "loader/upcalls.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -135,7 +135,7 @@ void piece_free(struct piece *piece) {
     if (!piece)
         return;
     if (piece->has_tiers)
-        tiering_withdraw(piece->pager);
+        upcalls.withdraw(piece->pager);
     if (piece->pager) {
         loader_lock();
         piece_destroy_table(piece);

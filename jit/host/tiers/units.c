@@ -5,10 +5,10 @@
 #include "format/linked.h"
 #include "jit/host/settings.h"
 #include "jit/host/tiers/address_index.h"
+#include "jit/host/upcalls.h"
 #include "jit/protocol/mailbox.h"
 #include "loader/module/catalog.h"
 #include "loader/module/module.h"
-#include "loader/tiering.h"
 
 #include <errno.h>
 #include <link.h>

@@ -149,7 +149,7 @@ static void wipe(struct space *space) {
     space->next = space->start;
 }
 
-void collect(bool is_major) {
+void collect_garbage(bool is_major) {
     if (is_major) {
         emptied = old;
         old.start = old.next = old_objects[old.start == old_objects[0]];
@@ -170,8 +170,8 @@ value allocate(value class, value first, value second) {
     struct frame frame = {vm.frame, class, {first, second}, 2};
     if (nursery.next == nursery.start + NURSERY_SIZE) {
         vm.frame = &frame;
-        collect(old.next - old.start > OLD_SIZE - NURSERY_SIZE ||
-                vm.minor_collections > 8 * (vm.major_collections + 1));
+        collect_garbage(old.next - old.start > OLD_SIZE - NURSERY_SIZE ||
+                        vm.minor_collections > 8 * (vm.major_collections + 1));
         vm.frame = frame.caller;
     }
     *nursery.next = (struct object){frame.class, {frame.slots[0], frame.slots[1]}, 0};

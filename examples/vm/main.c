@@ -41,7 +41,7 @@ static void redefine_halfway(intptr_t i) {
         return;
     define_method(find_class("Metres"), "scaled", "self arg * 1 +");
     define_method(find_class("Pair"), "measure", "42");
-    collect(true);
+    collect_garbage(true);
 }
 
 static void redefine_while_running(struct class *pair) {
@@ -52,7 +52,7 @@ static void redefine_while_running(struct class *pair) {
     check(ask(pair, "measure", 1000) == 500 * 10 + 500 * 11, "the running call finishes as it began, with new callees");
     check(ask(pair, "measure", 1000) == 42, "the next call runs the new definition");
     check(to_number(scaled->entry(from_number(6), from_number(7))) == 43, "an unboxed call needs no box");
-    collect(true);
+    collect_garbage(true);
     check(vm.codes_freed == 2, "both old versions are freed");
     puts("a value type's unboxing entry follows a redefinition, made while its caller runs");
 }
@@ -66,10 +66,10 @@ static void collect_dead_classes(struct class *pair) {
         define_method(passing, "sum", "self .0 self .1 new:Passing .1");
         for (int use = 0; use < 3; use++)
             check(ask(passing, "twice", 0) == 8, "an inherited method calls the subclass's");
-        collect(false);
+        collect_garbage(false);
         check(ask(passing, "twice", 0) == 8, "a cache follows its class when that moves");
         passing->is_forgotten = true;
-        collect(true);
+        collect_garbage(true);
     }
     check(ask(pair, "twice", 0) == 14, "the caches are linked anew");
     check(vm.classes_freed == ROUNDS && vm.codes_freed == codes_before + ROUNDS, "dead classes go with their code");

@@ -133,6 +133,6 @@ loop_entry *compile(struct method *method, int loop);
 value allocate(value class, value first, value second);
 bool is_young(value object);
 void remember(struct code *code);
-void collect(bool is_major);
+void collect_garbage(bool is_major);
 
 #endif

@@ -6,14 +6,11 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { NESTING_LIMIT = 64 };
@@ -107,66 +104,6 @@ void command_add_quoted(struct command *command, const char *text) {
 
 int command_add_expanded(struct command *command, const char *word) {
     return expand(command, word, 0);
-}
-
-/* Returns an errno value. */
-static int spawn(char **words, const int streams[STREAM_COUNT], pid_t *out) {
-    posix_spawn_file_actions_t actions;
-    int error = posix_spawn_file_actions_init(&actions);
-    if (error)
-        return error;
-    for (int i = 0; !error && i < STREAM_COUNT; i++)
-        if (streams[i] >= 0)
-            error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    if (!error)
-        error = posix_spawnp(out, words[0], &actions, NULL, words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return error;
-}
-
-/* The file is in memory and the program inherits it, so nothing is left to remove. */
-static int spawn_with_response_file(char **words, const int streams[STREAM_COUNT], pid_t *out) {
-    int descriptor = memfd_create("thaw-arguments", 0);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
-    if (!file) {
-        int error = errno;
-        if (descriptor >= 0)
-            close(descriptor);
-        return error;
-    }
-    for (char **word = words + 1; *word; word++) {
-        fputc('"', file);
-        for (const char *at = *word; *at; at++)
-            fprintf(file, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
-        fputs("\"\n", file);
-    }
-    char name[32];
-    snprintf(name, sizeof name, "@/proc/self/fd/%d", descriptor);
-    int error = fflush(file) || ferror(file) ? E2BIG : spawn((char *[]){words[0], name, NULL}, streams, out);
-    fclose(file);
-    return error;
-}
-
-int command_start(struct command *command, int output, int errors, pid_t *out) {
-    return command_start_with(command, (int[]){-1, output, errors}, out);
-}
-
-int command_start_with(struct command *command, const int streams[STREAM_COUNT], pid_t *out) {
-    char **words = (char **)command_words(command);
-    if (!words)
-        return fail_out_of_memory();
-    int error = spawn(words, streams, out);
-    if (error == E2BIG)
-        error = spawn_with_response_file(words, streams, out);
-    return error ? fail(THAW_EIO, "%s: cannot run it: %s; check that it is installed", words[0], strerror(error)) : 0;
-}
-
-int command_wait(pid_t process) {
-    int status;
-    while (waitpid(process, &status, 0) < 0)
-        if (errno != EINTR)
-            return EXIT_FAILURE;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_KILLED + WTERMSIG(status);
 }
 
 char *installed_path(const char *name) {

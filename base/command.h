@@ -1,4 +1,4 @@
-/* Command lines, as a driver builds and runs them. Uses no LLVM. */
+/* Command lines, as a driver builds them (command.c) and runs them (process.c). Uses no LLVM. */
 #ifndef THAW_BASE_COMMAND_H
 #define THAW_BASE_COMMAND_H
 
@@ -31,12 +31,8 @@ void command_add_quoted(struct command *command, const char *text);
 /* Adds the word or, if it is @FILE and that file exists, the words in the file, quoted as for GNU tools. */
 int command_add_expanded(struct command *command, const char *word);
 
-/* Starts the program that the first word names. `output` and `errors` replace its standard streams unless they are -1.
- * A command too long for the kernel is handed over in a response file. */
-int command_start(struct command *command, int output, int errors, pid_t *out);
-
-enum { STREAM_COUNT = 3 };
-int command_start_with(struct command *command, const int streams[STREAM_COUNT], pid_t *out);
+/* Starts the program that the first word names. A command too long for the kernel goes in a response file. */
+int command_start(struct command *command, pid_t *out);
 
 /* The exit status as a shell reports it: EXIT_KILLED plus its number for a signal. */
 enum { EXIT_KILLED = 128 };

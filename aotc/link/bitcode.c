@@ -49,7 +49,7 @@ static int start_job(struct converter *converter, struct command *command, const
     struct job *job = &converter->jobs[converter->next_job++ % converter->job_count];
     int status = finish_job(job);
     job->input = input;
-    return status ? status : command_start(command, -1, -1, &job->process);
+    return status ? status : command_start(command, &job->process);
 }
 
 /* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. It is named for messages' sake. */
@@ -157,7 +157,7 @@ static int run_archivers(struct converter *converter, int status) {
     for (size_t i = 0; i < BUFFER_COUNT(&converter->archivers, struct command); i++) {
         struct command *archiver = &BUFFER_ITEMS(&converter->archivers, struct command)[i];
         pid_t process;
-        if (!status && !(status = command_start(archiver, -1, -1, &process)) && command_wait(process))
+        if (!status && !(status = command_start(archiver, &process)) && command_wait(process))
             status = fail(THAW_EIO, "%s: ar could not write it; see the message above", command_word(archiver, 2));
         command_free(archiver);
     }

@@ -18,7 +18,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -58,8 +57,9 @@ static int link_plainly(const struct link_arguments *arguments, const char *caus
     struct command command = {0};
     command_add(&command, arguments->linker);
     add_arguments(&command, arguments, true);
-    pid_t process;
-    int status = command_start(&command, -1, -1, &process) ? report() : command_wait(process);
+    int status;
+    if (command_capture(&command, (struct streams){0}, &status))
+        status = report();
     command_free(&command);
     /* libtool takes any text from its probe to mean that -static does not work. */
     if (!status && cause && strcmp(arguments->output, "conftest") != 0 && has_methods(arguments->output))
@@ -87,8 +87,8 @@ static void build_command(struct command *command, const struct link_arguments *
         command_add(command, "-z" PACK_RELOCATIONS);
     if (arguments->pie && !arguments->shared)
         command_add(command, "--defsym=" PROGRAM_HEADER_SYMBOL "=ADDR(" MODULE_HEADER ")");
-    if (!arguments
-             ->shared) /* the runtime must find a libunwind that is linked statically: see pagein/zone/unwinders.h */
+    /* The runtime must find a libunwind that is linked statically: see pagein/zone/unwinders.h. */
+    if (!arguments->shared)
         command_add(command, "--export-dynamic-symbol=_ULx86_64_local_addr_space");
     command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");
@@ -150,46 +150,35 @@ static int finish_module(const struct link_arguments *arguments, const char *sup
     return result;
 }
 
-static void replay(int recording, FILE *stream) {
-    char bytes[4096];
-    ssize_t count;
-    for (off_t at = 0; (count = pread(recording, bytes, sizeof bytes, at)) > 0; at += count)
-        fwrite(bytes, 1, (size_t)count, stream);
-}
-
-static const char *first_line(int recording, char *line, size_t capacity) {
-    ssize_t count = pread(recording, line, capacity - 1, 0);
-    line[count > 0 ? count : 0] = 0;
-    line[strcspn(line, "\n")] = 0;
-    return line;
-}
-
-/* What the linker says is held back until it is known that it will not be run again. */
+/* Holds the linker's messages back, and prints them only if the linker will not run again and repeat them. */
 static int link_managed(const struct link_arguments *arguments, const char *support, bool pack_relocations,
                         struct buffer *cause) {
-    int output = memfd_create("output", MFD_CLOEXEC), errors = memfd_create("errors", MFD_CLOEXEC);
+    struct buffer output = {0}, errors = {0};
     struct command command = {0};
     build_command(&command, arguments, support, pack_relocations);
-    pid_t process;
-    bool started = !command_start(&command, output, errors, &process);
-    int status = started ? command_wait(process) : report();
+    int status;
+    bool started = !command_capture(&command, (struct streams){NULL, &output, &errors}, &status);
+    const char *text = errors.size ? (const char *)errors.bytes : "";
     char said[400];
-    if (strstr(first_line(errors, said, sizeof said), PACK_RELOCATIONS) && pack_relocations) {
+    snprintf(said, sizeof said, "%.*s", (int)strcspn(text, "\n"), text);
+    if (!started) {
+        status = report();
+    } else if (pack_relocations && strstr(said, PACK_RELOCATIONS)) {
         status = TOO_OLD_TO_PACK;
     } else if (!status) {
         status = finish_module(arguments, support, cause);
-    } else if (started && status < EXIT_KILLED) {
+    } else if (status < EXIT_KILLED) {
         buffer_printf(cause, "%s: %s cannot lay out a Thaw module (%s); link with GNU ld or lld", arguments->output,
                       arguments->linker, said);
         status = NOT_MANAGED;
     }
-    if (status >= 0) {
-        replay(output, stdout);
-        replay(errors, stderr);
-    }
+    if (started && status >= 0 && output.size)
+        fwrite(output.bytes, 1, output.size, stdout);
+    if (started && status >= 0 && errors.size)
+        fwrite(errors.bytes, 1, errors.size, stderr);
     command_free(&command);
-    close(output);
-    close(errors);
+    buffer_free(&output);
+    buffer_free(&errors);
     return status;
 }
 

@@ -89,3 +89,8 @@ int finish_output(void) {
         return report_failure("cannot write to standard output: %s", strerror(errno));
     return EXIT_SUCCESS;
 }
+
+int print_help(const char *text) {
+    puts(text);
+    return finish_output();
+}

@@ -21,6 +21,9 @@ const char *closest_name(const char *word, const char *const *names, size_t coun
 int report_unknown(const char *verb, const char *kind, const char *word, const char *const *names, size_t count,
                    size_t stride);
 
+/* Prints the text and a newline, and returns the status to exit with. */
+int print_help(const char *text);
+
 /* Returns the status to exit with: a failed write to standard output fails the command. */
 int finish_output(void);
 

@@ -5,10 +5,10 @@
 #include "base/diagnostics.h"
 
 /* Each verb gets its own name in argv[0], answers --help, and returns the exit status. */
-int command_run(int argc, char **argv);
-int command_inspect(int argc, char **argv);
-int command_trim(int argc, char **argv);
-int command_trace(int argc, char **argv);
-int command_patch(int argc, char **argv);
+int verb_run(char **argv);
+int verb_inspect(char **argv);
+int verb_trim(char **argv);
+int verb_trace(char **argv);
+int verb_patch(char **argv);
 
 #endif

@@ -9,28 +9,27 @@
 #include <string.h>
 #include <unistd.h>
 
-static int run_sibling(int argc, char **argv);
-static int command_help(int argc, char **argv);
+static int exec_program(char **argv);
+static int verb_help(char **argv);
 
 static const struct command {
     const char *name;
-    int (*run)(int argc, char **argv);
+    int (*run)(char **argv);
     const char *summary;
 } commands[] = {
-    {"compile", run_sibling, "Compile C, C++ or LLVM IR to an object"},
-    {"run", command_run, "Load objects, IR or source, and call main()"},
-    {"pack", run_sibling, "Compress the cold code of an executable or shared library"},
-    {"inspect", command_inspect, "Show the methods of an object or module, and where its bytes go"},
-    {"top", run_sibling, "Watch a running process page its code in and out"},
-    {"trim", command_trim, "Have a running process free the code that it can"},
-    {"trace", command_trace, "Count and time the calls of a running process's methods"},
-    {"patch", command_patch, "Give a running process the changed methods of rebuilt objects"},
-    {"help", command_help, "Describe a command"},
+    {"compile", exec_program, "Compile C, C++ or LLVM IR to an object"},
+    {"run", verb_run, "Load objects, IR or source, and call main()"},
+    {"pack", exec_program, "Compress the cold code of an executable or shared library"},
+    {"inspect", verb_inspect, "Show the methods of an object or module, and where its bytes go"},
+    {"top", exec_program, "Watch a running process page its code in and out"},
+    {"trim", verb_trim, "Have a running process free the code that it can"},
+    {"trace", verb_trace, "Count and time the calls of a running process's methods"},
+    {"patch", verb_patch, "Give a running process the changed methods of rebuilt objects"},
+    {"help", verb_help, "Describe a command"},
 };
 
 /* `thaw VERB` becomes thaw-VERB, from the folder that holds this program. */
-static int run_sibling(int argc, char **argv) {
-    (void)argc;
+static int exec_program(char **argv) {
     char self[PATH_MAX] = "", path[PATH_MAX + NAME_MAX];
     const char *verb = argv[0];
     /* Without /proc, the name by which the shell found this program must do. */
@@ -55,10 +54,10 @@ static int refuse(const char *word) {
     return report_unknown(NULL, kind, word, &commands[0].name, COUNT_OF(commands), sizeof *commands);
 }
 
-static int dispatch(int argc, char **argv) {
+static int dispatch(char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!strcmp(argv[0], commands[i].name))
-            return commands[i].run(argc, argv);
+            return commands[i].run(argv);
     return refuse(argv[0]);
 }
 
@@ -67,15 +66,14 @@ static int list_commands(void) {
          "Thaw runs compiled code that can be evicted when cold, paged back in and replaced.\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         printf("  %-9s %s\n", commands[i].name, commands[i].summary);
-    puts("\n'thaw help COMMAND' describes a command, and 'thaw --version' prints the version.\n"
-         "thaw-cc and thaw-c++ stand in for cc and c++ in an existing build.");
-    return finish_output();
+    return print_help("\n'thaw help COMMAND' describes a command, and 'thaw --version' prints the version.\n"
+                      "thaw-cc and thaw-c++ stand in for cc and c++ in an existing build.");
 }
 
-static int command_help(int argc, char **argv) {
-    if (argc < 2 || asks_for_help(argv[1]) || !strcmp(argv[1], "help"))
+static int verb_help(char **argv) {
+    if (!argv[1] || asks_for_help(argv[1]) || !strcmp(argv[1], "help"))
         return list_commands();
-    return dispatch(2, (char *[]){argv[1], "--help", NULL});
+    return dispatch((char *[]){argv[1], "--help", NULL});
 }
 
 int main(int argc, char **argv) {
@@ -88,5 +86,5 @@ int main(int argc, char **argv) {
         printf("thaw %s (LLVM %d)\n", THAW_VERSION_STRING, THAW_LLVM_MAJOR);
         return finish_output();
     }
-    return dispatch(argc - 1, argv + 1);
+    return dispatch(argv + 1);
 }

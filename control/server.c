@@ -271,7 +271,7 @@ static int start(const char *folder) {
     return status;
 }
 
-/* A program that defines getenv() is not called before its time. */
+/* Avoids getenv(), which the program may define, and which must not run before its constructors. */
 static const char *find_variable(char *const *environment, const char *prefix) {
     for (; environment && *environment; environment++)
         if (!strncmp(*environment, prefix, strlen(prefix)))

@@ -1,15 +1,13 @@
 /* `thaw pack`: its command line, its progress and its files. */
 #include "aotc/link/pack.h"
-#include "base/diagnostics.h"
+#include "base/arguments.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "format/profile_file.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,16 +19,9 @@ static const char help[] =
     "  -o, --output OUT    write to OUT instead of replacing MODULE\n\n"
     "Example:\n"
     "  THAW_PROFILE=hot.txt ./server --self-test\n"
-    "  thaw pack --keep hot.txt server\n";
+    "  thaw pack --keep hot.txt server";
 
-static const struct option options[] = {
-    {"keep", required_argument, NULL, 'k'},
-    {"output", required_argument, NULL, 'o'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
-};
-
-struct request {
+struct pack_command {
     const char *module, *output;
     struct profile keep;
     bool has_profile;
@@ -63,12 +54,12 @@ static int copy_permissions(const struct output *output, const struct stat *orig
     return 0;
 }
 
-static int write_output(const struct request *request, const struct buffer *file) {
+static int write_output(const struct pack_command *command, const struct buffer *file) {
     struct stat original;
-    if (stat(request->module, &original) || !S_ISREG(original.st_mode))
-        return file_write(request->output, 0777, file->bytes, file->size);
+    if (stat(command->module, &original) || !S_ISREG(original.st_mode))
+        return file_write(command->output, 0777, file->bytes, file->size);
     struct output output;
-    int status = output_open(request->output, 0600, &output);
+    int status = output_open(command->output, 0600, &output);
     if (status)
         return status;
     if (!(status = output_write(&output, file->bytes, file->size)) && !(status = copy_permissions(&output, &original)))
@@ -77,64 +68,58 @@ static int write_output(const struct request *request, const struct buffer *file
     return status;
 }
 
-static void summarise(const struct request *request, uint32_t method_count, const struct pack_result *result) {
-    if (request->has_profile && !result->kept_count)
+static void summarise(const struct pack_command *command, uint32_t method_count, const struct pack_result *result) {
+    if (command->has_profile && !result->kept_count)
         fprintf(stderr, "thaw: warning: %s: the profile names none of its methods; record one by running it\n",
-                request->module);
+                command->module);
     if (isatty(STDERR_FILENO))
         fprintf(stderr, "%s: packed %u methods from %.1f KiB to a store of %.1f KiB, and kept %u in %.1f KiB\n",
-                request->output, method_count - result->kept_count, (double)result->cold_size / 1024,
+                command->output, method_count - result->kept_count, (double)result->cold_size / 1024,
                 (double)result->store_size / 1024, result->kept_count, (double)result->kept_size / 1024);
 }
 
-static int pack(struct request *request) {
+static int pack(struct pack_command *command) {
     struct buffer file = {0};
     struct linked_module module = {0};
     struct pack_result result = {0};
-    struct pack_options how = {&request->keep, isatty(STDERR_FILENO) ? show_progress : show_nothing};
-    int status = file_read(request->module, &file);
+    struct pack_options how = {&command->keep, isatty(STDERR_FILENO) ? show_progress : show_nothing};
+    int status = file_read(command->module, &file);
     if (!status)
-        status = module_open(request->module, file.bytes, file.size, &module);
+        status = module_open(command->module, file.bytes, file.size, &module);
     if (!status)
         status = pack_module(&module, &how, &result);
     if (!status)
-        status = write_output(request, &result.file);
+        status = write_output(command, &result.file);
     if (!status)
-        summarise(request, module.method_count, &result);
+        summarise(command, module.method_count, &result);
     buffer_free(&result.file);
     module_close(&module);
     buffer_free(&file);
     return status ? report_failure("%s", last_failure()) : EXIT_SUCCESS;
 }
 
-static int run(int argc, char **argv, struct request *request) {
-    static const char *const names[] = {"--keep", "--output", "--help"};
-    for (int option; (option = getopt_long(argc, argv, ":k:o:h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return finish_output();
-        }
-        if (option == ':')
-            return report_misuse("pack", "'%s' needs a file name", argv[optind - 1]);
-        if (option == '?')
-            return report_unknown("pack", "option", optopt ? (char[]){'-', (char)optopt, 0} : argv[optind - 1], names,
-                                  COUNT_OF(names), sizeof *names);
-        if (option == 'o')
-            request->output = optarg;
-        else if (read_profile(optarg, &request->keep))
-            return report_failure("%s", last_failure());
-        request->has_profile |= option == 'k';
-    }
-    if (argc - optind != 1)
-        return report_misuse("pack", "name one executable or shared library");
-    request->module = argv[optind];
-    request->output = request->output ? request->output : request->module;
-    return pack(request);
+static int add_profile(const char *path, void *target) {
+    struct pack_command *command = target;
+    command->has_profile = true;
+    return read_profile(path, &command->keep) ? report_failure("%s", last_failure()) : 0;
+}
+
+static int read_output(const char *path, void *target) {
+    *(const char **)target = path;
+    return 0;
 }
 
 int main(int argc, char **argv) {
-    struct request request = {0};
-    int status = run(argc, argv, &request);
-    profile_free(&request.keep);
+    (void)argc;
+    struct pack_command command = {0};
+    const struct verb_option options[] = {{"--keep", &command, add_profile, "a file name", "-k"},
+                                          {"--output", &command.output, read_output, "a file name", "-o"},
+                                          HELP_OPTION};
+    int count =
+        read_arguments((struct verb){"pack", help, .takes_abbreviations = true}, argv, options, COUNT_OF(options));
+    command.module = argv[1];
+    command.output = command.output ? command.output : command.module;
+    int status = count == 1 ? pack(&command) : report_misuse("pack", "name one executable or shared library");
+    profile_free(&command.keep);
     return status;
 }

@@ -1,4 +1,5 @@
 /* `thaw inspect`: a census as tables, as JSON or as a page. */
+#include "base/arguments.h"
 #include "base/error.h"
 #include "base/quantity.h"
 #include "cli/commands.h"
@@ -24,7 +25,7 @@ static const char help[] = "Usage: thaw inspect [--json] [-n ROWS] FILE\n"
                            "  --profile PROFILE  colour the methods that it names as hot\n\n"
                            "Examples:\n"
                            "  thaw inspect -n 50 libengine.so | c++filt\n"
-                           "  thaw inspect --html --profile hot.txt server > server.html\n";
+                           "  thaw inspect --html --profile hot.txt server > server.html";
 
 static const struct {
     const char *key, *text;
@@ -173,69 +174,53 @@ static void print_tables(const char *path, const struct census *census, size_t r
 
 /* ---- The command ---- */
 
-struct request {
+struct inspection {
     const char *path;
     bool json, html, has_profile;
     uint64_t rows;
     struct profile profile;
 };
 
-static int inspect(struct request *request) {
-    if (!request->path)
+static int inspect(struct inspection *inspection) {
+    if (!inspection->path)
         return report_misuse("inspect", "name an object, executable or shared library");
-    if (request->html ? request->json : request->has_profile)
-        return report_misuse("inspect", request->html ? "choose --json or --html" : "--profile needs --html");
+    if (inspection->html ? inspection->json : inspection->has_profile)
+        return report_misuse("inspect", inspection->html ? "choose --json or --html" : "--profile needs --html");
     struct census census;
-    int status = census_take(request->path, &census);
-    if (!status && request->html)
-        status = print_treemap(request->path, &census, request->has_profile ? &request->profile : NULL);
-    else if (!status && request->json)
-        print_json(request->path, &census);
+    int status = census_take(inspection->path, &census);
+    if (!status && inspection->html)
+        status = print_treemap(inspection->path, &census, inspection->has_profile ? &inspection->profile : NULL);
+    else if (!status && inspection->json)
+        print_json(inspection->path, &census);
     else if (!status)
-        print_tables(request->path, &census, request->rows);
+        print_tables(inspection->path, &census, inspection->rows);
     census_free(&census);
     return status ? report_failure("%s", last_failure()) : finish_output();
 }
 
-static int run(int argc, char **argv, struct request *request) {
-    static const char *const options[] = {"--json", "--html", "--profile", "--help", "-n"};
-    bool only_files = false;
-    for (int i = 1; i < argc; i++) {
-        const char *word = argv[i];
-        if (only_files || word[0] != '-') {
-            if (request->path)
-                return report_misuse("inspect", "name one file, not both '%s' and '%s'", request->path, word);
-            request->path = word;
-        } else if (asks_for_help(word)) {
-            fputs(help, stdout);
-            return finish_output();
-        } else if (!strcmp(word, "--")) {
-            only_files = true;
-        } else if (!strcmp(word, "--json")) {
-            request->json = true;
-        } else if (!strcmp(word, "--html")) {
-            request->html = true;
-        } else if (!strcmp(word, "--profile") || !strncmp(word, "--profile=", strlen("--profile="))) {
-            const char *path = strchr(word, '=') ? strchr(word, '=') + 1 : argv[++i];
-            if (!path)
-                return report_misuse("inspect", "--profile needs a file that THAW_PROFILE wrote");
-            if (read_profile(path, &request->profile))
-                return report_failure("%s", last_failure());
-            request->has_profile = true;
-        } else if (word[1] == 'n') {
-            const char *problem = parse_count(word[2] || i + 1 == argc ? word + 2 : argv[++i], &request->rows);
-            if (problem)
-                return report_misuse("inspect", "-n: %s", problem);
-        } else {
-            return report_unknown("inspect", "option", word, options, COUNT_OF(options), sizeof *options);
-        }
-    }
-    return inspect(request);
+static int add_profile(const char *path, void *target) {
+    struct inspection *inspection = target;
+    inspection->has_profile = true;
+    return read_profile(path, &inspection->profile) ? report_failure("%s", last_failure()) : 0;
 }
 
-int command_inspect(int argc, char **argv) {
-    struct request request = {.rows = DEFAULT_ROWS};
-    int status = run(argc, argv, &request);
-    profile_free(&request.profile);
+static int read_rows(const char *value, void *target) {
+    const char *problem = parse_count(value, target);
+    return problem ? report_misuse("inspect", "-n: %s", problem) : 0;
+}
+
+int verb_inspect(char **argv) {
+    struct inspection inspection = {.rows = DEFAULT_ROWS};
+    const struct verb_option options[] = {
+        {.name = "--json", .target = &inspection.json},
+        {.name = "--html", .target = &inspection.html},
+        {.name = "--profile", .target = &inspection, .read = add_profile, .needs = "a file that THAW_PROFILE wrote"},
+        HELP_OPTION,
+        {.name = "-n", .target = &inspection.rows, .read = read_rows}};
+    int count = read_arguments((struct verb){.name = "inspect", .help = help}, argv, options, COUNT_OF(options));
+    inspection.path = argv[1];
+    int status = count > 1 ? report_misuse("inspect", "name one file, not both '%s' and '%s'", argv[1], argv[2])
+                           : inspect(&inspection);
+    profile_free(&inspection.profile);
     return status;
 }

@@ -1,11 +1,11 @@
 /* thaw patch: sends rebuilt objects to a process, which works out what has changed. */
+#include "base/arguments.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/remote/remote.h"
 
 #include <stdio.h>
-#include <string.h>
 
 static const char help[] = "Usage: thaw patch [--dry-run] [--force] PID OBJECT...\n"
                            "       thaw patch [--dry-run] --revert PID\n\n"
@@ -49,36 +49,22 @@ static int patch(struct remote *remote, char **objects, int count, enum request_
     return finish_output();
 }
 
-int command_patch(int argc, char **argv) {
-    static const char *const options[] = {"--dry-run", "--force", "--revert", "--help"};
+int verb_patch(char **argv) {
     bool is_dry_run = false, is_forced = false, reverts = false;
-    char **operands = argv + 1;
-    int count = 0;
-    for (int i = 1; i < argc; i++) {
-        if (asks_for_help(argv[i])) {
-            puts(help);
-            return finish_output();
-        }
-        if (!strcmp(argv[i], "--dry-run"))
-            is_dry_run = true;
-        else if (!strcmp(argv[i], "--force"))
-            is_forced = true;
-        else if (!strcmp(argv[i], "--revert"))
-            reverts = true;
-        else if (argv[i][0] == '-')
-            return report_unknown("patch", "option", argv[i], options, COUNT_OF(options), sizeof *options);
-        else
-            operands[count++] = argv[i];
-    }
+    const struct verb_option options[] = {{.name = "--dry-run", .target = &is_dry_run},
+                                          {.name = "--force", .target = &is_forced},
+                                          {.name = "--revert", .target = &reverts},
+                                          HELP_OPTION};
+    int count = read_arguments((struct verb){.name = "patch", .help = help}, argv, options, COUNT_OF(options));
     if (count && reverts == (count > 1))
         return report_misuse("patch", reverts ? "--revert takes no object" : "no object given; give the rebuilt ones");
     if (reverts && is_forced)
         return report_misuse("patch", "--force is for a patch, not for --revert");
     enum request_kind kind = reverts ? REQUEST_REVERT : is_forced ? REQUEST_FORCED_PATCH : REQUEST_PATCH;
     struct remote remote;
-    int status = remote_open("patch", count ? operands[0] : NULL, &remote);
+    int status = remote_open("patch", argv[1], &remote);
     if (!status)
-        status = patch(&remote, operands + 1, count - 1, kind, is_dry_run);
+        status = patch(&remote, argv + 2, count - 1, kind, is_dry_run);
     remote_close(&remote);
     return status;
 }

@@ -261,14 +261,3 @@ void explain_keeping(const struct control_status *status, struct buffer *out) {
         buffer_printf(out, "%" PRIu64 " unloaded module%s not been proved idle yet%c", retired,
                       retired == 1 ? " has" : "s have", 0);
 }
-
-bool take_option(char ***word, const char *name, const char **value) {
-    size_t length = strlen(name);
-    if (strncmp(**word, name, length) != 0)
-        return false;
-    const char *rest = **word + length;
-    if (*rest && *rest != '=' && name[1] == '-')
-        return false;
-    *value = *rest ? rest + (*rest == '=') : (*word)[1] ? *++*word : "";
-    return true;
-}

@@ -35,7 +35,4 @@ bool remote_is_ptraced(const struct remote *remote);
 /* Appends to `out` what keeps the process from freeing code, each reason with its NUL. */
 void explain_keeping(const struct control_status *status, struct buffer *out);
 
-/* Takes the option at `*word` if it is `name`, as `name VALUE`, `name=VALUE` or `-nVALUE`. A missing value is "". */
-bool take_option(char ***word, const char *name, const char **value);
-
 #endif

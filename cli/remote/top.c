@@ -1,5 +1,5 @@
 /* thaw top. It is a program of its own, so that what `thaw run` runs does not share a process with ncurses. */
-#include "base/diagnostics.h"
+#include "base/arguments.h"
 #include "base/quantity.h"
 #include "cli/remote/watch.h"
 #include "cli/show.h"
@@ -26,7 +26,6 @@ static const char help[] =
 enum { USUAL_ROWS = 40 };
 
 struct options {
-    const char *pid;
     bool json, has_rows;
     uint64_t interval, rows;
     enum column order;
@@ -110,53 +109,45 @@ static int print_sample(struct watch *watch, const struct options *options) {
     return finish_output();
 }
 
-static int read_option(char ***word, struct options *options) {
-    static const char *const names[] = {"--json", "--interval", "--sort", "-n", "--help"};
-    const char *value, *problem;
-    if (take_option(word, "--interval", &value)) {
-        if (!(problem = parse_duration(value, &options->interval)) &&
-            (!options->interval || options->interval > LONGEST_PAUSE_SECONDS * UINT64_C(1000000000)))
-            problem = "it must be above 0, and at most 5 seconds";
-        return problem ? report_misuse("top", "--interval '%s': %s", value, problem) : 0;
-    }
-    if (take_option(word, "-n", &value)) {
-        options->has_rows = true;
-        return (problem = parse_count(value, &options->rows)) ? report_misuse("top", "-n '%s': %s", value, problem) : 0;
-    }
-    if (take_option(word, "--sort", &value)) {
-        for (options->order = 0; options->order < COLUMN_COUNT; options->order++)
-            if (!strcmp(value, column_names[options->order]))
-                return 0;
-        return report_unknown("top", "column", value, column_names, COLUMN_COUNT, sizeof *column_names);
-    }
-    if (strcmp(**word, "--json") != 0)
-        return report_unknown("top", "option", **word, names, COUNT_OF(names), sizeof *names);
-    options->json = true;
-    return 0;
+static int read_interval(const char *value, void *target) {
+    uint64_t *interval = target;
+    const char *problem = parse_duration(value, interval);
+    if (!problem && (!*interval || *interval > LONGEST_PAUSE_SECONDS * UINT64_C(1000000000)))
+        problem = "it must be above 0, and at most 5 seconds";
+    return problem ? report_misuse("top", "--interval '%s': %s", value, problem) : 0;
+}
+
+static int read_rows(const char *value, void *target) {
+    struct options *options = target;
+    options->has_rows = true;
+    const char *problem = parse_count(value, &options->rows);
+    return problem ? report_misuse("top", "-n '%s': %s", value, problem) : 0;
+}
+
+static int read_order(const char *value, void *target) {
+    enum column *order = target;
+    for (*order = 0; *order < COLUMN_COUNT; ++*order)
+        if (!strcmp(value, column_names[*order]))
+            return 0;
+    return report_unknown("top", "column", value, column_names, COLUMN_COUNT, sizeof *column_names);
 }
 
 int main(int argc, char **argv) {
+    (void)argc;
     struct options options = {.order = BY_STATE};
-    int status = 0;
-    for (char **word = argv + 1; !status && word < argv + argc; word++) {
-        if (asks_for_help(*word)) {
-            puts(help);
-            return finish_output();
-        }
-        if (**word == '-')
-            status = read_option(&word, &options);
-        else if (options.pid)
-            status = report_misuse("top", "one process at a time");
-        else
-            options.pid = *word;
-    }
-    if (status)
-        return status;
+    const struct verb_option known[] = {{.name = "--json", .target = &options.json},
+                                        {.name = "--interval", .target = &options.interval, .read = read_interval},
+                                        {.name = "--sort", .target = &options.order, .read = read_order},
+                                        {.name = "-n", .target = &options, .read = read_rows},
+                                        HELP_OPTION};
+    if (read_arguments((struct verb){.name = "top", .help = help}, argv, known, COUNT_OF(known)) > 1)
+        return report_misuse("top", "one process at a time");
     struct watch watch = {.order = options.order};
     const char *terminal = getenv("TERM");
     bool has_screen = !options.json && !options.has_rows && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO) && terminal &&
                       strcmp(terminal, "dumb") != 0;
-    if (!(status = remote_open("top", options.pid, &watch.remote)))
+    int status = remote_open("top", argv[1], &watch.remote);
+    if (!status)
         status = has_screen ? show_on_screen(&watch, options.interval ? (double)options.interval / 1e9 : 1)
                             : print_sample(&watch, &options);
     watch_free(&watch);

@@ -1,4 +1,5 @@
 /* thaw trace: picks methods by name, has the process count and time their calls, and shows the results. */
+#include "base/arguments.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/quantity.h"
@@ -272,32 +273,30 @@ static int run(struct trace *trace) {
     return status;
 }
 
-int command_trace(int argc, char **argv) {
-    static const char *const options[] = {"--duration", "-o", "--json", "--help"};
-    struct trace trace = {.patterns = argv + 2, .pattern_count = -1};
-    for (char **word = argv + 1; word < argv + argc; word++) {
-        const char *value, *problem;
-        if (asks_for_help(*word)) {
-            puts(help);
-            return finish_output();
-        }
-        if (take_option(&word, "--duration", &value)) {
-            if ((problem = parse_duration(value, &trace.duration)) || !trace.duration)
-                return report_misuse("trace", "--duration '%s': %s", value, problem ? problem : "it must be above 0");
-        } else if (take_option(&word, "-o", &trace.timeline_path)) {
-            if (!*trace.timeline_path)
-                return report_misuse("trace", "-o needs a file");
-        } else if (!strcmp(*word, "--json")) {
-            trace.json = true;
-        } else if (**word == '-') {
-            return report_unknown("trace", "option", *word, options, COUNT_OF(options), sizeof *options);
-        } else {
-            trace.patterns[trace.pattern_count++] = *word; /* the first, which is the PID, lands in argv[1] */
-        }
-    }
+static int read_duration(const char *value, void *target) {
+    uint64_t *duration = target;
+    const char *problem = parse_duration(value, duration);
+    if (problem || !*duration)
+        return report_misuse("trace", "--duration '%s': %s", value, problem ? problem : "it must be above 0");
+    return 0;
+}
+
+static int read_timeline_path(const char *value, void *target) {
+    *(const char **)target = value;
+    return *value ? 0 : report_misuse("trace", "-o needs a file");
+}
+
+int verb_trace(char **argv) {
+    struct trace trace = {.patterns = argv + 2};
+    const struct verb_option options[] = {{.name = "--duration", .target = &trace.duration, .read = read_duration},
+                                          {.name = "-o", .target = &trace.timeline_path, .read = read_timeline_path},
+                                          {.name = "--json", .target = &trace.json},
+                                          HELP_OPTION};
+    trace.pattern_count =
+        read_arguments((struct verb){.name = "trace", .help = help}, argv, options, COUNT_OF(options)) - 1;
     if (!trace.pattern_count)
         return report_misuse("trace", "no pattern given; '*' matches every method");
-    int status = remote_open("trace", trace.pattern_count > 0 ? argv[1] : NULL, &trace.remote);
+    int status = remote_open("trace", argv[1], &trace.remote);
     if (!status)
         status = run(&trace);
     remote_close(&trace.remote);

@@ -1,11 +1,11 @@
 /* thaw trim: asks a process to free all the code that it can. */
+#include "base/arguments.h"
 #include "cli/commands.h"
 #include "cli/remote/remote.h"
 #include "cli/show.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 static const char help[] = "Usage: thaw trim [--json] PID\n\n"
                            "Evicts every method of the process that is not running or pinned, and says what that gave\n"
@@ -91,26 +91,13 @@ static int trim(struct remote *remote, bool json) {
     return finish_output();
 }
 
-int command_trim(int argc, char **argv) {
-    static const char *const options[] = {"--json", "--help"};
-    const char *pid = NULL;
+int verb_trim(char **argv) {
     bool json = false;
-    for (int i = 1; i < argc; i++) {
-        if (asks_for_help(argv[i])) {
-            puts(help);
-            return finish_output();
-        }
-        if (!strcmp(argv[i], "--json"))
-            json = true;
-        else if (argv[i][0] == '-')
-            return report_unknown("trim", "option", argv[i], options, COUNT_OF(options), sizeof *options);
-        else if (pid)
-            return report_misuse("trim", "one process at a time");
-        else
-            pid = argv[i];
-    }
+    const struct verb_option options[] = {{.name = "--json", .target = &json}, HELP_OPTION};
+    if (read_arguments((struct verb){.name = "trim", .help = help}, argv, options, COUNT_OF(options)) > 1)
+        return report_misuse("trim", "one process at a time");
     struct remote remote;
-    int status = remote_open("trim", pid, &remote);
+    int status = remote_open("trim", argv[1], &remote);
     if (!status)
         status = trim(&remote, json);
     remote_close(&remote);

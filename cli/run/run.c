@@ -1,7 +1,9 @@
 /* thaw run: loads files as one module, and calls its main(). */
+#include "base/arguments.h"
 #include "cli/commands.h"
 #include "cli/run/program.h"
 #include "format/flags.h"
+#include "format/settings.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,25 +14,8 @@
 
 #define FOR_THE_PROGRAM "if it is meant for the program, put it after '--'"
 
-static const struct option {
-    const char *flag, *value, *summary;
-} options[] = {
-    {"--budget", "SIZE", "Keep resident code under SIZE, such as 320K"},
-    {"--idle", "SECONDS", "Evict methods that have not been called for that long"},
-    {"--stress", "N", "Evict all that can go at every Nth page-in, to test"},
-    {"--stats", "FILE", "Write statistics as JSON at exit; %p stands for the pid"},
-    {"--profile", "FILE", "Record which methods ran, for 'thaw pack --keep'"},
-    {"--stacks", "threads|memory", "Say where stacks can be: 'threads' if the program has no fibers"},
-    {"--debug", "1|0", "Keep what a core file or an attaching debugger needs, or keep nothing"},
-    {"--perf", "FOLDER", "Describe code for perf, in FOLDER/jit-PID.dump"},
-    {"--control", "", "Let 'thaw top', 'trim', 'trace' and 'patch' reach the process"},
-    {"--lazy", "1|0|large", "Compile IR and source method by method, as it runs; by default, if it is large"},
-    {"--tier", "", "Recompile the hot methods of code that was compiled with -fthaw-ir"},
-    {"--threshold", "N", "Take a lazy method for hot after N calls and back edges"},
-    {"--wait", "", "Wait for each recompile, to test"},
-    {"--cache", "FOLDER|off", "Keep compiled code there between runs"},
-    {"--cache-size", "SIZE", "Keep the cache under SIZE"},
-};
+#define OPTION(id, name, value, summary) {"--" name, value, summary},
+static const struct { const char *flag, *value, *summary; } options[] = {ALL_SETTINGS(OPTION)};
 
 struct run {
     const char *first_file;
@@ -40,32 +25,31 @@ struct run {
     bool lacks_main, chooses_laziness;
 };
 
-static int print_help(void) {
+static int print_run_help(void) {
     puts("Usage: thaw run [OPTION...] FILE... [-lLIBRARY...] [-- ARGUMENT...]\n\n"
          "Loads objects from 'thaw compile', archives of them and shared libraries, compiles\n"
          "bitcode, IR, C and C++ on the way, calls main() and exits with its status.\n");
     for (size_t i = 0; i < COUNT_OF(options); i++)
         printf("  %s %-*s %s\n", options[i].flag, 22 - (int)strlen(options[i].flag), options[i].value,
                options[i].summary);
-    puts("  -lNAME, -LFOLDER        Use a native library, as cc does\n"
-         "  -O0 to -O3, -Os, -Oz    Optimise IR and source; the default is -O2\n"
-         "  -x c|c++|ir             Give the language of the files that follow\n"
-         "  -D, -I, -std=, -f...    Compile source, as clang does\n\n"
-         "Each --option is also a variable, which it overrides: --budget is THAW_BUDGET.\n\n"
-         "Examples:\n"
-         "  thaw run hello.c\n"
-         "  thaw run --budget 320K sqlite3.o shell.bc -lm -- test.db");
-    return finish_output();
+    return print_help("  -lNAME, -LFOLDER        Use a native library, as cc does\n"
+                      "  -O0 to -O3, -Os, -Oz    Optimise IR and source; the default is -O2\n"
+                      "  -x c|c++|ir             Give the language of the files that follow\n"
+                      "  -D, -I, -std=, -f...    Compile source, as clang does\n\n"
+                      "Each --option is also a variable, which it overrides: --budget is THAW_BUDGET.\n\n"
+                      "Examples:\n"
+                      "  thaw run hello.c\n"
+                      "  thaw run --budget 320K sqlite3.o shell.bc -lm -- test.db");
 }
 
 /* Leaves `*word` at the option's last word. */
 static int set_option(char ***word) {
-    size_t length = strcspn(**word, "=");
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        const char *flag = options[i].flag;
-        if (strlen(flag) != length || strncmp(**word, flag, length) != 0)
+        const char *flag = options[i].flag, *value;
+        if (!take_option(word, flag, *options[i].value, &value))
             continue;
-        const char *value = (**word)[length] ? **word + length + 1 : *options[i].value ? *++*word : "1";
+        if (!value && !*options[i].value)
+            value = "1";
         if (!value || !*value)
             return report_misuse("run", "%s needs a value: %s", flag, options[i].value);
         return thaw_configure(flag + 2, value) ? report_misuse("run", "--%s", thaw_error()) : 0;
@@ -158,11 +142,14 @@ static int load(struct run *run, thaw_module **module) {
     return report_failure("%s%s", thaw_error(), blames_an_argument(run) ? "\nthaw: note: " FOR_THE_PROGRAM : "");
 }
 
-int command_run(int argc, char **argv) {
+int verb_run(char **argv) {
     for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++)
         if (asks_for_help(*word))
-            return print_help();
-    struct run run = {.words = calloc((size_t)argc + 3, sizeof *run.words), .arguments = argv + argc};
+            return print_run_help();
+    size_t argc = 0;
+    while (argv[argc])
+        argc++;
+    struct run run = {.words = calloc(argc + 3, sizeof *run.words), .arguments = argv + argc};
     const char *lazy = getenv("THAW_LAZY");
     run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
     int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");

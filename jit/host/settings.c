@@ -1,6 +1,7 @@
 #include "jit/host/settings.h"
 
 #include "base/quantity.h"
+#include "format/settings.h"
 #include "jit/host/tiers/unit.h"
 #include "jit/host/upcalls.h"
 #include "loader/space/space.h"
@@ -16,10 +17,15 @@
 #define DEFAULT_CACHE_SIZE (UINT64_C(512) << 20)
 enum { DEFAULT_THRESHOLD = 300 };
 
+enum setting { JIT_SETTINGS(SETTING_ENUMERATOR) };
+
+#define NAMES(id, name, value, summary) {name, "THAW_" #id},
+static const struct { const char *name, *variable; } names[] = {JIT_SETTINGS(NAMES)};
+
 struct settings settings = {.threshold = DEFAULT_THRESHOLD};
 static uint64_t cache_size = DEFAULT_CACHE_SIZE;
 
-/* Absolute if it can be, since the program may change its directory. A path that is cut is too long to be run. */
+/* Returns an absolute path, since the program may change its directory. A truncated path is too long to execute. */
 static const char *find_helper(void) {
     static char path[PATH_MAX + 1];
     const char *chosen = secure_getenv("THAW_HELPER");
@@ -38,7 +44,7 @@ static const char *find_starter(void) {
     return path;
 }
 
-/* Two builds may have one version number and yet compile differently. */
+/* Hashes the helper's size and date for the cache's keys, since two builds of one version may compile differently. */
 static uint64_t identify_helper(void) {
     struct stat status;
     bool exists = !stat(settings.helper, &status);
@@ -56,7 +62,7 @@ static const char *use_cache(const char *parent, const char *folder) {
         free(cache);
         return "the path is too long";
     }
-    /* Another thread may be using the old one, which is only kept from looking like a leak. */
+    /* Another thread may be using the old cache, so none is freed. This list keeps leak checkers quiet. */
     static struct buffer all;
     buffer_append(&all, &cache, sizeof(struct cache *));
     settings.cache = cache;
@@ -106,10 +112,6 @@ static const char *set_tier(const char *value) {
     return problem;
 }
 
-static const char *set_wait(const char *value) {
-    return set_switch(value, &settings.wait);
-}
-
 static const char *set_lazy(const char *value) {
     _Atomic bool is_on = false;
     bool is_by_size = !strcmp(value, "large");
@@ -127,26 +129,32 @@ static const char *set_threshold(const char *value) {
     return problem;
 }
 
-/* An empty value is the default. The last comes last because it starts work. */
-static const struct option {
-    const char *name, *variable;
-    const char *(*set)(const char *value);
-} options[] = {
-    {"cache-size", "THAW_CACHE_SIZE", set_cache_size},
-    {"cache", "THAW_CACHE", set_cache},
-    {"lazy", "THAW_LAZY", set_lazy},
-    {"threshold", "THAW_THRESHOLD", set_threshold},
-    {"wait", "THAW_WAIT", set_wait},
-    {"tier", "THAW_TIER", set_tier},
-};
+/* Returns NULL, or what is wrong. An empty value means the default. */
+static const char *set(enum setting setting, const char *value) {
+    switch (setting) {
+    case SETTING_LAZY:
+        return set_lazy(value);
+    case SETTING_TIER:
+        return set_tier(value);
+    case SETTING_THRESHOLD:
+        return set_threshold(value);
+    case SETTING_WAIT:
+        return set_switch(value, &settings.wait);
+    case SETTING_CACHE:
+        return set_cache(value);
+    case SETTING_CACHE_SIZE:
+        return set_cache_size(value);
+    }
+    __builtin_unreachable();
+}
 
 static void read_environment(void) {
     settings.helper = find_helper();
     settings.starter = find_starter();
-    for (const struct option *option = options; option < options + COUNT_OF(options); option++) {
-        const char *value = secure_getenv(option->variable), *problem = option->set(value ? value : "");
+    for (size_t i = COUNT_OF(names); i-- > 0;) {
+        const char *value = secure_getenv(names[i].variable), *problem = set((enum setting)i, value ? value : "");
         if (problem && value)
-            fprintf(stderr, "thaw: ignoring %s=%s: %s\n", option->variable, value, problem);
+            fprintf(stderr, "thaw: ignoring %s=%s: %s\n", names[i].variable, value, problem);
     }
 }
 
@@ -155,7 +163,7 @@ void settings_read(void) {
     pthread_once(&once, read_environment);
 }
 
-/* Linked modules attach right after this, and only then can their methods start in cached versions. */
+/* Tiering must be on before linked modules attach, or their methods cannot start in cached optimised code. */
 __attribute__((constructor)) static void read_settings_early(void) {
     if (secure_getenv("THAW_TIER"))
         settings_read();
@@ -163,12 +171,12 @@ __attribute__((constructor)) static void read_settings_early(void) {
 
 bool tiering_configure(const char *name, const char *value, const char **problem) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    for (const struct option *option = options; option < options + COUNT_OF(options); option++) {
-        if (strcmp(name, option->name) != 0)
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(name, names[i].name) != 0)
             continue;
         settings_read();
         pthread_mutex_lock(&lock);
-        *problem = option->set(value);
+        *problem = set((enum setting)i, value);
         pthread_mutex_unlock(&lock);
         return true;
     }

@@ -1,7 +1,8 @@
-/* The THAW_ variables, and the same settings by name. */
+/* Applies the pager's settings, which format/settings.h lists, from the environment and from thaw_configure(). */
 #include "pagein/hosted/options.h"
 
 #include "base/quantity.h"
+#include "format/settings.h"
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
 #include "pagein/evict/policy.h"
@@ -13,56 +14,48 @@
 
 #include <thaw/thaw.h>
 
-enum option {
-    OPTION_BUDGET,
-    OPTION_IDLE,
-    OPTION_STRESS,
-    OPTION_STACKS,
-    OPTION_STATS,
-    OPTION_PROFILE,
-    OPTION_DEBUG,
-    OPTION_PERF,
-    OPTION_COUNT
-};
+enum setting { PAGER_SETTINGS(SETTING_ENUMERATOR) };
 
-static const struct {
-    char name[8], variable[14];
-} option_names[OPTION_COUNT] = {{"budget", "THAW_BUDGET="}, {"idle", "THAW_IDLE="},   {"stress", "THAW_STRESS="},
-                                {"stacks", "THAW_STACKS="}, {"stats", "THAW_STATS="}, {"profile", "THAW_PROFILE="},
-                                {"debug", "THAW_DEBUG="},   {"perf", "THAW_PERF="}};
+/* The names are arrays, because each pointer would need a relocation and a writable page. */
+#define ROOM_FOR_NAME(id, name, value, summary) char room_for_##id[sizeof(name)];
+#define NAMES(id, name, value, summary) {name, "THAW_" #id "="},
+enum { NAME_SIZE = sizeof(union {PAGER_SETTINGS(ROOM_FOR_NAME)}) };
+static const struct { char name[NAME_SIZE], variable[NAME_SIZE + sizeof "THAW_"]; } names[] = {PAGER_SETTINGS(NAMES)};
 
 struct change {
-    enum option option;
-    uint64_t value;
+    enum setting setting;
     bool is_refused;
+    uint64_t value;
 };
 
 static int64_t apply_change(void *argument) {
     struct change *change = argument;
-    /* Better now than at a page-in, which could only abort. */
-    change->is_refused = change->option <= OPTION_STRESS && change->value && !is_evicting() && !writer_is_available();
+    bool evicts =
+        change->setting == SETTING_BUDGET || change->setting == SETTING_IDLE || change->setting == SETTING_STRESS;
+    /* Refuse now if code cannot be written back, because a page-in could only abort. */
+    change->is_refused = evicts && change->value && !is_evicting() && !writer_is_available();
     if (change->is_refused)
         return 0;
     bool was_evicting = is_evicting();
-    if (change->option == OPTION_BUDGET)
+    if (change->setting == SETTING_BUDGET)
         policy_set_budget(change->value);
-    else if (change->option == OPTION_IDLE)
+    else if (change->setting == SETTING_IDLE)
         pager.options.idle_nanoseconds = change->value;
-    else if (change->option == OPTION_STRESS)
+    else if (change->setting == SETTING_STRESS)
         pager.options.stress = change->value;
-    else if (change->option == OPTION_STACKS)
+    else if (change->setting == SETTING_STACKS)
         pager.options.stacks = (enum stacks_option)change->value;
-    else if (change->option == OPTION_PROFILE)
+    else if (change->setting == SETTING_PROFILE)
         pager.options.profile = change->value;
-    else if (change->option == OPTION_DEBUG)
+    else if (change->setting == SETTING_DEBUG)
         pager.options.debug = (enum debug_option)change->value;
     for (struct table *table = heap_at(pager.linked); table && !was_evicting; table = heap_at(table->next))
         linked_apply_options(table);
     return 0;
 }
 
-static bool change_option(enum option option, uint64_t value) {
-    struct change change = {.option = option, .value = value};
+static bool change_setting(enum setting setting, uint64_t value) {
+    struct change change = {.setting = setting, .value = smaller(value, INT64_MAX / 16)};
     run_locked(apply_change, &change);
     return !change.is_refused;
 }
@@ -79,63 +72,84 @@ static const char *parse_debug(const char *text, uint64_t *out) {
     return problem;
 }
 
-/* An empty value is the default. */
-static const char *set_option(enum option option, const char *text) {
-    uint64_t value = option == OPTION_PROFILE && *text;
-    const char *problem = option == OPTION_STATS     ? report_set_path(REPORT_STATS, text)
-                          : option == OPTION_PROFILE ? report_set_path(REPORT_PROFILE, text)
-                          : option == OPTION_PERF    ? debugger_set_perf_folder(text)
-                          : !*text                   ? NULL
-                          : option == OPTION_BUDGET  ? parse_size(text, &value)
-                          : option == OPTION_IDLE    ? parse_duration(text, &value)
-                          : option == OPTION_STRESS  ? parse_count(text, &value)
-                          : option == OPTION_DEBUG   ? parse_debug(text, &value)
-                                                     : parse_stacks(text, &value);
+/* Returns NULL, or what is wrong. An empty text means the default, which is 0. Paths take effect here, and numbers in
+ * apply_change(), under the pager's lock. */
+static const char *read_value(enum setting setting, const char *text, uint64_t *out) {
+    switch (setting) {
+    case SETTING_BUDGET:
+        return *text ? parse_size(text, out) : NULL;
+    case SETTING_IDLE:
+        return *text ? parse_duration(text, out) : NULL;
+    case SETTING_STRESS:
+        return *text ? parse_count(text, out) : NULL;
+    case SETTING_STATS:
+        return report_set_path(REPORT_STATS, text);
+    case SETTING_PROFILE:
+        *out = *text != 0;
+        return report_set_path(REPORT_PROFILE, text);
+    case SETTING_STACKS:
+        return *text ? parse_stacks(text, out) : NULL;
+    case SETTING_DEBUG:
+        return *text ? parse_debug(text, out) : NULL;
+    case SETTING_PERF:
+        return debugger_set_perf_folder(text);
+    }
+    __builtin_unreachable();
+}
+
+static const char *set_from_text(enum setting setting, const char *text) {
+    uint64_t value = 0;
+    const char *problem = read_value(setting, text, &value);
     if (problem)
         return problem;
-    if (!change_option(option, smaller(value, INT64_MAX / 16)))
+    if (!change_setting(setting, value))
         return "nothing can be evicted, because " NO_WRITER_TEXT;
-    if (pager.has_had_modules && (is_evicting() || option == OPTION_DEBUG))
+    if (pager.has_had_modules && (is_evicting() || setting == SETTING_DEBUG))
         debugger_expect_zone();
-    if (option == OPTION_IDLE && value && !idle_thread_start()) {
-        change_option(option, 0);
+    if (setting == SETTING_IDLE && value && !idle_thread_start()) {
+        change_setting(setting, 0);
         return "its thread cannot be started; raise the limit on threads or memory";
     }
     return NULL;
 }
 
+#define LISTED(id, name, value, summary) name ", "
+
 const char *pager_set_option(const char *name, const char *value) {
-    for (enum option option = 0; option < OPTION_COUNT; option++)
-        if (text_equals(name, option_names[option].name))
-            return set_option(option, value);
-    return "there is no such option; the options are budget, idle, stress, stacks, stats, profile, debug, perf, tier, "
-           "cache, cache-size, lazy, threshold, wait and control";
+    for (enum setting setting = 0; setting < COUNT_OF(names); setting++)
+        if (text_equals(name, names[setting].name))
+            return set_from_text(setting, value);
+    return "there is no such option; the options are " PAGER_SETTINGS(LISTED)
+        JIT_SETTINGS(LISTED) "and " CONTROL_SETTING(SETTING_NAME);
 }
 
 int pager_set_budget(size_t bytes) {
     if (bytes)
         debugger_expect_zone();
-    return change_option(OPTION_BUDGET, smaller(bytes, INT64_MAX / 16)) ? 0 : THAW_EUNSUPPORTED;
+    return change_setting(SETTING_BUDGET, bytes) ? 0 : THAW_EUNSUPPORTED;
 }
 
-static bool may_be_on(const char *value) {
-    bool is_on = true;
-    return value && *value && (parse_switch(value, &is_on) || is_on);
+/* A bad value counts as on, so that libthaw reports it. */
+static bool may_be_on(const char *entry, const char *prefix) {
+    const char *value = text_after(entry, prefix);
+    bool is_on = value && *value;
+    if (is_on)
+        parse_switch(value, &is_on);
+    return is_on;
 }
 
 void options_read_environment(char *const *environment) {
     bool wants_libthaw = false;
     for (; environment && *environment; environment++) {
-        wants_libthaw |=
-            may_be_on(text_after(*environment, "THAW_CONTROL=")) || may_be_on(text_after(*environment, "THAW_TIER="));
-        for (enum option option = 0; option < OPTION_COUNT; option++) {
-            const char *value = text_after(*environment, option_names[option].variable);
-            const char *problem = value && *value ? set_option(option, value) : NULL;
+        wants_libthaw |= may_be_on(*environment, "THAW_CONTROL=") || may_be_on(*environment, "THAW_TIER=");
+        for (enum setting setting = 0; setting < COUNT_OF(names); setting++) {
+            const char *value = text_after(*environment, names[setting].variable);
+            const char *problem = value && *value ? set_from_text(setting, value) : NULL;
             if (problem)
                 say("ignoring ", *environment, ": ", problem);
         }
     }
-    /* Its constructors start those two features, or report a bad value. Without it, the program runs as built. */
+    /* libthaw's constructors start those two features. If it is missing, the program runs without them. */
     if (wants_libthaw)
         open_sibling("libthaw.so.1");
 }

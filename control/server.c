@@ -258,7 +258,7 @@ static int start(const char *folder) {
         return fail(THAW_EUNSUPPORTED, "a set-uid process cannot be controlled");
     if (atomic_exchange(&has_started, true))
         return 0;
-    origins_keep();
+    loaded_units_keep();
     int status = endpoint_choose(folder);
     if (!status)
         status = endpoint_open(&listener);

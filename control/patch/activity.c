@@ -113,10 +113,10 @@ bool activity_includes(const struct activity *activity, void *method) {
         pager_describe_method(found, &info);
     if (found && !info.user)
         mapped = pager_mapped_body(info.table, info.index, &mapped_size);
-    /* A call that was traced or wrapped runs in the heir's copy of the code. */
+    /* A call that was traced or wrapped runs in the `previous` function's copy of the code. */
     const struct history *history = found ? history_if_any(found) : NULL;
-    void *heir = history ? history->heir : NULL;
+    void *own_copy = history ? history->own_copy : NULL;
     loader_unlock();
     return has_place_in(activity, info.code, info.size) || has_place_in(activity, mapped, mapped_size) ||
-           (heir && activity_includes(activity, heir));
+           (own_copy && activity_includes(activity, own_copy));
 }

@@ -27,7 +27,7 @@ void patch_free(struct patch *patch) {
     if (!patch)
         return;
     FOR_EACH (struct patched_module, patched, &patch->modules)
-        buffer_free(&patched->origins);
+        buffer_free(&patched->loaded_units);
     buffer_free(&patch->modules);
     buffer_free(&patch->steps);
     buffer_free(&patch->undoing);
@@ -37,7 +37,7 @@ void patch_free(struct patch *patch) {
 static void withdraw(struct patch *patch) {
     FOR_EACH (struct patched_module, patched, &patch->modules)
         if (patched->piece)
-            join_withdraw(patched->piece, &patched->origins);
+            join_withdraw(patched->piece, &patched->loaded_units);
 }
 
 /* `newest` is the top of the stack afterwards. */
@@ -52,9 +52,9 @@ static int switch_to(struct buffer *steps, struct patch *newest, const struct bu
 
 /* ---- Applying ---- */
 
-static bool has_changed_source(const struct sources *sources, const struct origins *origins) {
+static bool has_changed_source(const struct sources *sources, const struct loaded_units *loaded_units) {
     FOR_EACH (const struct source, source, &sources->list)
-        if (source_has_changed(source) && source_origin(source, origins))
+        if (source_has_changed(source) && source_loaded_unit(source, loaded_units))
             return true;
     return false;
 }
@@ -77,7 +77,7 @@ static int check_sources(const struct sources *sources, struct buffer *reply) {
 }
 
 static uint64_t hash_plan(uint64_t hash, const struct plan *plan) {
-    hash = hash_word(hash_word(hash, plan->join.origins->module->serial), plan->is_forced);
+    hash = hash_word(hash_word(hash, plan->join.loaded_units->module->serial), plan->is_forced);
     FOR_EACH (const struct subject, subject, &plan->subjects)
         hash = hash_word(hash_word(hash, subject->object_hash), subject->part->superseded);
     return hash;
@@ -86,18 +86,18 @@ static uint64_t hash_plan(uint64_t hash, const struct plan *plan) {
 /* Each plan starts as a copy of `blank`. */
 static int make_plans(struct sources *sources, const struct plan *blank, struct plan *plans, struct patch *patch) {
     patch->key = newest_patch ? newest_patch->key_for_next : 0;
-    FOR_EACH (struct origins, origins, &sources->modules) {
-        if (!has_changed_source(sources, origins))
+    FOR_EACH (struct loaded_units, loaded_units, &sources->modules) {
+        if (!has_changed_source(sources, loaded_units))
             continue;
         struct patched_module *patched = BUFFER_PUSH(&patch->modules, struct patched_module);
         *plans = *blank;
-        int status = patched ? plan_make(origins, sources, plans) : fail_out_of_memory();
+        int status = patched ? plan_make(loaded_units, sources, plans) : fail_out_of_memory();
         if (status)
             return status;
         size_t before = BUFFER_COUNT(&patch->steps, struct step);
         patch->key = hash_plan(patch->key, plans);
         plan_list_steps(plans++, &patch->steps);
-        patched->serial = origins->module->serial;
+        patched->serial = loaded_units->module->serial;
         patched->step_count = BUFFER_COUNT(&patch->steps, struct step) - before;
     }
     return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, blank->lines);
@@ -137,7 +137,7 @@ static int revive(struct patch *patch, const struct buffer *reply) {
     int status = 0;
     FOR_EACH (struct patched_module, patched, &patch->modules)
         if (!status)
-            status = join_restore(patched->piece, &patched->origins);
+            status = join_restore(patched->piece, &patched->loaded_units);
     if (status || (status = put_in_force(patch, reply))) {
         withdraw(patch);
         leftovers_add(patch);
@@ -160,7 +160,7 @@ static int apply(const struct request *request, struct buffer *reply) {
         .lines = reply, .spare_tls_used = &spare_tls_wanted, .is_forced = request->kind == REQUEST_FORCED_PATCH};
     struct sources sources;
     int status = sources_find(request, &sources);
-    struct plan *plans = calloc(BUFFER_COUNT(&sources.modules, struct origins) + 1, sizeof *plans);
+    struct plan *plans = calloc(BUFFER_COUNT(&sources.modules, struct loaded_units) + 1, sizeof *plans);
     struct patch *patch = calloc(1, sizeof *patch);
     if (!status)
         status = plans && patch ? make_plans(&sources, &blank, plans, patch) : fail_out_of_memory();

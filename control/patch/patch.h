@@ -10,7 +10,7 @@ struct patched_module {
     struct piece *piece;
     size_t step_count;
     struct thaw_module *module; /* held during a revert; NULL if it has gone */
-    struct buffer origins;      /* the piece's, while it is withdrawn */
+    struct buffer loaded_units; /* the piece's, while it is withdrawn */
 };
 
 struct patch {

@@ -8,7 +8,8 @@
 #include <string.h>
 
 static bool is_body(const struct join_node *node) {
-    return node->method != NAME_ABSENT && node == &node->part->nodes[node->part->anatomy.methods[node->method].body];
+    return node->method != NAME_ABSENT &&
+           node == &node->part->nodes[node->part->object_index.methods[node->method].body];
 }
 
 /* ---- Which objects take part ---- */
@@ -22,8 +23,8 @@ static int add_subject(struct plan *plan, struct source *source) {
         return status;
     source->is_used = true;
     subject->object_hash = hash_bytes(0, source->given.bytes, source->given.size);
-    subject->origin = source_origin(source, plan->join.origins);
-    subject->part->superseded = subject->origin ? subject->origin->unit->id : 0;
+    subject->loaded_unit = source_loaded_unit(source, plan->join.loaded_units);
+    subject->part->superseded = subject->loaded_unit ? subject->loaded_unit->unit->id : 0;
     subject->methods = calloc(unit_of(subject)->method_count + 1, sizeof *subject->methods);
     subject->variables = calloc(unit_of(subject)->variable_count + 1, sizeof *subject->variables);
     return subject->methods && subject->variables ? 0 : fail_out_of_memory();
@@ -42,7 +43,7 @@ static bool is_needed(struct plan *plan, const struct source *source) {
         const struct symbol *used = defined->binding != STB_LOCAL && defined->section
                                         ? link_find_global(&plan->join.link, defined->name)
                                         : NULL;
-        if (used && used->kind == SYMBOL_UNDEFINED && !is_placed(origins_place(plan->join.origins, defined->name)))
+        if (used && used->kind == SYMBOL_UNDEFINED && !is_placed(place_of_name(plan->join.loaded_units, defined->name)))
             return true;
     }
     return false;
@@ -53,12 +54,12 @@ static bool is_needed(struct plan *plan, const struct source *source) {
 static int add_changed_and_needed(struct plan *plan, struct sources *sources) {
     int status = 0;
     FOR_EACH (struct source, source, &sources->list)
-        if (!status && source_has_changed(source) && source_origin(source, plan->join.origins))
+        if (!status && source_has_changed(source) && source_loaded_unit(source, plan->join.loaded_units))
             status = add_subject(plan, source);
     for (size_t before = 0; !status && before != plan->subjects.size;) {
         before = plan->subjects.size;
         FOR_EACH (struct source, source, &sources->list)
-            if (!status && (!source->running || source_origin(source, plan->join.origins)) &&
+            if (!status && (!source->running || source_loaded_unit(source, plan->join.loaded_units)) &&
                 is_outside(plan, source) && is_needed(plan, source))
                 status = add_subject(plan, source);
     }
@@ -130,7 +131,7 @@ static int add_unchanged(struct plan *plan, struct sources *sources) {
     size_t first = BUFFER_COUNT(&plan->subjects, struct subject);
     int status = 0;
     FOR_EACH (struct source, source, &sources->list)
-        if (!status && source_origin(source, plan->join.origins) && is_outside(plan, source))
+        if (!status && source_loaded_unit(source, plan->join.loaded_units) && is_outside(plan, source))
             status = add_subject(plan, source);
     if (!status)
         status = judge_from(plan, first);
@@ -152,16 +153,16 @@ static int check_startup(struct plan *plan) {
     FOR_EACH (const struct join_edge, edge, &plan->join.edges) {
         const struct subject *subject = subject_of(plan, edge->from), *owner = subject_of(plan, edge->to);
         uint32_t method = edge->to->method, variable = edge->to->variable;
-        if (is_startup_list(edge->from) && !subject->origin) {
+        if (is_startup_list(edge->from) && !subject->loaded_unit) {
             edge->from->is_wanted = true;
         } else if (edge->from->section->role == ROLE_CONSTRUCTORS && method != NAME_ABSENT &&
                    owner->methods[method].fate != FATE_KEPT) {
             control_write_line(plan->lines, true, "'%s' is a constructor, and does not run now",
                                unit_of(owner)->methods[method].name);
-        } else if (subject->origin && is_body(edge->from) && variable != NAME_ABSENT &&
+        } else if (subject->loaded_unit && is_body(edge->from) && variable != NAME_ABSENT &&
                    owner->variables[variable].fate == FATE_ADDED &&
                    !(unit_of(owner)->variables[variable].flags & UNIT_CONSTANT) &&
-                   subject->origin->unit->id != unit_of(subject)->id &&
+                   subject->loaded_unit->unit->id != unit_of(subject)->id &&
                    initialises_variables(unit_of(subject)->methods[edge->from->method].name)) {
             return fail(THAW_EUNSUPPORTED,
                         "%s: '%s' is new and needs a constructor, which cannot run without those of the file's other "
@@ -185,7 +186,7 @@ static void list_changes(const struct plan *plan, const struct subject *subject)
         if (subject->methods[i].fate != FATE_KEPT && subject->part->methods[i].loaded)
             list_fate(plan, subject, subject->methods[i].fate, unit->methods[i].name);
     for (uint32_t i = 0; i < unit->variable_count; i++) {
-        const struct join_node *node = join_node_of(subject->part, subject->part->anatomy.variables[i].symbol);
+        const struct join_node *node = join_node_of(subject->part, subject->part->object_index.variables[i].symbol);
         enum fate fate = subject->variables[i].fate;
         if (fate != FATE_KEPT && (!node || node->is_bound || node->section->role != ROLE_DROPPED))
             list_fate(plan, subject, fate, unit->variables[i].name);
@@ -195,8 +196,8 @@ static void list_changes(const struct plan *plan, const struct subject *subject)
     }
 }
 
-int plan_make(struct origins *origins, struct sources *sources, struct plan *plan) {
-    int status = join_begin(origins, &plan->join);
+int plan_make(struct loaded_units *loaded_units, struct sources *sources, struct plan *plan) {
+    int status = join_begin(loaded_units, &plan->join);
     if (!status)
         status = add_changed_and_needed(plan, sources);
     if (!status)
@@ -214,7 +215,7 @@ int plan_make(struct origins *origins, struct sources *sources, struct plan *pla
     if (!status)
         status = check_fingerprints(plan, sources);
     if (!status)
-        status = origins_status(origins);
+        status = loaded_units_status(loaded_units);
     if (!status)
         status = join_link(&plan->join);
     FOR_EACH (const struct subject, subject, &plan->subjects)
@@ -245,7 +246,7 @@ static void list_after_callees(struct plan *plan, struct subject *subject, uint3
     if (verdict->is_ordered)
         return;
     verdict->is_ordered = true;
-    const struct join_node *body = &subject->part->nodes[subject->part->anatomy.methods[index].body];
+    const struct join_node *body = &subject->part->nodes[subject->part->object_index.methods[index].body];
     for (size_t i = body->first_edge; i < body->end_edge; i++) {
         const struct join_node *callee = BUFFER_ITEMS(&plan->join.edges, struct join_edge)[i].to;
         if (callee->method != NAME_ABSENT)

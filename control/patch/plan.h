@@ -37,32 +37,33 @@ struct fingerprint_set {
 /* An object. */
 struct subject {
     struct join_part *part;
-    const struct origin *origin; /* NULL for a new source file */
+    const struct loaded_unit *loaded_unit; /* NULL for a new source file */
     uint64_t object_hash;
     struct method_verdict *methods;
     struct variable_verdict *variables;
-    struct fingerprint_set own, running, earlier; /* of the object, its origin, and that with its earlier versions */
-    struct name_map changed_levels;               /* keys of FINGERPRINT_NESTING */
+    struct fingerprint_set own, running,
+        earlier;                    /* of the object, its loaded unit, and that with its earlier versions */
+    struct name_map changed_levels; /* keys of FINGERPRINT_NESTING */
 };
 
 struct plan {
     struct join join;
     struct buffer subjects; /* of struct subject */
     struct buffer *lines;   /* for the user */
-    size_t *spare_tls_used; /* see origins_spare_tls() */
+    size_t *spare_tls_used; /* see loaded_units_spare_tls() */
     bool is_forced;
     struct fingerprint_set in_module, elsewhere; /* those that are not local, of this module and of the others */
 };
 
 /* Chooses and links, and adds to the plan's `lines` what would change. The caller sets those, `spare_tls_used` and
  * `is_forced`, and frees the plan also after a failure. */
-int plan_make(struct origins *origins, struct sources *sources, struct plan *plan);
+int plan_make(struct loaded_units *loaded_units, struct sources *sources, struct plan *plan);
 void plan_free(struct plan *plan);
 
 /* Appends to `steps`, callees before callers. */
 void plan_list_steps(struct plan *plan, struct buffer *steps);
 
-/* plan_methods.c and plan_variables.c: these compare a subject with its origin. */
+/* plan_methods.c and plan_variables.c: these compare a subject with its loaded unit. */
 int judge_methods(struct plan *plan, struct subject *subject);
 int judge_variables(struct plan *plan, struct subject *subject);
 /* For one that is kept so far, and refers to something that is renewed. */
@@ -88,7 +89,7 @@ static inline struct subject *subject_of(const struct plan *plan, const struct j
 }
 
 static inline const struct unit *unit_of(const struct subject *subject) {
-    return subject->part->anatomy.unit;
+    return subject->part->object_index.unit;
 }
 
 static inline const char *file_of(const struct subject *subject) {

@@ -30,9 +30,9 @@ static void add_unit(struct fingerprint_set *set, const struct unit *unit, bool 
     }
 }
 
-static void add_module(struct fingerprint_set *set, const struct origins *module) {
-    FOR_EACH (const struct origin, origin, &module->list)
-        add_unit(set, origin->unit, false);
+static void add_module(struct fingerprint_set *set, const struct loaded_units *module) {
+    FOR_EACH (const struct loaded_unit, loaded_unit, &module->list)
+        add_unit(set, loaded_unit->unit, false);
 }
 
 static bool has_failed(const struct fingerprint_set *set) {
@@ -51,18 +51,19 @@ static enum comparison compare_in(const struct fingerprint_set *set, struct fing
 }
 
 int gather_shared_fingerprints(struct plan *plan, const struct sources *sources) {
-    FOR_EACH (const struct origins, module, &sources->modules)
-        add_module(module == plan->join.origins ? &plan->in_module : &plan->elsewhere, module);
+    FOR_EACH (const struct loaded_units, module, &sources->modules)
+        add_module(module == plan->join.loaded_units ? &plan->in_module : &plan->elsewhere, module);
     return has_failed(&plan->in_module) || has_failed(&plan->elsewhere) ? fail_out_of_memory() : 0;
 }
 
 int gather_fingerprints(const struct plan *plan, struct subject *subject) {
     add_unit(&subject->own, unit_of(subject), true);
-    if (subject->origin)
-        add_unit(&subject->running, subject->origin->unit, true);
+    if (subject->loaded_unit)
+        add_unit(&subject->running, subject->loaded_unit->unit, true);
     /* Data can outlive the version of the file that made it. */
-    for (const struct origin *origin = subject->origin; origin; origin = origin_before(plan->join.origins, origin))
-        add_unit(&subject->earlier, origin->unit, true);
+    for (const struct loaded_unit *loaded_unit = subject->loaded_unit; loaded_unit;
+         loaded_unit = loaded_unit_before(plan->join.loaded_units, loaded_unit))
+        add_unit(&subject->earlier, loaded_unit->unit, true);
     return has_failed(&subject->own) || has_failed(&subject->running) || has_failed(&subject->earlier)
                ? fail_out_of_memory()
                : 0;
@@ -73,7 +74,7 @@ int gather_fingerprints(const struct plan *plan, struct subject *subject) {
 static enum comparison compare(const struct plan *plan, const struct subject *subject, struct fingerprint_pair pair,
                                bool is_local) {
     enum comparison result = compare_in(&subject->running, pair);
-    if (result != UNKNOWN && subject->origin->is_joined)
+    if (result != UNKNOWN && subject->loaded_unit->is_joined)
         return result;
     if ((result = compare_in(&subject->earlier, pair)) == SAME || (result == DIFFERENT && is_local))
         return result;
@@ -190,7 +191,7 @@ static int check_constant(const struct plan *plan, const struct subject *subject
 int list_changed_levels(const struct plan *plan, struct subject *subject) {
     struct reader reader = fingerprints_of(unit_of(subject));
     struct fingerprint fingerprint;
-    for (const char *stored; subject->origin && fingerprint_read(&reader, &fingerprint, &stored);)
+    for (const char *stored; subject->loaded_unit && fingerprint_read(&reader, &fingerprint, &stored);)
         if (fingerprint.kind == FINGERPRINT_NESTING &&
             compare(plan, subject, fingerprint.pair, fingerprint.is_local) == DIFFERENT)
             name_map_add(&subject->changed_levels, stored, sizeof fingerprint.pair.key, 0);
@@ -238,7 +239,7 @@ static bool is_stored_lambda(const struct fingerprint_set *set, const struct uni
 
 /* A stored lambda has lost its name to one that is not stored. No later patch would reach its old code. */
 static int check_vanished_lambdas(const struct plan *plan, const struct subject *subject) {
-    const struct unit *unit = unit_of(subject), *old = subject->origin->unit;
+    const struct unit *unit = unit_of(subject), *old = subject->loaded_unit->unit;
     bool has_new = false;
     for (uint32_t i = 0; i < unit->method_count; i++)
         has_new |= !subject->methods[i].old && is_stored_lambda(&subject->own, &unit->methods[i]);
@@ -275,10 +276,10 @@ static void list_shared_changes(const struct subject *subject, struct buffer *ch
     }
 }
 
-/* Returns the given object's unit for an origin, or NULL. */
-static const struct unit *given_for(const struct sources *sources, const struct origin *origin) {
+/* Returns the given object's unit for a loaded unit, or NULL. */
+static const struct unit *given_for(const struct sources *sources, const struct loaded_unit *loaded_unit) {
     FOR_EACH (const struct source, source, &sources->list)
-        if (source->running && source->running->id == origin->unit->id)
+        if (source->running && source->running->id == loaded_unit->unit->id)
             return source_unit(source);
     return NULL;
 }
@@ -321,12 +322,12 @@ static int check_other_units(const struct plan *plan, const struct sources *sour
     FOR_EACH (const struct subject, subject, &plan->subjects)
         list_shared_changes(subject, &changes);
     int status = changes.failed ? fail_out_of_memory() : 0;
-    FOR_EACH (const struct origins, module, &sources->modules) {
-        FOR_EACH (const struct origin, origin, &module->list) {
-            if (status || !changes.size || origin->is_superseded)
+    FOR_EACH (const struct loaded_units, module, &sources->modules) {
+        FOR_EACH (const struct loaded_unit, loaded_unit, &module->list) {
+            if (status || !changes.size || loaded_unit->is_superseded)
                 continue;
-            const struct unit *given = given_for(sources, origin);
-            status = check_other_unit(plan, &changes, given ? given : origin->unit, given);
+            const struct unit *given = given_for(sources, loaded_unit);
+            status = check_other_unit(plan, &changes, given ? given : loaded_unit->unit, given);
         }
     }
     buffer_free(&changes);
@@ -348,7 +349,7 @@ static int check_variables(const struct plan *plan, const struct subject *subjec
 }
 
 static void warn_of_gaps(const struct plan *plan, const struct subject *subject) {
-    const struct unit *old = subject->origin->unit, *new = unit_of(subject);
+    const struct unit *old = subject->loaded_unit->unit, *new = unit_of(subject);
     uint8_t covered = old->coverage & new->coverage;
     if (old->id == new->id || covered == (COVERS_TYPES | COVERS_CODE))
         return;
@@ -368,7 +369,7 @@ int check_fingerprints(const struct plan *plan, const struct sources *sources) {
             status = check_types(plan, subject);
         if (!status)
             status = check_variables(plan, subject);
-        if (!status && subject->origin && !(status = check_vanished_lambdas(plan, subject)))
+        if (!status && subject->loaded_unit && !(status = check_vanished_lambdas(plan, subject)))
             warn_of_gaps(plan, subject);
     }
     FOR_EACH (const struct subject, subject, &plan->subjects)

@@ -6,23 +6,24 @@
 #include <string.h>
 
 static const struct object_symbol *symbol_of(const struct subject *subject, uint32_t index) {
-    return &subject->part->input->object.symbols[subject->part->anatomy.methods[index].symbol];
+    return &subject->part->input->object.symbols[subject->part->object_index.methods[index].symbol];
 }
 
 static bool is_in_comdat(const struct subject *subject, uint32_t index) {
-    const struct join_node *node = join_node_of(subject->part, subject->part->anatomy.methods[index].symbol);
+    const struct join_node *node = join_node_of(subject->part, subject->part->object_index.methods[index].symbol);
     return node && node->section->source->comdat;
 }
 
 static void *find_global(struct plan *plan, const char *name) {
-    return (void *)origins_place(plan->join.origins, name).offset;
+    return (void *)place_of_name(plan->join.loaded_units, name).offset;
 }
 
 /* The unit had it too, but the linker may have chosen another unit's copy. */
-static void find_in_origin(struct plan *plan, struct subject *subject, uint32_t index, uint32_t old_index) {
-    const struct unit_method *old = subject->methods[index].old = &subject->origin->unit->methods[old_index];
+static void find_in_loaded_unit(struct plan *plan, struct subject *subject, uint32_t index, uint32_t old_index) {
+    const struct unit_method *old = subject->methods[index].old = &subject->loaded_unit->unit->methods[old_index];
     struct join_method *method = &subject->part->methods[index];
-    if ((method->existing = origin_method(plan->join.origins, subject->origin, old_index)) || old->flags & UNIT_LOCAL)
+    if ((method->existing = loaded_unit_method(plan->join.loaded_units, subject->loaded_unit, old_index)) ||
+        old->flags & UNIT_LOCAL)
         return;
     method->existing = find_global(plan, old->name);
     method->is_overridden = method->existing && !is_in_comdat(subject, index);
@@ -38,17 +39,17 @@ static int find_in_module(struct plan *plan, struct subject *subject, uint32_t i
         method->is_overridden = !is_in_comdat(subject, index);
         return 0;
     }
-    const struct origin_item *item = origins_find(plan->join.origins, name);
+    const struct definition *item = find_definition(plan->join.loaded_units, name);
     if (!item || item->is_variable)
         return fail(THAW_ESYMBOL, "%s: the program has another '%s', which is not a method; rename the new one",
                     file_of(subject), name);
-    subject->methods[index].old = &item->origin->unit->methods[item->index];
-    method->existing = item->is_contested ? method->existing : item->origin->methods[item->index];
+    subject->methods[index].old = &item->loaded_unit->unit->methods[item->index];
+    method->existing = item->is_contested ? method->existing : item->loaded_unit->methods[item->index];
     return 0;
 }
 
 static int find_counterparts(struct plan *plan, struct subject *subject) {
-    const struct unit *unit = unit_of(subject), *old = subject->origin ? subject->origin->unit : NULL;
+    const struct unit *unit = unit_of(subject), *old = subject->loaded_unit ? subject->loaded_unit->unit : NULL;
     struct name_map old_indexes = {0};
     for (uint32_t i = 0; old && i < old->method_count; i++)
         name_map_add(&old_indexes, old->methods[i].name, strlen(old->methods[i].name), i);
@@ -56,7 +57,7 @@ static int find_counterparts(struct plan *plan, struct subject *subject) {
     for (uint32_t i = 0; !status && i < unit->method_count; i++) {
         uint32_t old_index = name_map_find(&old_indexes, unit->methods[i].name, strlen(unit->methods[i].name));
         if (old && old_index != NAME_ABSENT)
-            find_in_origin(plan, subject, i, old_index);
+            find_in_loaded_unit(plan, subject, i, old_index);
         else if (!(unit->methods[i].flags & UNIT_LOCAL))
             status = find_in_module(plan, subject, i);
     }
@@ -65,7 +66,7 @@ static int find_counterparts(struct plan *plan, struct subject *subject) {
 }
 
 static void renew(struct subject *subject, uint32_t index) {
-    const struct method_parts *parts = &subject->part->anatomy.methods[index];
+    const struct method_parts *parts = &subject->part->object_index.methods[index];
     struct join_node *nodes = subject->part->nodes;
     subject->methods[index].fate = FATE_RENEWED;
     subject->part->methods[index] = (struct join_method){0};
@@ -148,8 +149,8 @@ int judge_methods(struct plan *plan, struct subject *subject) {
         changed_count += subject->methods[i].old && has_changed(subject, i);
         matched_count += subject->methods[i].old != NULL;
     }
-    bool may_have_old_callers = changed_count > 1 || !subject->origin || subject->origin->is_joined ||
-                                matched_count != subject->origin->unit->method_count;
+    bool may_have_old_callers = changed_count > 1 || !subject->loaded_unit || subject->loaded_unit->is_joined ||
+                                matched_count != subject->loaded_unit->unit->method_count;
     for (uint32_t i = 0; !status && i < unit->method_count; i++)
         status = judge(plan, subject, i, may_have_old_callers);
     return status;

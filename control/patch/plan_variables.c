@@ -69,7 +69,7 @@ static int pair_off(struct plan *plan, struct subject *subject, const struct ros
         uint32_t index = index_in(old, variable);
         if (index != NAME_ABSENT) {
             subject->variables[i].old = &old->unit->variables[index];
-            subject->part->variables[i].existing = subject->origin->variables[index];
+            subject->part->variables[i].existing = subject->loaded_unit->variables[index];
         } else if (!(variable->flags & UNIT_CONSTANT) && has_family(old, variable)) {
             return refuse_family(subject, old, new, variable);
         }
@@ -90,8 +90,8 @@ static int pair_off(struct plan *plan, struct subject *subject, const struct ros
     return 0;
 }
 
-static int find_in_origin(struct plan *plan, struct subject *subject) {
-    struct roster old = {.unit = subject->origin->unit}, new = {.unit = unit_of(subject)};
+static int find_in_loaded_unit(struct plan *plan, struct subject *subject) {
+    struct roster old = {.unit = subject->loaded_unit->unit}, new = {.unit = unit_of(subject)};
     int status = read_roster(&old) && read_roster(&new) ? pair_off(plan, subject, &old, &new) : fail_out_of_memory();
     struct name_map *maps[] = {&old.names, &old.families, &new.names, &new.families};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
@@ -105,16 +105,16 @@ static void find_in_module(struct plan *plan, struct subject *subject, uint32_t 
     struct variable_verdict *verdict = &subject->variables[index];
     if ((verdict->old ? verdict->old : &unit_of(subject)->variables[index])->flags & UNIT_LOCAL)
         return;
-    const struct origin_item *item = origins_find(plan->join.origins, name);
+    const struct definition *item = find_definition(plan->join.loaded_units, name);
     if (!verdict->old && item && item->is_variable)
-        verdict->old = &item->origin->unit->variables[item->index];
-    struct tls_index place = origins_place(plan->join.origins, name);
+        verdict->old = &item->loaded_unit->unit->variables[item->index];
+    struct tls_index place = place_of_name(plan->join.loaded_units, name);
     if (is_placed(place))
         subject->part->variables[index].existing = place;
 }
 
 static struct join_node *node_of(const struct subject *subject, uint32_t index) {
-    return join_node_of(subject->part, subject->part->anatomy.variables[index].symbol);
+    return join_node_of(subject->part, subject->part->object_index.variables[index].symbol);
 }
 
 /* Code may count on the alignment of what its own unit defines. */
@@ -134,7 +134,7 @@ static int add(struct plan *plan, struct subject *subject, uint32_t index) {
     if (!(variable->flags & UNIT_THREAD_LOCAL) || !node)
         return 0;
     const struct object_section *section = node->section->source;
-    struct tls_index spare = origins_spare_tls(plan->join.origins);
+    struct tls_index spare = loaded_units_spare_tls(plan->join.loaded_units);
     uint64_t offset = align_up(*plan->spare_tls_used, section->alignment);
     if (is_placed(spare) && !section->bytes && section->alignment <= SPARE_TLS_ALIGNMENT &&
         variable->size <= SPARE_TLS_SIZE - offset) {
@@ -142,7 +142,7 @@ static int add(struct plan *plan, struct subject *subject, uint32_t index) {
         *plan->spare_tls_used = offset + variable->size;
         return 0;
     }
-    const struct adoption *linked = plan->join.origins->module->linked;
+    const struct linked_mapping *linked = plan->join.loaded_units->module->linked;
     if (!linked || !linked->is_program)
         return 0;
     return fail(THAW_EUNSUPPORTED,
@@ -188,7 +188,7 @@ static int judge(struct plan *plan, struct subject *subject, uint32_t index) {
 }
 
 int judge_variables(struct plan *plan, struct subject *subject) {
-    int status = subject->origin ? find_in_origin(plan, subject) : 0;
+    int status = subject->loaded_unit ? find_in_loaded_unit(plan, subject) : 0;
     for (uint32_t i = 0; !status && i < unit_of(subject)->variable_count; i++) {
         find_in_module(plan, subject, i);
         status = judge(plan, subject, i);

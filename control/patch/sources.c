@@ -7,29 +7,29 @@
 
 #include <string.h>
 
-static bool may_have_origins(const struct thaw_module *module) {
+static bool may_have_loaded_units(const struct thaw_module *module) {
     const struct piece *piece = module->pieces;
-    while (piece && !(piece->extras && piece->extras->origins.size))
+    while (piece && !(piece->extras && piece->extras->loaded_units.size))
         piece = piece->older;
     return module->state == MODULE_LIVE && !module->loading_thread && (piece || module->linked);
 }
 
 static int read_modules(struct sources *sources) {
-    int status = adopt_all();
+    int status = register_all_linked();
     loader_lock();
     for (struct thaw_module *module = newest_module(); !status && module; module = module->older) {
-        if (!may_have_origins(module))
+        if (!may_have_loaded_units(module))
             continue;
-        struct origins *origins = BUFFER_PUSH(&sources->modules, struct origins);
-        if (origins)
-            module_hold(origins->module = module);
+        struct loaded_units *loaded_units = BUFFER_PUSH(&sources->modules, struct loaded_units);
+        if (loaded_units)
+            module_hold(loaded_units->module = module);
         else
             status = fail_out_of_memory();
     }
     loader_unlock();
-    FOR_EACH (struct origins, origins, &sources->modules)
+    FOR_EACH (struct loaded_units, loaded_units, &sources->modules)
         if (!status)
-            status = origins_read(origins->module, origins);
+            status = loaded_units_read(loaded_units->module, loaded_units);
     return status;
 }
 
@@ -56,15 +56,15 @@ static int find_running_unit(const struct sources *sources, struct source *sourc
     for (uint32_t i = 0; i < unit->method_count + unit->variable_count; i++)
         name_map_add(&names, name_in(unit, i), strlen(name_in(unit, i)), i);
     uint64_t best = 0;
-    FOR_EACH (const struct origins, origins, &sources->modules) {
-        FOR_EACH (const struct origin, origin, &origins->list) {
-            uint64_t score = origin->is_superseded ? 0 : likeness(unit, &names, origin->unit);
+    FOR_EACH (const struct loaded_units, loaded_units, &sources->modules) {
+        FOR_EACH (const struct loaded_unit, loaded_unit, &loaded_units->list) {
+            uint64_t score = loaded_unit->is_superseded ? 0 : likeness(unit, &names, loaded_unit->unit);
             if (score > best) {
                 best = score;
-                source->running = origin->unit;
+                source->running = loaded_unit->unit;
                 rival = NULL;
-            } else if (score && score == best && origin->unit->id != source->running->id) {
-                rival = origin->unit;
+            } else if (score && score == best && loaded_unit->unit->id != source->running->id) {
+                rival = loaded_unit->unit;
             }
         }
     }
@@ -115,17 +115,18 @@ int sources_find(const struct request *request, struct sources *out) {
 void sources_free(struct sources *sources) {
     FOR_EACH (struct source, source, &sources->list)
         object_close(&source->object);
-    FOR_EACH (struct origins, origins, &sources->modules) {
-        origins_free(origins);
+    FOR_EACH (struct loaded_units, loaded_units, &sources->modules) {
+        loaded_units_free(loaded_units);
         loader_lock();
-        module_release(origins->module);
+        module_release(loaded_units->module);
         loader_unlock();
     }
     buffer_free(&sources->list);
     buffer_free(&sources->modules);
 }
 
-const struct origin *source_origin(const struct source *source, const struct origins *origins) {
-    const struct origin *origin = source->running ? origin_with_id(origins, source->running->id) : NULL;
-    return origin && !origin->is_superseded ? origin : NULL;
+const struct loaded_unit *source_loaded_unit(const struct source *source, const struct loaded_units *loaded_units) {
+    const struct loaded_unit *loaded_unit =
+        source->running ? loaded_unit_with_id(loaded_units, source->running->id) : NULL;
+    return loaded_unit && !loaded_unit->is_superseded ? loaded_unit : NULL;
 }

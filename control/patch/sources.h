@@ -13,7 +13,7 @@ struct source {
 };
 
 struct sources {
-    struct buffer modules; /* of struct origins, whose modules are held */
+    struct buffer modules; /* of struct loaded_units, whose modules are held */
     struct buffer list;    /* of struct source */
 };
 
@@ -21,8 +21,8 @@ struct sources {
 int sources_find(const struct request *request, struct sources *out);
 void sources_free(struct sources *sources);
 
-/* The module's live origin for the source, or NULL. */
-const struct origin *source_origin(const struct source *source, const struct origins *origins);
+/* The module's live loaded unit for the source, or NULL. */
+const struct loaded_unit *source_loaded_unit(const struct source *source, const struct loaded_units *loaded_units);
 
 static inline const struct unit *source_unit(const struct source *source) {
     return source->object.units.units;

@@ -16,9 +16,7 @@ _Static_assert(ENTRY_PROBE_COUNT == CONTROL_TRACE_LIMIT, "a request can use ever
 enum { NO_PROBE = ENTRY_PROBE_COUNT };
 
 /* A host may have wrapped a probe, so one is used again only in front of the very same version. */
-static struct probe_use {
-    void *method, *displaced;
-} uses[ENTRY_PROBE_COUNT];
+static struct probe_use { void *method, *displaced; } uses[ENTRY_PROBE_COUNT];
 static uint32_t use_count;
 
 struct traced {
@@ -93,7 +91,7 @@ static int detach_probe(struct traced *traced) {
 }
 
 static int begin_tracing(struct traced *traced) {
-    int status = adopt_owner(traced->method);
+    int status = register_linked_owner(traced->method);
     if (status)
         return status;
     struct method_ref ref;

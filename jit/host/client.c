@@ -200,7 +200,7 @@ static int compile_as(uint32_t wishes, const struct compile_job *job, struct buf
     bool is_ir = job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
                  bitcode_has_magic(job->source.bytes, job->source.size);
     /* The debug information that clang lends for fingerprints must be removed from every function. */
-    if (origins_are_kept())
+    if (loaded_units_are_kept())
         wishes |= REQUEST_IS_PATCHABLE | (is_ir ? 0 : REQUEST_READS_EVERYTHING);
     if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
         return compile_in_helper(job, wishes, out, warnings, NULL);

@@ -27,7 +27,7 @@ void *thaw_symbol(thaw_module *module, const char *name) {
         address = tls_address(&(struct tls_index){(uintptr_t) export->piece->extras->tls, export->address});
     loader_unlock();
     if (!export && (!module || module->linked))
-        address = module ? adopted_symbol(module->linked, name) : quiet_dlsym(RTLD_DEFAULT, name);
+        address = module ? linked_symbol(module->linked, name) : quiet_dlsym(RTLD_DEFAULT, name);
     if (!address)
         set_failure("%s: undefined symbol '%s'; check its spelling, and that it is not static",
                     module ? module->name : "the global scope", name);

@@ -129,7 +129,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
         attempt->unbound_snapshots = status == THAW_ESYMBOL ? flags_of_snapshots(&link) : 0;
     }
     if (!status && is_program(options))
-        status = program_adopt(&link);
+        status = program_note_definitions(&link);
     struct buffer enrolments = {0};
     if (!status)
         status = find_snapshots(&link, &enrolments);

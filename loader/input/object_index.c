@@ -22,8 +22,8 @@ static uint32_t follow(const struct object *object, uint32_t from, const char *n
     return 0;
 }
 
-static int find_method_parts(const struct object *object, struct anatomy *anatomy) {
-    const struct unit *unit = anatomy->unit;
+static int find_method_parts(const struct object *object, struct object_index *object_index) {
+    const struct unit *unit = object_index->unit;
     struct name_map indexes = {0};
     for (uint32_t i = 0; i < unit->method_count; i++)
         name_map_add(&indexes, unit->methods[i].name, strlen(unit->methods[i].name), i);
@@ -35,7 +35,7 @@ static int find_method_parts(const struct object *object, struct anatomy *anatom
         uint32_t index = name_map_find(&indexes, symbol->name, strlen(symbol->name));
         if (index == NAME_ABSENT)
             continue;
-        struct method_parts *parts = &anatomy->methods[index];
+        struct method_parts *parts = &object_index->methods[index];
         *parts = (struct method_parts){.symbol = i, .body = symbol->section};
         if (lies_in(object, symbol->section, STUB_SECTION)) {
             parts->stub = symbol->section;
@@ -46,30 +46,30 @@ static int find_method_parts(const struct object *object, struct anatomy *anatom
     int status = indexes.failed ? fail_out_of_memory() : 0;
     name_map_free(&indexes);
     for (uint32_t i = 0; !status && i < unit->method_count; i++)
-        if (!unit->methods[i].pin && (!anatomy->methods[i].entry || !anatomy->methods[i].body))
+        if (!unit->methods[i].pin && (!object_index->methods[i].entry || !object_index->methods[i].body))
             status = object_damaged(object, "a method lacks its symbol, entry or body");
     return status;
 }
 
 static int find_variable_parts(const struct object *object, const struct object_section *places,
-                               struct anatomy *anatomy) {
+                               struct object_index *object_index) {
     for (size_t i = 0; i < places->relocation_count; i++) {
         struct object_relocation relocation;
         int status = object_read_relocation(object, places, i, &relocation);
         if (status)
             return status;
         uint64_t index = (relocation.offset - PLACES_HEADER_SIZE) / sizeof(uint64_t);
-        if (index < anatomy->unit->variable_count)
-            anatomy->variables[index] = (struct variable_parts){relocation.symbol, relocation.addend};
+        if (index < object_index->unit->variable_count)
+            object_index->variables[index] = (struct variable_parts){relocation.symbol, relocation.addend};
     }
     return 0;
 }
 
-int anatomy_read(const struct object *object, struct anatomy *out) {
+int object_index_read(const struct object *object, struct object_index *out) {
     const struct unit *unit = object->units.units;
-    *out = (struct anatomy){.unit = unit,
-                            .methods = calloc(unit->method_count + 1, sizeof *out->methods),
-                            .variables = calloc(unit->variable_count + 1, sizeof *out->variables)};
+    *out = (struct object_index){.unit = unit,
+                                 .methods = calloc(unit->method_count + 1, sizeof *out->methods),
+                                 .variables = calloc(unit->variable_count + 1, sizeof *out->variables)};
     int status = out->methods && out->variables ? find_method_parts(object, out) : fail_out_of_memory();
     for (uint32_t i = 1; !status && i < object->section_count; i++) {
         if (lies_in(object, i, UNIT_SECTION))
@@ -80,7 +80,7 @@ int anatomy_read(const struct object *object, struct anatomy *out) {
     return status;
 }
 
-void anatomy_free(struct anatomy *anatomy) {
-    free(anatomy->methods);
-    free(anatomy->variables);
+void object_index_free(struct object_index *object_index) {
+    free(object_index->methods);
+    free(object_index->variables);
 }

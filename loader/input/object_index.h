@@ -14,7 +14,7 @@ struct variable_parts {
     int64_t addend;
 };
 
-struct anatomy {
+struct object_index {
     const struct unit *unit;
     const struct object_section *description; /* UNIT_SECTION */
     struct method_parts *methods;
@@ -22,7 +22,7 @@ struct anatomy {
 };
 
 /* The object has one unit. Free `out` also after a failure. */
-int anatomy_read(const struct object *object, struct anatomy *out);
-void anatomy_free(struct anatomy *anatomy);
+int object_index_read(const struct object *object, struct object_index *out);
+void object_index_free(struct object_index *object_index);
 
 #endif

@@ -17,9 +17,10 @@ struct literals {
     size_t size;
 };
 
-int join_begin(struct origins *origins, struct join *join) {
-    *join = (struct join){.origins = origins, .options = {.size = sizeof join->options, .name = origins->module->name}};
-    join->link = (struct link){.options = &join->options, .piece = piece_create(origins->module), .join = join};
+int join_begin(struct loaded_units *loaded_units, struct join *join) {
+    *join = (struct join){.loaded_units = loaded_units,
+                          .options = {.size = sizeof join->options, .name = loaded_units->module->name}};
+    join->link = (struct link){.options = &join->options, .piece = piece_create(loaded_units->module), .join = join};
     return join->link.piece ? 0 : fail_out_of_memory();
 }
 
@@ -27,7 +28,7 @@ void join_end(struct join *join) {
     FOR_EACH (struct join_part *, each, &join->parts) {
         if (!*each)
             continue;
-        anatomy_free(&(*each)->anatomy);
+        object_index_free(&(*each)->object_index);
         free((*each)->methods);
         free((*each)->variables);
         free((*each)->nodes);
@@ -52,12 +53,12 @@ static void name_nodes(struct join_part *part) {
     for (uint32_t i = 0; i < part->input->object.section_count; i++)
         part->nodes[i] = (struct join_node){
             .section = &part->input->sections[i], .part = part, .method = NAME_ABSENT, .variable = NAME_ABSENT};
-    for (uint32_t i = 0; i < part->anatomy.unit->method_count; i++) {
-        const struct method_parts *parts = &part->anatomy.methods[i];
+    for (uint32_t i = 0; i < part->object_index.unit->method_count; i++) {
+        const struct method_parts *parts = &part->object_index.methods[i];
         part->nodes[parts->stub].method = part->nodes[parts->entry].method = part->nodes[parts->body].method = i;
     }
-    for (uint32_t i = 0; i < part->anatomy.unit->variable_count; i++) {
-        struct join_node *node = join_node_of(part, part->anatomy.variables[i].symbol);
+    for (uint32_t i = 0; i < part->object_index.unit->variable_count; i++) {
+        struct join_node *node = join_node_of(part, part->object_index.variables[i].symbol);
         if (node)
             node->variable = i;
     }
@@ -72,10 +73,10 @@ int join_add(struct join *join, const char *file, const void *bytes, size_t size
     part->number = (uint32_t)BUFFER_COUNT(&join->parts, struct join_part *) - 1;
     part->input = BUFFER_ITEMS(&join->link.inputs, struct input *)[part->number];
     const struct object *object = &part->input->object;
-    if ((status = anatomy_read(object, &part->anatomy)))
+    if ((status = object_index_read(object, &part->object_index)))
         return status;
-    part->methods = calloc(part->anatomy.unit->method_count + 1, sizeof *part->methods);
-    part->variables = calloc(part->anatomy.unit->variable_count + 1, sizeof *part->variables);
+    part->methods = calloc(part->object_index.unit->method_count + 1, sizeof *part->methods);
+    part->variables = calloc(part->object_index.unit->variable_count + 1, sizeof *part->variables);
     part->nodes = calloc(object->section_count, sizeof *part->nodes);
     if (!part->methods || !part->variables || !part->nodes)
         return fail_out_of_memory();
@@ -140,7 +141,7 @@ static void bind_node(struct join_node *node, struct tls_index place, uint64_t o
 }
 
 static int choose_method(const struct join *join, struct join_part *part, uint32_t index) {
-    const struct method_parts *parts = &part->anatomy.methods[index];
+    const struct method_parts *parts = &part->object_index.methods[index];
     const struct join_method *method = &part->methods[index];
     struct join_node *node = join_node_of(part, parts->symbol), *entry = &part->nodes[parts->entry];
     if (!node)
@@ -156,14 +157,14 @@ static int choose_method(const struct join *join, struct join_part *part, uint32
     else if (parts->entry)
         entry->is_bound = entry->is_mixed = true;
     else if (method->is_wanted)
-        return fail(THAW_EFIXED, "%s: '%s' is pinned, so it can have no other version", join->origins->module->name,
-                    part->anatomy.unit->methods[index].name);
+        return fail(THAW_EFIXED, "%s: '%s' is pinned, so it can have no other version",
+                    join->loaded_units->module->name, part->object_index.unit->methods[index].name);
     return 0;
 }
 
 static void choose_variables(struct join_part *part) {
-    for (uint32_t i = 0; i < part->anatomy.unit->variable_count; i++) {
-        struct variable_parts parts = part->anatomy.variables[i];
+    for (uint32_t i = 0; i < part->object_index.unit->variable_count; i++) {
+        struct variable_parts parts = part->object_index.variables[i];
         struct join_node *node = join_node_of(part, parts.symbol);
         if (node && is_placed(part->variables[i].existing))
             bind_node(node, part->variables[i].existing,
@@ -171,8 +172,8 @@ static void choose_variables(struct join_part *part) {
         else if (node)
             node->is_wanted |= part->variables[i].is_wanted;
     }
-    for (uint32_t i = 0; i < part->anatomy.unit->variable_count; i++) {
-        struct join_node *node = join_node_of(part, part->anatomy.variables[i].symbol);
+    for (uint32_t i = 0; i < part->object_index.unit->variable_count; i++) {
+        struct join_node *node = join_node_of(part, part->object_index.variables[i].symbol);
         if (node && node->is_bound && !is_placed(part->variables[i].existing))
             node->is_mixed = true;
     }
@@ -201,12 +202,12 @@ static void share_literals(const struct thaw_module *module, struct join_node *n
 
 static int choose_nodes(const struct join *join, struct join_part *part) {
     int status = 0;
-    for (uint32_t i = 0; !status && i < part->anatomy.unit->method_count; i++)
+    for (uint32_t i = 0; !status && i < part->object_index.unit->method_count; i++)
         status = choose_method(join, part, i);
     choose_variables(part);
     for (struct join_node *node = part->nodes; node < part->nodes + part->input->object.section_count; node++) {
         if (holds_literals(node))
-            share_literals(join->origins->module, node);
+            share_literals(join->loaded_units->module, node);
         node->is_loaded =
             node->section->role == ROLE_FRAMES || (node->is_wanted && node->section->role != ROLE_DROPPED);
     }
@@ -233,7 +234,7 @@ static void drop_the_unneeded(struct join *join) {
 }
 
 static const char *name_of_node(const struct join_node *node) {
-    const struct unit *unit = node->part->anatomy.unit;
+    const struct unit *unit = node->part->object_index.unit;
     if (node->method != NAME_ABSENT)
         return unit->methods[node->method].name;
     return node->variable != NAME_ABSENT ? unit->variables[node->variable].name : node->section->source->name;
@@ -286,7 +287,8 @@ static int bind_defined(struct join *join, const struct join_node *node, struct 
     /* Another definition may have won, in the module or in the process. */
     bool may_give_way =
         node->method != NAME_ABSENT && symbol->source->binding != STB_LOCAL && !(symbol->uses & USE_FIXED);
-    struct tls_index place = may_give_way ? origins_place(join->origins, symbol->source->name) : (struct tls_index){0};
+    struct tls_index place =
+        may_give_way ? place_of_name(join->loaded_units, symbol->source->name) : (struct tls_index){0};
     if (!is_placed(place))
         place = (struct tls_index){node->base.module, node->base.offset + symbol->source->value};
     import_place(&join->link, symbol, place);
@@ -296,7 +298,7 @@ static int bind_defined(struct join *join, const struct join_node *node, struct 
 static int bind_symbol(struct join *join, struct join_part *part, struct symbol *symbol, bool of_entries) {
     const struct join_node *node = node_of_symbol(join, part, symbol);
     bool is_entry = node && node->method != NAME_ABSENT &&
-                    node == &node->part->nodes[node->part->anatomy.methods[node->method].entry];
+                    node == &node->part->nodes[node->part->object_index.methods[node->method].entry];
     if (is_entry != of_entries)
         return 0;
     if (node && node->is_bound && symbol->uses)
@@ -305,7 +307,7 @@ static int bind_symbol(struct join *join, struct join_part *part, struct symbol 
         symbol->kind = SYMBOL_UNDEFINED; /* so that the piece does not export it */
     bool is_open = symbol->kind == SYMBOL_COMMON || (symbol->kind == SYMBOL_UNDEFINED && symbol->uses);
     if (is_open && !is_builtin(symbol->source->name)) {
-        struct tls_index place = origins_place(join->origins, symbol->source->name);
+        struct tls_index place = place_of_name(join->loaded_units, symbol->source->name);
         if (is_placed(place))
             import_place(&join->link, symbol, place);
     }
@@ -318,7 +320,7 @@ static int bind_symbols(struct join *join, bool of_entries) {
         for (uint32_t i = 0; !status && i < (*each)->input->object.symbol_count; i++)
             if ((*each)->input->symbols[i] == &(*each)->input->own_symbols[i])
                 status = bind_symbol(join, *each, (*each)->input->symbols[i], of_entries);
-    return status ? status : origins_status(join->origins);
+    return status ? status : loaded_units_status(join->loaded_units);
 }
 
 int bind_to_module(struct link *link) {
@@ -333,8 +335,8 @@ int bind_entries(struct link *link) {
 /* ---- Linking ---- */
 
 static void note_loaded_methods(const struct link *link, struct join_part *part) {
-    for (uint32_t i = 0; i < part->anatomy.unit->method_count; i++) {
-        uint32_t symbol = part->anatomy.methods[i].symbol;
+    for (uint32_t i = 0; i < part->object_index.unit->method_count; i++) {
+        uint32_t symbol = part->object_index.methods[i].symbol;
         const struct join_node *node = join_node_of(part, symbol);
         if (node && node->section->role != ROLE_DROPPED)
             part->methods[i].loaded =
@@ -343,16 +345,16 @@ static void note_loaded_methods(const struct link *link, struct join_part *part)
 }
 
 static int remember_part(struct link *link, const struct join_part *part) {
-    const struct unit *unit = part->anatomy.unit;
-    struct origin origin;
-    int status = remember_origin(link->piece, &part->anatomy, part->superseded, &origin);
+    const struct unit *unit = part->object_index.unit;
+    struct loaded_unit loaded_unit;
+    int status = remember_unit(link->piece, &part->object_index, part->superseded, &loaded_unit);
     for (uint32_t i = 0; !status && i < unit->method_count; i++)
         if (!part->methods[i].is_overridden)
-            origin.methods[i] = part->methods[i].existing ? part->methods[i].existing : part->methods[i].loaded;
+            loaded_unit.methods[i] = part->methods[i].existing ? part->methods[i].existing : part->methods[i].loaded;
     for (uint32_t i = 0; !status && i < unit->variable_count; i++)
-        origin.variables[i] = is_placed(part->variables[i].existing)
-                                  ? part->variables[i].existing
-                                  : place_of_variable(link, part->input, part->anatomy.variables[i]);
+        loaded_unit.variables[i] = is_placed(part->variables[i].existing)
+                                       ? part->variables[i].existing
+                                       : place_of_variable(link, part->input, part->object_index.variables[i]);
     return status;
 }
 
@@ -418,12 +420,12 @@ int join_commit(struct join *join) {
 
 /* ---- Taking a piece out again ---- */
 
-void join_withdraw(struct piece *piece, struct buffer *origins) {
+void join_withdraw(struct piece *piece, struct buffer *loaded_units) {
     loader_lock();
     if (!piece->is_unlisted) {
         piece_refuse(piece);
-        *origins = piece->extras->origins;
-        piece->extras->origins = (struct buffer){0};
+        *loaded_units = piece->extras->loaded_units;
+        piece->extras->loaded_units = (struct buffer){0};
     }
     loader_unlock();
 }
@@ -439,14 +441,14 @@ static void move_piece(struct piece *piece, struct thaw_module *module) {
     module->pieces = piece;
 }
 
-int join_restore(struct piece *piece, struct buffer *origins) {
+int join_restore(struct piece *piece, struct buffer *loaded_units) {
     loader_lock();
     int status = names_publish(piece);
     if (!status) {
         piece->is_unlisted = false;
-        piece->extras->origins = *origins;
-        *origins = (struct buffer){0};
-        move_piece(piece, piece->module); /* since the newest origin counts */
+        piece->extras->loaded_units = *loaded_units;
+        *loaded_units = (struct buffer){0};
+        move_piece(piece, piece->module); /* since the newest loaded unit counts */
     }
     loader_unlock();
     return status;

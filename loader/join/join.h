@@ -2,7 +2,7 @@
  * Loads parts of objects into a running module, bound to the methods and variables that it has already, static and
  * thread-local ones too. A patch arrives this way:
  *
- *     origins_read()  join_begin()  join_add()...  choose  join_link()  join_commit()  replace_all()  join_end()
+ *     loaded_units_read()  join_begin()  join_add()...  choose  join_link()  join_commit()  replace_all()  join_end()
  *
  * Only what is wanted, and what that needs and the module lacks, is loaded. The new code calls and takes the address of
  * existing methods, also of those that it brings versions of, so pointers stay equal and later replacements reach it.
@@ -23,7 +23,7 @@ struct join_method {
 };
 
 struct join_variable {
-    struct tls_index existing; /* as in struct origin */
+    struct tls_index existing; /* as in struct loaded_unit */
     bool is_wanted;
 };
 
@@ -47,7 +47,7 @@ struct join_edge {
 struct join_part {
     uint32_t number; /* in the order of adding */
     struct input *input;
-    struct anatomy anatomy;
+    struct object_index object_index;
     struct join_method *methods; /* as in its unit */
     struct join_variable *variables;
     struct join_node *nodes;
@@ -55,7 +55,7 @@ struct join_part {
 };
 
 struct join {
-    struct origins *origins;
+    struct loaded_units *loaded_units;
     struct buffer parts; /* of struct join_part * */
     struct buffer edges; /* of struct join_edge, after join_find_edges() */
     struct piece *piece; /* after join_commit() */
@@ -64,7 +64,7 @@ struct join {
 };
 
 /* `join` must not move. End it also after a failure. */
-int join_begin(struct origins *origins, struct join *join);
+int join_begin(struct loaded_units *loaded_units, struct join *join);
 void join_end(struct join *join);
 
 /* The object has one unit, and `file` and `bytes` outlive the join. Nothing is existing or wanted at first. */
@@ -81,11 +81,11 @@ int join_link(struct join *join);
 /* Makes it part of the module, and runs the wanted constructors. It replaces nothing. */
 int join_commit(struct join *join);
 
-/* Takes back a committed piece's names, and moves its origins to `origins`, unless it is withdrawn already. Its code
- * stays callable. */
-void join_withdraw(struct piece *piece, struct buffer *origins);
+/* Takes back a committed piece's names, and moves its loaded units to `loaded_units`, unless it is withdrawn already.
+ * Its code stays callable. */
+void join_withdraw(struct piece *piece, struct buffer *loaded_units);
 /* Undoes that. */
-int join_restore(struct piece *piece, struct buffer *origins);
+int join_restore(struct piece *piece, struct buffer *loaded_units);
 
 /* Whether only frames and entries can lead to the piece: it holds nothing but versions of existing methods, and the
  * host has been given none of their addresses. */

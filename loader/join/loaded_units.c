@@ -15,7 +15,7 @@
 /* What linkers leave for a variable that they discarded. */
 enum { HIGHEST_TOMBSTONE = 1 };
 
-/* Followed by the unit, padded to 8 bytes, then its origin's methods and variables. */
+/* Followed by the unit, padded to 8 bytes, then its loaded unit's methods and variables. */
 struct record {
     uint64_t superseded;
     uint32_t unit_size;
@@ -24,11 +24,11 @@ struct record {
 
 static atomic_bool are_kept;
 
-void origins_keep(void) {
+void loaded_units_keep(void) {
     are_kept = true;
 }
 
-bool origins_are_kept(void) {
+bool loaded_units_are_kept(void) {
     return are_kept;
 }
 
@@ -50,30 +50,31 @@ struct tls_index place_of_variable(const struct link *link, const struct input *
                               symbol->address + (uintptr_t)parts.addend};
 }
 
-int remember_origin(struct piece *piece, const struct anatomy *anatomy, uint64_t superseded, struct origin *out) {
-    const struct unit *unit = anatomy->unit;
-    size_t size = anatomy->description->size, padded = align_up(size, sizeof(uint64_t));
+int remember_unit(struct piece *piece, const struct object_index *object_index, uint64_t superseded,
+                  struct loaded_unit *out) {
+    const struct unit *unit = object_index->unit;
+    size_t size = object_index->description->size, padded = align_up(size, sizeof(uint64_t));
     size_t places_size = unit->method_count * sizeof *out->methods + unit->variable_count * sizeof *out->variables;
     struct record *record =
-        piece_extras(piece) ? buffer_extend(&piece->extras->origins, sizeof *record + padded + places_size) : NULL;
+        piece_extras(piece) ? buffer_extend(&piece->extras->loaded_units, sizeof *record + padded + places_size) : NULL;
     if (!record)
         return fail_out_of_memory();
     *record = (struct record){superseded, (uint32_t)size, !piece->is_first_load};
-    uint8_t *description = memcpy(record + 1, anatomy->description->bytes, size);
-    *out = (struct origin){.unit = unit, .methods = (void *)(description + padded)};
+    uint8_t *description = memcpy(record + 1, object_index->description->bytes, size);
+    *out = (struct loaded_unit){.unit = unit, .methods = (void *)(description + padded)};
     out->variables = (void *)(out->methods + unit->method_count);
     return 0;
 }
 
-static int remember_input(struct link *link, const struct input *input, const struct anatomy *anatomy) {
-    struct origin origin;
-    int status = remember_origin(link->piece, anatomy, 0, &origin);
-    for (uint32_t i = 0; !status && i < anatomy->unit->method_count; i++) {
-        const struct symbol *symbol = input->symbols[anatomy->methods[i].symbol];
-        origin.methods[i] = is_present(input, symbol) ? (void *)symbol->address : NULL;
+static int remember_input(struct link *link, const struct input *input, const struct object_index *object_index) {
+    struct loaded_unit loaded_unit;
+    int status = remember_unit(link->piece, object_index, 0, &loaded_unit);
+    for (uint32_t i = 0; !status && i < object_index->unit->method_count; i++) {
+        const struct symbol *symbol = input->symbols[object_index->methods[i].symbol];
+        loaded_unit.methods[i] = is_present(input, symbol) ? (void *)symbol->address : NULL;
     }
-    for (uint32_t i = 0; !status && i < anatomy->unit->variable_count; i++)
-        origin.variables[i] = place_of_variable(link, input, anatomy->variables[i]);
+    for (uint32_t i = 0; !status && i < object_index->unit->variable_count; i++)
+        loaded_unit.variables[i] = place_of_variable(link, input, object_index->variables[i]);
     return status;
 }
 
@@ -87,67 +88,70 @@ int leave_spare_tls(struct link *link) {
 }
 
 /* An object from `ld -r`, or one that lost its symbols, loads well enough and only cannot be joined. */
-int remember_origins(struct link *link) {
+int remember_units(struct link *link) {
     if (!are_kept || !link->piece->is_first_load)
         return 0;
     int status = 0;
     FOR_EACH (struct input *, input, &link->inputs) {
-        struct anatomy anatomy = {0};
-        if (!status && (*input)->object.units.count == 1 && !anatomy_read(&(*input)->object, &anatomy))
-            status = remember_input(link, *input, &anatomy);
-        anatomy_free(&anatomy);
+        struct object_index object_index = {0};
+        if (!status && (*input)->object.units.count == 1 && !object_index_read(&(*input)->object, &object_index))
+            status = remember_input(link, *input, &object_index);
+        object_index_free(&object_index);
     }
     return status;
 }
 
 /* ---- Reading those records ---- */
 
-static int read_record(struct origins *origins, struct reader *reader) {
+static int read_record(struct loaded_units *loaded_units, struct reader *reader) {
     const struct record *record = (const void *)read_bytes(reader, sizeof *record);
     const uint8_t *bytes = read_bytes(reader, align_up(record->unit_size, sizeof(uint64_t)));
-    struct unit_list *units = BUFFER_PUSH(&origins->unit_lists, struct unit_list);
-    int status = units ? unit_list_parse(origins->module->name, bytes, record->unit_size, units) : fail_out_of_memory();
+    struct unit_list *units = BUFFER_PUSH(&loaded_units->unit_lists, struct unit_list);
+    int status =
+        units ? unit_list_parse(loaded_units->module->name, bytes, record->unit_size, units) : fail_out_of_memory();
     if (status)
         return status;
-    struct origin origin = {.unit = units->units, .predecessor = record->superseded, .is_joined = record->is_joined};
-    origin.methods = (void *)read_bytes(reader, origin.unit->method_count * sizeof *origin.methods);
-    origin.variables = (void *)read_bytes(reader, origin.unit->variable_count * sizeof *origin.variables);
-    buffer_append(&origins->list, &origin, sizeof origin);
+    struct loaded_unit loaded_unit = {
+        .unit = units->units, .predecessor = record->superseded, .is_joined = record->is_joined};
+    loaded_unit.methods = (void *)read_bytes(reader, loaded_unit.unit->method_count * sizeof *loaded_unit.methods);
+    loaded_unit.variables =
+        (void *)read_bytes(reader, loaded_unit.unit->variable_count * sizeof *loaded_unit.variables);
+    buffer_append(&loaded_units->list, &loaded_unit, sizeof loaded_unit);
     return 0;
 }
 
-static int read_records(struct origins *origins) {
+static int read_records(struct loaded_units *loaded_units) {
     loader_lock();
-    for (const struct piece *piece = origins->module->pieces; piece; piece = piece->older)
-        if (piece->extras && piece->extras->origins.size)
-            buffer_append(&origins->records, piece->extras->origins.bytes, piece->extras->origins.size);
+    for (const struct piece *piece = loaded_units->module->pieces; piece; piece = piece->older)
+        if (piece->extras && piece->extras->loaded_units.size)
+            buffer_append(&loaded_units->records, piece->extras->loaded_units.bytes, piece->extras->loaded_units.size);
     loader_unlock();
-    int status = origins->records.failed ? fail_out_of_memory() : 0;
-    for (struct reader reader = reader_over(origins->records.bytes, origins->records.size);
+    int status = loaded_units->records.failed ? fail_out_of_memory() : 0;
+    for (struct reader reader = reader_over(loaded_units->records.bytes, loaded_units->records.size);
          !status && reader_left(&reader);)
-        status = read_record(origins, &reader);
+        status = read_record(loaded_units, &reader);
     return status;
 }
 
-/* An edit that is undone brings a unit's id back, so only older origins count. */
-static void mark_superseded(struct origins *origins) {
-    struct origin *list = BUFFER_ITEMS(&origins->list, struct origin);
-    for (size_t i = 0; i < BUFFER_COUNT(&origins->list, struct origin); i++) {
+/* An edit that is undone brings a unit's id back, so only older loaded units count. */
+static void mark_superseded(struct loaded_units *loaded_units) {
+    struct loaded_unit *list = BUFFER_ITEMS(&loaded_units->list, struct loaded_unit);
+    for (size_t i = 0; i < BUFFER_COUNT(&loaded_units->list, struct loaded_unit); i++) {
         uint64_t id = list[i].predecessor;
-        for (size_t j = i + 1; id && j < BUFFER_COUNT(&origins->list, struct origin); j++)
+        for (size_t j = i + 1; id && j < BUFFER_COUNT(&loaded_units->list, struct loaded_unit); j++)
             list[j].is_superseded |= list[j].unit->id == id;
     }
 }
 
 /* ---- Reading a linked module's facts ---- */
 
-struct linked_origins {
+struct linked_units {
     const struct linked_header *header;
     const struct unit_list *units;
-    struct origin *origins; /* in the order of the units */
+    struct loaded_unit *loaded_units; /* in the order of the units */
 };
 
-static int place_methods(const struct linked_origins *linked, struct piece *piece) {
+static int place_methods(const struct linked_units *linked, struct piece *piece) {
     for (uint32_t i = 0; i < piece->catalog->method_count; i++) {
         struct method_fact fact;
         struct method_name name;
@@ -160,12 +164,12 @@ static int place_methods(const struct linked_origins *linked, struct piece *piec
         int status = method_in_piece(piece, i, &ref);
         if (status)
             return status;
-        linked->origins[unit - linked->units->units].methods[method - unit->methods] = ref.address;
+        linked->loaded_units[unit - linked->units->units].methods[method - unit->methods] = ref.address;
     }
     return 0;
 }
 
-static void place_variables(const struct linked_origins *linked, struct reader places, void *handle) {
+static void place_variables(const struct linked_units *linked, struct reader places, void *handle) {
     struct link_map *map;
     size_t tls_module;
     if (dlinfo(handle, RTLD_DI_LINKMAP, &map) || dlinfo(handle, RTLD_DI_TLS_MODID, &tls_module))
@@ -177,7 +181,7 @@ static void place_variables(const struct linked_origins *linked, struct reader p
             uint64_t place = read64(&places);
             if (!unit || count != unit->variable_count || (int64_t)place < 0)
                 continue;
-            struct tls_index *variable = &linked->origins[unit - linked->units->units].variables[i];
+            struct tls_index *variable = &linked->loaded_units[unit - linked->units->units].variables[i];
             if (unit->variables[i].flags & UNIT_THREAD_LOCAL)
                 *variable = (struct tls_index){tls_module, tls_module ? place : 0};
             else if (place > HIGHEST_TOMBSTONE)
@@ -186,67 +190,69 @@ static void place_variables(const struct linked_origins *linked, struct reader p
     }
 }
 
-static bool add_empty_origins(struct origins *origins, struct linked_origins *linked) {
+static bool add_empty_units(struct loaded_units *loaded_units, struct linked_units *linked) {
     size_t size = 0;
     const struct unit *units = linked->units->units;
     for (size_t i = 0; i < linked->units->count; i++)
         size += units[i].method_count * sizeof(void *) + units[i].variable_count * sizeof(struct tls_index);
-    uint8_t *room = buffer_extend(&origins->places, size + 1);
-    linked->origins = buffer_extend(&origins->list, linked->units->count * sizeof(struct origin));
-    for (size_t i = 0; room && linked->origins && i < linked->units->count; i++) {
-        struct origin *origin = &linked->origins[i];
-        *origin = (struct origin){.unit = &units[i], .methods = (void *)room};
-        origin->variables = (void *)(origin->methods + units[i].method_count);
-        room = (uint8_t *)(origin->variables + units[i].variable_count);
+    uint8_t *room = buffer_extend(&loaded_units->places, size + 1);
+    linked->loaded_units = buffer_extend(&loaded_units->list, linked->units->count * sizeof(struct loaded_unit));
+    for (size_t i = 0; room && linked->loaded_units && i < linked->units->count; i++) {
+        struct loaded_unit *loaded_unit = &linked->loaded_units[i];
+        *loaded_unit = (struct loaded_unit){.unit = &units[i], .methods = (void *)room};
+        loaded_unit->variables = (void *)(loaded_unit->methods + units[i].method_count);
+        room = (uint8_t *)(loaded_unit->variables + units[i].variable_count);
     }
-    return room && linked->origins;
+    return room && linked->loaded_units;
 }
 
-static int read_facts(struct origins *origins) {
-    const struct adoption *adoption = origins->module->linked;
+static int read_facts(struct loaded_units *loaded_units) {
+    const struct linked_mapping *mapping = loaded_units->module->linked;
     struct table_info table;
     struct facts_sections sections;
-    pager_describe_table(adoption->piece->pager, &table);
-    struct unit_list *units = BUFFER_PUSH(&origins->unit_lists, struct unit_list);
-    int status = units ? facts_read(origins->module->name, linked_facts(table.header), table.header->facts.size,
-                                    &origins->facts, &sections, units)
+    pager_describe_table(mapping->piece->pager, &table);
+    struct unit_list *units = BUFFER_PUSH(&loaded_units->unit_lists, struct unit_list);
+    int status = units ? facts_read(loaded_units->module->name, linked_facts(table.header), table.header->facts.size,
+                                    &loaded_units->facts, &sections, units)
                        : fail_out_of_memory();
     if (status)
         return status;
-    struct linked_origins linked = {.header = table.header, .units = units};
-    if (!add_empty_origins(origins, &linked))
+    struct linked_units linked = {.header = table.header, .units = units};
+    if (!add_empty_units(loaded_units, &linked))
         return fail_out_of_memory();
-    place_variables(&linked, reader_over(sections.places, sections.places_size), adoption->handle);
-    return place_methods(&linked, adoption->piece);
+    place_variables(&linked, reader_over(sections.places, sections.places_size), mapping->handle);
+    return place_methods(&linked, mapping->piece);
 }
 
 /* ---- Finding ---- */
 
-static void index_item(struct origins *origins, const char *name, struct origin_item item) {
-    uint32_t count = (uint32_t)BUFFER_COUNT(&origins->items, struct origin_item);
-    uint32_t index = origins->items.failed ? count : name_map_add(&origins->item_indexes, name, strlen(name), count);
+static void index_item(struct loaded_units *loaded_units, const char *name, struct definition item) {
+    uint32_t count = (uint32_t)BUFFER_COUNT(&loaded_units->items, struct definition);
+    uint32_t index =
+        loaded_units->items.failed ? count : name_map_add(&loaded_units->item_indexes, name, strlen(name), count);
     if (index >= count) {
-        buffer_append(&origins->items, &item, sizeof item);
+        buffer_append(&loaded_units->items, &item, sizeof item);
         return;
     }
-    struct origin_item *first = &BUFFER_ITEMS(&origins->items, struct origin_item)[index];
+    struct definition *first = &BUFFER_ITEMS(&loaded_units->items, struct definition)[index];
     if (!item.is_variable && !first->is_variable)
-        first->is_contested |= first->origin->methods[first->index] != item.origin->methods[item.index];
+        first->is_contested |= first->loaded_unit->methods[first->index] != item.loaded_unit->methods[item.index];
 }
 
-static void index_origin(struct origins *origins, const struct origin *origin) {
-    const struct unit *unit = origin->unit;
+static void index_unit(struct loaded_units *loaded_units, const struct loaded_unit *loaded_unit) {
+    const struct unit *unit = loaded_unit->unit;
     for (uint32_t i = 0; i < unit->method_count; i++)
-        if (!(unit->methods[i].flags & UNIT_LOCAL) && origin->methods[i])
-            index_item(origins, unit->methods[i].name, (struct origin_item){.origin = origin, .index = i});
+        if (!(unit->methods[i].flags & UNIT_LOCAL) && loaded_unit->methods[i])
+            index_item(loaded_units, unit->methods[i].name,
+                       (struct definition){.loaded_unit = loaded_unit, .index = i});
     for (uint32_t i = 0; i < unit->variable_count; i++)
-        if (!(unit->variables[i].flags & UNIT_LOCAL) && is_placed(origin->variables[i]))
-            index_item(origins, unit->variables[i].name,
-                       (struct origin_item){.origin = origin, .index = i, .is_variable = true});
+        if (!(unit->variables[i].flags & UNIT_LOCAL) && is_placed(loaded_unit->variables[i]))
+            index_item(loaded_units, unit->variables[i].name,
+                       (struct definition){.loaded_unit = loaded_unit, .index = i, .is_variable = true});
 }
 
-int origins_read(struct thaw_module *module, struct origins *out) {
-    *out = (struct origins){.module = module};
+int loaded_units_read(struct thaw_module *module, struct loaded_units *out) {
+    *out = (struct loaded_units){.module = module};
     int status = read_records(out);
     if (!status && module->linked)
         status = read_facts(out);
@@ -254,41 +260,42 @@ int origins_read(struct thaw_module *module, struct origins *out) {
         status = fail_out_of_memory();
     if (!status) {
         mark_superseded(out);
-        FOR_EACH (const struct origin, origin, &out->list)
-            index_origin(out, origin);
+        FOR_EACH (const struct loaded_unit, loaded_unit, &out->list)
+            index_unit(out, loaded_unit);
     }
     return !status && (out->items.failed || out->item_indexes.failed) ? fail_out_of_memory() : status;
 }
 
-void origins_free(struct origins *origins) {
-    FOR_EACH (struct unit_list, units, &origins->unit_lists)
+void loaded_units_free(struct loaded_units *loaded_units) {
+    FOR_EACH (struct unit_list, units, &loaded_units->unit_lists)
         unit_list_free(units);
-    struct buffer *buffers[] = {&origins->list,   &origins->records,    &origins->facts,
-                                &origins->places, &origins->unit_lists, &origins->items};
+    struct buffer *buffers[] = {&loaded_units->list,   &loaded_units->records,    &loaded_units->facts,
+                                &loaded_units->places, &loaded_units->unit_lists, &loaded_units->items};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
-    name_map_free(&origins->item_indexes);
-    symbol_table_free(origins->symbols);
+    name_map_free(&loaded_units->item_indexes);
+    symbol_table_free(loaded_units->symbols);
 }
 
-const struct origin *origin_with_id(const struct origins *origins, uint64_t unit_id) {
-    FOR_EACH (const struct origin, origin, &origins->list)
-        if (origin->unit->id == unit_id)
-            return origin;
+const struct loaded_unit *loaded_unit_with_id(const struct loaded_units *loaded_units, uint64_t unit_id) {
+    FOR_EACH (const struct loaded_unit, loaded_unit, &loaded_units->list)
+        if (loaded_unit->unit->id == unit_id)
+            return loaded_unit;
     return NULL;
 }
 
-const struct origin *origin_before(const struct origins *origins, const struct origin *origin) {
-    const struct origin *end = (const struct origin *)(origins->list.bytes + origins->list.size);
-    for (const struct origin *older = origin + 1; origin->predecessor && older < end; older++)
-        if (older->unit->id == origin->predecessor)
+const struct loaded_unit *loaded_unit_before(const struct loaded_units *loaded_units,
+                                             const struct loaded_unit *loaded_unit) {
+    const struct loaded_unit *end = (const struct loaded_unit *)(loaded_units->list.bytes + loaded_units->list.size);
+    for (const struct loaded_unit *older = loaded_unit + 1; loaded_unit->predecessor && older < end; older++)
+        if (older->unit->id == loaded_unit->predecessor)
             return older;
     return NULL;
 }
 
-const struct origin_item *origins_find(const struct origins *origins, const char *name) {
-    uint32_t index = name_map_find(&origins->item_indexes, name, strlen(name));
-    return index == NAME_ABSENT ? NULL : &BUFFER_ITEMS(&origins->items, struct origin_item)[index];
+const struct definition *find_definition(const struct loaded_units *loaded_units, const char *name) {
+    uint32_t index = name_map_find(&loaded_units->item_indexes, name, strlen(name));
+    return index == NAME_ABSENT ? NULL : &BUFFER_ITEMS(&loaded_units->items, struct definition)[index];
 }
 
 static struct tls_index place_at(const void *address) {
@@ -299,53 +306,55 @@ static struct tls_index place_at(const void *address) {
     return place;
 }
 
-static struct tls_index find_in_file(struct origins *origins, const char *name, bool is_local) {
-    if (origins->module->linked && !origins->symbols &&
-        !(origins->symbols = symbol_table_read(origins->module->linked)))
-        origins->ran_out_of_memory = true;
-    return (struct tls_index){0, (uintptr_t)symbol_table_find(origins->symbols, name, is_local)};
+static struct tls_index find_in_file(struct loaded_units *loaded_units, const char *name, bool is_local) {
+    if (loaded_units->module->linked && !loaded_units->symbols &&
+        !(loaded_units->symbols = symbol_table_read(loaded_units->module->linked)))
+        loaded_units->ran_out_of_memory = true;
+    return (struct tls_index){0, (uintptr_t)symbol_table_find(loaded_units->symbols, name, is_local)};
 }
 
-static struct tls_index place_of_item(const struct origin_item *item) {
-    return item->is_variable ? item->origin->variables[item->index]
-                             : (struct tls_index){0, (uintptr_t)item->origin->methods[item->index]};
+static struct tls_index place_of_item(const struct definition *item) {
+    return item->is_variable ? item->loaded_unit->variables[item->index]
+                             : (struct tls_index){0, (uintptr_t)item->loaded_unit->methods[item->index]};
 }
 
-struct tls_index origins_place(struct origins *origins, const char *name) {
-    const struct origin_item *item = origins_find(origins, name);
-    if (item && item->is_variable && (item->origin->is_joined || !origins->module->linked))
+struct tls_index place_of_name(struct loaded_units *loaded_units, const char *name) {
+    const struct definition *item = find_definition(loaded_units, name);
+    if (item && item->is_variable && (item->loaded_unit->is_joined || !loaded_units->module->linked))
         return place_of_item(item);
     /* Of a loaded module, this finds aliases and assembly too. */
-    struct tls_index place = place_at(origins->module->linked ? adopted_symbol(origins->module->linked, name)
-                                                              : thaw_symbol(origins->module, name));
+    struct tls_index place = place_at(loaded_units->module->linked ? linked_symbol(loaded_units->module->linked, name)
+                                                                   : thaw_symbol(loaded_units->module, name));
     if (!is_placed(place) && (!item || item->is_contested))
-        place = find_in_file(origins, name, false);
+        place = find_in_file(loaded_units, name, false);
     return is_placed(place) || !item ? place : place_of_item(item);
 }
 
-void *origin_method(struct origins *origins, const struct origin *origin, uint32_t index) {
-    const struct unit_method *method = &origin->unit->methods[index];
-    if (origin->methods[index] || !method->pin)
-        return origin->methods[index];
+void *loaded_unit_method(struct loaded_units *loaded_units, const struct loaded_unit *loaded_unit, uint32_t index) {
+    const struct unit_method *method = &loaded_unit->unit->methods[index];
+    if (loaded_unit->methods[index] || !method->pin)
+        return loaded_unit->methods[index];
     bool is_local = method->flags & UNIT_LOCAL;
-    return (void *)(is_local ? find_in_file(origins, method->name, true) : origins_place(origins, method->name)).offset;
+    return (void *)(is_local ? find_in_file(loaded_units, method->name, true)
+                             : place_of_name(loaded_units, method->name))
+        .offset;
 }
 
 /* An executable's code finds such variables at a fixed distance from the thread pointer, where libthaw's lie too. */
-struct tls_index origins_spare_tls(const struct origins *origins) {
+struct tls_index loaded_units_spare_tls(const struct loaded_units *loaded_units) {
     static _Thread_local _Alignas(SPARE_TLS_ALIGNMENT) uint8_t spare[SPARE_TLS_SIZE]
         __attribute__((tls_model("initial-exec")));
-    if (origins->module->linked && origins->module->linked->is_program)
+    if (loaded_units->module->linked && loaded_units->module->linked->is_program)
         return place_at(spare);
     struct tls_index place = {0};
     loader_lock();
-    for (const struct piece *piece = origins->module->pieces; piece; piece = piece->older)
+    for (const struct piece *piece = loaded_units->module->pieces; piece; piece = piece->older)
         if (piece->extras && piece->extras->spare_tls)
             place = (struct tls_index){(uintptr_t)piece->extras->tls, piece->extras->spare_tls};
     loader_unlock();
     return place;
 }
 
-int origins_status(const struct origins *origins) {
-    return origins->ran_out_of_memory ? fail_out_of_memory() : 0;
+int loaded_units_status(const struct loaded_units *loaded_units) {
+    return loaded_units->ran_out_of_memory ? fail_out_of_memory() : 0;
 }

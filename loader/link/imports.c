@@ -59,9 +59,9 @@ static void bind_to_export(struct link *link, struct symbol *symbol, const struc
         return;
     }
     symbol->kind = SYMBOL_IMPORTED;
-    symbol->tls_module = (uintptr_t)export->piece->extras->tls;
+    symbol->tls_module = (uintptr_t) export->piece->extras->tls;
     symbol->address = export->address;
-    symbol->target = (uintptr_t)export;
+    symbol->target = (uintptr_t) export;
     symbol->is_forwarded = true;
 }
 
@@ -95,7 +95,7 @@ bool import_pointer(struct link *link, struct symbol *symbol, void *pointer) {
 static bool import_from_own_module(struct link *link, struct symbol *symbol) {
     const struct thaw_module *module = link->piece->module;
     return import_export(link, symbol, module) ||
-           (module->linked && import_pointer(link, symbol, adopted_symbol(module->linked, symbol->source->name)));
+           (module->linked && import_pointer(link, symbol, linked_symbol(module->linked, symbol->source->name)));
 }
 
 static bool import_native(struct link *link, struct symbol *symbol) {

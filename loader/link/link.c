@@ -39,7 +39,7 @@ int link_draft(struct link *link) {
         relocate_frames,
         complete_bodies,
         describe_piece,
-        remember_origins,
+        remember_units,
         keep_dwarf,
         /* From here on there is code. */
         write_drafts,

@@ -100,7 +100,7 @@ static void unlink_cell(void **address, void *value) {
 int thaw_link(void **cell, void *method) {
     if (!cell || (uintptr_t)cell % sizeof *cell)
         return fail(THAW_EINVAL, "thaw_link: the cell must be a pointer aligned to 8 bytes");
-    int status = adopt_owner(method);
+    int status = register_linked_owner(method);
     if (status)
         return status;
     struct method_ref ref;

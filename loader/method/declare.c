@@ -74,26 +74,26 @@ static int finish(struct piece *piece, int status, void **out) {
     return status;
 }
 
-static int inherit(struct piece *heir, const struct method_ref *original) {
-    heir->is_unlisted = true;
-    heir->catalog->methods[0].opt_level = original->piece->catalog->methods[original->index].opt_level;
+static int inherit(struct piece *own_copy, const struct method_ref *original) {
+    own_copy->is_unlisted = true;
+    own_copy->catalog->methods[0].opt_level = original->piece->catalog->methods[original->index].opt_level;
     if (is_declared(original)) {
-        heir->extras->miss = original->piece->extras->miss;
-        heir->extras->miss_user = original->piece->extras->miss_user;
+        own_copy->extras->miss = original->piece->extras->miss;
+        own_copy->extras->miss_user = original->piece->extras->miss_user;
         return 0;
     }
     const struct piece_extras *extras = original->piece->extras;
-    heir->extras->original = extras && extras->original ? extras->original : original->method;
-    struct method *method = pager_method_in(heir->pager, 0);
-    return pager_status(method ? pager_copy_body(method, original->method) : THAW_ENOMEM, heir->module->name);
+    own_copy->extras->original = extras && extras->original ? extras->original : original->method;
+    struct method *method = pager_method_in(own_copy->pager, 0);
+    return pager_status(method ? pager_copy_body(method, original->method) : THAW_ENOMEM, own_copy->module->name);
 }
 
-int declare_heir(const struct method_ref *original, void **out) {
+int declare_previous(const struct method_ref *original, void **out) {
     struct table_info table;
     pager_describe_table(original->piece->pager, &table);
-    struct piece *heir = piece_create(original->piece->module);
-    int status = create_bodiless(heir, method_name(original), table.space);
-    return finish(heir, status ? status : inherit(heir, original), out);
+    struct piece *own_copy = piece_create(original->piece->module);
+    int status = create_bodiless(own_copy, method_name(original), table.space);
+    return finish(own_copy, status ? status : inherit(own_copy, original), out);
 }
 
 int thaw_declare(thaw_module *module, const char *name, void *(*miss)(void *user, void *method), void *user,

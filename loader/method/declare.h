@@ -5,7 +5,7 @@
 #include "loader/module/module.h"
 
 /* Under the loader's lock. Adds to the method's module a twin that runs the method's own code, whatever replaces it. */
-int declare_heir(const struct method_ref *original, void **out);
+int declare_previous(const struct method_ref *original, void **out);
 
 /* Whether the method has no code of its own. */
 static inline bool is_declared(const struct method_ref *ref) {

@@ -47,7 +47,7 @@ struct paging paging_of(const void *stub) {
         add_own_paging(&total, method);
         if (!history)
             break;
-        add_own_paging(&total, history->heir ? pager_method_of(history->heir) : NULL);
+        add_own_paging(&total, history->own_copy ? pager_method_of(history->own_copy) : NULL);
         total.page_ins += history->past.page_ins - history->before.page_ins;
         total.evictions += history->past.evictions - history->before.evictions;
         stub = history->replacement;

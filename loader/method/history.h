@@ -13,7 +13,7 @@ struct history {
     uint32_t index;                     /* of its method there */
     void *replacement;                  /* a stub, native code or NULL */
     struct thaw_module *version_module; /* the replacement's, which the method's module uses */
-    void *heir;                         /* runs the method's own code for wrappers */
+    void *own_copy;                     /* runs the method's own code for wrappers */
     void *replaces;
     uint64_t replacements;
     struct paging past;   /* of earlier replacements, while they stood in */
@@ -21,7 +21,7 @@ struct history {
     uint32_t pins;        /* the host's own */
     uint32_t holds;       /* those, a seal, and one for each held method that this one stands in for */
     uint32_t dependents;  /* replaced methods that were inlined into its own code, which must therefore stay unused */
-    bool is_wrapped;      /* the heir may be in use */
+    bool is_wrapped;      /* the `previous` function may be in use */
     bool is_sealed;
     bool is_dependent; /* it is counted among the dependents of the methods that it was inlined into */
 };

@@ -63,7 +63,7 @@ static int advise(const struct method_ref *ref, int advice) {
 int thaw_advise(void *method, int advice) {
     if (advice < THAW_EVICT || advice > THAW_SEAL)
         return fail(THAW_EINVAL, "thaw_advise: %d is no advice that this libthaw knows", advice);
-    int status = adopt_owner(method);
+    int status = register_linked_owner(method);
     if (status)
         return status;
     struct method_ref ref;
@@ -124,7 +124,7 @@ static thaw_method_info describe(const struct method_ref *ref) {
 int thaw_describe(void *method, thaw_method_info *out) {
     if (!has_size(out))
         return fail(THAW_EINVAL, "thaw_describe: the record's size is not set; set it to sizeof(thaw_method_info)");
-    int status = adopt_owner(method);
+    int status = register_linked_owner(method);
     if (status)
         return status;
     struct method_ref ref;
@@ -160,7 +160,9 @@ static int visit_module(struct thaw_module *module, visitor *visit, void *user) 
 }
 
 int thaw_each_method(thaw_module *module, visitor *visit, void *user) {
-    int status = !visit ? fail(THAW_EINVAL, "thaw_each_method: it needs a function to call") : module ? 0 : adopt_all();
+    int status = !visit   ? fail(THAW_EINVAL, "thaw_each_method: it needs a function to call")
+                 : module ? 0
+                          : register_all_linked();
     if (status)
         return status;
     loader_lock();

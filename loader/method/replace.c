@@ -86,8 +86,9 @@ static int check(void *method, void *with, struct change *out) {
         return fail(THAW_EFIXED, "%s: '%s' is called directly, because it is pinned (%s); replace its callers", module,
                     method_name(ref), pin_reason_text(ref->piece->catalog->methods[ref->index].pin));
     const struct history *history = history_if_any(ref->method) ? history_if_any(ref->method) : &untouched;
-    /* Both lead to the method's own code. The heir of a declared method may have got other code since. */
-    out->with = with == method || (with == history->heir && !is_declared(ref)) ? NULL : with;
+    /* Both lead to the method's own code. The `previous` function of a declared method may have got other code since.
+     */
+    out->with = with == method || (with == history->own_copy && !is_declared(ref)) ? NULL : with;
     const struct piece *piece = out->with ? piece_at(with) : NULL;
     out->with_module = piece ? piece->module : NULL;
     if (!piece && out->with && pager_method_of(with))
@@ -169,9 +170,9 @@ static int wrap(const struct change *change, void **previous) {
     struct thaw_module *module = change->ref.piece->module;
     bool wraps_own_code = !history->replacement;
     int status = 0;
-    if (wraps_own_code && !history->heir &&
+    if (wraps_own_code && !history->own_copy &&
         !(status = upcalls.prepare_method(change->ref.address, NEEDS_CODE | NEEDS_ONE_BODY)))
-        status = declare_heir(&change->ref, &history->heir);
+        status = declare_previous(&change->ref, &history->own_copy);
     struct thaw_module *wrapper = change->with_module ? change->with_module : module;
     struct thaw_module *wrapped = wraps_own_code ? module : history->version_module;
     if (status || (status = module_use(wrapper, wrapped)))
@@ -182,7 +183,7 @@ static int wrap(const struct change *change, void **previous) {
         piece->extras->must_stay = true;
     void *untouched = *previous;
     /* Release: a thread that reaches the wrapper through the entry finds this. */
-    __atomic_store_n(previous, wraps_own_code ? history->heir : history->replacement, __ATOMIC_RELEASE);
+    __atomic_store_n(previous, wraps_own_code ? history->own_copy : history->replacement, __ATOMIC_RELEASE);
     if ((status = apply(change))) {
         *previous = untouched;
         module_stop_using(wrapper, wrapped);
@@ -193,8 +194,8 @@ static int wrap(const struct change *change, void **previous) {
 }
 
 static int replace(void *method, void *with, void **previous, bool minds_inlining) {
-    int status = adopt_owner(method);
-    if (status || (status = adopt_owner(with)))
+    int status = register_linked_owner(method);
+    if (status || (status = register_linked_owner(with)))
         return status;
     struct change change = {.minds_inlining = minds_inlining};
     loader_lock();

@@ -13,7 +13,7 @@ struct replacement {
 };
 
 /* Makes all the replacements, in order, or none. Each `with` becomes the one that it displaced, so that the same list
- * in reverse undoes them. The methods' modules have been adopted. */
+ * in reverse undoes them. The methods' modules have been registered. */
 int replace_all(struct replacement *replacements, size_t count);
 
 #endif

@@ -16,17 +16,17 @@
 #include <string.h>
 
 /* Grows under the lock, and is read without it. */
-static _Atomic(struct adoption *) adoptions;
+static _Atomic(struct linked_mapping *) registered;
 
-static struct piece *adopted_piece(const struct table *table) {
-    const struct adoption *adoption = adoptions;
-    while (adoption && adoption->piece->pager != table)
-        adoption = adoption->next;
-    return adoption ? adoption->piece : NULL;
+static struct piece *linked_piece(const struct table *table) {
+    const struct linked_mapping *linked = registered;
+    while (linked && linked->piece->pager != table)
+        linked = linked->next;
+    return linked ? linked->piece : NULL;
 }
 
 struct piece *piece_of(const struct method_info *info) {
-    return info->user ? info->user : adopted_piece(info->table);
+    return info->user ? info->user : linked_piece(info->table);
 }
 
 const char *linked_method_name(const struct method_info *info) {
@@ -48,10 +48,10 @@ static int compare_bodies(const void *left, const void *right) {
     return a->end <= b->start ? -1 : b->end <= a->start;
 }
 
-static int index_mapped_bodies(struct adoption *adoption) {
-    struct table *table = adoption->piece->pager;
-    struct buffer *mapped = &adoption->mapped;
-    for (uint32_t i = 0, size; i < adoption->piece->catalog->method_count; i++) {
+static int index_mapped_bodies(struct linked_mapping *linked) {
+    struct table *table = linked->piece->pager;
+    struct buffer *mapped = &linked->mapped;
+    for (uint32_t i = 0, size; i < linked->piece->catalog->method_count; i++) {
         uintptr_t start = pager_mapped_body(table, i, &size);
         if (!start)
             continue;
@@ -67,9 +67,9 @@ static int index_mapped_bodies(struct adoption *adoption) {
 
 struct method *mapped_method_at(uintptr_t pc, uintptr_t *code_start) {
     const struct mapped_body wanted = {pc, pc + 1, NULL}, *found = NULL;
-    for (const struct adoption *adoption = adoptions; adoption && !found; adoption = adoption->next)
-        if (adoption->mapped.size)
-            found = bsearch(&wanted, adoption->mapped.bytes, BUFFER_COUNT(&adoption->mapped, struct mapped_body),
+    for (const struct linked_mapping *linked = registered; linked && !found; linked = linked->next)
+        if (linked->mapped.size)
+            found = bsearch(&wanted, linked->mapped.bytes, BUFFER_COUNT(&linked->mapped, struct mapped_body),
                             sizeof wanted, compare_bodies);
     if (found)
         *code_start = found->start;
@@ -77,8 +77,8 @@ struct method *mapped_method_at(uintptr_t pc, uintptr_t *code_start) {
 }
 
 /* What the module's own code would reach: a host may have interposed the name, or copied the variable. */
-void *adopted_symbol(const struct adoption *adoption, const char *name) {
-    void *own = library_own_symbol(adoption->handle, name), *first = own ? quiet_dlsym(RTLD_DEFAULT, name) : NULL;
+void *linked_symbol(const struct linked_mapping *linked, const char *name) {
+    void *own = library_own_symbol(linked->handle, name), *first = own ? quiet_dlsym(RTLD_DEFAULT, name) : NULL;
     return first ? first : own;
 }
 
@@ -148,24 +148,24 @@ static int describe(struct piece *piece, const char *file, const struct table_in
 }
 
 /* Under the lock. False if another thread came first, or memory ran out. */
-static bool publish(struct adoption *adoption, const char *file, int *status) {
-    struct piece *piece = adoption->piece;
-    if (adopted_piece(piece->pager))
+static bool publish(struct linked_mapping *linked, const char *file, int *status) {
+    struct piece *piece = linked->piece;
+    if (linked_piece(piece->pager))
         return false;
     if (!(piece->module = module_create(file))) {
         *status = fail_out_of_memory();
         return false;
     }
-    piece->module->linked = adoption;
+    piece->module->linked = linked;
     /* It has no ranges, and no name twice. */
     piece_attach(piece);
-    adoption->next = adoptions;
-    adoptions = adoption;
+    linked->next = registered;
+    registered = linked;
     return true;
 }
 
-static int adopt(struct table *table) {
-    if (adopted_piece(table))
+static int register_linked(struct table *table) {
+    if (linked_piece(table))
         return 0;
     struct table_info info;
     struct dl_find_object owner;
@@ -175,33 +175,33 @@ static int adopt(struct table *table) {
     if (!handle)
         return fail(THAW_EUNSUPPORTED, "a linked module is being closed, or lies in another namespace than libthaw");
     const char *file = path[0] ? path : program_invocation_name;
-    struct adoption *adoption = calloc(1, sizeof *adoption);
+    struct linked_mapping *linked = calloc(1, sizeof *linked);
     struct piece *piece = piece_create(NULL);
-    int status = adoption && piece ? 0 : fail_out_of_memory();
+    int status = linked && piece ? 0 : fail_out_of_memory();
     if (!status) {
-        *adoption = (struct adoption){.piece = piece, .space = info.space, .handle = handle};
-        adoption->is_program = !path[0];
+        *linked = (struct linked_mapping){.piece = piece, .space = info.space, .handle = handle};
+        linked->is_program = !path[0];
         piece->pager = table;
         status = describe(piece, file, &info);
     }
     if (!status)
-        status = index_mapped_bodies(adoption);
+        status = index_mapped_bodies(linked);
     loader_lock();
-    bool is_published = !status && publish(adoption, file, &status);
+    bool is_published = !status && publish(linked, file, &status);
     loader_unlock();
     if (is_published)
         return 0;
     if (piece)
         piece->pager = NULL;
     piece_free(piece);
-    if (adoption)
-        buffer_free(&adoption->mapped);
-    free(adoption);
+    if (linked)
+        buffer_free(&linked->mapped);
+    free(linked);
     dlclose(handle);
     return status;
 }
 
-int adopt_owner(const void *address) {
+int register_linked_owner(const void *address) {
     if (!pager_next_linked_table(NULL))
         return 0;
     struct method_info info = {0};
@@ -210,7 +210,7 @@ int adopt_owner(const void *address) {
     if (method)
         pager_describe_method(method, &info);
     loader_unlock();
-    return method && !info.user ? adopt(info.table) : 0;
+    return method && !info.user ? register_linked(info.table) : 0;
 }
 
 static int list_library(struct dl_phdr_info *library, size_t size, void *paths) {
@@ -220,7 +220,7 @@ static int list_library(struct dl_phdr_info *library, size_t size, void *paths) 
 }
 
 /* Every library is kept open meanwhile, so that no module goes while the list is walked. */
-int adopt_all(void) {
+int register_all_linked(void) {
     if (!pager_next_linked_table(NULL))
         return 0;
     struct buffer paths = {0}, opened = {0};
@@ -233,7 +233,7 @@ int adopt_all(void) {
     }
     int status = paths.failed || opened.failed ? fail_out_of_memory() : 0;
     for (struct table *table = NULL; !status && (table = pager_next_linked_table(table));)
-        status = adopt(table);
+        status = register_linked(table);
     libraries_close(&opened);
     buffer_free(&paths);
     return status;

@@ -143,7 +143,7 @@ void piece_free(struct piece *piece) {
     }
     if (piece->extras) {
         tls_destroy(piece->extras->tls);
-        buffer_free(&piece->extras->origins);
+        buffer_free(&piece->extras->loaded_units);
         buffer_free(&piece->extras->literals);
         free(piece->extras->dwarf);
     }

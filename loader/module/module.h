@@ -23,10 +23,10 @@ enum module_state {
 
 struct thaw_module {
     struct thaw_module *older, *newer;
-    struct piece *pieces;     /* newest first */
-    struct adoption *linked;  /* NULL unless ld.so mapped it */
-    pthread_t loading_thread; /* the only one that can find it; 0 once it is loaded */
-    uint64_t serial;          /* rises in the order of loading */
+    struct piece *pieces;          /* newest first */
+    struct linked_mapping *linked; /* NULL unless ld.so mapped it */
+    pthread_t loading_thread;      /* the only one that can find it; 0 once it is loaded */
+    uint64_t serial;               /* rises in the order of loading */
     void (*freed)(void *user);
     void *user;
 
@@ -69,16 +69,16 @@ struct piece_extras {
     struct cell *cells; /* linked cells in its data */
     struct tls_template *tls;
     struct kept_dwarf *dwarf;
-    size_t spare_tls; /* where origins_spare_tls() lies in that, or 0 */
+    size_t spare_tls; /* where loaded_units_spare_tls() lies in that, or 0 */
     void *dso_handle;
     struct handler *handlers; /* newest first; see handlers.h */
     void *wrapped[WRAPPED_COUNT];
     void (*const *destructors)(void); /* they run from the last to the first */
     uint32_t destructor_count, prioritised_count;
-    struct buffer origins;    /* see origins.c */
-    struct buffer literals;   /* of a joined piece, for later ones to share: see join.c */
-    pthread_t joining_thread; /* which may see its methods' addresses, and keeps none */
-    _Atomic bool must_stay;   /* a joined piece to which the program may have pointers */
+    struct buffer loaded_units; /* see loaded_units.c */
+    struct buffer literals;     /* of a joined piece, for later ones to share: see join.c */
+    pthread_t joining_thread;   /* which may see its methods' addresses, and keeps none */
+    _Atomic bool must_stay;     /* a joined piece to which the program may have pointers */
     void *(*miss)(void *user, void *method);
     void *miss_user;
     struct method *original; /* whose body a `previous` function has a copy of */
@@ -129,7 +129,7 @@ struct method_ref {
     struct method *method; /* NULL if it is pinned */
 };
 
-/* False for native code, and for a linked module's method before adopt_owner(). */
+/* False for native code, and for a linked module's method before register_linked_owner(). */
 bool find_method(void *address, struct method_ref *out);
 /* The same, with a message that begins with `function`. */
 int require_method(const char *function, void *address, struct method_ref *out);

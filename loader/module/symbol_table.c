@@ -57,16 +57,16 @@ static void index_symbols(struct symbol_table *table, const struct image *image)
     }
 }
 
-struct symbol_table *symbol_table_read(const struct adoption *adoption) {
+struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
     struct symbol_table *table = calloc(1, sizeof *table);
     struct link_map *map;
-    if (!table || dlinfo(adoption->handle, RTLD_DI_LINKMAP, &map))
+    if (!table || dlinfo(linked->handle, RTLD_DI_LINKMAP, &map))
         return table;
     struct table_info info;
     struct image image;
-    pager_describe_table(adoption->piece->pager, &info);
+    pager_describe_table(linked->piece->pager, &info);
     table->bias = map->l_addr;
-    table->pager = adoption->piece->pager;
+    table->pager = linked->piece->pager;
     const char *path = map->l_name[0] ? map->l_name : "/proc/self/exe";
     int status = file_read(path, &table->file);
     if (!status && !image_open(path, table->file.bytes, table->file.size, &image) &&

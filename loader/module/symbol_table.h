@@ -7,7 +7,7 @@
 struct symbol_table;
 
 /* It is empty if the file is stripped, or is no longer the one that runs. NULL if memory ran out. */
-struct symbol_table *symbol_table_read(const struct adoption *adoption);
+struct symbol_table *symbol_table_read(const struct linked_mapping *linked);
 
 /* Both take NULL. A name that several local symbols have is not found. Linkers make hidden symbols local. */
 void *symbol_table_find(const struct symbol_table *table, const char *name, bool is_local);

@@ -131,7 +131,7 @@ static void move_tls_into_executable(const struct link *link) {
     mapped_protect(&executable);
 }
 
-int program_adopt(const struct link *link) {
+int program_note_definitions(const struct link *link) {
     const struct area *data = &link->areas[AREA_DATA];
     identity_set(link_name(link), data->address, data->size);
     for (size_t i = 0; i < COUNT_OF(landmarks); i++)

@@ -2,7 +2,7 @@
  * Makes the module that `thaw run` loads the executable, as far as symbols go. The steps are ld.so's own:
  *
  *     program_open_libraries()    maps the libraries, and holds their constructors back
- *     program_adopt()             once the program is linked, notes what it defines
+ *     program_note_definitions()             once the program is linked, notes what it defines
  *     program_bind()              puts that first in ld.so's scope, and binds the loaded libraries to it
  *     program_start_libraries()   runs the constructors
  *
@@ -20,7 +20,7 @@ static inline bool is_program(const thaw_load_options *options) {
 
 /* After the last object has been added. `paths` is an array of strings, each with a slash. */
 int program_open_libraries(struct link *link, const struct buffer *paths);
-int program_adopt(const struct link *link);
+int program_note_definitions(const struct link *link);
 int program_bind(const struct piece *piece);
 void program_start_libraries(struct piece *piece);
 

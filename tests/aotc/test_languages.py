@@ -19,7 +19,8 @@ class Languages(CompilerCase):
         sources = [PROGRAMS / name for name in names]
         is_cxx = names[0].endswith(".cpp")
         language, libraries = (["-std=c++20"], ["-lstdc++"]) if is_cxx else ([], [])
-        for flags in (["-O0", *language], ["-O2", "-g", *language]):
+        debug = [] if names[0].endswith(".ll") else ["-g"]
+        for flags in (["-O0", *language], ["-O2", *debug, *language]):
             with self.subTest("loaded", flags=flags):
                 self.compile(*flags, *sources, "-o", "all.o")
                 self.stressed(THAW, "run", "all.o", *libraries)

@@ -10,12 +10,17 @@ enum {
     /* Proofs that nothing presses for may take one part in this of the time, and this much at a stretch. */
     TIME_SHARE = 200,
     CREDIT_LIMIT = 100 * MILLISECOND,
+    /* THAW_STRESS may take this many fifths of the time, and this much at a stretch. */
+    STRESS_FIFTHS = 3,
+    STRESS_CREDIT_LIMIT = 200 * MILLISECOND,
     /* The child's scan and the parent's copy-on-write faults cost about this many times what the fork does. */
     FORK_COST_FACTOR = 40,
+    /* Memory is measured no more often than the first, and when it matters, no less often than the second. */
+    MEASUREMENT_INTERVAL = 5 * MILLISECOND,
     MEASUREMENT_LIFE = 250 * MILLISECOND,
 };
 
-static int64_t credit = CREDIT_LIMIT, credited_at, measured_at;
+static int64_t credit = CREDIT_LIMIT, stress_credit = STRESS_CREDIT_LIMIT, credited_at, measured_at;
 static struct memory_use memory;
 static size_t scanned_bytes;  /* by the last scan, which shows the shared and huge pages that `memory` does not */
 static size_t examined_bytes; /* garbage that a proof has covered and could not free */
@@ -40,16 +45,23 @@ static size_t garbage_bound(void) {
 void pacing_measure_memory(void *unused) {
     (void)unused;
     size_t before = memory.resident;
-    measured_at = read_clock(CLOCK_MONOTONIC);
+    int64_t now = read_clock(CLOCK_MONOTONIC);
+    if (now - measured_at < MEASUREMENT_INTERVAL)
+        return;
+    measured_at = now;
     if (proc_memory_use(&memory) && memory.resident < before / 2)
         scanned_bytes = 0;
 }
 
-static bool has_credit(int64_t now) {
-    credit += (now - credited_at) / TIME_SHARE;
-    credit = credit < CREDIT_LIMIT ? credit : CREDIT_LIMIT;
-    credited_at = now - (now - credited_at) % TIME_SHARE;
-    return credit > 0;
+static int64_t capped(int64_t value, int64_t limit) {
+    return value < limit ? value : limit;
+}
+
+static void earn_credit(int64_t now) {
+    int64_t shares = (now - credited_at) / TIME_SHARE;
+    credit = capped(credit + shares, CREDIT_LIMIT);
+    stress_credit = capped(stress_credit + shares * (TIME_SHARE / 5 * STRESS_FIFTHS), STRESS_CREDIT_LIMIT);
+    credited_at += shares * TIME_SHARE;
 }
 
 bool pacing_choose_means(struct goal goal, bool may_wait, struct means *out) {
@@ -58,7 +70,8 @@ bool pacing_choose_means(struct goal goal, bool may_wait, struct means *out) {
     examined_bytes = smaller(examined_bytes, garbage);
     size_t fresh = garbage - examined_bytes;
     /* A budget is enforced whatever that costs, while the memory is small. The policy backs off if it must. */
-    bool is_affordable = has_credit(now), is_demanded = goal.for_budget || !goal.target_bytes;
+    earn_credit(now);
+    bool is_affordable = credit > 0, is_demanded = goal.for_budget || (!goal.target_bytes && stress_credit > 0);
     if (!goal.is_requested && !is_demanded && !is_affordable && fresh < LEAST_BOUND / 4)
         return false;
     /* Otherwise a proof is about to measure it anyway. */
@@ -94,6 +107,7 @@ void pacing_note_scan(size_t bytes_read) {
 
 void pacing_note_cost(int64_t nanoseconds, bool has_forked) {
     credit -= nanoseconds * (has_forked ? FORK_COST_FACTOR : 1);
+    stress_credit -= nanoseconds;
     /* A burst of demanded proofs must not hold up the others for long. */
     credit = credit > -10 * (int64_t)CREDIT_LIMIT ? credit : -10 * (int64_t)CREDIT_LIMIT;
 }

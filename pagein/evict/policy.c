@@ -207,7 +207,7 @@ static bool last_proof_succeeded(void) {
 bool policy_before_touch(struct goal *goal) {
     if (last_proof_succeeded() || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
         return false;
-    stress_retries++;
+    stress_retries += pager.stats.last_kept != KEEP_too_little;
     return true;
 }
 

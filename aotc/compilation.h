@@ -26,7 +26,7 @@
 #define DATA_MARK "thaw.data."
 /* A body's symbol is assembled with this prefix, since its stub has the plain name. The object drops it. */
 #define BODY_PREFIX "thaw.body."
-/* In a batch of methods from a snapshot, marks a function that is as good as local: calls of it stay in its module. */
+/* In a JIT batch, marks a function that can be called as if it were local, because it is in the caller's module. */
 #define NEARBY_ATTRIBUTE "thaw-nearby"
 /* In a lazy module, marks a function that was hidden from the optimiser, so that no caller has folded it. */
 #define UNOPTIMISED_ATTRIBUTE "thaw-unoptimised"
@@ -105,17 +105,18 @@ static inline struct variable *variable_at(const struct job *job, uint32_t index
     return &BUFFER_ITEMS(&job->variables, struct variable)[index];
 }
 
-/* The first reason stands. */
+/* Keeps the first reason that it is given. */
 static inline void pin(struct method *method, enum pin_reason reason) {
     if (!method->record.pin)
         method->record.pin = reason;
 }
 
-/* compile.c. As compiler_run(), for a module that is known to be sound. It stays the caller's. */
+/* compile.c. Like compiler_run(), for a module that needs no verifying. The caller keeps the module. */
 int compiler_run_module(struct compiler *compiler, const char *name, LLVMModuleRef module,
                         const struct compile_options *options, struct buffer *object);
 
-/* job.c. This memory lasts as long as the job. Without any, the job is marked and these return NULL and "". */
+/* compilation.c. This memory lasts as long as the compilation. If there is none, these set `out_of_memory` and return
+ * NULL or "". */
 void *job_allocate(struct job *job, size_t size);
 const char *job_keep(struct job *job, const char *prefix, const char *text, size_t length);
 const char *job_format(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -147,10 +148,10 @@ void inlining_note_remark(struct job *job, const char *remark);
 int inlining_record(struct job *job);
 void inlining_free(struct job *job);
 
-/* statics.c. The first two go around the optimiser. */
+/* statics.c. Call the first before the optimiser, and the second after it. */
 void statics_begin(struct job *job);
 void statics_end(struct job *job);
-/* For the unit. NULL if the variable goes by its symbol. */
+/* Returns the variable's name in the unit, or NULL if that is its symbol. */
 const char *static_name(const struct job *job, LLVMValueRef variable);
 bool statics_lack_memory(const struct statics *statics);
 void statics_free(struct statics *statics);
@@ -159,7 +160,7 @@ void statics_free(struct statics *statics);
  * whether that was all of it. */
 bool take_type_fingerprints(struct job *job, LLVMModuleRef module);
 
-/* numbered.c. These go around the optimiser, and the second takes all the fingerprints of code. */
+/* numbered.c. Call the first before the optimiser. The second, after it, takes all the fingerprints of code. */
 int group_numbered_names(struct job *job);
 int take_code_fingerprints(struct job *job);
 void numbering_free(struct numbering *numbering);

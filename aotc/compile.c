@@ -12,7 +12,7 @@
 #define TRIPLE "x86_64-pc-linux-gnu"
 #define ANY_CPU "x86-64"
 
-/* Each costs a few hundred kilobytes, and a machine keeps a subtarget for every set of features that it has met. */
+/* A target machine costs a few hundred kilobytes, and keeps a subtarget for every set of features that it has met. */
 enum { MACHINE_LIMIT = 8, LLVM_OPTION_LIMIT = 64 };
 
 struct machine {
@@ -164,7 +164,7 @@ static int run_passes(struct job *job, struct buffer *object) {
     return 0;
 }
 
-/* Finding one machine may drop the other, but not once both are there. */
+/* Looking up one target machine may evict the other from the cache, but not once both are in it. */
 static bool find_machines(struct compiler *compiler, struct job *job) {
     struct compile_options quick = {.optimisation = OPTIMISE_O0, .cpu = job->options->cpu};
     job->assembler = compiler->assembler;

@@ -43,7 +43,7 @@ void read_flag(const char *flag, const char *value, struct compile_options *opti
         options->cpu = flag + strlen("-march=");
     else
         read_optimisation_flag(flag, &options->optimisation);
-    /* compile_source() gives clang the level, and -Ofast is that and more. */
+    /* compile_source() gives clang the level. -Ofast also implies other flags, which clang must see. */
     if (same_text(flag, "-Ofast"))
         flag = "-ffast-math";
     if (is_one_of(flag, "-fthaw-ir -fno-thaw-ir") || read_optimisation_flag(flag, &(enum optimisation){0}))

@@ -192,7 +192,8 @@ static bool may_be_mistyped(const struct request *request) {
     return false;
 }
 
-/* Also settles the level, which depends on the inputs too. */
+/* Checks the flags against the kinds of input, and chooses the default optimisation level, which depends on them
+ * too. */
 static int judge_flags(struct request *request) {
     unsigned inputs = 0;
     FOR_EACH (const struct file, file, &request->files)
@@ -222,7 +223,7 @@ static int gather_inputs(struct request *request, struct compile_input *inputs, 
     return refused;
 }
 
-/* So that a build can be reproduced in another folder. As with clang, the last map that fits is the one that counts. */
+/* Applies -ffile-prefix-map, for reproducible builds. As with clang, the last map that matches wins. */
 static void map_source_name(const struct request *request, const char *name, struct buffer *out) {
     FOR_EACH (const char *, flag, &request->clang_flags) {
         const char *old = is_one_of(*flag, PREFIX_MAPS) ? strchr(*flag, '=') + 1 : "", *new = strchr(old, '=');

@@ -30,7 +30,7 @@ static uint8_t *grow(struct buffer *buffer, size_t size) {
 void *buffer_make_room(struct buffer *buffer, size_t size) {
     enum { LARGE = 1 << 20, PAGE_BYTES = 4096 };
     uint8_t *added = grow(buffer, size);
-    /* One call is far cheaper than a fault for each page. */
+    /* Populating the pages with one system call is far cheaper than a fault for each. */
     if (added && size >= LARGE)
         madvise((void *)align_up((uintptr_t)added, PAGE_BYTES), size - PAGE_BYTES, MADV_POPULATE_WRITE);
     return added;

@@ -1,4 +1,4 @@
-/* Bytes that grow. Running out of memory sets `failed` and drops later appends, so a writer checks once, at its end. */
+/* A growable byte array. Running out of memory sets `failed` and drops later appends, so a writer checks once. */
 #ifndef THAW_BASE_BUFFER_H
 #define THAW_BASE_BUFFER_H
 
@@ -19,9 +19,9 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_append32(struct buffer *buffer, uint32_t value);
 void buffer_append64(struct buffer *buffer, uint64_t value);
 void buffer_append_varint(struct buffer *buffer, uint64_t value);
-/* With its NUL. */
+/* Appends the NUL too. */
 void buffer_append_string(struct buffer *buffer, const char *string);
-/* Without a NUL. */
+/* Appends no NUL. */
 void buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void buffer_free(struct buffer *buffer);
 

@@ -1,4 +1,4 @@
-/* A 128-bit name for content, quick on megabytes. It guards against accidents, not against an adversary. */
+/* A 128-bit hash of content, quick on megabytes. It guards against accidents, not against an adversary. */
 #ifndef THAW_BASE_DIGEST_H
 #define THAW_BASE_DIGEST_H
 

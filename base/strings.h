@@ -1,4 +1,4 @@
-/* Questions about strings. */
+/* Small predicates and measures of strings. */
 #ifndef THAW_BASE_STRINGS_H
 #define THAW_BASE_STRINGS_H
 
@@ -25,7 +25,7 @@ static inline size_t byte_order_mark_size(const void *text, size_t size) {
     return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
-/* Without its final newlines, for `%.*s`. */
+/* Returns the length without the final newlines, for `%.*s`. */
 static inline int trimmed_length(const char *message) {
     size_t length = strlen(message);
     while (length && message[length - 1] == '\n')

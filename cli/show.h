@@ -8,9 +8,9 @@
 void show_name(struct buffer *out, const char *name);
 /* Demangles a C++ name, where libstdc++ is installed. */
 void show_symbol(struct buffer *out, const char *symbol);
-/* Does so for each name in single quotes. */
+/* Demangles each name that is in single quotes. */
 void show_message(struct buffer *out, const char *message);
-/* As a string, with its quotes. */
+/* Appends the text as a JSON string, with its quotes. */
 void show_json(struct buffer *out, const char *name);
 
 static inline const char *shown(const struct buffer *text) {

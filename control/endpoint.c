@@ -1,6 +1,7 @@
 /*
- * A patch runs code in the process, so the socket admits no more than ptrace would: the user that the process runs as,
- * while it has no other identity to fall back on. The folder's permissions say so, and each peer's credentials again.
+ * A patch runs code in the process, so the socket admits only whom ptrace would admit: the process's own user, and only
+ * while the process holds no other identity that it could switch to. The folder's permissions enforce this, and each
+ * peer's credentials are checked as well.
  */
 #include "control/endpoint.h"
 
@@ -18,7 +19,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Out of the way of a program that counts on getting low numbers, yet within the usual limit of 1,024. */
+/* Our descriptors are high, since a program may count on getting low numbers, but below the usual limit of 1,024. */
 enum { HIGH_DESCRIPTOR = 900, BACKLOG = 16 };
 
 static struct sockaddr_un chosen_folder, address;
@@ -146,7 +147,7 @@ static int listen_at(const struct sockaddr_un *path, struct descriptor *listener
 }
 
 int endpoint_open(struct descriptor *listener) {
-    /* After chroot() or a change of user, a socket that was made earlier is the best that there is. */
+    /* After chroot() or a change of user no new socket can be made, so the old one is kept. */
     if (descriptor_is_open(listener) && (geteuid() != owner || !file_is_gone()))
         return 0;
     if (!may_serve(geteuid()))

@@ -11,7 +11,7 @@ struct descriptor {
     ino_t inode;
 };
 
-/* Forgets one that is no longer ours. */
+/* Clears the descriptor and returns false if the program has closed it. */
 bool descriptor_is_open(struct descriptor *descriptor);
 void descriptor_close(struct descriptor *descriptor);
 
@@ -20,7 +20,7 @@ int endpoint_choose(const char *folder);
 
 /* Listens, or does so again if the socket or its file has gone. Allocates nothing. */
 int endpoint_open(struct descriptor *listener);
-/* Removes the file, unless an ancestor made it. */
+/* Removes the socket's file, unless this process inherited it through fork(). */
 void endpoint_remove(void);
 
 /* False if nobody is waiting. `is_allowed` tells whether the peer may be served. */

@@ -14,8 +14,8 @@ int serve_revert(const struct request *request, struct buffer *reply);
 
 size_t patch_count(void);
 
-/* Held while methods are switched, so that a fork child finds all of a change or none. No code of the program's runs
- * under it but its allocator. */
+/* This lock is held while methods are switched, so that a forked child sees all of a change or none. The only code of
+ * the program's that runs under it is the allocator. */
 void changes_lock(void);
 void changes_unlock(void);
 

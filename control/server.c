@@ -37,7 +37,7 @@ struct client {
     struct buffer in, out;
     size_t sent;
     time_t last_heard;
-    bool is_done; /* it goes once its reply is sent */
+    bool is_done; /* the client is dropped once its reply is sent */
 };
 
 static struct descriptor listener;
@@ -56,7 +56,7 @@ void changes_unlock(void) {
     pthread_mutex_unlock(&changes);
 }
 
-/* Handlers that are registered later run first, and this lock comes before the loader's and the allocator's. */
+/* Fork handlers that are registered later run first, so this lock is taken before the loader's and the allocator's. */
 static void guard_forks(void) {
     loader_lock();
     loader_unlock();
@@ -69,7 +69,7 @@ void changes_lock(void) {
     take_changes();
 }
 
-/* The buffers may have been halfway through growing, so they are left to leak. */
+/* Runs in a forked child. The fork may have interrupted a realloc() of the buffers, so they are not freed. */
 static void forget_parents_sockets(void) {
     int saved_errno = errno;
     descriptor_close(&listener);
@@ -146,7 +146,7 @@ static void drop(struct client *client) {
         tracer = NULL;
 }
 
-/* Memory follows the bytes that arrive, not the size that a header claims. False if the client has to go. */
+/* Grows the buffer as bytes arrive, and not by the size that a header claims. Returns false to drop the client. */
 static bool receive(struct client *client) {
     struct buffer *in = &client->in;
     int64_t whole = control_message_size(in->bytes, in->size);

@@ -11,7 +11,7 @@
 /* A thread that was running is often found blocked a moment later. */
 enum { TRIM_ATTEMPTS = 8, TRIM_PAUSE_MILLISECONDS = 25 };
 
-/* Or watching a process would keep it from evicting. */
+/* A long listing pauses this often to answer a collection, which could otherwise evict nothing meanwhile. */
 enum { METHODS_BETWEEN_ATTENDING = 32 };
 
 static enum keep_reason write_status(struct buffer *reply) {
@@ -35,7 +35,7 @@ static enum keep_reason write_status(struct buffer *reply) {
     return stats.last_kept;
 }
 
-/* The API calls them all resident: it does not tell file pages from the zone, nor cold bodies from hot. */
+/* Refines the API's state "resident", which does not tell file pages from the zone, nor cold bodies from hot ones. */
 static const char *resident_state(void *version) {
     struct method_info info = {.state = METHOD_RESIDENT};
     loader_lock();

@@ -56,7 +56,7 @@ static int run_clang(const struct driver *driver, struct invocation *invocation)
     return command_capture(&invocation->words, (struct streams){0}, &exit_status) ? report_error(driver) : exit_status;
 }
 
-/* clang cannot tell, with its standard error captured. A flag of the user's comes later, and wins. */
+/* clang cannot see the terminal, since its standard error is captured. A flag of the user's comes later, and wins. */
 static bool wants_colour(void) {
     const char *terminal = getenv("TERM"), *refusal = getenv("NO_COLOR");
     return isatty(STDERR_FILENO) && terminal && !same_text(terminal, "dumb") && !(refusal && *refusal);
@@ -138,7 +138,7 @@ static void note_interruption(int number) {
     command_interrupt(number); // NOLINT(bugprone-signal-handler): it only calls kill()
 }
 
-/* The step under way gets the signal too, and the folder goes once that has ended. */
+/* Passes these signals on to the running step, and exits only after the temporary folder has been removed. */
 static void defer_interruptions(void) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)

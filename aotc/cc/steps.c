@@ -1,4 +1,7 @@
-/* Runs one of clang's steps, the Thaw way where there is one. The flags named here are those of `clang -cc1`. */
+/*
+ * Runs one of clang's steps, with thaw-compile as the back end and thaw-ld as the linker where it can. The flags named
+ * here are those of `clang -cc1`.
+ */
 #include "aotc/cc/driver.h"
 #include "aotc/describe/borrowed_debug_info.h"
 #include "aotc/flags.h"
@@ -55,7 +58,7 @@ static bool is_probe(const struct command *step) {
     return starts_with(value_of(step, "-main-file-name"), "conftest.") || same_text(value_of(step, "-o"), "conftest");
 }
 
-/* Once for each command. Flags matter only to a step that Thaw takes, so that step calls this. */
+/* Warns at most once for each command line. Flags matter only to a step that Thaw takes, so that step calls this. */
 static void warn_of_flags(struct driver *driver, const struct command *step, const char *const *words) {
     struct buffer warnings = {0};
     if (!driver->has_judged_flags && !is_probe(step))
@@ -225,7 +228,7 @@ static int run_linker(struct driver *driver, const struct command *step) {
     return exit_status;
 }
 
-/* As clang's driver does, so that the result of an earlier build cannot pass for this one's. */
+/* Removes a failed step's output, as clang's driver does, so that an earlier build's cannot pass for this one's. */
 static void remove_output(const struct command *step) {
     const char *path = value_of(step, "-o");
     struct stat output;

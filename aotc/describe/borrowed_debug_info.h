@@ -1,6 +1,7 @@
 /*
  * Thaw learns a source file's types from debug information: see aotc/describe/types.c. Where the user asked for none,
- * or for line tables only, these flags make clang lend the rest. They use no LLVM.
+ * or for line tables only, these functions add flags that make clang emit it anyway. That information is "lent", and
+ * types.c removes it again. Nothing here uses LLVM.
  */
 #ifndef THAW_AOTC_DESCRIBE_BORROWED_DEBUG_INFO_H
 #define THAW_AOTC_DESCRIBE_BORROWED_DEBUG_INFO_H

@@ -14,7 +14,7 @@ enum { NESTING_LIMIT = 64 };
 
 enum progress { UNSEEN, UNDER_WAY, KNOWN };
 
-/* For each line. Only a label's is of use. */
+/* What a line of the listing contributes to a hash. Only the lines of labels use it. */
 struct meaning {
     uint64_t hash;
     enum progress progress;
@@ -66,7 +66,7 @@ static uint64_t hash_constant(struct hasher *hasher, const struct line *label) {
     return hash;
 }
 
-/* Stands in for constants that form a cycle or a long chain: a change to any constant then counts. */
+/* Returns a hash to use for constants that form a cycle or a long chain. A change to any constant changes it. */
 static uint64_t hash_all_constants(struct hasher *hasher) {
     if (hasher->all_constants)
         return hasher->all_constants;

@@ -12,7 +12,7 @@
 /* The search gives up after this many values, so that its cost grows only with the number of constants. */
 enum { VALUE_LIMIT = 512 };
 
-/* No attribute says this of variadic arguments, nor of anything without optimisation. */
+/* These functions only read their pointer arguments. No attribute says so for variadic arguments, nor at -O0. */
 static const char readers[] =
     "printf fprintf dprintf sprintf snprintf asprintf syslog __printf_chk __fprintf_chk __sprintf_chk __snprintf_chk "
     "puts fputs fwrite write send strlen strnlen strcmp strncmp strcasecmp strncasecmp memcmp bcmp strcpy strncpy "
@@ -42,8 +42,8 @@ static LLVMValueRef function_of(LLVMValueRef instruction) {
     return LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction));
 }
 
-/* A patch replaces such a function. A caller that is still running then holds the old copy, and the function the new.
- */
+/* A function that refers to the constant is replaced along with it. A caller that is still running would then pass the
+ * old copy to a function that uses the new one. */
 static bool refers_to(LLVMValueRef function, LLVMValueRef constant) {
     size_t count = 0;
     FOR_EACH_USE (use, constant) {

@@ -1,9 +1,9 @@
 /*
- * Finds, for each method, the functions whose bodies went into it, and which it therefore would not notice being
- * replaced. Listing too many only makes a replacement cautious; listing too few makes it silently do nothing.
+ * Lists, for each method, the functions that were inlined or folded into it. Replacing such a function does not affect
+ * the method. Listing too many only makes a replacement cautious; listing too few makes it silently do nothing.
  *
  * The inliner reports what it does in remarks. Folding is silent, so it is inferred from the calls that there were
- * before optimising: a callee counts if it gives its result away, or if it has no effects and the call has gone.
+ * before optimising: a callee counts if callers can know its result, or if it has no effects and the call has gone.
  */
 #include "aotc/compilation.h"
 #include "aotc/ir/ir.h"
@@ -166,7 +166,7 @@ static bool has_constant_part(LLVMValueRef value) {
     return LLVMIsConstant(value) && !LLVMIsUndef(value);
 }
 
-/* Whether callers can know the result without the call. Those of a local function may have taken it away already. */
+/* Tells whether callers can know the result without the call. For a local function, they may have folded it already. */
 static bool gives_result_away(LLVMValueRef function, LLVMTypeRef original_result) {
     if (result_type(function) != original_result)
         return true;
@@ -223,7 +223,7 @@ static void drop_idle_mentions(struct inlining *graph) {
     }
 }
 
-/* Marks what the optimised method still refers to, and links it to callees that inlining brought to light. */
+/* Marks what the optimised method still refers to, and adds edges to callees that inlining made direct. */
 static void mark_uses(struct inlining *graph, LLVMValueRef function, uint32_t self, uint32_t mark) {
     FOR_EACH_INSTRUCTION (instruction, function) {
         LLVMValueRef used = direct_callee(instruction);

@@ -5,10 +5,10 @@
 
 #include <llvm/Config/llvm-config.h>
 
-/* In operands from an instruction, and in instructions from a use. They keep the cost in step with the uses. */
+/* These bound the operands followed from an instruction, and the instructions from a use, so the cost is linear. */
 enum { DEPTH_LIMIT = 4, REACH = 8 };
 
-/* Leaves out the names of static variables, which are the ones in doubt. */
+/* Leaves out the names of static variables, since those are what the hash must identify. */
 static uint64_t hash_value(uint64_t hash, LLVMValueRef value, unsigned depth) {
     if (LLVMIsAGlobalVariable(value) && LLVMIsGlobalConstant(value) && LLVMGetInitializer(value))
         value = LLVMGetInitializer(value);
@@ -48,7 +48,7 @@ static uint64_t hash_ways_in(LLVMBasicBlockRef block) {
     return sum;
 }
 
-/* A sum, since uses have no fixed order. */
+/* Adds the hashes up, since uses have no fixed order. */
 static uint64_t hash_uses(LLVMValueRef value) {
     uint64_t sum = 0;
     FOR_EACH_USE (use, value) {

@@ -103,7 +103,7 @@ static struct operands operands_of(const struct survey *survey, LLVMMetadataRef 
     return operands;
 }
 
-/* The items of a list, of LLVMValueRef. Free them. */
+/* Returns a list's items in a buffer of LLVMValueRef, which the caller frees. */
 static struct buffer items_of(const struct survey *survey, LLVMValueRef list) {
     struct buffer items = {0};
     unsigned count = is_kind(as_node(list), LLVMMDTupleMetadataKind) ? LLVMGetMDNodeNumOperands(list) : 0;
@@ -189,7 +189,7 @@ static void append_scope(struct survey *survey, LLVMMetadataRef scope, unsigned 
         buffer_printf(&survey->name, "%.*s::", (int)name.length, name.bytes);
 }
 
-/* Valid until the next call. */
+/* Returns the qualified name, which is valid until the next call. */
 static struct text qualify(struct survey *survey, LLVMMetadataRef scope, struct text name) {
     survey->name.size = 0;
     append_scope(survey, scope, 0);
@@ -294,7 +294,7 @@ static uint64_t compute_identity(struct survey *survey, LLVMMetadataRef type, un
     return hash_dimensions(survey, hash_word(tag, base), tag == TAG_ARRAY ? operands.at[TYPE_ELEMENTS] : NULL);
 }
 
-/* A type with a name of its own counts by that, since its layout has its own fingerprint. Others count by structure. */
+/* Hashes a named type by its name, since its layout has its own fingerprint, and any other type by its structure. */
 static uint64_t identity_of(struct survey *survey, LLVMMetadataRef type, unsigned depth) {
     struct node *node = is_type(type) && depth < DEPTH_LIMIT ? state_of(survey, type) : NULL;
     if (node && !node->identity)
@@ -350,7 +350,7 @@ static void record_layout(struct survey *survey, LLVMMetadataRef type, LLVMMetad
     record(survey, FINGERPRINT_LAYOUT, is_in_main_file(survey, &name), identity, layout, qualified_name(survey, &name));
 }
 
-/* The table itself may lie in native code, where a patch cannot compare it. */
+/* Records the order of virtual methods. The virtual table may lie in native code, where a patch cannot compare it. */
 static void record_virtual_methods(struct survey *survey, const struct operands *type) {
     uint64_t hash = 0;
     struct buffer members = items_of(survey, type->at[TYPE_ELEMENTS]);
@@ -512,7 +512,7 @@ static void free_survey(struct survey *survey) {
     buffer_free(&survey->name);
 }
 
-/* Of LLVMValueRef. Free them. */
+/* Returns a buffer of LLVMValueRef, which the caller frees. */
 static struct buffer list_compile_units(struct job *job, LLVMModuleRef module) {
     struct buffer units = {0};
     unsigned count = LLVMGetNamedMetadataNumOperands(module, "llvm.dbg.cu");

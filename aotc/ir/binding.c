@@ -35,7 +35,7 @@ static void set_flag(struct job *job, const char *key, unsigned value) {
     }
 }
 
-/* The C API cannot set dso_local, but hiding a symbol does, and showing it again leaves that be. */
+/* The C API cannot set dso_local. Hidden visibility sets it, and restoring the visibility does not clear it. */
 static void make_dso_local(LLVMValueRef global) {
     LLVMVisibility visibility = LLVMGetVisibility(global);
     LLVMSetVisibility(global, LLVMHiddenVisibility);
@@ -82,7 +82,7 @@ static int refuse_hardened_branches(const struct job *job) {
 }
 
 int bind_definitions(struct job *job) {
-    int status = job->input_count ? refuse_hardened_branches(job) : 0; /* a batch of the tiers has no input */
+    int status = job->input_count ? refuse_hardened_branches(job) : 0; /* a JIT batch has no input */
     if (status)
         return status;
     if (job->options->binding == BIND_EXECUTABLE) {
@@ -108,7 +108,7 @@ static bool may_lie_elsewhere(LLVMValueRef global) {
     return !is_local(global) && !is_strong(global);
 }
 
-/* A declaration of the same symbol: "\1name" and "name" differ in IR and not in assembly. */
+/* Declares a twin: a second global for the same symbol. "\1name" and "name" differ in IR but not in assembly. */
 static LLVMValueRef declare_twin(struct job *job, LLVMValueRef global) {
     size_t length;
     bool unmangled = LLVMGetValueName2(global, &length)[0] == '\1';
@@ -131,7 +131,7 @@ static LLVMValueRef declare_twin(struct job *job, LLVMValueRef global) {
     return twin;
 }
 
-/* Calls need the callee's attributes, and aliases and personalities need the thing itself. */
+/* Calls need the callee's attributes, and aliases and personalities need the definition, so they cannot use a twin. */
 static bool needs_original(LLVMUseRef use) {
     return is_callee_use(use) || LLVMIsAGlobalValue(LLVMGetUser(use));
 }
@@ -151,7 +151,7 @@ static bool is_variable_with_two_names(LLVMValueRef global) {
            (LLVMIsAGlobalAlias(global) || is_aliased(global));
 }
 
-/* Nothing clears dso_local either, so addresses are taken from a fresh declaration, which goes through the GOT. */
+/* The C API cannot clear dso_local, so addresses are taken from a twin, which goes through the GOT. */
 static void address_through_got(struct job *job, LLVMValueRef global) {
     bool addressed = false;
     FOR_EACH_USE (use, global) {
@@ -191,7 +191,7 @@ static bool is_called_within_module(LLVMValueRef function) {
     return is_local(function) || LLVMGetFirstUse(function) || has_attribute(function, NEARBY_ATTRIBUTE);
 }
 
-/* A parameter is its caller's to keep alive, if that caller can only be another module. */
+/* If only another module can call the function, that module keeps alive what a parameter points to. */
 static bool may_point_into_module(LLVMValueRef function, LLVMValueRef value) {
     if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMPointerTypeKind || LLVMIsNull(value) || LLVMIsUndef(value))
         return false;
@@ -212,9 +212,9 @@ static bool is_address_of_variable(LLVMValueRef value) {
 }
 
 /*
- * An interpreter's handlers jump to each other through pointers without end, so such calls must stay jumps, and
- * pagein/proof/loans.h sees to them. An entry point that calls its caller's callback is no such link, unless the
- * callback has its own type and room for a continuation.
+ * Recognises an entry point that tail-calls its caller's callback. A threaded interpreter's handlers also tail-call
+ * through pointers, but without end, so those calls must stay jumps, and pagein/proof/loans.h covers them. A callback
+ * that has the caller's own type and several parameters is taken for such a handler.
  */
 static bool calls_back(LLVMValueRef function, LLVMValueRef call) {
     return LLVMIsAArgument(LLVMGetCalledValue(call)) && !is_called_within_module(function) &&
@@ -229,7 +229,8 @@ static bool lends(LLVMValueRef function, LLVMValueRef call, LLVMValueRef argumen
            may_point_into_module(function, argument);
 }
 
-/* An unloaded module lives while a return address points into it, and `return puts("text")` would leave none. */
+/* An unloaded module stays mapped while a return address points into it. A tail call such as `return puts("text")`
+ * would leave none, and the text could be unmapped while puts() reads it. */
 static void keep_frames_under_imports(LLVMValueRef function) {
     FOR_EACH_INSTRUCTION (call, function) {
         if (!LLVMIsACallInst(call) || LLVMGetTailCallKind(call) != LLVMTailCallKindTail || promises_tail_calls(call))

@@ -1,4 +1,4 @@
-/* Small things that LLVM's C API lacks. */
+/* Helpers that LLVM's C API lacks. */
 #ifndef THAW_AOTC_IR_IR_H
 #define THAW_AOTC_IR_IR_H
 
@@ -30,15 +30,16 @@ const char *name_of(LLVMValueRef value);
 const char *section_of(LLVMValueRef global);
 
 bool is_local(LLVMValueRef global);
-/* Such as a string. Its contents stand for it, and the unit does not list it. */
+/* Tells whether the global is a constant, such as a string, that is identified by its contents and not listed in the
+ * unit. */
 bool is_anonymous_constant(LLVMValueRef variable);
 /* Whether the object will define it: not a declaration, a copy for inlining, or one of LLVM's own lists. */
 bool is_emitted(LLVMValueRef global);
 /* Whether it is the one definition of an exported name. */
 bool is_strong(LLVMValueRef global);
 
-/* The variable's debug information of that rank, or NULL. A constant gets that of the others which are merged with it.
- */
+/* Returns the variable's debug attachment at that index, or NULL. A constant also has those of constants merged into
+ * it. */
 LLVMMetadataRef debug_attachment(LLVMValueRef variable, unsigned rank);
 
 bool is_call(LLVMValueRef value);
@@ -52,7 +53,7 @@ unsigned attribute_kind(const char *name);
 bool has_attribute(LLVMValueRef function, const char *name);
 void remove_attribute(LLVMValueRef function, const char *name);
 void add_attribute(LLVMValueRef function, const char *name, uint64_t value);
-/* `room` is working memory, and says whether that ran out. */
+/* `room` is scratch memory. Its `failed` flag tells whether memory ran out. */
 void copy_attributes_at(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index, struct buffer *room);
 
 /* Appends all of one function's blocks to another. */

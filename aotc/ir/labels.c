@@ -160,8 +160,8 @@ static bool stores_resume_address(LLVMValueRef function, LLVMValueRef builtin_se
     return false;
 }
 
-/* An inline function's table is in a group of its own. That stays, emptied, so that a linker which keeps this copy of
- * the function still drops the tables of other copies. */
+/* An inline function's table is in a COMDAT group of its own. The group stays, emptied, so that a linker which keeps
+ * this copy of the function still drops the tables of other copies. */
 static LLVMValueRef make_private_copy(LLVMValueRef table) {
     LLVMTypeRef type = LLVMGlobalGetValueType(table);
     LLVMValueRef copy = LLVMAddGlobal(LLVMGetGlobalParent(table), type, "thaw.table");

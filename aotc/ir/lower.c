@@ -46,7 +46,7 @@ int lower_constructors(struct job *job) {
     return 0;
 }
 
-/* LLVM gives a member of a group a section of its own. The group itself is dropped from the assembly. */
+/* LLVM gives a member of a COMDAT group a section of its own. The group itself is dropped from the assembly. */
 static void separate(LLVMModuleRef module, LLVMValueRef variable, uint32_t index) {
     if (LLVMGetComdat(variable) || *section_of(variable) || LLVMGetLinkage(variable) == LLVMCommonLinkage)
         return;
@@ -58,14 +58,15 @@ static void separate(LLVMModuleRef module, LLVMValueRef variable, uint32_t index
     LLVMSetComdat(variable, group);
 }
 
-/* An object refers to a local variable as a section and an offset, which names it only if it has that section alone. */
+/* A relocation names a local variable by section and offset, which identifies it only if it is alone in the section. */
 int separate_data(struct job *job) {
     uint32_t index = 0;
     for (; index < variable_count(job); index++)
         separate(job->module, variable_at(job, index)->global, index);
     if (!job->options->data_sections)
         return 0;
-    /* Anonymous constants too, but for plain ones such as strings, which are merged and keep nothing else alive. */
+    /* Anonymous constants get sections too, except plain ones such as strings, which are merged and refer to
+     * nothing. */
     FOR_EACH_VARIABLE (variable, job->module)
         if (is_emitted(variable) && !LLVMIsAConstantDataSequential(LLVMGetInitializer(variable)))
             separate(job->module, variable, index++);

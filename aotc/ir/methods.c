@@ -52,7 +52,7 @@ static void mark_section(LLVMValueRef function, uint32_t index) {
     char mark[sizeof CODE_MARK + 10];
     snprintf(mark, sizeof mark, CODE_MARK "%u", index);
     LLVMSetSection(function, mark);
-    /* With a section, LLVM takes an alignment as exact rather than least, and C++ members all ask for 2. */
+    /* With a section, LLVM takes an alignment as exact and not as a minimum, and C++ member functions all ask for 2. */
     unsigned alignment = LLVMGetAlignment(function);
     if (alignment && alignment < USUAL_CODE_ALIGNMENT && !has_attribute(function, "optsize") &&
         !has_attribute(function, "minsize"))
@@ -115,7 +115,7 @@ static void add_symbol(struct job *job, const char *name, struct symbol symbol) 
         name_map_add(&job->symbol_indexes, name, strlen(name), index);
 }
 
-/* Needs the methods to be the first symbols. */
+/* The methods must be the first entries of `symbols`. */
 static uint32_t method_of(struct job *job, LLVMValueRef value) {
     if (!value || !LLVMIsAFunction(value))
         return NO_METHOD;

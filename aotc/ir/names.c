@@ -35,7 +35,7 @@ static bool is_odd(LLVMValueRef global) {
     return false;
 }
 
-/* Groups cannot be renamed, nor asked their name; but one that needs it is named after a member. */
+/* The C API cannot rename a COMDAT group or read its name, but a group with an odd name is named after a member. */
 static void rename_group(struct job *job, LLVMValueRef global, const char *encoded, struct name_map *indexes,
                          struct buffer *groups) {
     LLVMComdatRef from = LLVMIsAGlobalObject(global) ? LLVMGetComdat(global) : NULL;

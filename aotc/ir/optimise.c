@@ -1,4 +1,4 @@
-/* Runs the passes that clang would, while keeping replaceable functions out of their sight. */
+/* Runs the passes that clang would, but keeps them from looking into functions that are marked as replaceable. */
 #include "aotc/compilation.h"
 #include "aotc/embed/snapshot.h"
 #include "aotc/ir/ir.h"

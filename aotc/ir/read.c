@@ -114,7 +114,7 @@ static int check_duplicates(struct job *job, struct name_map *owners, uint32_t i
     return 0;
 }
 
-/* Takes `module`. */
+/* Takes ownership of `module`. */
 static int merge(struct job *job, const char *name, LLVMModuleRef module) {
     if (!job->module) {
         job->module = module;

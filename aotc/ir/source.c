@@ -36,7 +36,7 @@ static void build_command(const struct compile_input *source, enum optimisation 
     command_add(command, source->bytes ? "-" : source->name);
 }
 
-/* So that diagnostics and __FILE__ have the name, although clang reads standard input. */
+/* Adds a #line, so that diagnostics and __FILE__ have the name although clang reads standard input. */
 static void write_named(const struct compile_input *source, struct buffer *out) {
     buffer_printf(out, "#line 1 \"");
     for (const unsigned char *at = (const unsigned char *)source->name; *at; at++)

@@ -21,7 +21,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Holds the runtime and nothing else that a program could ask for, so that searching it first changes nothing. */
+/* This folder holds no library but the runtime, so searching it first changes nothing for the program. */
 #define SUPPORT_FOLDER "lib/thaw"
 #define RUNTIME_NAME "libthaw-rt.so.1"
 #define PACK_RELOCATIONS "pack-relative-relocs"
@@ -142,7 +142,7 @@ static int finish_module(const struct link_arguments *arguments, const char *sup
     if (status)
         buffer_printf(cause, "%s", last_failure());
     int result = !status && module.size ? replace_output(arguments->output, &module) : NOT_MANAGED;
-    /* What a link makes must not depend on the state of the machine. */
+    /* Fail rather than link plainly, since a link's result must not depend on free memory or disk space. */
     if (status == THAW_ENOMEM || status == THAW_EIO)
         result = withdraw_output(arguments->output);
     buffer_free(&file);

@@ -66,7 +66,7 @@ static int measure_store(const struct cold_bodies *cold, uint64_t *size) {
     return has_memory ? 0 : fail_out_of_memory();
 }
 
-/* `windows` has a byte for each. Returns how many of the body's were not marked yet. */
+/* `windows` has a byte for each fault window. Marks those that the body touches, and returns how many were new. */
 static uint64_t mark_windows(struct buffer *windows, uint64_t address, uint64_t size) {
     uint64_t end = (address + size + FAULT_WINDOW - 1) / FAULT_WINDOW, count = 0;
     if (end > windows->size && !buffer_extend(windows, end - windows->size))

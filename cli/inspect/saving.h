@@ -8,7 +8,7 @@
 /* `profile` is sorted, or NULL, in which case a packed module's hot methods are those that it keeps mapped. */
 bool is_hot(const struct census *census, struct profile *profile, const struct census_method *method);
 
-/* Against the object all resident, or the module as it was linked. */
+/* The baseline is an object with all its code resident, or a module as it was linked. */
 struct saving {
     uint64_t memory_before, memory_after; /* of movable bodies, once the hot ones have run */
     uint64_t store_size;                  /* the cold bodies' records and dictionary; 0 for an object */

@@ -16,7 +16,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A process that has just started, forked or closed its descriptors listens again within a tick of its server's. */
+/* A process that has just started, forked or closed its descriptors listens again within one tick of its server. */
 enum {
     START_MILLISECONDS = 200,
     CONNECT_ATTEMPTS = 30,
@@ -118,7 +118,7 @@ static int greet(struct remote *remote) {
 
 /* Returns an errno value, or GREETING_FAILED. */
 static int connect_patiently(struct remote *remote) {
-    /* One that root started may have changed its user since. */
+    /* A process that root started may have changed its user since. */
     uid_t user = user_of(remote->pid);
     for (int attempt = 1;; attempt++) {
         int error = try_to_connect(remote, geteuid());

@@ -43,7 +43,8 @@ static void print_text(const struct moment *before, const struct moment *after, 
     uint64_t count = growth(before, after, "evictions"), freed = growth(before, after, "freed_bytes");
     uint64_t was = control_counter(&before->status, "resident_bytes");
     uint64_t is = control_counter(&after->status, "resident_bytes");
-    /* The counter leaves out bodies that never ran, and the difference those that came back meanwhile. */
+    /* Both figures can be too low: the counter omits bodies that never ran, and `was - is` omits those paged in
+     * again. */
     if (was > is + freed)
         freed = was - is;
     if (was || freed)
@@ -59,7 +60,7 @@ static void print_text(const struct moment *before, const struct moment *after, 
         printf("Kept: %s.\n", read_string(&list));
 }
 
-/* Right after a trim that nothing stopped, all that could go has gone. */
+/* Explains the code that is still resident. Unless something stopped the trim, it is in use, pinned or mapped. */
 static void explain_the_rest(const struct remote *remote, const struct control_status *status, struct buffer *out) {
     uint64_t resident = control_counter(status, "resident_bytes"), pinned = control_counter(status, "pinned_bytes");
     uint64_t mapped = control_counter(status, "mapped_bytes");

@@ -60,7 +60,7 @@ void watch_free(struct watch *watch) {
 
 /* ---- Order ---- */
 
-/* What takes memory comes first. */
+/* Sorts the states that take memory first. */
 static uint64_t weight_of_state(const char *state) {
     static const char *const states[] = {"evicted", "mapped", "cold", "resident", "sealed", "pinned"};
     size_t weight = COUNT_OF(states);

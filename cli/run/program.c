@@ -7,7 +7,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-/* In .tdata, since ld.so starts each thread's copy from that, and the loader writes the program's values there. */
+/* The program's thread-local storage. It is in .tdata because ld.so initialises each thread's copy from there, and the
+ * loader writes the program's initial values there. */
 static _Thread_local _Alignas(PROGRAM_TLS_ALIGNMENT) char tls_room[PROGRAM_TLS_SIZE] __attribute__((section(".tdata")));
 
 /* RTLD_NEXT searches what follows the caller's file, so these must not be tail calls. */

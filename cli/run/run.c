@@ -84,7 +84,7 @@ static int parse(char **word, struct run *run) {
     return 0;
 }
 
-/* Before any constructor has run. What the program loads later is its own affair. */
+/* The loader calls this before any constructor runs. It restores the defaults for what the program loads later. */
 static int check_main(void *user, thaw_module *module) {
     struct run *run = user;
     thaw_set_hooks(NULL);
@@ -111,7 +111,7 @@ static int become_program(char **process_argv, const struct run *run) {
     return count;
 }
 
-/* Whether the failure is that of a later file, whose name does not say that it is code. */
+/* Tells whether the error names a later file whose suffix is not that of code, and so may be the program's argument. */
 static bool blames_an_argument(const struct run *run) {
     static const char *const suffixes[] = {".o", ".a", ".so", ".ll", ".bc", ".c", ".cc", ".cpp", ".cxx"};
     for (size_t i = 0; i < run->word_count; i++) {

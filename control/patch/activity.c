@@ -15,7 +15,7 @@
 
 enum { ROUNDS = 100, PAUSE_MILLISECONDS = 2 };
 
-/* The kernel tells the registers of a thread that is asleep, as the last two words of this file. */
+/* For a sleeping thread, the kernel gives the stack pointer and program counter as the last two words of this file. */
 static bool read_position(int thread, struct buffer *text, uintptr_t *sp, uintptr_t *pc) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
@@ -31,7 +31,7 @@ static bool read_position(int thread, struct buffer *text, uintptr_t *sp, uintpt
     return true;
 }
 
-/* A stack counts if its thread is found at the same place before and after. */
+/* A copy of a stack is valid if the thread's registers are the same before and after it was read. */
 static bool sample_thread(int thread, struct buffer *places) {
     struct buffer text = {0};
     uintptr_t sp, pc, sp_after, pc_after;

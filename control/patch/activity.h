@@ -1,4 +1,7 @@
-/* Finds out which methods the other threads are in, without stopping them. It is for advice: nothing is freed on it. */
+/*
+ * Samples which methods the other threads are running, without stopping them. The result is approximate, so it decides
+ * only warnings and when to switch methods. No code is freed because of it.
+ */
 #ifndef THAW_CONTROL_PATCH_ACTIVITY_H
 #define THAW_CONTROL_PATCH_ACTIVITY_H
 
@@ -13,7 +16,7 @@ struct activity {
 int activity_sample(struct activity *out);
 void activity_free(struct activity *activity);
 
-/* Whether the method's own code is under way, whatever has replaced it. */
+/* Tells whether a thread is in the method's original code, even if the method has been replaced. */
 bool activity_includes(const struct activity *activity, void *method);
 
 #endif

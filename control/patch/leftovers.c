@@ -1,6 +1,6 @@
 #include "control/patch/leftovers.h"
 
-/* Each remembers its objects' units. Beyond this many, only the code and data of the oldest stay. */
+/* Each patch holds its objects' units. Beyond this many, the oldest is forgotten, and only its code and data stay. */
 enum { LEFTOVER_LIMIT = 64 };
 
 static struct patch *newest;

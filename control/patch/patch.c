@@ -1,6 +1,6 @@
 /*
- * A patch, from request to reply, and the stack of those in force. All that can fail comes before the first method is
- * switched: every module's code is linked, and the reply is written.
+ * Serves `thaw patch`, on the control server's thread, and keeps the stack of the patches in force. Every step that can
+ * fail comes before the first method is switched: each module's code is linked, and the reply is written.
  */
 #include "control/patch/patch.h"
 
@@ -40,7 +40,7 @@ static void withdraw(struct patch *patch) {
             join_withdraw(patched->piece, &patched->loaded_units);
 }
 
-/* `newest` is the top of the stack afterwards. */
+/* Switches the methods, and makes `newest` the top of the stack of patches. */
 static int switch_to(struct buffer *steps, struct patch *newest, const struct buffer *reply) {
     int status = reply->failed ? fail_out_of_memory() : 0;
     changes_lock();
@@ -103,13 +103,13 @@ static int make_plans(struct sources *sources, const struct plan *blank, struct 
     return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, blank->lines);
 }
 
-/* The pieces have joined their modules. */
+/* Switches to a patch whose code has already been added to its modules. */
 static int put_in_force(struct patch *patch, const struct buffer *reply) {
     patch->older = newest_patch;
     buffer_free(&patch->undoing);
     buffer_append(&patch->undoing, patch->steps.bytes, patch->steps.size);
     int status = patch->undoing.failed ? fail_out_of_memory() : switch_to(&patch->undoing, patch, reply);
-    /* What it displaced stays only for a revert. */
+    /* The replaced code is needed only for a revert, so evict it. */
     FOR_EACH (const struct step, step, &patch->undoing)
         if (!status && step->replacement.with)
             thaw_advise(step->replacement.with, THAW_EVICT);
@@ -125,14 +125,15 @@ static int commit(struct plan *plans, struct patch *patch, const struct buffer *
             adds_something |= !join_is_discardable(patched->piece = plans->join.piece);
         plans++;
     }
-    /* A later patch may be bound to the additions, which another copy of this patch would have elsewhere. */
+    /* A later patch may link to what this one adds. A second copy of this patch would add it at other addresses, so the
+     * later patch's key must tell the copies apart. */
     patch->key_for_next = adds_something ? hash_word(patch->key, ++commit_count) : patch->key;
     if (status || (status = put_in_force(patch, reply)))
         withdraw(patch);
     return status;
 }
 
-/* Its modules are held, since its key has their serial numbers. */
+/* Puts a reverted patch back in force. Its modules are still loaded, since its key covers their serial numbers. */
 static int revive(struct patch *patch, const struct buffer *reply) {
     int status = 0;
     FOR_EACH (struct patched_module, patched, &patch->modules)
@@ -197,7 +198,7 @@ static void hold_modules(struct patch *patch, bool hold) {
     loader_unlock();
 }
 
-/* The undoing steps are in reverse. */
+/* Lists the steps whose modules are still loaded. The steps that undo a patch are in reverse order. */
 static void list_steps_left(const struct patch *patch, struct buffer *steps) {
     size_t end = BUFFER_COUNT(&patch->undoing, struct step);
     const struct patched_module *modules = BUFFER_ITEMS(&patch->modules, struct patched_module);
@@ -209,7 +210,7 @@ static void list_steps_left(const struct patch *patch, struct buffer *steps) {
     }
 }
 
-/* Returns false if a piece has to stay. */
+/* Frees the patch's code and data, unless the program may point to some of it. Returns whether it did. */
 static bool discard_pieces(const struct patch *patch) {
     FOR_EACH (const struct patched_module, patched, &patch->modules)
         if (patched->piece && !join_is_discardable(patched->piece))

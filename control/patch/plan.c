@@ -49,8 +49,8 @@ static bool is_needed(struct plan *plan, const struct source *source) {
     return false;
 }
 
-/* The other objects are taken as an archive's members are, so a folder may hold those of other programs too. One that
- * has not changed can still supply an alias, or what the linker discarded. */
+/* Adds the changed objects, and then others on demand, as a linker takes an archive's members. So the user may pass
+ * objects of other programs too. An unchanged object can still supply an alias, or what the linker discarded. */
 static int add_changed_and_needed(struct plan *plan, struct sources *sources) {
     int status = 0;
     FOR_EACH (struct source, source, &sources->list)
@@ -84,8 +84,8 @@ static int judge_from(struct plan *plan, size_t first) {
     return status;
 }
 
-/* `node` refers to something that is renewed, and a marked node is. Whatever new code reaches must not lead to the old
- * one, though its own contents are the same. */
+/* Called when `node` refers to a renewed definition. New code must not reach the old definition through `node`, so
+ * a method or constant is replaced or renewed too, though it is unchanged. A variable only gets a warning. */
 static int pass_renewal_on(struct plan *plan, struct join_node *node, bool *has_spread) {
     struct subject *subject = subject_of(plan, node);
     if (node->method != NAME_ABSENT)
@@ -126,7 +126,7 @@ static bool renews_shared_constant(const struct plan *plan) {
     return false;
 }
 
-/* They may refer to such a constant. */
+/* Adds the unchanged objects, since they may refer to a renewed constant. */
 static int add_unchanged(struct plan *plan, struct sources *sources) {
     size_t first = BUFFER_COUNT(&plan->subjects, struct subject);
     int status = 0;

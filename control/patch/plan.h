@@ -34,7 +34,7 @@ struct fingerprint_set {
     struct name_map keys, pairs;
 };
 
-/* An object. */
+/* One of the objects that the user gave, and what the patch does with each of its definitions. */
 struct subject {
     struct join_part *part;
     const struct loaded_unit *loaded_unit; /* NULL for a new source file */
@@ -55,8 +55,8 @@ struct plan {
     struct fingerprint_set in_module, elsewhere; /* those that are not local, of this module and of the others */
 };
 
-/* Chooses and links, and adds to the plan's `lines` what would change. The caller sets those, `spare_tls_used` and
- * `is_forced`, and frees the plan also after a failure. */
+/* Decides each definition's fate, links the new code, and adds to `lines` what would change. The caller sets `lines`,
+ * `spare_tls_used` and `is_forced`, and frees the plan also after a failure. */
 int plan_make(struct loaded_units *loaded_units, struct sources *sources, struct plan *plan);
 void plan_free(struct plan *plan);
 
@@ -66,11 +66,11 @@ void plan_list_steps(struct plan *plan, struct buffer *steps);
 /* plan_methods.c and plan_variables.c: these compare a subject with its loaded unit. */
 int judge_methods(struct plan *plan, struct subject *subject);
 int judge_variables(struct plan *plan, struct subject *subject);
-/* For one that is kept so far, and refers to something that is renewed. */
+/* These change the fate of a kept method or variable that refers to a renewed definition. */
 int replace_kept_method(struct subject *subject, uint32_t index);
 void renew_variable(struct subject *subject, uint32_t index);
-/* Once every fate is known. Where the unit cannot say what a static's bytes mean, only the same code reads them alike.
- */
+/* Call this once every fate is known. If the optimiser stored a static variable in a form that the unit cannot
+ * describe, changed code might misread it, and the patch is refused. */
 int check_rewritten_statics(const struct plan *plan);
 
 /* plan_fingerprints.c. The first is for the plan, and the next two for each subject before it is judged. */
@@ -81,7 +81,7 @@ void fingerprint_set_free(struct fingerprint_set *set);
 /* Refuses if the method's name may have passed to another lambda, unless new code can simply get another method. */
 int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
                           bool *is_another);
-/* Once every fate is known. */
+/* Call this once every fate is known. */
 int check_fingerprints(const struct plan *plan, const struct sources *sources);
 
 static inline struct subject *subject_of(const struct plan *plan, const struct join_node *node) {

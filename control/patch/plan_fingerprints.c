@@ -69,8 +69,8 @@ int gather_fingerprints(const struct plan *plan, struct subject *subject) {
                : 0;
 }
 
-/* The nearest code that knows the key decides, since unrelated files may give one name to different things. A linked
- * module keeps one copy of a shared fingerprint, which may be in any of its units. */
+/* Compares with the nearest running code that has the key, since unrelated files may use one name for different things.
+ * A linked module keeps one copy of a shared fingerprint, which may be in any of its units. */
 static enum comparison compare(const struct plan *plan, const struct subject *subject, struct fingerprint_pair pair,
                                bool is_local) {
     enum comparison result = compare_in(&subject->running, pair);
@@ -140,7 +140,8 @@ static bool has_changed(const struct plan *plan, const struct subject *subject, 
            compare(plan, subject, fingerprint->pair, fingerprint->is_local) == DIFFERENT;
 }
 
-/* Virtual methods and namesakes are known by their order. Two namesakes whose uses both changed may have swapped. */
+/* Virtual methods, and static variables of one name, are identified by their order. Two such variables may have swapped
+ * places if the uses of both have changed. */
 static int check_orders(const struct plan *plan, const struct subject *subject) {
     struct reader reader = fingerprints_of(unit_of(subject));
     struct fingerprint one;
@@ -237,7 +238,8 @@ static bool is_stored_lambda(const struct fingerprint_set *set, const struct uni
     return compare_in(set, pair) == SAME;
 }
 
-/* A stored lambda has lost its name to one that is not stored. No later patch would reach its old code. */
+/* Checks for a lambda that the program may have stored, and whose name has passed to one that is never stored. No later
+ * patch could reach the stored lambda's code. */
 static int check_vanished_lambdas(const struct plan *plan, const struct subject *subject) {
     const struct unit *unit = unit_of(subject), *old = subject->loaded_unit->unit;
     bool has_new = false;

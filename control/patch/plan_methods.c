@@ -18,7 +18,7 @@ static void *find_global(struct plan *plan, const char *name) {
     return (void *)place_of_name(plan->join.loaded_units, name).offset;
 }
 
-/* The unit had it too, but the linker may have chosen another unit's copy. */
+/* Finds a method that the running unit also defines. The linker may have chosen another unit's copy. */
 static void find_in_loaded_unit(struct plan *plan, struct subject *subject, uint32_t index, uint32_t old_index) {
     const struct unit_method *old = subject->methods[index].old = &subject->loaded_unit->unit->methods[old_index];
     struct join_method *method = &subject->part->methods[index];
@@ -29,7 +29,7 @@ static void find_in_loaded_unit(struct plan *plan, struct subject *subject, uint
     method->is_overridden = method->existing && !is_in_comdat(subject, index);
 }
 
-/* It is new to the unit, and may have moved from another. */
+/* Finds a method that is new to the unit, and may have moved from another unit. */
 static int find_in_module(struct plan *plan, struct subject *subject, uint32_t index) {
     const char *name = unit_of(subject)->methods[index].name;
     struct join_method *method = &subject->part->methods[index];
@@ -92,8 +92,8 @@ static bool has_changed(const struct subject *subject, uint32_t index) {
                : !subject->part->methods[index].existing;
 }
 
-/* The compiler cuts these out of a function, and only that version of it, or a coroutine's frame that it made, calls
- * them. They count on that version's variables. */
+/* Recognises code that the compiler outlined from a function. It relies on the frame layout of that version of the
+ * function, so only that version, or a coroutine that it started, may call it. */
 static bool is_part_of_function(const struct unit_method *method) {
     static const char *const marks[] = {
         ".resume", ".destroy", ".cleanup", ".omp_outlined", ".specialized.", ".cold.", "__cxx_global_array_dtor"};
@@ -104,8 +104,8 @@ static bool is_part_of_function(const struct unit_method *method) {
 }
 
 /*
- * A caller whose code is the same as before suits the new callee, whatever that lets callers assume. So if the callee
- * is all that changed, and no earlier patch has left old callers behind, it can be replaced where it is.
+ * Decides a method's fate. An unchanged caller is compatible with the new callee, since both were compiled together. So
+ * if only the callee changed, and no earlier patch has left old callers behind, it is replaced in place.
  */
 static int judge(const struct plan *plan, struct subject *subject, uint32_t index, bool may_have_old_callers) {
     const struct unit_method *method = &unit_of(subject)->methods[index], *old = subject->methods[index].old;

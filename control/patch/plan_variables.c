@@ -165,7 +165,7 @@ static int judge(struct plan *plan, struct subject *subject, uint32_t index) {
         return add(plan, subject, index);
     if (!old)
         return 0;
-    /* Other units know the size of a constant that is not static, and objects point to their class's table. */
+    /* Other units know the size of a constant that is not static, and C++ objects point to their virtual table. */
     bool is_constant = old->flags & UNIT_CONSTANT;
     bool may_grow = is_constant && old->flags & UNIT_LOCAL && strncmp(old->name, "_ZTV", 4) != 0;
     if (old->size != variable->size && !may_grow)

@@ -1,4 +1,7 @@
-/* Paths are what the compiler was given, so they can differ for one file and agree for two. The names inside decide. */
+/*
+ * Source paths are as the compiler was given them, so two may name one file, and one may name two files. A unit is
+ * therefore matched by the symbols that it defines.
+ */
 #include "control/patch/sources.h"
 
 #include "base/error.h"

@@ -1,6 +1,7 @@
 /*
- * Callees go first, so that new code finds new callees. The exception is a callee that breaks a promise to its old
- * callers, say by using a parameter that they do not bother to set. It goes last, once none of those is running.
+ * Orders the switching of a patch's methods, for patch.c. Callees go first, so that new code finds new callees. The
+ * exception is a callee that breaks a promise to its old callers, say by using a parameter that they were optimised not
+ * to set. That step is late: it is taken last, once no old caller is running.
  */
 #include "control/patch/switching.h"
 
@@ -23,11 +24,12 @@ const char *name_of_method(void *method) {
     return record_of(method).name;
 }
 
-/* A method's own code is old too while an earlier patch stands in for it, but not if the step leads back to it. */
+/* Old code is the replacement that the step removes. It is also the method's original code, unless the step restores
+ * that. */
 static bool runs_old_code(const struct activity *activity, const struct step *step, bool is_taken) {
     void *method = step->replacement.method, *present = record_of(method).replacement;
     void *old = is_taken ? step->replacement.with : present, *new = is_taken ? present : step->replacement.with;
-    return (old && activity_includes(activity, old)) || (new && activity_includes(activity, method));
+    return (old && activity_includes(activity, old)) || (new &&activity_includes(activity, method));
 }
 
 static const struct step *find_in_unit(const struct buffer *steps, const struct step *sibling, bool breaks_promise) {
@@ -39,7 +41,8 @@ static const struct step *find_in_unit(const struct buffer *steps, const struct 
 
 #define BROKEN_PROMISE "'%s' now uses a parameter that it ignored, or returns or throws where it did not, and "
 
-/* A thread that cannot be seen may be in an old caller for good. A revert takes the risk, since it has no way round. */
+/* A thread that cannot be sampled may be in an old caller. A patch is then refused, but a revert goes ahead, since the
+ * user has no other way to undo the patch. */
 static int refuse_running(const struct activity *activity, const struct buffer *steps, bool are_taken) {
     FOR_EACH (const struct step, step, steps) {
         const struct step *callee = find_in_unit(steps, step, true);
@@ -64,7 +67,7 @@ static int await_old_callers(const struct buffer *steps, bool are_taken) {
         struct activity activity;
         if (!(status = activity_sample(&activity)))
             status = refuse_running(&activity, steps, are_taken);
-        look += activity.unseen_thread ? LOOKS / 4 : 0; /* that took long enough */
+        look += activity.unseen_thread ? LOOKS / 4 : 0; /* a failed sample is slow */
         activity_free(&activity);
     }
     return status;
@@ -104,7 +107,7 @@ int switching_check(const struct buffer *steps, struct buffer *lines) {
     return status;
 }
 
-/* Takes the steps that are late, or the others. Taking them again undoes them. */
+/* Takes either the late steps or the others. A second call undoes the first. */
 static int take(struct buffer *steps, struct replacement *room, bool are_late, bool has_late) {
     size_t count = 0;
     FOR_EACH (const struct step, step, steps)

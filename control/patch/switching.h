@@ -18,7 +18,7 @@ int switching_check(const struct buffer *steps, struct buffer *lines);
 /* Takes the steps, and turns them into those that undo them. Under changes_lock(). */
 int switching_apply(struct buffer *steps);
 
-/* Of a method that is known to be there. */
+/* `method` must be loaded. */
 const char *name_of_method(void *method);
 
 #endif

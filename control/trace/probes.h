@@ -21,7 +21,8 @@ enum { RETURN_PROBE_COUNT = 1 << RETURN_PROBE_BITS };
 enum { TRACE_THREAD_LIMIT = 4096, TRACE_DEPTH_LIMIT = 256, TRACE_EVENT_LIMIT = 1 << 20 };
 
 extern const uint8_t entry_probes[], return_probes[];
-/* Complemented, or a scan of all memory would keep every body that was ever returned to. 0 for a free probe. */
+/* The addresses are stored complemented, or the pager's scan of memory would keep every body that a traced call ever
+ * returned to. A free probe has 0. */
 extern uintptr_t return_addresses[RETURN_PROBE_COUNT];
 
 static inline uintptr_t true_return_address(uintptr_t address) {
@@ -29,7 +30,7 @@ static inline uintptr_t true_return_address(uintptr_t address) {
     return index < RETURN_PROBE_COUNT ? ~return_addresses[index] : address;
 }
 
-/* Where each entry probe goes on to. A thread may be in a probe at any time, so it never changes its method. */
+/* The target of each entry probe. A thread may be in a probe at any time, so a probe never changes its method. */
 extern void *probe_targets[ENTRY_PROBE_COUNT];
 
 struct traced_call {
@@ -57,7 +58,8 @@ extern struct probing {
     bool keeps_events;
 } probing;
 
-/* For probes.S, whose call left an address in the probe at `link`. Each puts there where to go on to. */
+/* probes.S calls these. `link` points to an address within the probe, and each replaces it with the address to go
+ * to. */
 void on_entry(uintptr_t *link);
 void on_return(uintptr_t *link);
 

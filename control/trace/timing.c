@@ -1,4 +1,4 @@
-/* What the probes do. It runs wherever a call can, so it takes no lock and calls nothing. */
+/* Counts and times traced calls, for probes.S. It runs wherever a call can, so it takes no lock and calls nothing. */
 #include "control/trace/probes.h"
 #include "pagein/sys/kernel.h"
 
@@ -16,7 +16,7 @@ static _Thread_local struct {
 
 #define ADD(counter, amount) __atomic_fetch_add(&(counter), (amount), __ATOMIC_RELAXED)
 
-/* 0 if there is none left. */
+/* Returns the return probe for this address, or 0 if all probes are in use. */
 static uintptr_t probe_for(uintptr_t return_address) {
     size_t first = return_address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RETURN_PROBE_BITS);
     for (size_t step = 0; step < SEARCH_LIMIT; step++) {
@@ -30,7 +30,7 @@ static uintptr_t probe_for(uintptr_t return_address) {
     return 0;
 }
 
-/* NULL if it cannot be timed now. Otherwise the caller clears `is_busy`. */
+/* Returns this thread's record, or NULL if the call cannot be timed now. The caller clears `is_busy`. */
 static struct traced_thread *take_thread(uint32_t session) {
     if (self.session == session && (self.is_busy || self.thread == TRACE_THREAD_LIMIT))
         return NULL;

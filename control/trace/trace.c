@@ -15,7 +15,7 @@ _Static_assert(ENTRY_PROBE_COUNT == CONTROL_TRACE_LIMIT, "a request can use ever
 
 enum { NO_PROBE = ENTRY_PROBE_COUNT };
 
-/* A host may have wrapped a probe, so one is used again only in front of the very same version. */
+/* A host may have wrapped a probe, so a probe is reused only for the same version of the same method. */
 static struct probe_use { void *method, *displaced; } uses[ENTRY_PROBE_COUNT];
 static uint32_t use_count;
 
@@ -147,7 +147,7 @@ static int prepare_record(void) {
     if (record == MAP_FAILED)
         return fail_out_of_memory();
     madvise(record, sizeof *probing.record, MADV_NOHUGEPAGE);
-    /* Locked memory is not cleared by giving it back. */
+    /* madvise() cannot clear memory that the program has locked. */
     if (madvise(record, sizeof *probing.record, MADV_DONTNEED))
         memset(record, 0, offsetof(struct trace_record, threads));
     probing.record = record;

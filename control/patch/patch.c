@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "control/patch/leftovers.h"
 #include "control/patch/plan.h"
+#include "control/patch/reverted.h"
 #include "control/requests.h"
 #include "control/trace/trace.h"
 #include "loader/module/lifetime.h"
@@ -78,8 +78,8 @@ static int check_sources(const struct sources *sources, struct buffer *reply) {
 
 static uint64_t hash_plan(uint64_t hash, const struct plan *plan) {
     hash = hash_word(hash_word(hash, plan->join.loaded_units->module->serial), plan->is_forced);
-    FOR_EACH (const struct subject, subject, &plan->subjects)
-        hash = hash_word(hash_word(hash, subject->object_hash), subject->part->superseded);
+    FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
+        hash = hash_word(hash_word(hash, rebuilt->object_hash), rebuilt->part->superseded);
     return hash;
 }
 
@@ -141,7 +141,7 @@ static int revive(struct patch *patch, const struct buffer *reply) {
             status = join_restore(patched->piece, &patched->loaded_units);
     if (status || (status = put_in_force(patch, reply))) {
         withdraw(patch);
-        leftovers_add(patch);
+        reverted_add(patch);
     }
     return status;
 }
@@ -168,9 +168,9 @@ static int apply(const struct request *request, struct buffer *reply) {
     if (!status)
         status = switching_check(&patch->steps, reply);
     if (!status && !request->flag && lists_a_change(reply)) {
-        struct patch *leftover = leftovers_take(patch->key);
-        spare_tls_used = leftover ? spare_tls_used : spare_tls_wanted;
-        status = leftover ? revive(leftover, reply) : commit(plans, patch, reply);
+        struct patch *reverted = reverted_take(patch->key);
+        spare_tls_used = reverted ? spare_tls_used : spare_tls_wanted;
+        status = reverted ? revive(reverted, reply) : commit(plans, patch, reply);
     }
     for (size_t i = 0; patch && i < BUFFER_COUNT(&patch->modules, struct patched_module); i++)
         plan_free(&plans[i]);
@@ -241,7 +241,7 @@ static int revert(const struct request *request, struct buffer *reply) {
     if (is_spent)
         patch_free(patch);
     else if (patch != newest_patch)
-        leftovers_add(patch);
+        reverted_add(patch);
     buffer_free(&steps);
     return status;
 }

@@ -35,7 +35,7 @@ struct fingerprint_set {
 };
 
 /* One of the objects that the user gave, and what the patch does with each of its definitions. */
-struct subject {
+struct rebuilt_object {
     struct join_part *part;
     const struct loaded_unit *loaded_unit; /* NULL for a new source file */
     uint64_t object_hash;
@@ -48,7 +48,7 @@ struct subject {
 
 struct plan {
     struct join join;
-    struct buffer subjects; /* of struct subject */
+    struct buffer objects;  /* of struct rebuilt_object */
     struct buffer *lines;   /* for the user */
     size_t *spare_tls_used; /* see loaded_units_spare_tls() */
     bool is_forced;
@@ -63,37 +63,37 @@ void plan_free(struct plan *plan);
 /* Appends to `steps`, callees before callers. */
 void plan_list_steps(struct plan *plan, struct buffer *steps);
 
-/* plan_methods.c and plan_variables.c: these compare a subject with its loaded unit. */
-int judge_methods(struct plan *plan, struct subject *subject);
-int judge_variables(struct plan *plan, struct subject *subject);
+/* plan_methods.c and plan_variables.c: these compare an object with its loaded unit. */
+int judge_methods(struct plan *plan, struct rebuilt_object *rebuilt);
+int judge_variables(struct plan *plan, struct rebuilt_object *rebuilt);
 /* These change the fate of a kept method or variable that refers to a renewed definition. */
-int replace_kept_method(struct subject *subject, uint32_t index);
-void renew_variable(struct subject *subject, uint32_t index);
+int replace_kept_method(struct rebuilt_object *rebuilt, uint32_t index);
+void renew_variable(struct rebuilt_object *rebuilt, uint32_t index);
 /* Call this once every fate is known. If the optimiser stored a static variable in a form that the unit cannot
  * describe, changed code might misread it, and the patch is refused. */
 int check_rewritten_statics(const struct plan *plan);
 
-/* plan_fingerprints.c. The first is for the plan, and the next two for each subject before it is judged. */
+/* plan_fingerprints.c. The first is for the plan, and the next two for each object before it is judged. */
 int gather_shared_fingerprints(struct plan *plan, const struct sources *sources);
-int gather_fingerprints(const struct plan *plan, struct subject *subject);
-int list_changed_levels(const struct plan *plan, struct subject *subject);
+int gather_fingerprints(const struct plan *plan, struct rebuilt_object *rebuilt);
+int list_changed_levels(const struct plan *plan, struct rebuilt_object *rebuilt);
 void fingerprint_set_free(struct fingerprint_set *set);
 /* Refuses if the method's name may have passed to another lambda, unless new code can simply get another method. */
-int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
+int check_method_identity(const struct plan *plan, const struct rebuilt_object *rebuilt, const struct unit_method *old,
                           bool *is_another);
 /* Call this once every fate is known. */
 int check_fingerprints(const struct plan *plan, const struct sources *sources);
 
-static inline struct subject *subject_of(const struct plan *plan, const struct join_node *node) {
-    return &BUFFER_ITEMS(&plan->subjects, struct subject)[node->part->number];
+static inline struct rebuilt_object *rebuilt_of(const struct plan *plan, const struct join_node *node) {
+    return &BUFFER_ITEMS(&plan->objects, struct rebuilt_object)[node->part->number];
 }
 
-static inline const struct unit *unit_of(const struct subject *subject) {
-    return subject->part->object_index.unit;
+static inline const struct unit *unit_of(const struct rebuilt_object *rebuilt) {
+    return rebuilt->part->object_index.unit;
 }
 
-static inline const char *file_of(const struct subject *subject) {
-    return subject->part->input->object.file;
+static inline const char *file_of(const struct rebuilt_object *rebuilt) {
+    return rebuilt->part->input->object.file;
 }
 
 #endif

@@ -56,27 +56,27 @@ int gather_shared_fingerprints(struct plan *plan, const struct sources *sources)
     return has_failed(&plan->in_module) || has_failed(&plan->elsewhere) ? fail_out_of_memory() : 0;
 }
 
-int gather_fingerprints(const struct plan *plan, struct subject *subject) {
-    add_unit(&subject->own, unit_of(subject), true);
-    if (subject->loaded_unit)
-        add_unit(&subject->running, subject->loaded_unit->unit, true);
+int gather_fingerprints(const struct plan *plan, struct rebuilt_object *rebuilt) {
+    add_unit(&rebuilt->own, unit_of(rebuilt), true);
+    if (rebuilt->loaded_unit)
+        add_unit(&rebuilt->running, rebuilt->loaded_unit->unit, true);
     /* Data can outlive the version of the file that made it. */
-    for (const struct loaded_unit *loaded_unit = subject->loaded_unit; loaded_unit;
+    for (const struct loaded_unit *loaded_unit = rebuilt->loaded_unit; loaded_unit;
          loaded_unit = loaded_unit_before(plan->join.loaded_units, loaded_unit))
-        add_unit(&subject->earlier, loaded_unit->unit, true);
-    return has_failed(&subject->own) || has_failed(&subject->running) || has_failed(&subject->earlier)
+        add_unit(&rebuilt->earlier, loaded_unit->unit, true);
+    return has_failed(&rebuilt->own) || has_failed(&rebuilt->running) || has_failed(&rebuilt->earlier)
                ? fail_out_of_memory()
                : 0;
 }
 
 /* Compares with the nearest running code that has the key, since unrelated files may use one name for different things.
  * A linked module keeps one copy of a shared fingerprint, which may be in any of its units. */
-static enum comparison compare(const struct plan *plan, const struct subject *subject, struct fingerprint_pair pair,
-                               bool is_local) {
-    enum comparison result = compare_in(&subject->running, pair);
-    if (result != UNKNOWN && subject->loaded_unit->is_joined)
+static enum comparison compare(const struct plan *plan, const struct rebuilt_object *rebuilt,
+                               struct fingerprint_pair pair, bool is_local) {
+    enum comparison result = compare_in(&rebuilt->running, pair);
+    if (result != UNKNOWN && rebuilt->loaded_unit->is_joined)
         return result;
-    if ((result = compare_in(&subject->earlier, pair)) == SAME || (result == DIFFERENT && is_local))
+    if ((result = compare_in(&rebuilt->earlier, pair)) == SAME || (result == DIFFERENT && is_local))
         return result;
     enum comparison shared = compare_in(&plan->in_module, pair);
     if (shared != UNKNOWN || result != UNKNOWN)
@@ -85,8 +85,8 @@ static enum comparison compare(const struct plan *plan, const struct subject *su
 }
 
 /* Refuses the patch, or only warns if the user insists. */
-__attribute__((format(printf, 4, 5))) static int object_to(const struct plan *plan, const struct subject *subject,
-                                                           const char *remedy, const char *format, ...) {
+__attribute__((format(printf, 4, 5))) static int
+object_to(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *remedy, const char *format, ...) {
     char *cause;
     va_list arguments;
     va_start(arguments, format);
@@ -96,69 +96,70 @@ __attribute__((format(printf, 4, 5))) static int object_to(const struct plan *pl
         return fail_out_of_memory();
     int status = 0;
     if (plan->is_forced)
-        control_write_line(plan->lines, true, "%s: %s", file_of(subject), cause);
+        control_write_line(plan->lines, true, "%s: %s", file_of(rebuilt), cause);
     else
-        status = fail(THAW_EUNSUPPORTED, "%s: %s; %s, or insist with --force", file_of(subject), cause, remedy);
+        status = fail(THAW_EUNSUPPORTED, "%s: %s; %s, or insist with --force", file_of(rebuilt), cause, remedy);
     free(cause);
     return status;
 }
 
 /* ---- Types ---- */
 
-static int check_type(const struct plan *plan, const struct subject *subject, const struct fingerprint *fingerprint) {
-    if (!fingerprint->name || compare(plan, subject, fingerprint->pair, fingerprint->is_local) != DIFFERENT)
+static int check_type(const struct plan *plan, const struct rebuilt_object *rebuilt,
+                      const struct fingerprint *fingerprint) {
+    if (!fingerprint->name || compare(plan, rebuilt, fingerprint->pair, fingerprint->is_local) != DIFFERENT)
         return 0;
     switch (fingerprint->kind) {
     case FINGERPRINT_LAYOUT:
-        return object_to(plan, subject, "restart the program",
+        return object_to(plan, rebuilt, "restart the program",
                          "the layout of '%s' has changed, so new code would misread the objects that exist",
                          fingerprint->name);
     case FINGERPRINT_ENUMERATOR:
-        return object_to(plan, subject, "give it its old value, restart the program",
+        return object_to(plan, rebuilt, "give it its old value, restart the program",
                          "the value of '%s' has changed, so new code would misread the values that are stored",
                          fingerprint->name);
     case FINGERPRINT_VARIABLE_TYPE:
-        return object_to(plan, subject, "rename it to start afresh, restart the program",
+        return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
                          "the type of '%s' has changed, so new code would misread its value", fingerprint->name);
     default:
         return 0;
     }
 }
 
-static int check_types(const struct plan *plan, const struct subject *subject) {
-    struct reader reader = fingerprints_of(unit_of(subject));
+static int check_types(const struct plan *plan, const struct rebuilt_object *rebuilt) {
+    struct reader reader = fingerprints_of(unit_of(rebuilt));
     struct fingerprint fingerprint;
     int status = 0;
     for (const char *stored; !status && fingerprint_read(&reader, &fingerprint, &stored);)
-        status = check_type(plan, subject, &fingerprint);
+        status = check_type(plan, rebuilt, &fingerprint);
     return status;
 }
 
-static bool has_changed(const struct plan *plan, const struct subject *subject, const struct fingerprint *fingerprint,
-                        enum fingerprint_kind kind) {
+static bool has_changed(const struct plan *plan, const struct rebuilt_object *rebuilt,
+                        const struct fingerprint *fingerprint, enum fingerprint_kind kind) {
     return fingerprint->kind == kind && fingerprint->name &&
-           compare(plan, subject, fingerprint->pair, fingerprint->is_local) == DIFFERENT;
+           compare(plan, rebuilt, fingerprint->pair, fingerprint->is_local) == DIFFERENT;
 }
 
 /* Virtual methods, and static variables of one name, are identified by their order. Two such variables may have swapped
  * places if the uses of both have changed. */
-static int check_orders(const struct plan *plan, const struct subject *subject) {
-    struct reader reader = fingerprints_of(unit_of(subject));
+static int check_orders(const struct plan *plan, const struct rebuilt_object *rebuilt) {
+    struct reader reader = fingerprints_of(unit_of(rebuilt));
     struct fingerprint one;
     struct name_map changed = {0};
     uint32_t count = 0;
     int status = 0;
     for (const char *stored; !status && fingerprint_read(&reader, &one, &stored); count++) {
-        if (has_changed(plan, subject, &one, FINGERPRINT_VIRTUALS))
+        if (has_changed(plan, rebuilt, &one, FINGERPRINT_VIRTUALS))
             status = object_to(
-                plan, subject, "restart the program",
+                plan, rebuilt, "restart the program",
                 "the virtual methods of '%s' have changed, and the objects that exist have the old table", one.name);
-        else if (has_changed(plan, subject, &one, FINGERPRINT_NAMESAKE) &&
+        else if (has_changed(plan, rebuilt, &one, FINGERPRINT_NAMESAKE) &&
                  name_map_add(&changed, one.name, strlen(one.name), count) != count)
             status =
                 changed.failed
                     ? fail_out_of_memory()
-                    : object_to(plan, subject, "change their uses in separate patches, rename them",
+                    : object_to(plan, rebuilt, "change their uses in separate patches, rename them",
                                 "several static variables are named '%s', and they may have changed places", one.name);
     }
     name_map_free(&changed);
@@ -167,20 +168,21 @@ static int check_orders(const struct plan *plan, const struct subject *subject) 
 
 /* ---- Constants ---- */
 
-static bool may_be_held(const struct plan *plan, const struct subject *subject, const char *symbol, size_t length,
-                        bool is_local) {
+static bool may_be_held(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *symbol,
+                        size_t length, bool is_local) {
     struct fingerprint_pair pair = {fingerprint_symbol_key(FINGERPRINT_ESCAPE, symbol, length, 0), 0};
-    return compare_in(&subject->earlier, pair) == SAME ||
+    return compare_in(&rebuilt->earlier, pair) == SAME ||
            (!is_local && (compare_in(&plan->in_module, pair) == SAME || compare_in(&plan->elsewhere, pair) == SAME));
 }
 
-static int check_constant(const struct plan *plan, const struct subject *subject, const struct unit_variable *old) {
+static int check_constant(const struct plan *plan, const struct rebuilt_object *rebuilt,
+                          const struct unit_variable *old) {
     bool is_local = old->flags & UNIT_LOCAL;
     if (is_class_data(old->name))
-        return object_to(plan, subject, "restart the program",
+        return object_to(plan, rebuilt, "restart the program",
                          "'%s' has changed, and the objects that exist point to the old one", old->name);
-    if (may_be_held(plan, subject, old->name, unit_family_length(old->name, is_local), is_local))
-        return object_to(plan, subject, "rename it, restart the program",
+    if (may_be_held(plan, rebuilt, old->name, unit_family_length(old->name, is_local), is_local))
+        return object_to(plan, rebuilt, "rename it, restart the program",
                          "the constant '%s' has changed, and the program may hold pointers into the old one",
                          old->name);
     return 0;
@@ -189,14 +191,14 @@ static int check_constant(const struct plan *plan, const struct subject *subject
 /* ---- Numbered names ---- */
 
 /* Notes, for each numbered name, the levels of nesting whose code has changed. */
-int list_changed_levels(const struct plan *plan, struct subject *subject) {
-    struct reader reader = fingerprints_of(unit_of(subject));
+int list_changed_levels(const struct plan *plan, struct rebuilt_object *rebuilt) {
+    struct reader reader = fingerprints_of(unit_of(rebuilt));
     struct fingerprint fingerprint;
-    for (const char *stored; subject->loaded_unit && fingerprint_read(&reader, &fingerprint, &stored);)
+    for (const char *stored; rebuilt->loaded_unit && fingerprint_read(&reader, &fingerprint, &stored);)
         if (fingerprint.kind == FINGERPRINT_NESTING &&
-            compare(plan, subject, fingerprint.pair, fingerprint.is_local) == DIFFERENT)
-            name_map_add(&subject->changed_levels, stored, sizeof fingerprint.pair.key, 0);
-    return subject->changed_levels.failed ? fail_out_of_memory() : 0;
+            compare(plan, rebuilt, fingerprint.pair, fingerprint.is_local) == DIFFERENT)
+            name_map_add(&rebuilt->changed_levels, stored, sizeof fingerprint.pair.key, 0);
+    return rebuilt->changed_levels.failed ? fail_out_of_memory() : 0;
 }
 
 static bool has_level(const struct name_map *keys, const char *symbol, unsigned level) {
@@ -205,15 +207,15 @@ static bool has_level(const struct name_map *keys, const char *symbol, unsigned 
 }
 
 /* aotc/describe/numbered.c says why it takes two levels. */
-static bool may_be_renumbered(const struct subject *subject, const char *symbol) {
+static bool may_be_renumbered(const struct rebuilt_object *rebuilt, const char *symbol) {
     unsigned changed = 0;
-    for (unsigned level = 0; subject->changed_levels.count && level < NESTING_LEVELS; level++)
-        changed += has_level(&subject->changed_levels, symbol, level);
+    for (unsigned level = 0; rebuilt->changed_levels.count && level < NESTING_LEVELS; level++)
+        changed += has_level(&rebuilt->changed_levels, symbol, level);
     return changed > 1;
 }
 
-static int object_to_renumbering(const struct plan *plan, const struct subject *subject, const char *symbol) {
-    return object_to(plan, subject,
+static int object_to_renumbering(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *symbol) {
+    return object_to(plan, rebuilt,
                      "add new lambdas after the others, change a lambda and the code around it in separate patches, "
                      "restart the program",
                      "'%s' is named by its position, and may now be another lambda or unnamed type than the one that "
@@ -221,15 +223,16 @@ static int object_to_renumbering(const struct plan *plan, const struct subject *
                      symbol);
 }
 
-static bool is_held_method(const struct plan *plan, const struct subject *subject, const struct unit_method *method) {
-    return may_be_held(plan, subject, method->name, strlen(method->name), method->flags & UNIT_LOCAL);
+static bool is_held_method(const struct plan *plan, const struct rebuilt_object *rebuilt,
+                           const struct unit_method *method) {
+    return may_be_held(plan, rebuilt, method->name, strlen(method->name), method->flags & UNIT_LOCAL);
 }
 
-int check_method_identity(const struct plan *plan, const struct subject *subject, const struct unit_method *old,
+int check_method_identity(const struct plan *plan, const struct rebuilt_object *rebuilt, const struct unit_method *old,
                           bool *is_another) {
-    bool is_doubtful = may_be_renumbered(subject, old->name);
-    *is_another = is_doubtful && old->flags & UNIT_LOCAL && !is_held_method(plan, subject, old);
-    return is_doubtful && !*is_another ? object_to_renumbering(plan, subject, old->name) : 0;
+    bool is_doubtful = may_be_renumbered(rebuilt, old->name);
+    *is_another = is_doubtful && old->flags & UNIT_LOCAL && !is_held_method(plan, rebuilt, old);
+    return is_doubtful && !*is_another ? object_to_renumbering(plan, rebuilt, old->name) : 0;
 }
 
 static bool is_stored_lambda(const struct fingerprint_set *set, const struct unit_method *method) {
@@ -240,37 +243,37 @@ static bool is_stored_lambda(const struct fingerprint_set *set, const struct uni
 
 /* Checks for a lambda that the program may have stored, and whose name has passed to one that is never stored. No later
  * patch could reach the stored lambda's code. */
-static int check_vanished_lambdas(const struct plan *plan, const struct subject *subject) {
-    const struct unit *unit = unit_of(subject), *old = subject->loaded_unit->unit;
+static int check_vanished_lambdas(const struct plan *plan, const struct rebuilt_object *rebuilt) {
+    const struct unit *unit = unit_of(rebuilt), *old = rebuilt->loaded_unit->unit;
     bool has_new = false;
     for (uint32_t i = 0; i < unit->method_count; i++)
-        has_new |= !subject->methods[i].old && is_stored_lambda(&subject->own, &unit->methods[i]);
+        has_new |= !rebuilt->methods[i].old && is_stored_lambda(&rebuilt->own, &unit->methods[i]);
     for (uint32_t i = 0; has_new && i < old->method_count; i++)
-        if (is_stored_lambda(&subject->running, &old->methods[i]) &&
-            !has_level(&subject->own.keys, old->methods[i].name, 0))
-            return object_to_renumbering(plan, subject, old->methods[i].name);
+        if (is_stored_lambda(&rebuilt->running, &old->methods[i]) &&
+            !has_level(&rebuilt->own.keys, old->methods[i].name, 0))
+            return object_to_renumbering(plan, rebuilt, old->methods[i].name);
     return 0;
 }
 
 /* ---- Units that the patch leaves as they are ---- */
 
-/* What a subject has changed and other units may share: the keys of its headers and of its renewed constants. */
+/* What an object has changed and other units may share: the keys of its headers and of its renewed constants. */
 struct shared_change {
     struct fingerprint fingerprint;
-    const struct subject *subject;
+    const struct rebuilt_object *rebuilt;
 };
 
-static void list_shared_changes(const struct subject *subject, struct buffer *changes) {
-    const struct unit *unit = unit_of(subject);
+static void list_shared_changes(const struct rebuilt_object *rebuilt, struct buffer *changes) {
+    const struct unit *unit = unit_of(rebuilt);
     struct reader reader = fingerprints_of(unit);
-    struct shared_change change = {.subject = subject};
+    struct shared_change change = {.rebuilt = rebuilt};
     for (const char *stored; fingerprint_read(&reader, &change.fingerprint, &stored);)
         if (change.fingerprint.kind == FINGERPRINT_HEADER && change.fingerprint.name &&
-            compare_in(&subject->running, change.fingerprint.pair) != SAME)
+            compare_in(&rebuilt->running, change.fingerprint.pair) != SAME)
             buffer_append(changes, &change, sizeof change);
     for (uint32_t i = 0; i < unit->variable_count; i++) {
         const char *name = unit->variables[i].name;
-        if (subject->variables[i].fate != FATE_RENEWED || unit->variables[i].flags & UNIT_LOCAL)
+        if (rebuilt->variables[i].fate != FATE_RENEWED || unit->variables[i].flags & UNIT_LOCAL)
             continue;
         change.fingerprint = (struct fingerprint){.kind = FINGERPRINT_IMPORT, .name = name};
         change.fingerprint.pair.key = fingerprint_symbol_key(FINGERPRINT_IMPORT, name, strlen(name), 0);
@@ -286,7 +289,7 @@ static const struct unit *given_for(const struct sources *sources, const struct 
     return NULL;
 }
 
-/* Two headers may have one name. If the subject had this one before, the unit must have had the same contents. */
+/* Two headers may have one name. If the object had this one before, the unit must have had the same contents. */
 static bool has_old_header(const struct unit *unit, const struct fingerprint_set *set,
                            const struct shared_change *change) {
     if (compare_in(set, change->fingerprint.pair) != DIFFERENT)
@@ -295,7 +298,7 @@ static bool has_old_header(const struct unit *unit, const struct fingerprint_set
     struct fingerprint old;
     for (const char *stored; fingerprint_read(&reader, &old, &stored);)
         if (old.pair.key == change->fingerprint.pair.key &&
-            compare_in(&change->subject->running, old.pair) != DIFFERENT)
+            compare_in(&change->rebuilt->running, old.pair) != DIFFERENT)
             return true;
     return false;
 }
@@ -308,11 +311,11 @@ static int check_other_unit(const struct plan *plan, const struct buffer *change
     FOR_EACH (const struct shared_change, change, changes) {
         const struct fingerprint *changed = &change->fingerprint;
         if (!status && changed->kind == FINGERPRINT_HEADER && has_old_header(unit, &set, change))
-            status = object_to(plan, change->subject, "rebuild that file and give its object too",
+            status = object_to(plan, change->rebuilt, "rebuild that file and give its object too",
                                "%s has changed, and %s would keep its old definitions", changed->name, unit->source);
         else if (!status && changed->kind == FINGERPRINT_IMPORT && !is_given && compare_in(&set, changed->pair) == SAME)
             status =
-                object_to(plan, change->subject, "give that file's object too",
+                object_to(plan, change->rebuilt, "give that file's object too",
                           "the constant '%s' has changed, and %s would keep the old one", changed->name, unit->source);
     }
     fingerprint_set_free(&set);
@@ -321,8 +324,8 @@ static int check_other_unit(const struct plan *plan, const struct buffer *change
 
 static int check_other_units(const struct plan *plan, const struct sources *sources) {
     struct buffer changes = {0};
-    FOR_EACH (const struct subject, subject, &plan->subjects)
-        list_shared_changes(subject, &changes);
+    FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
+        list_shared_changes(rebuilt, &changes);
     int status = changes.failed ? fail_out_of_memory() : 0;
     FOR_EACH (const struct loaded_units, module, &sources->modules) {
         FOR_EACH (const struct loaded_unit, loaded_unit, &module->list) {
@@ -338,25 +341,25 @@ static int check_other_units(const struct plan *plan, const struct sources *sour
 
 /* ---- All of them ---- */
 
-static int check_variables(const struct plan *plan, const struct subject *subject) {
+static int check_variables(const struct plan *plan, const struct rebuilt_object *rebuilt) {
     int status = 0;
-    for (uint32_t i = 0; !status && i < unit_of(subject)->variable_count; i++) {
-        const struct unit_variable *old = subject->variables[i].old;
-        if (old && subject->variables[i].fate == FATE_RENEWED)
-            status = check_constant(plan, subject, old);
-        else if (old && may_be_renumbered(subject, old->name))
-            status = object_to_renumbering(plan, subject, old->name);
+    for (uint32_t i = 0; !status && i < unit_of(rebuilt)->variable_count; i++) {
+        const struct unit_variable *old = rebuilt->variables[i].old;
+        if (old && rebuilt->variables[i].fate == FATE_RENEWED)
+            status = check_constant(plan, rebuilt, old);
+        else if (old && may_be_renumbered(rebuilt, old->name))
+            status = object_to_renumbering(plan, rebuilt, old->name);
     }
     return status;
 }
 
-static void warn_of_gaps(const struct plan *plan, const struct subject *subject) {
-    const struct unit *old = subject->loaded_unit->unit, *new = unit_of(subject);
+static void warn_of_gaps(const struct plan *plan, const struct rebuilt_object *rebuilt) {
+    const struct unit *old = rebuilt->loaded_unit->unit, *new = unit_of(rebuilt);
     uint8_t covered = old->coverage & new->coverage;
     if (old->id == new->id || covered == (COVERS_TYPES | COVERS_CODE))
         return;
     const struct unit *lacking = old->coverage == covered ? old : new;
-    control_write_line(plan->lines, true, "%s: changes to %s cannot be checked, because %s %s", file_of(subject),
+    control_write_line(plan->lines, true, "%s: changes to %s cannot be checked, because %s %s", file_of(rebuilt),
                        covered & COVERS_CODE ? "types" : "types, lambdas and constant tables",
                        lacking == old ? "the running code" : "this object",
                        lacking->version == 1 ? "was built by an older Thaw"
@@ -366,16 +369,16 @@ static void warn_of_gaps(const struct plan *plan, const struct subject *subject)
 
 int check_fingerprints(const struct plan *plan, const struct sources *sources) {
     int status = 0;
-    FOR_EACH (const struct subject, subject, &plan->subjects) {
+    FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects) {
         if (!status)
-            status = check_types(plan, subject);
+            status = check_types(plan, rebuilt);
         if (!status)
-            status = check_variables(plan, subject);
-        if (!status && subject->loaded_unit && !(status = check_vanished_lambdas(plan, subject)))
-            warn_of_gaps(plan, subject);
+            status = check_variables(plan, rebuilt);
+        if (!status && rebuilt->loaded_unit && !(status = check_vanished_lambdas(plan, rebuilt)))
+            warn_of_gaps(plan, rebuilt);
     }
-    FOR_EACH (const struct subject, subject, &plan->subjects)
+    FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
         if (!status)
-            status = check_orders(plan, subject);
+            status = check_orders(plan, rebuilt);
     return status ? status : check_other_units(plan, sources);
 }

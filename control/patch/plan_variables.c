@@ -51,27 +51,28 @@ static const char *find_odd_one(const struct roster *roster, const struct roster
     return NULL;
 }
 
-static int refuse_family(const struct subject *subject, const struct roster *old, const struct roster *new,
+static int refuse_family(const struct rebuilt_object *rebuilt, const struct roster *old, const struct roster *new,
                          const struct unit_variable *variable) {
     const char *was = find_odd_one(old, new, variable), *is = find_odd_one(new, old, variable);
     int length = (int)family_length(variable);
     if (was && is)
         return fail(THAW_EUNSUPPORTED,
                     "%s: '%.*s' cannot keep its value, as the running code has '%s' and the new code '%s'; " REMEDY,
-                    file_of(subject), length, variable->name, was, is);
+                    file_of(rebuilt), length, variable->name, was, is);
     return fail(THAW_EUNSUPPORTED, "%s: '%.*s' cannot keep its value, as only the %s code has '%s'; " REMEDY,
-                file_of(subject), length, variable->name, was ? "running" : "new", was ? was : is);
+                file_of(rebuilt), length, variable->name, was ? "running" : "new", was ? was : is);
 }
 
-static int pair_off(struct plan *plan, struct subject *subject, const struct roster *old, const struct roster *new) {
+static int pair_off(struct plan *plan, struct rebuilt_object *rebuilt, const struct roster *old,
+                    const struct roster *new) {
     for (uint32_t i = 0; i < new->unit->variable_count; i++) {
         const struct unit_variable *variable = &new->unit->variables[i];
         uint32_t index = index_in(old, variable);
         if (index != NAME_ABSENT) {
-            subject->variables[i].old = &old->unit->variables[index];
-            subject->part->variables[i].existing = subject->loaded_unit->variables[index];
+            rebuilt->variables[i].old = &old->unit->variables[index];
+            rebuilt->part->variables[i].existing = rebuilt->loaded_unit->variables[index];
         } else if (!(variable->flags & UNIT_CONSTANT) && has_family(old, variable)) {
-            return refuse_family(subject, old, new, variable);
+            return refuse_family(rebuilt, old, new, variable);
         }
     }
     for (uint32_t i = 0; i < old->unit->variable_count; i++) {
@@ -81,7 +82,7 @@ static int pair_off(struct plan *plan, struct subject *subject, const struct ros
             (index != NAME_ABSENT && !(new->unit->variables[index].flags &UNIT_CONSTANT)))
             continue;
         if (has_family(new, variable) && index == NAME_ABSENT)
-            return refuse_family(subject, old, new, variable);
+            return refuse_family(rebuilt, old, new, variable);
         if (variable->flags & UNIT_LOCAL)
             control_write_line(plan->lines, true,
                                "'%.*s' is no variable in the new code, which may see its initial value if it reads it",
@@ -90,9 +91,9 @@ static int pair_off(struct plan *plan, struct subject *subject, const struct ros
     return 0;
 }
 
-static int find_in_loaded_unit(struct plan *plan, struct subject *subject) {
-    struct roster old = {.unit = subject->loaded_unit->unit}, new = {.unit = unit_of(subject)};
-    int status = read_roster(&old) && read_roster(&new) ? pair_off(plan, subject, &old, &new) : fail_out_of_memory();
+static int find_in_loaded_unit(struct plan *plan, struct rebuilt_object *rebuilt) {
+    struct roster old = {.unit = rebuilt->loaded_unit->unit}, new = {.unit = unit_of(rebuilt)};
+    int status = read_roster(&old) && read_roster(&new) ? pair_off(plan, rebuilt, &old, &new) : fail_out_of_memory();
     struct name_map *maps[] = {&old.names, &old.families, &new.names, &new.families};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         name_map_free(maps[i]);
@@ -100,37 +101,37 @@ static int find_in_loaded_unit(struct plan *plan, struct subject *subject) {
 }
 
 /* The linker or ld.so may have chosen another definition, and the variable may have moved from another unit. */
-static void find_in_module(struct plan *plan, struct subject *subject, uint32_t index) {
-    const char *name = unit_of(subject)->variables[index].name;
-    struct variable_verdict *verdict = &subject->variables[index];
-    if ((verdict->old ? verdict->old : &unit_of(subject)->variables[index])->flags & UNIT_LOCAL)
+static void find_in_module(struct plan *plan, struct rebuilt_object *rebuilt, uint32_t index) {
+    const char *name = unit_of(rebuilt)->variables[index].name;
+    struct variable_verdict *verdict = &rebuilt->variables[index];
+    if ((verdict->old ? verdict->old : &unit_of(rebuilt)->variables[index])->flags & UNIT_LOCAL)
         return;
     const struct definition *item = find_definition(plan->join.loaded_units, name);
     if (!verdict->old && item && item->is_variable)
         verdict->old = &item->loaded_unit->unit->variables[item->index];
     struct tls_index place = place_of_name(plan->join.loaded_units, name);
     if (is_placed(place))
-        subject->part->variables[index].existing = place;
+        rebuilt->part->variables[index].existing = place;
 }
 
-static struct join_node *node_of(const struct subject *subject, uint32_t index) {
-    return join_node_of(subject->part, subject->part->object_index.variables[index].symbol);
+static struct join_node *node_of(const struct rebuilt_object *rebuilt, uint32_t index) {
+    return join_node_of(rebuilt->part, rebuilt->part->object_index.variables[index].symbol);
 }
 
 /* Code may count on the alignment of what its own unit defines. */
-static bool is_aligned(const struct subject *subject, uint32_t index) {
-    const struct join_node *node = node_of(subject, index);
-    if (!node || node->section->source->size != unit_of(subject)->variables[index].size)
+static bool is_aligned(const struct rebuilt_object *rebuilt, uint32_t index) {
+    const struct join_node *node = node_of(rebuilt, index);
+    if (!node || node->section->source->size != unit_of(rebuilt)->variables[index].size)
         return true;
-    return subject->part->variables[index].existing.offset % node->section->source->alignment == 0;
+    return rebuilt->part->variables[index].existing.offset % node->section->source->alignment == 0;
 }
 
-static int add(struct plan *plan, struct subject *subject, uint32_t index) {
-    const struct unit_variable *variable = &unit_of(subject)->variables[index];
-    struct join_variable *choice = &subject->part->variables[index];
-    const struct join_node *node = node_of(subject, index);
-    subject->variables[index].fate = FATE_ADDED;
-    choice->is_wanted = !subject->variables[index].old && !(variable->flags & UNIT_LOCAL);
+static int add(struct plan *plan, struct rebuilt_object *rebuilt, uint32_t index) {
+    const struct unit_variable *variable = &unit_of(rebuilt)->variables[index];
+    struct join_variable *choice = &rebuilt->part->variables[index];
+    const struct join_node *node = node_of(rebuilt, index);
+    rebuilt->variables[index].fate = FATE_ADDED;
+    choice->is_wanted = !rebuilt->variables[index].old && !(variable->flags & UNIT_LOCAL);
     if (!(variable->flags & UNIT_THREAD_LOCAL) || !node)
         return 0;
     const struct object_section *section = node->section->source;
@@ -148,21 +149,21 @@ static int add(struct plan *plan, struct subject *subject, uint32_t index) {
     return fail(THAW_EUNSUPPORTED,
                 "%s: '%s' is a new thread-local variable, and in an executable those must start as zero and take at "
                 "most %d bytes in all",
-                file_of(subject), variable->name, SPARE_TLS_SIZE);
+                file_of(rebuilt), variable->name, SPARE_TLS_SIZE);
 }
 
-void renew_variable(struct subject *subject, uint32_t index) {
-    subject->variables[index].fate = FATE_RENEWED;
-    subject->part->variables[index] =
-        (struct join_variable){.is_wanted = !(unit_of(subject)->variables[index].flags & UNIT_LOCAL)};
-    if (node_of(subject, index))
-        node_of(subject, index)->is_marked = true;
+void renew_variable(struct rebuilt_object *rebuilt, uint32_t index) {
+    rebuilt->variables[index].fate = FATE_RENEWED;
+    rebuilt->part->variables[index] =
+        (struct join_variable){.is_wanted = !(unit_of(rebuilt)->variables[index].flags & UNIT_LOCAL)};
+    if (node_of(rebuilt, index))
+        node_of(rebuilt, index)->is_marked = true;
 }
 
-static int judge(struct plan *plan, struct subject *subject, uint32_t index) {
-    const struct unit_variable *variable = &unit_of(subject)->variables[index], *old = subject->variables[index].old;
-    if (!is_placed(subject->part->variables[index].existing))
-        return add(plan, subject, index);
+static int judge(struct plan *plan, struct rebuilt_object *rebuilt, uint32_t index) {
+    const struct unit_variable *variable = &unit_of(rebuilt)->variables[index], *old = rebuilt->variables[index].old;
+    if (!is_placed(rebuilt->part->variables[index].existing))
+        return add(plan, rebuilt, index);
     if (!old)
         return 0;
     /* Other units know the size of a constant that is not static, and C++ objects point to their virtual table. */
@@ -172,13 +173,13 @@ static int judge(struct plan *plan, struct subject *subject, uint32_t index) {
         return fail(THAW_EUNSUPPORTED,
                     "%s: '%s' has changed its size from %" PRIu64 " to %" PRIu64
                     " bytes; restart the program, or rename the variable to start afresh",
-                    file_of(subject), variable->name, old->size, variable->size);
+                    file_of(rebuilt), variable->name, old->size, variable->size);
     if (is_constant && (old->content_hash != variable->content_hash || !(variable->flags & UNIT_CONSTANT) ||
-                        !is_aligned(subject, index)))
-        renew_variable(subject, index);
-    else if ((old->flags ^ variable->flags) & UNIT_THREAD_LOCAL || !is_aligned(subject, index))
+                        !is_aligned(rebuilt, index)))
+        renew_variable(rebuilt, index);
+    else if ((old->flags ^ variable->flags) & UNIT_THREAD_LOCAL || !is_aligned(rebuilt, index))
         return fail(THAW_EUNSUPPORTED, "%s: '%s' has changed %s; restart the program, or rename the variable",
-                    file_of(subject), variable->name,
+                    file_of(rebuilt), variable->name,
                     (old->flags ^ variable->flags) & UNIT_THREAD_LOCAL ? "whether it is thread-local"
                                                                        : "its alignment");
     else if (old->content_hash != variable->content_hash)
@@ -187,11 +188,11 @@ static int judge(struct plan *plan, struct subject *subject, uint32_t index) {
     return 0;
 }
 
-int judge_variables(struct plan *plan, struct subject *subject) {
-    int status = subject->loaded_unit ? find_in_loaded_unit(plan, subject) : 0;
-    for (uint32_t i = 0; !status && i < unit_of(subject)->variable_count; i++) {
-        find_in_module(plan, subject, i);
-        status = judge(plan, subject, i);
+int judge_variables(struct plan *plan, struct rebuilt_object *rebuilt) {
+    int status = rebuilt->loaded_unit ? find_in_loaded_unit(plan, rebuilt) : 0;
+    for (uint32_t i = 0; !status && i < unit_of(rebuilt)->variable_count; i++) {
+        find_in_module(plan, rebuilt, i);
+        status = judge(plan, rebuilt, i);
     }
     return status;
 }
@@ -200,13 +201,13 @@ int check_rewritten_statics(const struct plan *plan) {
     FOR_EACH (const struct join_edge, edge, &plan->join.edges) {
         if (edge->from->method == NAME_ABSENT || edge->to->variable == NAME_ABSENT)
             continue;
-        const struct subject *subject = subject_of(plan, edge->from);
-        const struct unit_variable *old = subject_of(plan, edge->to)->variables[edge->to->variable].old;
-        if (old && strstr(old->name, REWRITTEN_MARK) && subject->methods[edge->from->method].fate != FATE_KEPT)
+        const struct rebuilt_object *rebuilt = rebuilt_of(plan, edge->from);
+        const struct unit_variable *old = rebuilt_of(plan, edge->to)->variables[edge->to->variable].old;
+        if (old && strstr(old->name, REWRITTEN_MARK) && rebuilt->methods[edge->from->method].fate != FATE_KEPT)
             return fail(THAW_EUNSUPPORTED,
                         "%s: '%s' has changed and uses '%.*s', which the optimiser keeps in a form that cannot be "
                         "compared; " REMEDY,
-                        file_of(subject), unit_of(subject)->methods[edge->from->method].name, (int)family_length(old),
+                        file_of(rebuilt), unit_of(rebuilt)->methods[edge->from->method].name, (int)family_length(old),
                         old->name);
     }
     return 0;

@@ -1,14 +1,14 @@
-#include "control/patch/leftovers.h"
+#include "control/patch/reverted.h"
 
 /* Each patch holds its objects' units. Beyond this many, the oldest is forgotten, and only its code and data stay. */
-enum { LEFTOVER_LIMIT = 64 };
+enum { REVERTED_LIMIT = 64 };
 
 static struct patch *newest;
 
-void leftovers_add(struct patch *patch) {
+void reverted_add(struct patch *patch) {
     patch->older = newest;
     newest = patch;
-    for (size_t count = 1; patch && count < LEFTOVER_LIMIT; count++)
+    for (size_t count = 1; patch && count < REVERTED_LIMIT; count++)
         patch = patch->older;
     if (patch) {
         patch_free(patch->older);
@@ -16,7 +16,7 @@ void leftovers_add(struct patch *patch) {
     }
 }
 
-struct patch *leftovers_take(uint64_t key) {
+struct patch *reverted_take(uint64_t key) {
     struct patch **link = &newest;
     while (*link && (*link)->key != key)
         link = &(*link)->older;

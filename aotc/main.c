@@ -38,7 +38,7 @@ struct file {
     struct buffer ir;
 };
 
-struct request {
+struct invocation {
     struct command words;
     struct buffer files, clang_flags; /* of struct file, and of borrowed words */
     const char *output, *language, *source_name;
@@ -65,27 +65,27 @@ static int read_binding(const char *name, enum binding *out) {
 }
 
 /* `value` is the next word if the flag takes one, and otherwise NULL. */
-static int read_word(struct request *request, const char *word, const char *value) {
+static int read_word(struct invocation *invocation, const char *word, const char *value) {
     if (word[0] != '-' || !word[1]) {
-        buffer_append(&request->files, &(struct file){.name = word, .language = request->language},
+        buffer_append(&invocation->files, &(struct file){.name = word, .language = invocation->language},
                       sizeof(struct file));
     } else if (starts_with(word, "-o")) {
-        request->output = value ? value : word + 2;
+        invocation->output = value ? value : word + 2;
     } else if (starts_with(word, "-x")) {
-        request->language = same_text(value ? value : word + 2, "none") ? NULL : value ? value : word + 2;
+        invocation->language = same_text(value ? value : word + 2, "none") ? NULL : value ? value : word + 2;
     } else if (starts_with(word, "--bind=")) {
-        return read_binding(word + strlen("--bind="), &request->options.binding);
+        return read_binding(word + strlen("--bind="), &invocation->options.binding);
     } else if (starts_with(word, "--source-name=")) {
-        request->source_name = word + strlen("--source-name=");
+        invocation->source_name = word + strlen("--source-name=");
     } else if (value && same_text(word, "-mllvm")) {
         return compiler_add_llvm_option(value);
     } else if (asks_for_help(word)) {
-        request->help = true;
+        invocation->help = true;
     } else {
-        request->wants_dependencies |= is_one_of(word, "-MD -MMD");
-        request->names_dependency_file |= starts_with(word, "-MF");
-        request->names_dependency_target |= is_one_of(word, "-MT* -MQ*");
-        read_flag(word, value, &request->options, &request->clang_flags);
+        invocation->wants_dependencies |= is_one_of(word, "-MD -MMD");
+        invocation->names_dependency_file |= starts_with(word, "-MF");
+        invocation->names_dependency_target |= is_one_of(word, "-MT* -MQ*");
+        read_flag(word, value, &invocation->options, &invocation->clang_flags);
     }
     return 0;
 }
@@ -98,37 +98,37 @@ static char *with_suffix(const char *path, bool in_place, const char *suffix) {
     return asprintf(&name, "%.*s%s", (int)(end - start), start, suffix) < 0 ? NULL : name;
 }
 
-static int check_output(const struct request *request) {
+static int check_output(const struct invocation *invocation) {
     struct stat output, input;
-    if (stat(request->output, &output) || !S_ISREG(output.st_mode))
+    if (stat(invocation->output, &output) || !S_ISREG(output.st_mode))
         return 0;
-    FOR_EACH (const struct file, file, &request->files)
+    FOR_EACH (const struct file, file, &invocation->files)
         if (!stat(file->name, &input) && input.st_dev == output.st_dev && input.st_ino == output.st_ino)
             return fail(THAW_EINVAL, "%s: is an input, and would be overwritten; name another file with -o",
                         file->name);
     return 0;
 }
 
-static int read_request(char **arguments, struct request *request) {
+static int read_invocation(char **arguments, struct invocation *invocation) {
     int status = 0;
     for (; !status && *arguments; arguments++)
-        status = command_add_expanded(&request->words, *arguments);
-    for (size_t i = 0; !status && i < command_count(&request->words); i++) {
-        const char *word = command_word(&request->words, i);
-        if (flag_takes_value(word) && ++i == command_count(&request->words))
+        status = command_add_expanded(&invocation->words, *arguments);
+    for (size_t i = 0; !status && i < command_count(&invocation->words); i++) {
+        const char *word = command_word(&invocation->words, i);
+        if (flag_takes_value(word) && ++i == command_count(&invocation->words))
             return fail(THAW_EINVAL, "%s: needs a value after it", word);
-        status = read_word(request, word, flag_takes_value(word) ? command_word(&request->words, i) : NULL);
+        status = read_word(invocation, word, flag_takes_value(word) ? command_word(&invocation->words, i) : NULL);
     }
-    if (status || request->help)
+    if (status || invocation->help)
         return status;
-    if (request->files.failed || request->clang_flags.failed)
+    if (invocation->files.failed || invocation->clang_flags.failed)
         return fail_out_of_memory();
-    if (!request->files.size)
+    if (!invocation->files.size)
         return fail(THAW_EINVAL, "no input files");
-    if (!request->output)
-        request->output = request->default_output =
-            with_suffix(BUFFER_ITEMS(&request->files, struct file)->name, false, ".o");
-    return request->output ? check_output(request) : fail_out_of_memory();
+    if (!invocation->output)
+        invocation->output = invocation->default_output =
+            with_suffix(BUFFER_ITEMS(&invocation->files, struct file)->name, false, ".o");
+    return invocation->output ? check_output(invocation) : fail_out_of_memory();
 }
 
 static int read_file(const char *name, struct buffer *out) {
@@ -139,22 +139,22 @@ static bool is_source(const struct file *file) {
     return input_kind_of(file->name, file->language) & INPUT_SOURCE;
 }
 
-static int translate(const struct request *request, struct file *file) {
+static int translate(const struct invocation *invocation, struct file *file) {
     struct buffer flags = {0}, text = {0};
-    buffer_append(&flags, request->clang_flags.bytes, request->clang_flags.size);
+    buffer_append(&flags, invocation->clang_flags.bytes, invocation->clang_flags.size);
     if (file->language) {
         pass_on(&flags, "-x");
         pass_on(&flags, file->language);
     }
     /* clang would name these after its own output, which is a pipe. */
-    char *dependencies = with_suffix(request->output, true, ".d");
-    if (request->wants_dependencies && !request->names_dependency_file) {
+    char *dependencies = with_suffix(invocation->output, true, ".d");
+    if (invocation->wants_dependencies && !invocation->names_dependency_file) {
         pass_on(&flags, "-MF");
         pass_on(&flags, dependencies);
     }
-    if (request->wants_dependencies && !request->names_dependency_target) {
+    if (invocation->wants_dependencies && !invocation->names_dependency_target) {
         pass_on(&flags, "-MQ");
-        pass_on(&flags, request->output);
+        pass_on(&flags, invocation->output);
     }
     pass_on(&flags, NULL);
     int status = flags.failed || !dependencies ? fail_out_of_memory() : 0;
@@ -162,8 +162,8 @@ static int translate(const struct request *request, struct file *file) {
         status = read_file("-", &text);
     struct compile_input source = {text.bytes ? "<stdin>" : file->name, text.bytes, text.size};
     if (!status)
-        status = compile_source(&source, request->options.optimisation, BUFFER_ITEMS(&flags, const char *), true, NULL,
-                                &file->ir);
+        status = compile_source(&source, invocation->options.optimisation, BUFFER_ITEMS(&flags, const char *), true,
+                                NULL, &file->ir);
     free(dependencies);
     buffer_free(&flags);
     buffer_free(&text);
@@ -171,11 +171,11 @@ static int translate(const struct request *request, struct file *file) {
 }
 
 /* With IR alone, clang would never see a mistyped flag or CPU, and it can suggest the right one. */
-static int show_flags_to_clang(const struct request *request) {
+static int show_flags_to_clang(const struct invocation *invocation) {
     struct command command = {0};
     command_add(&command, THAW_CLANG);
     command_add_quoted(&command, "-fsyntax-only -Qunused-arguments -xc /dev/null");
-    FOR_EACH (const char *, flag, &request->clang_flags)
+    FOR_EACH (const char *, flag, &invocation->clang_flags)
         if (!is_one_of(*flag, "-std=* -MD -MMD"))
             command_add(&command, *flag);
     int exit_status = 0, status = command_capture(&command, (struct streams){0}, &exit_status);
@@ -184,8 +184,8 @@ static int show_flags_to_clang(const struct request *request) {
 }
 
 /* thaw-cc gives some of these with each file, and must not pay for a run of clang. */
-static bool may_be_mistyped(const struct request *request) {
-    FOR_EACH (const char *, flag, &request->clang_flags)
+static bool may_be_mistyped(const struct invocation *invocation) {
+    FOR_EACH (const char *, flag, &invocation->clang_flags)
         if (!is_one_of(*flag, "-c -fvectorize -fno-vectorize -fslp-vectorize -fno-slp-vectorize -funroll-loops "
                               "-fno-unroll-loops -fdata-sections " PREFIX_MAPS))
             return true;
@@ -194,38 +194,38 @@ static bool may_be_mistyped(const struct request *request) {
 
 /* Checks the flags against the kinds of input, and chooses the default optimisation level, which depends on them
  * too. */
-static int judge_flags(struct request *request) {
+static int judge_flags(struct invocation *invocation) {
     unsigned inputs = 0;
-    FOR_EACH (const struct file, file, &request->files)
+    FOR_EACH (const struct file, file, &invocation->files)
         inputs |= input_kind_of(file->name, file->language);
-    if (inputs & INPUT_SOURCE && request->options.optimisation == OPTIMISE_NOTHING)
-        request->options.optimisation = OPTIMISE_O0;
-    const char *const *words = command_words(&request->words);
+    if (inputs & INPUT_SOURCE && invocation->options.optimisation == OPTIMISE_NOTHING)
+        invocation->options.optimisation = OPTIMISE_O0;
+    const char *const *words = command_words(&invocation->words);
     int status = words ? check_flags(TAKER_COMPILE, words, INPUT_ANY, NULL, NULL) : fail_out_of_memory();
-    if (!status && inputs == INPUT_IR && may_be_mistyped(request))
-        status = show_flags_to_clang(request);
-    return status ? status : check_flags(TAKER_COMPILE, words, inputs, "thaw", request->options.warnings);
+    if (!status && inputs == INPUT_IR && may_be_mistyped(invocation))
+        status = show_flags_to_clang(invocation);
+    return status ? status : check_flags(TAKER_COMPILE, words, inputs, "thaw", invocation->options.warnings);
 }
 
 /* Goes on after a file that clang refuses, as clang does, so that one run shows every diagnostic. */
-static int gather_inputs(struct request *request, struct compile_input *inputs, size_t count) {
-    struct file *files = BUFFER_ITEMS(&request->files, struct file);
+static int gather_inputs(struct invocation *invocation, struct compile_input *inputs, size_t count) {
+    struct file *files = BUFFER_ITEMS(&invocation->files, struct file);
     int refused = 0;
     for (size_t i = 0; i < count; i++) {
         struct file *file = &files[i];
-        int status = is_source(file) ? translate(request, file) : read_file(file->name, &file->ir);
+        int status = is_source(file) ? translate(invocation, file) : read_file(file->name, &file->ir);
         if (status && status != THAW_ECOMPILE)
             return status;
         refused = status ? status : refused;
-        inputs[i] = (struct compile_input){!i && request->source_name ? request->source_name : file->name,
+        inputs[i] = (struct compile_input){!i && invocation->source_name ? invocation->source_name : file->name,
                                            file->ir.bytes, file->ir.size};
     }
     return refused;
 }
 
 /* Applies -ffile-prefix-map, for reproducible builds. As with clang, the last map that matches wins. */
-static void map_source_name(const struct request *request, const char *name, struct buffer *out) {
-    FOR_EACH (const char *, flag, &request->clang_flags) {
+static void map_source_name(const struct invocation *invocation, const char *name, struct buffer *out) {
+    FOR_EACH (const char *, flag, &invocation->clang_flags) {
         const char *old = is_one_of(*flag, PREFIX_MAPS) ? strchr(*flag, '=') + 1 : "", *new = strchr(old, '=');
         if (new && !strncmp(name, old, (size_t)(new - old))) {
             out->size = 0;
@@ -246,31 +246,31 @@ static int write_object(const char *path, const struct buffer *object) {
     return 0;
 }
 
-static int serve(struct request *request) {
-    size_t count = BUFFER_COUNT(&request->files, struct file);
+static int compile_files(struct invocation *invocation) {
+    size_t count = BUFFER_COUNT(&invocation->files, struct file);
     struct compile_input *inputs = calloc(count, sizeof *inputs);
     struct compiler *compiler = NULL;
     struct buffer object = {0}, warnings = {0}, source = {0};
-    request->options.warnings = &warnings;
-    request->options.takes_fingerprints = true;
+    invocation->options.warnings = &warnings;
+    invocation->options.takes_fingerprints = true;
     compiler_on_fatal_error(give_up);
-    int status = inputs ? judge_flags(request) : fail_out_of_memory();
+    int status = inputs ? judge_flags(invocation) : fail_out_of_memory();
     if (!status)
-        status = gather_inputs(request, inputs, count);
+        status = gather_inputs(invocation, inputs, count);
     if (!status)
-        map_source_name(request, inputs->name, &source);
-    request->options.source = (const char *)source.bytes;
+        map_source_name(invocation, inputs->name, &source);
+    invocation->options.source = (const char *)source.bytes;
     if (!status && source.failed)
         status = fail_out_of_memory();
     if (!status)
         status = compiler_create(&compiler);
     if (!status)
-        status = compiler_run(compiler, inputs, count, &request->options, &object);
-    request->options.warnings = NULL;
+        status = compiler_run(compiler, inputs, count, &invocation->options, &object);
+    invocation->options.warnings = NULL;
     if (warnings.size)
         fputs((const char *)warnings.bytes, stderr);
     if (!status)
-        status = write_object(request->output, &object);
+        status = write_object(invocation->output, &object);
     compiler_destroy(compiler);
     buffer_free(&object);
     buffer_free(&warnings);
@@ -279,27 +279,27 @@ static int serve(struct request *request) {
     return status;
 }
 
-static void free_request(struct request *request) {
-    for (size_t i = 0; i < BUFFER_COUNT(&request->files, struct file); i++)
-        buffer_free(&BUFFER_ITEMS(&request->files, struct file)[i].ir);
-    buffer_free(&request->files);
-    buffer_free(&request->clang_flags);
-    command_free(&request->words);
-    free(request->default_output);
+static void free_invocation(struct invocation *invocation) {
+    FOR_EACH (struct file, file, &invocation->files)
+        buffer_free(&file->ir);
+    buffer_free(&invocation->files);
+    buffer_free(&invocation->clang_flags);
+    command_free(&invocation->words);
+    free(invocation->default_output);
 }
 
 int main(int argc, char **argv) {
     (void)argc;
     signal(SIGCHLD, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and its temporary file is removed */
-    struct request request = {0};
-    int status = read_request(argv + 1, &request);
-    bool help = !status && request.help;
+    struct invocation invocation = {0};
+    int status = read_invocation(argv + 1, &invocation);
+    bool help = !status && invocation.help;
     if (help)
         fputs(usage, stdout);
     else if (!status)
-        status = serve(&request);
-    free_request(&request);
+        status = compile_files(&invocation);
+    free_invocation(&invocation);
     if (status == THAW_EINVAL)
         return report_misuse("compile", "%s", last_failure());
     if (status)

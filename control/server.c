@@ -2,6 +2,7 @@
  * The thread behind THAW_CONTROL=1. It never blocks on a client: each is read and written as far as its socket allows,
  * and dropped once it has been silent for too long, or when a newer one needs its place.
  */
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/quantity.h"
 #include "control/endpoint.h"
@@ -21,7 +22,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { CLIENT_LIMIT = 16, TICK_MILLISECONDS = 200, READ_SIZE = 256 << 10 };
@@ -131,12 +131,6 @@ static void answer(struct client *client) {
 
 /* ---- Clients ---- */
 
-static time_t seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 static void drop(struct client *client) {
     descriptor_close(&client->socket);
     buffer_free(&client->in);
@@ -191,7 +185,7 @@ static bool admit(void) {
     if (!descriptor_is_open(&listener) || !endpoint_accept(&listener, &socket, &is_allowed))
         return false;
     if (is_allowed) {
-        *make_room() = (struct client){.socket = socket, .last_heard = seconds_now() + 1};
+        *make_room() = (struct client){.socket = socket, .last_heard = (time_t)seconds_now() + 1};
         return true;
     }
     struct {
@@ -211,7 +205,7 @@ static void attend(void) {
                                    clients[i].out.size ? POLLOUT : POLLIN, 0};
     waits[CLIENT_LIMIT] = (struct pollfd){listener.number ? listener.number : -1, POLLIN, 0};
     bool has_failed = poll(waits, COUNT_OF(waits), TICK_MILLISECONDS) < 0;
-    time_t now = seconds_now();
+    time_t now = (time_t)seconds_now();
     for (struct client *client = clients; client < clients + CLIENT_LIMIT; client++) {
         bool is_ready = waits[client - clients].revents;
         if (!client->last_heard)
@@ -220,7 +214,7 @@ static void attend(void) {
                                                               : now - client->last_heard > CONTROL_PATIENCE_SECONDS))
             drop(client);
         else if (is_ready)
-            client->last_heard = seconds_now() + 1; /* never 0 */
+            client->last_heard = (time_t)seconds_now() + 1; /* never 0 */
     }
     /* With no descriptor left to accept it, a waiting client would make this spin. */
     if (has_failed || (waits[CLIENT_LIMIT].revents && !admit()))

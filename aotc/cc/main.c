@@ -121,8 +121,8 @@ static int build(struct driver *driver, struct invocation *invocation) {
         exit_status = interruption ? EXIT_FAILURE : run_clang(driver, invocation);
     else
         exit_status = run_steps(driver, BUFFER_ITEMS(&steps, struct command), count);
-    for (size_t i = 0; i < count; i++)
-        command_free(&BUFFER_ITEMS(&steps, struct command)[i]);
+    FOR_EACH (struct command, step, &steps)
+        command_free(step);
     buffer_free(&steps);
     return exit_status;
 }

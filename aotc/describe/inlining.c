@@ -174,7 +174,7 @@ static bool gives_result_away(LLVMValueRef function, LLVMTypeRef original_result
         if (LLVMGetEnumAttributeAtIndex(function, i + 1, attribute_kind("returned")))
             return true;
     LLVMValueRef known = NULL;
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
+    FOR_EACH_BLOCK (block, function) {
         LLVMValueRef last = LLVMGetBasicBlockTerminator(block);
         if (!LLVMIsAReturnInst(last) || !LLVMGetNumOperands(last))
             continue;

@@ -86,7 +86,7 @@ void statics_begin(struct job *job) {
             continue;
         struct original *original = &statics->originals[index];
         const char *symbol = job_keep(job, "", name_of(variable), strlen(name_of(variable)));
-        LLVMMetadataRef own = debug_attachment(variable, 0);
+        LLVMMetadataRef own = attached_metadata(variable, "dbg", 0);
         original->is_lent = !own;
         original->description = LLVMDIGlobalVariableExpressionGetVariable(own ? own : lend_description(job, variable));
         original->name = number_namesake(job, symbol, &stems, namesake_counts);
@@ -143,7 +143,7 @@ static const char *name_for_unknown_form(struct job *job, const char *symbol) {
 static void name_static(struct job *job, LLVMValueRef variable) {
     struct statics *statics = job->statics;
     const char *symbol = job_keep(job, "", name_of(variable), strlen(name_of(variable))), *name = NULL;
-    LLVMMetadataRef attached = debug_attachment(variable, 0);
+    LLVMMetadataRef attached = attached_metadata(variable, "dbg", 0);
     const struct original *original = attached ? original_of(statics, attached) : NULL;
     if (original && original->name)
         name =
@@ -158,7 +158,7 @@ static void name_static(struct job *job, LLVMValueRef variable) {
 
 static void take_back_description(const struct job *job, LLVMValueRef variable) {
     LLVMMetadataRef attached;
-    for (unsigned rank = 0; (attached = debug_attachment(variable, rank)); rank++) {
+    for (unsigned rank = 0; (attached = attached_metadata(variable, "dbg", rank)); rank++) {
         const struct original *original = original_of(job->statics, attached);
         if (original && original->is_lent)
             LLVMGlobalEraseMetadata(variable, debug_kind(job));

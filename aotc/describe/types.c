@@ -492,7 +492,7 @@ static bool reach_unlisted_variables(struct survey *survey, LLVMModuleRef module
 static void record_variables(struct survey *survey, LLVMModuleRef module) {
     struct buffer variables = {0};
     FOR_EACH_VARIABLE (global, module) {
-        LLVMMetadataRef attached = LLVMIsGlobalConstant(global) ? NULL : debug_attachment(global, 0);
+        LLVMMetadataRef attached = LLVMIsGlobalConstant(global) ? NULL : attached_metadata(global, "dbg", 0);
         if (!is_kind(attached, LLVMDIGlobalVariableExpressionMetadataKind))
             continue;
         struct text name = record_variable(survey, global, as_node(operands_of(survey, attached).at[0]));

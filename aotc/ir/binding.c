@@ -181,8 +181,8 @@ static void reach_imports_from_afar(struct job *job) {
         if (may_lie_elsewhere(global) && LLVMGetVisibility(global) != LLVMHiddenVisibility &&
             !starts_with(name_of(global), "llvm."))
             buffer_append(&imports, &global, sizeof(LLVMValueRef));
-    for (size_t i = 0; i < BUFFER_COUNT(&imports, LLVMValueRef); i++)
-        address_through_got(job, BUFFER_ITEMS(&imports, LLVMValueRef)[i]);
+    FOR_EACH (LLVMValueRef, import, &imports)
+        address_through_got(job, *import);
     job->out_of_memory |= imports.failed;
     buffer_free(&imports);
 }

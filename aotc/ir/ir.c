@@ -16,7 +16,7 @@ LLVMValueRef next_global(LLVMModuleRef module, LLVMValueRef global) {
         {LLVMGlobalIFuncValueKind, LLVMGetFirstGlobalIFunc, LLVMGetNextGlobalIFunc},
     };
     bool reached = !global;
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LLVMValueRef next = NULL;
         if (reached) {
             next = lists[i].first(module);
@@ -75,10 +75,10 @@ bool is_strong(LLVMValueRef global) {
            !(LLVMIsAGlobalObject(global) && LLVMGetComdat(global));
 }
 
-LLVMMetadataRef debug_attachment(LLVMValueRef variable, unsigned rank) {
-    unsigned kind = LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(variable)), "dbg", strlen("dbg"));
+LLVMMetadataRef attached_metadata(LLVMValueRef global, const char *name, unsigned rank) {
+    unsigned kind = LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(global)), name, (unsigned)strlen(name));
     size_t count;
-    LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(variable, &count);
+    LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(global, &count);
     LLVMMetadataRef found = NULL;
     for (unsigned i = 0; !found && i < count; i++)
         if (LLVMValueMetadataEntriesGetKind(entries, i) == kind && !rank--)

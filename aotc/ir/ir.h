@@ -38,9 +38,9 @@ bool is_emitted(LLVMValueRef global);
 /* Whether it is the one definition of an exported name. */
 bool is_strong(LLVMValueRef global);
 
-/* Returns the variable's debug attachment at that index, or NULL. A constant also has those of constants merged into
- * it. */
-LLVMMetadataRef debug_attachment(LLVMValueRef variable, unsigned rank);
+/* Returns the global's metadata of that kind and at that index, or NULL. A constant also has the "dbg" attachments of
+ * the constants that were merged into it. */
+LLVMMetadataRef attached_metadata(LLVMValueRef global, const char *name, unsigned rank);
 
 bool is_call(LLVMValueRef value);
 bool is_callee_use(LLVMUseRef use);

@@ -102,10 +102,8 @@ int optimise(struct job *job) {
         const char *pipeline = job->options->passes ? job->options->passes : pipelines[job->options->optimisation];
         status = job->out_of_memory ? fail_out_of_memory() : run_llvm_passes(job, pipeline);
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&hidden, struct hidden); i++) {
-        const struct hidden *one = &BUFFER_ITEMS(&hidden, struct hidden)[i];
+    FOR_EACH (const struct hidden, one, &hidden)
         LLVMSetLinkage(one->function, one->linkage);
-    }
     end_narrowed_optimisation(job);
     statics_end(job);
     buffer_free(&hidden);

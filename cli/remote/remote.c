@@ -42,26 +42,24 @@ static bool has_in(pid_t pid, const char *file, const char *key) {
     return has;
 }
 
-uint64_t remote_resident_bytes(const struct remote *remote) {
+static uint64_t number_in(pid_t pid, const char *file, const char *key, uint64_t if_missing) {
     struct buffer text = {0};
-    uint64_t kibibytes = strtoull(look_up(remote->pid, "smaps_rollup", "\nRss:", &text), NULL, 10);
+    const char *digits = look_up(pid, file, key, &text);
+    uint64_t number = *digits ? strtoull(digits, NULL, 10) : if_missing;
     buffer_free(&text);
-    return kibibytes << 10;
+    return number;
+}
+
+uint64_t remote_resident_bytes(const struct remote *remote) {
+    return number_in(remote->pid, "smaps_rollup", "\nRss:", 0) << 10;
 }
 
 static uid_t user_of(pid_t pid) {
-    struct buffer text = {0};
-    const char *users = look_up(pid, "status", "\nUid:", &text);
-    uid_t user = *users ? (uid_t)strtoul(users, NULL, 10) : geteuid();
-    buffer_free(&text);
-    return user;
+    return (uid_t)number_in(pid, "status", "\nUid:", geteuid());
 }
 
 bool remote_is_ptraced(const struct remote *remote) {
-    struct buffer text = {0};
-    bool is_ptraced = strtol(look_up(remote->pid, "status", "\nTracerPid:", &text), NULL, 10);
-    buffer_free(&text);
-    return is_ptraced;
+    return number_in(remote->pid, "status", "\nTracerPid:", 0);
 }
 
 static void disconnect(struct remote *remote) {
@@ -89,7 +87,7 @@ static int try_to_connect(struct remote *remote, uid_t user) {
     return error;
 }
 
-static int report_deafness(const struct remote *remote, int error) {
+static int report_unreachable(const struct remote *remote, int error) {
     if (error == EACCES || user_of(remote->pid) != geteuid())
         return report_failure("process %d: it is another user's, and only the user that started it may control it",
                               remote->pid);
@@ -146,7 +144,7 @@ int remote_open(const char *verb, const char *pid, struct remote *out) {
     if (kill(out->pid, 0) && errno == ESRCH)
         return report_failure("process %d: there is no such process", out->pid);
     int error = connect_patiently(out);
-    return error == GREETING_FAILED ? report_failure("%s", last_failure()) : error ? report_deafness(out, error) : 0;
+    return error == GREETING_FAILED ? report_failure("%s", last_failure()) : error ? report_unreachable(out, error) : 0;
 }
 
 bool remote_reconnect(struct remote *remote) {

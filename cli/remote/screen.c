@@ -1,6 +1,7 @@
 /* `thaw top` on a terminal. Every frame is drawn whole, at the window's size, and ncurses sends the change. */
 #define NCURSES_WIDECHAR 1
 
+#include "base/clock.h"
 #include "base/diagnostics.h"
 #include "base/error.h"
 #include "cli/remote/watch.h"

@@ -1,5 +1,6 @@
 /* thaw top. It is a program of its own, so that what `thaw run` runs does not share a process with ncurses. */
 #include "base/arguments.h"
+#include "base/clock.h"
 #include "base/quantity.h"
 #include "cli/remote/watch.h"
 #include "cli/show.h"
@@ -112,7 +113,7 @@ static int print_sample(struct watch *watch, const struct options *options) {
 static int read_interval(const char *value, void *target) {
     uint64_t *interval = target;
     const char *problem = parse_duration(value, interval);
-    if (!problem && (!*interval || *interval > LONGEST_PAUSE_SECONDS * UINT64_C(1000000000)))
+    if (!problem && (!*interval || *interval > LONGEST_PAUSE_SECONDS * (uint64_t)NANOSECONDS_PER_SECOND))
         problem = "it must be above 0, and at most 5 seconds";
     return problem ? report_misuse("top", "--interval '%s': %s", value, problem) : 0;
 }

@@ -1,5 +1,6 @@
 /* thaw trace: picks methods by name, has the process count and time their calls, and shows the results. */
 #include "base/arguments.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/quantity.h"
@@ -14,7 +15,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static const char help[] =
     "Usage: thaw trace [OPTION...] PID PATTERN...\n\n"
@@ -26,7 +26,7 @@ static const char help[] =
     "Example:\n"
     "  thaw trace --duration 5 -o calls.json $(pidof redis-server) '*Command'";
 
-enum { NANOSECONDS_PER_SECOND = 1000000000, WRITE_SIZE = 1 << 20 };
+enum { WRITE_SIZE = 1 << 20 };
 
 struct traced {
     uint64_t address;
@@ -95,12 +95,6 @@ static int choose_methods(struct trace *trace) {
 }
 
 /* ---- Running ---- */
-
-static uint64_t nanoseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 static int begin(struct trace *trace) {
     struct buffer request = {0};

@@ -1,20 +1,14 @@
 #include "cli/remote/watch.h"
 
+#include "base/clock.h"
 #include "base/diagnostics.h"
 #include "cli/show.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 const char *const column_names[COLUMN_COUNT] = {"state", "tier", "size", "page-ins", "evictions", "name"};
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static void update_rate(const struct watch *watch, struct rate *rate, const char *counter, double now) {
     uint64_t total = control_counter(&watch->status, counter);

@@ -35,8 +35,6 @@ struct watch {
     bool is_reversed;
 };
 
-double seconds_now(void);
-
 /* Reports a failure. */
 int watch_sample(struct watch *watch, bool with_methods);
 void watch_sort(struct watch *watch);

@@ -1,5 +1,6 @@
 #include "control/trace/trace.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "control/requests.h"
 #include "control/trace/probes.h"
@@ -9,7 +10,6 @@
 
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 _Static_assert(ENTRY_PROBE_COUNT == CONTROL_TRACE_LIMIT, "a request can use every probe");
 
@@ -35,9 +35,8 @@ static struct moment began;
 static uint16_t indexes[ENTRY_PROBE_COUNT];
 
 static struct moment moment_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (struct moment){__builtin_ia32_rdtsc(), (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec};
+    uint64_t nanoseconds = nanoseconds_now();
+    return (struct moment){__builtin_ia32_rdtsc(), nanoseconds};
 }
 
 static void *probe_address(uint32_t probe) {

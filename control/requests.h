@@ -5,12 +5,12 @@
 #include "format/control.h"
 
 /* Each appends the payload of its reply. */
-int serve_status(const struct request *request, struct buffer *reply);
-int serve_trim(const struct request *request, struct buffer *reply);
-int serve_trace(const struct request *request, struct buffer *reply);
-int serve_stop_tracing(const struct request *request, struct buffer *reply);
-int serve_patch(const struct request *request, struct buffer *reply);
-int serve_revert(const struct request *request, struct buffer *reply);
+int serve_status(const struct control_request *request, struct buffer *reply);
+int serve_trim(const struct control_request *request, struct buffer *reply);
+int serve_trace(const struct control_request *request, struct buffer *reply);
+int serve_stop_tracing(const struct control_request *request, struct buffer *reply);
+int serve_patch(const struct control_request *request, struct buffer *reply);
+int serve_revert(const struct control_request *request, struct buffer *reply);
 
 size_t patch_count(void);
 

@@ -84,8 +84,8 @@ static void forget_parents_sockets(void) {
 
 /* ---- Requests ---- */
 
-static int dispatch(struct client *client, const struct request *request) {
-    static int (*const servers[REQUEST_KIND_END])(const struct request *, struct buffer *) = {
+static int dispatch(struct client *client, const struct control_request *request) {
+    static int (*const servers[REQUEST_KIND_END])(const struct control_request *, struct buffer *) = {
         [REQUEST_STATUS] = serve_status,      [REQUEST_TRIM] = serve_trim,
         [REQUEST_TRACE] = serve_trace,        [REQUEST_STOP_TRACING] = serve_stop_tracing,
         [REQUEST_PATCH] = serve_patch,        [REQUEST_REVERT] = serve_revert,
@@ -115,8 +115,8 @@ static void put_failure(struct client *client, int status) {
 }
 
 static void answer(struct client *client) {
-    struct request request;
-    int status = request_parse(client->in.bytes, client->in.size, &request);
+    struct control_request request;
+    int status = control_parse_request(client->in.bytes, client->in.size, &request);
     client->is_done = status;
     control_begin(&client->out);
     if (!status)

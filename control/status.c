@@ -73,12 +73,12 @@ static int write_method(void *reply, const thaw_method_info *info) {
     return 0;
 }
 
-int serve_status(const struct request *request, struct buffer *reply) {
+int serve_status(const struct control_request *request, struct buffer *reply) {
     write_status(reply);
     return request->flag ? thaw_each_method(NULL, write_method, reply) : 0;
 }
 
-int serve_trim(const struct request *request, struct buffer *reply) {
+int serve_trim(const struct control_request *request, struct buffer *reply) {
     (void)request;
     write_status(reply);
     thaw_trim();

@@ -2,7 +2,7 @@
 # Neither host knows of sanitizers, so none of it can take them, and it compiles what it needs of format/ for itself.
 
 # All that runs under the pager's lock. tests/debug checks that it calls nothing outside this list.
-add_library(thaw-debug-locked OBJECT frames.c ledger.c perf.c registry.c subject.c ../pagein/sys/text.c)
+add_library(thaw-debug-locked OBJECT frames.c ledger.c perf.c registry.c inferior.c ../pagein/sys/text.c)
 target_compile_options(thaw-debug-locked PRIVATE ${THAW_FREESTANDING})
 
 add_library(thaw-debug MODULE describe.c dwarf.c dwarf_file.c in_gdb.c in_process.c symbol_file.c

@@ -17,10 +17,10 @@ struct head {
     struct span record;
 };
 
-static struct reader read_head(const struct subject *subject, uintptr_t record, struct head *head) {
-    size_t size = EH_LENGTH_SIZE + smaller(PEEK(subject, (const uint32_t *)record), RECORD_LIMIT);
+static struct reader read_head(const struct inferior *inferior, uintptr_t record, struct head *head) {
+    size_t size = EH_LENGTH_SIZE + smaller(PEEK(inferior, (const uint32_t *)record), RECORD_LIMIT);
     head->record = (struct span){record, record + size};
-    subject_read(subject, record, head->bytes, smaller(size, HEAD_LIMIT));
+    inferior_read(inferior, record, head->bytes, smaller(size, HEAD_LIMIT));
     return reader_over(head->bytes, smaller(size, HEAD_LIMIT));
 }
 
@@ -28,16 +28,16 @@ static uintptr_t address_in(const struct head *head, const uint8_t *byte) {
     return head->record.start + (uintptr_t)(byte - head->bytes);
 }
 
-static bool read_records(const struct subject *subject, uintptr_t address, struct records *out) {
+static bool read_records(const struct inferior *inferior, uintptr_t address, struct records *out) {
     struct head fde, cie;
-    struct reader reader = read_head(subject, address, &fde), factors;
+    struct reader reader = read_head(inferior, address, &fde), factors;
     fde_skip_header(&reader);
     if (reader.failed)
         return false;
     out->range = load32(fde.bytes + FDE_RANGE);
     out->fde_program = (struct span){address_in(&fde, reader.at), fde.record.end};
 
-    reader = read_head(subject, fde_cie(fde.bytes, address), &cie);
+    reader = read_head(inferior, fde_cie(fde.bytes, address), &cie);
     if (!cie_skip_header(&reader, &factors))
         return false;
     out->factors = (struct span){address_in(&cie, factors.at), address_in(&cie, factors.end)};
@@ -59,36 +59,36 @@ static size_t fde_size(const struct records *records) {
     return align_up(WIDE_FDE_PROGRAM + length_of(records->fde_program), EH_RECORD_ALIGNMENT);
 }
 
-size_t frames_size(const struct subject *subject, const struct function *function) {
+size_t frames_size(const struct inferior *inferior, const struct function *function) {
     struct records records;
-    return function->fde && read_records(subject, function->fde, &records) ? cie_size(&records) + fde_size(&records)
-                                                                           : 0;
+    return function->fde && read_records(inferior, function->fde, &records) ? cie_size(&records) + fde_size(&records)
+                                                                            : 0;
 }
 
-static uint8_t *put_span(const struct subject *subject, uint8_t *to, struct span span) {
-    subject_read(subject, span.start, to, length_of(span));
+static uint8_t *put_span(const struct inferior *inferior, uint8_t *to, struct span span) {
+    inferior_read(inferior, span.start, to, length_of(span));
     return to + length_of(span);
 }
 
-size_t frames_copy(const struct subject *subject, const struct function *function, uint8_t *to, uint64_t address) {
+size_t frames_copy(const struct inferior *inferior, const struct function *function, uint8_t *to, uint64_t address) {
     struct records records;
-    if (!function->fde || !read_records(subject, function->fde, &records))
+    if (!function->fde || !read_records(inferior, function->fde, &records))
         return 0;
     size_t offset = cie_size(&records);
     __builtin_memset(to, 0, offset + fde_size(&records)); /* DW_CFA_nop */
 
     eh_set_record_size(to, offset);
     __builtin_memcpy(to + CIE_VERSION, "\1zR", 4);
-    uint8_t *next = put_span(subject, to + CIE_FACTORS, records.factors);
+    uint8_t *next = put_span(inferior, to + CIE_FACTORS, records.factors);
     *next++ = 1;
     *next++ = EH_PC_RELATIVE_64;
-    put_span(subject, next, records.cie_program);
+    put_span(inferior, next, records.cie_program);
 
     uint8_t *fde = to + offset;
     eh_set_record_size(fde, fde_size(&records));
     fde_set_cie(fde, offset, 0);
     store64(fde + FDE_START, function->code.start - (address + offset + FDE_START));
     store64(fde + WIDE_FDE_RANGE, records.range);
-    put_span(subject, fde + WIDE_FDE_PROGRAM, records.fde_program);
+    put_span(inferior, fde + WIDE_FDE_PROGRAM, records.fde_program);
     return offset;
 }

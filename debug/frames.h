@@ -6,12 +6,12 @@
 #ifndef THAW_DEBUG_FRAMES_H
 #define THAW_DEBUG_FRAMES_H
 
-#include "debug/subject.h"
+#include "debug/inferior.h"
 
 /* The size of the pair of records, a multiple of 4; 0 if the function has none that makes sense. */
-size_t frames_size(const struct subject *subject, const struct function *function);
+size_t frames_size(const struct inferior *inferior, const struct function *function);
 
 /* Writes frames_size() bytes, which tools will take to lie at `address`. Returns the offset of the FDE in them. */
-size_t frames_copy(const struct subject *subject, const struct function *function, uint8_t *to, uint64_t address);
+size_t frames_copy(const struct inferior *inferior, const struct function *function, uint8_t *to, uint64_t address);
 
 #endif

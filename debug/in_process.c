@@ -44,14 +44,14 @@ static int64_t start_ledger(void *unused) {
     return 0;
 }
 
-struct perf_job {
+struct perf_arguments {
     const char *folder;
     int status;
 };
 
 static int64_t start_perf(void *argument) {
-    struct perf_job *job = argument;
-    job->status = perf_set_folder(job->folder);
+    struct perf_arguments *arguments = argument;
+    arguments->status = perf_set_folder(arguments->folder);
     return 0;
 }
 
@@ -69,11 +69,11 @@ static const char *path_of(const struct linked_header *header) {
  * home gets a jump to its stub, unless a breakpoint is in the way. */
 static void forward_homes(const struct table *module) {
     enum { JUMP = 0xe9, JUMP_SIZE = 5, INT3 = 0xcc };
-    struct span homes = {UINTPTR_MAX, subject_extent(&self, module->header, &module->header->bodies).start};
-    for (const struct method *method = subject_heap_at(&self, module->methods); method;
-         method = subject_heap_at(&self, method->next)) {
+    struct span homes = {UINTPTR_MAX, inferior_extent(&self, module->header, &module->header->bodies).start};
+    for (const struct method *method = inferior_heap_at(&self, module->methods); method;
+         method = inferior_heap_at(&self, method->next)) {
         const char *strings;
-        struct method_fact fact = subject_fact(&self, module->header, method->index, &strings);
+        struct method_fact fact = inferior_fact(&self, module->header, method->index, &strings);
         uint8_t *home = (uint8_t *)module->entries + fact.code;
         if (fact.code_size < JUMP_SIZE || memchr(home, INT3, JUMP_SIZE))
             continue;
@@ -114,12 +114,12 @@ static const char *set_perf_folder(const char *folder) {
     char *absolute = *folder ? realpath(strcmp(folder, "1") ? folder : ".", NULL) : NULL;
     if (*folder && !absolute)
         return "there is no such folder; create it";
-    struct perf_job job = {absolute ? absolute : "", 0};
-    self.runtime.run_locked(start_perf, &job);
+    struct perf_arguments arguments = {absolute ? absolute : "", 0};
+    self.runtime.run_locked(start_perf, &arguments);
     free(absolute);
-    return job.status == -EPERM ? "the folder's file system is mounted noexec, so perf cannot find a file there"
-           : job.status         ? "a file cannot be written there; name a folder that can take one"
-                                : NULL;
+    return arguments.status == -EPERM ? "the folder's file system is mounted noexec, so perf cannot find a file there"
+           : arguments.status         ? "a file cannot be written there; name a folder that can take one"
+                                      : NULL;
 }
 
 __attribute__((visibility("default"))) const struct debug_tools *

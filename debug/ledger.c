@@ -58,7 +58,7 @@ static uint32_t *find_bucket(uintptr_t address, bool wants_empty) {
 static void measure(void *user, const struct method *method) {
     size_t *sizes = user;
     struct function function;
-    for (uint32_t i = 0; subject_function(&self, method, i, &function); i++) {
+    for (uint32_t i = 0; inferior_function(&self, method, i, &function); i++) {
         sizes[SECTION_STRINGS] += text_length(function.name) + 1;
         sizes[SECTION_SYMBOLS] += sizeof(Elf64_Sym);
         sizes[SECTION_FRAMES] += frames_size(&self, &function);
@@ -67,7 +67,7 @@ static void measure(void *user, const struct method *method) {
 
 /* A zone's section starts with the zone, and reaches as far as its code has. 0 if there is no room for one more. */
 static size_t section_for(const struct method *method) {
-    struct span block = subject_block(&self, method), zone = {block.start - method->block, block.end};
+    struct span block = inferior_block(&self, method), zone = {block.start - method->block, block.end};
     size_t index = FIRST_FREE_SECTION;
     while (index < header()->e_shnum && ledger.sections[index].sh_addr != zone.start)
         index++;
@@ -87,7 +87,7 @@ static void append(void *unused, const struct method *method) {
     (void)unused;
     size_t section = section_for(method);
     struct function function;
-    for (uint32_t i = 0; section && subject_function(&self, method, i, &function); i++) {
+    for (uint32_t i = 0; section && inferior_function(&self, method, i, &function); i++) {
         size_t name = extend(SECTION_STRINGS, text_length(function.name) + 1);
         text_put((char *)table(SECTION_STRINGS) + name, function.name);
         size_t size = frames_size(&self, &function), offset = extend(SECTION_FRAMES, size);
@@ -139,13 +139,13 @@ static void create_file(const size_t *needed) {
 static void rewrite(void) {
     struct jit_entry *old = ledger.entry;
     table_sizes needed = {0};
-    subject_each_resident(&self, measure, needed);
+    inferior_each_resident(&self, measure, needed);
     fork_generation = self.runtime.pager->fork_generation;
     ledger.entry = NULL;
     if (needed[SECTION_SYMBOLS])
         create_file(needed);
     if (ledger.entry) {
-        subject_each_resident(&self, append, NULL);
+        inferior_each_resident(&self, append, NULL);
         registry_add(ledger.entry);
     }
     if (old)
@@ -182,9 +182,9 @@ void ledger_remove(const struct method *method) {
         rewrite();
     if (!ledger.entry)
         return;
-    struct span block = subject_block(&self, method);
+    struct span block = inferior_block(&self, method);
     struct function first = {.code = block};
-    if ((!method->stub && !subject_function(&self, method, 0, &first)) || !span_holds(block, first.code.start))
+    if ((!method->stub && !inferior_function(&self, method, 0, &first)) || !span_holds(block, first.code.start))
         return;
     size_t count = ledger.sections[SECTION_SYMBOLS].sh_size / sizeof(Elf64_Sym);
     /* Pinned code is there twice if the file was written anew between its placing and its announcement. */

@@ -7,7 +7,7 @@
 #ifndef THAW_DEBUG_LEDGER_H
 #define THAW_DEBUG_LEDGER_H
 
-#include "debug/subject.h"
+#include "debug/inferior.h"
 
 void ledger_start(void);
 

@@ -111,15 +111,15 @@ static void write_method(void *unused, const struct method *method) {
     if (file < 0)
         return;
     struct function function;
-    for (uint32_t i = 0; subject_function(&self, method, i, &function); i++)
-        write_function(file, &function, method->stub ? subject_block(&self, method).end : 0);
+    for (uint32_t i = 0; inferior_function(&self, method, i, &function); i++)
+        write_function(file, &function, method->stub ? inferior_block(&self, method).end : 0);
     kernel(close, file);
 }
 
 static int start_file(void) {
     int status = create_file();
     if (!status)
-        subject_each_resident(&self, write_method, NULL);
+        inferior_each_resident(&self, write_method, NULL);
     return status;
 }
 

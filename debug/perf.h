@@ -6,7 +6,7 @@
 #ifndef THAW_DEBUG_PERF_H
 #define THAW_DEBUG_PERF_H
 
-#include "debug/subject.h"
+#include "debug/inferior.h"
 
 /* `folder` is absolute, and shorter than PATH_MAX; an empty one ends the recording. Returns 0 or minus an errno. */
 int perf_set_folder(const char *folder);

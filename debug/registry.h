@@ -2,7 +2,7 @@
 #ifndef THAW_DEBUG_REGISTRY_H
 #define THAW_DEBUG_REGISTRY_H
 
-#include "debug/subject.h"
+#include "debug/inferior.h"
 
 /* The start of a mapping, whose rest is an ELF file. */
 struct jit_entry {

@@ -27,12 +27,12 @@ static size_t add_string(struct symbol_file *file, const char *string) {
 }
 
 /* In pieces, since a read from a debugger is slow; none crosses into a page that the name may not reach. */
-static size_t add_name(struct symbol_file *file, const struct subject *subject, const char *name) {
+static size_t add_name(struct symbol_file *file, const struct inferior *inferior, const char *name) {
     size_t offset = add_string(file, "");
     for (uintptr_t at = (uintptr_t)name; !file->strings.failed && at - (uintptr_t)name < NAME_LIMIT;) {
         char piece[64 + 1] = "";
-        size_t size = subject->read ? align_up(at + 1, sizeof piece - 1) - at : 1;
-        subject_read(subject, at, piece, size);
+        size_t size = inferior->read ? align_up(at + 1, sizeof piece - 1) - at : 1;
+        inferior_read(inferior, at, piece, size);
         file->strings.size--;
         buffer_append_string(&file->strings, piece);
         if (strlen(piece) < size)
@@ -42,19 +42,19 @@ static size_t add_name(struct symbol_file *file, const struct subject *subject, 
     return offset;
 }
 
-void symbol_file_add_function(struct symbol_file *file, const struct subject *subject, const struct function *function,
-                              struct span block) {
-    struct symbol symbol = {function->code, block, add_name(file, subject, function->name), false};
+void symbol_file_add_function(struct symbol_file *file, const struct inferior *inferior,
+                              const struct function *function, struct span block) {
+    struct symbol symbol = {function->code, block, add_name(file, inferior, function->name), false};
     buffer_append(&file->symbols, &symbol, sizeof symbol);
     size_t offset = file->frames.size;
-    uint8_t *room = buffer_extend(&file->frames, frames_size(subject, function));
+    uint8_t *room = buffer_extend(&file->frames, frames_size(inferior, function));
     if (room)
-        frames_copy(subject, function, room, offset);
+        frames_copy(inferior, function, room, offset);
 }
 
-void symbol_file_add_stub(struct symbol_file *file, const struct subject *subject, const char *name, uintptr_t stub,
+void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, const char *name, uintptr_t stub,
                           struct span stubs) {
-    struct symbol symbol = {{stub, stub + STUB_JUMP_SIZE}, stubs, add_name(file, subject, name), true};
+    struct symbol symbol = {{stub, stub + STUB_JUMP_SIZE}, stubs, add_name(file, inferior, name), true};
     buffer_append(&file->symbols, &symbol, sizeof symbol);
 }
 

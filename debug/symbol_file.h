@@ -3,7 +3,7 @@
 #define THAW_DEBUG_SYMBOL_FILE_H
 
 #include "debug/dwarf.h"
-#include "debug/subject.h"
+#include "debug/inferior.h"
 
 /* Starts as {0}. Running out of memory is reported by symbol_file_write(). */
 struct symbol_file {
@@ -12,11 +12,11 @@ struct symbol_file {
 };
 
 /* `block` holds the function, and no other file's code. */
-void symbol_file_add_function(struct symbol_file *file, const struct subject *subject, const struct function *function,
-                              struct span block);
+void symbol_file_add_function(struct symbol_file *file, const struct inferior *inferior,
+                              const struct function *function, struct span block);
 
 /* `stubs` is the run of stubs that holds this one. */
-void symbol_file_add_stub(struct symbol_file *file, const struct subject *subject, const char *name, uintptr_t stub,
+void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, const char *name, uintptr_t stub,
                           struct span stubs);
 
 /* `out` starts empty. False if memory ran out. */

@@ -33,7 +33,7 @@ static bool carries_objects(uint32_t kind) {
     return kind == REQUEST_PATCH || kind == REQUEST_FORCED_PATCH;
 }
 
-static bool items_are_whole(const struct request *request) {
+static bool items_are_whole(const struct control_request *request) {
     struct reader items = request->items;
     if (request->kind == REQUEST_TRACE)
         read_bytes(&items, request->count * sizeof(uint64_t));
@@ -42,7 +42,7 @@ static bool items_are_whole(const struct request *request) {
     return !items.failed && !reader_left(&items);
 }
 
-int request_parse(const void *bytes, size_t size, struct request *out) {
+int control_parse_request(const void *bytes, size_t size, struct control_request *out) {
     int64_t whole = control_message_size(bytes, size);
     if (whole < 0)
         return (int)whole;
@@ -53,7 +53,8 @@ int request_parse(const void *bytes, size_t size, struct request *out) {
     uint64_t flag = read_varint(&reader), count = read_varint(&reader);
     uint64_t limit = kind == REQUEST_TRACE ? CONTROL_TRACE_LIMIT : carries_objects(kind) ? CONTROL_OBJECT_LIMIT : 0;
     bool is_known = (size_t)whole == size && kind && kind < REQUEST_KIND_END && flag <= 1 && count <= limit;
-    struct request request = {is_known ? (enum request_kind)kind : REQUEST_STATUS, flag, (uint32_t)count, reader};
+    struct control_request request = {is_known ? (enum request_kind)kind : REQUEST_STATUS, flag, (uint32_t)count,
+                                      reader};
     if (!is_known || !items_are_whole(&request))
         return fail(THAW_EFORMAT, "the request is malformed");
     *out = request;
@@ -145,10 +146,13 @@ uint64_t control_counter(const struct control_status *status, const char *name) 
     return 0;
 }
 
-#define METHOD_STRINGS(method) {&(method).name, &(method).module, &(method).state}
+#define METHOD_STRINGS(method)                                                                                         \
+    { &(method).name, &(method).module, &(method).state }
 #define METHOD_NUMBERS(method)                                                                                         \
-    {&(method).address,   &(method).opt_level, &(method).tier,     &(method).is_replaced,                              \
-     &(method).is_traced, &(method).size,      &(method).page_ins, &(method).evictions}
+    {                                                                                                                  \
+        &(method).address, &(method).opt_level, &(method).tier, &(method).is_replaced, &(method).is_traced,            \
+            &(method).size, &(method).page_ins, &(method).evictions                                                    \
+    }
 
 void control_write_method(struct buffer *out, const struct control_method *method) {
     const char *const *strings[] = METHOD_STRINGS(*method);

@@ -44,7 +44,7 @@ enum request_kind {
     REQUEST_KIND_END
 };
 
-struct request {
+struct control_request {
     enum request_kind kind;
     bool flag;
     uint32_t count;
@@ -55,7 +55,7 @@ struct request {
 int64_t control_message_size(const void *bytes, size_t size);
 
 /* Borrows `bytes`, which must be one whole message. Depends on nothing else, and allocates nothing. */
-int request_parse(const void *bytes, size_t size, struct request *out);
+int control_parse_request(const void *bytes, size_t size, struct control_request *out);
 
 /* A message is begun in an empty buffer, given its payload, and ended. */
 void control_begin(struct buffer *message);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
-enum { JOB_LIMIT = 64 };
+enum { CHILD_LIMIT = 64 };
 
 struct converter {
     char *folder, *compiler;
@@ -19,37 +19,38 @@ struct converter {
     bool embeds_ir;
     unsigned next_file;
     struct buffer archivers; /* struct command, to be run once all is compiled */
-    struct job {
+    struct child {
         pid_t process;
         const char *input;
-    } jobs[JOB_LIMIT];
-    unsigned job_count, next_job;
+    } children[CHILD_LIMIT];
+    unsigned child_count, next_child;
 };
 
-static int finish_job(struct job *job) {
-    pid_t process = job->process;
-    job->process = 0;
+static int finish_child(struct child *child) {
+    pid_t process = child->process;
+    child->process = 0;
     if (process && command_wait(process))
-        return fail(THAW_ECOMPILE, "%s: its bitcode could not be made into objects; see the message above", job->input);
+        return fail(THAW_ECOMPILE, "%s: its bitcode could not be made into objects; see the message above",
+                    child->input);
     return 0;
 }
 
-static int finish_jobs(struct converter *converter, int status) {
-    for (struct job *job = converter->jobs; job < converter->jobs + converter->job_count; job++) {
-        if (status && job->process)
-            command_wait(job->process);
+static int finish_children(struct converter *converter, int status) {
+    for (struct child *child = converter->children; child < converter->children + converter->child_count; child++) {
+        if (status && child->process)
+            command_wait(child->process);
         else if (!status)
-            status = finish_job(job);
-        job->process = 0;
+            status = finish_child(child);
+        child->process = 0;
     }
     return status;
 }
 
-static int start_job(struct converter *converter, struct command *command, const char *input) {
-    struct job *job = &converter->jobs[converter->next_job++ % converter->job_count];
-    int status = finish_job(job);
-    job->input = input;
-    return status ? status : command_start(command, &job->process);
+static int start_child(struct converter *converter, struct command *command, const char *input) {
+    struct child *child = &converter->children[converter->next_child++ % converter->child_count];
+    int status = finish_child(child);
+    child->input = input;
+    return status ? status : command_start(command, &child->process);
 }
 
 /* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. It is named for messages' sake. */
@@ -79,7 +80,7 @@ static int add_object(struct converter *converter, const char *input, const void
     const char *source = add_new_path(converter, &compile, input, ".bc");
     int status = source ? file_write(source, 0600, bytes, size) : fail_out_of_memory();
     if (!status)
-        status = start_job(converter, &compile, input);
+        status = start_child(converter, &compile, input);
     command_free(&compile);
     return status;
 }
@@ -147,7 +148,7 @@ static int prepare(struct converter *converter, const struct link_arguments *arg
             converter->level = value;
     }
     int processors = get_nprocs();
-    converter->job_count = processors < JOB_LIMIT ? (unsigned)processors : JOB_LIMIT;
+    converter->child_count = processors < CHILD_LIMIT ? (unsigned)processors : CHILD_LIMIT;
     if (!(converter->compiler = installed_path("bin/thaw-compile")))
         return THAW_EIO;
     return folder_create("thaw-ld", &converter->folder);
@@ -176,7 +177,7 @@ int compile_bitcode_inputs(struct link_arguments *arguments, char **folder) {
         else
             command_add(&words, word);
     }
-    status = run_archivers(&converter, finish_jobs(&converter, status));
+    status = run_archivers(&converter, finish_children(&converter, status));
     if (!status && words.words.failed)
         status = fail_out_of_memory();
     /* Only inputs are exchanged: the arguments point into other words. */

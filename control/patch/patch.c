@@ -154,7 +154,7 @@ static bool lists_a_change(const struct buffer *reply) {
     return reply->failed;
 }
 
-static int apply(const struct request *request, struct buffer *reply) {
+static int apply(const struct control_request *request, struct buffer *reply) {
     static size_t spare_tls_used;
     size_t spare_tls_wanted = spare_tls_used;
     struct plan blank = {
@@ -221,7 +221,7 @@ static bool discard_pieces(const struct patch *patch) {
     return true;
 }
 
-static int revert(const struct request *request, struct buffer *reply) {
+static int revert(const struct control_request *request, struct buffer *reply) {
     struct patch *patch = newest_patch;
     if (!patch)
         return fail(THAW_EINVAL, "it has no patch to revert");
@@ -248,8 +248,8 @@ static int revert(const struct request *request, struct buffer *reply) {
 
 /* ---- Both ---- */
 
-static int without_probes(int (*change)(const struct request *, struct buffer *), const struct request *request,
-                          struct buffer *reply) {
+static int without_probes(int (*change)(const struct control_request *, struct buffer *),
+                          const struct control_request *request, struct buffer *reply) {
     changes_lock();
     int status = trace_suspend();
     changes_unlock();
@@ -261,10 +261,10 @@ static int without_probes(int (*change)(const struct request *, struct buffer *)
     return status;
 }
 
-int serve_patch(const struct request *request, struct buffer *reply) {
+int serve_patch(const struct control_request *request, struct buffer *reply) {
     return without_probes(apply, request, reply);
 }
 
-int serve_revert(const struct request *request, struct buffer *reply) {
+int serve_revert(const struct control_request *request, struct buffer *reply) {
     return without_probes(revert, request, reply);
 }

@@ -106,7 +106,7 @@ static int add_source(struct sources *sources, struct control_object given) {
     return 0;
 }
 
-int sources_find(const struct request *request, struct sources *out) {
+int sources_find(const struct control_request *request, struct sources *out) {
     *out = (struct sources){0};
     int status = read_modules(out);
     struct reader items = request->items;

@@ -18,7 +18,7 @@ struct sources {
 };
 
 /* Free `out` also after a failure. */
-int sources_find(const struct request *request, struct sources *out);
+int sources_find(const struct control_request *request, struct sources *out);
 void sources_free(struct sources *sources);
 
 /* The module's live loaded unit for the source, or NULL. */

@@ -154,7 +154,7 @@ static int prepare_record(void) {
     return 0;
 }
 
-int serve_trace(const struct request *request, struct buffer *reply) {
+int serve_trace(const struct control_request *request, struct buffer *reply) {
     static uint32_t session_count;
     trace_stop();
     int status = traced_methods.size ? fail_out_of_memory() : prepare_record();
@@ -222,7 +222,7 @@ static void write_events(struct buffer *reply, double tick) {
     }
 }
 
-int serve_stop_tracing(const struct request *request, struct buffer *reply) {
+int serve_stop_tracing(const struct control_request *request, struct buffer *reply) {
     (void)request;
     __atomic_store_n(&probing.session, 0, __ATOMIC_RELAXED);
     struct moment now = moment_now();

@@ -26,7 +26,7 @@ struct content {
     const struct unit_method *method; /* NULL in a plain object */
 };
 
-struct wrapper {
+struct parcel_writer {
     const struct batch_units *units;
     const struct object *object;
     struct part *sections;
@@ -39,9 +39,9 @@ struct wrapper {
     struct buffer imports, names;
 };
 
-static int refuse(const struct wrapper *wrapper, const char *what) {
+static int refuse(const struct parcel_writer *writer, const char *what) {
     return fail(THAW_EUNSUPPORTED, "%s: a method cannot be compiled apart from its module (%s); load it eagerly",
-                wrapper->units->sources->ir->name, what);
+                writer->units->sources->ir->name, what);
 }
 
 static struct part place(struct content *content, const void *bytes, uint64_t size, uint64_t alignment) {
@@ -52,34 +52,34 @@ static struct part place(struct content *content, const void *bytes, uint64_t si
     return (struct part){content, 0, offset};
 }
 
-static void place_section(struct wrapper *wrapper, struct content *content, uint32_t index, uint64_t alignment) {
-    const struct object_section *section = &wrapper->object->sections[index];
-    wrapper->sections[index] = place(content, section->bytes, section->size, alignment);
+static void place_section(struct parcel_writer *writer, struct content *content, uint32_t index, uint64_t alignment) {
+    const struct object_section *section = &writer->object->sections[index];
+    writer->sections[index] = place(content, section->bytes, section->size, alignment);
 }
 
 /* ---- Imports ---- */
 
-static bool is_import(const struct wrapper *wrapper, const struct object_symbol *symbol) {
+static bool is_import(const struct parcel_writer *writer, const struct object_symbol *symbol) {
     if (symbol->section == SHN_UNDEF)
         return *symbol->name && !is_one_of(symbol->name, COUNTS_SYMBOL " __tls_get_addr _GLOBAL_OFFSET_TABLE_");
     return symbol->binding != STB_LOCAL && symbol->type == STT_FUNC &&
-           batch_units_link_of_symbol(wrapper->units, symbol->name) != NAME_ABSENT;
+           batch_units_link_of_symbol(writer->units, symbol->name) != NAME_ABSENT;
 }
 
-static void list_imports(struct wrapper *wrapper) {
-    for (uint32_t i = 1; i < wrapper->object->symbol_count; i++) {
-        const struct object_symbol *symbol = &wrapper->object->symbols[i];
-        if (!is_import(wrapper, symbol))
+static void list_imports(struct parcel_writer *writer) {
+    for (uint32_t i = 1; i < writer->object->symbol_count; i++) {
+        const struct object_symbol *symbol = &writer->object->symbols[i];
+        if (!is_import(writer, symbol))
             continue;
-        uint32_t link = batch_units_link_of_symbol(wrapper->units, symbol->name);
+        uint32_t link = batch_units_link_of_symbol(writer->units, symbol->name);
         /* A declaration that the unit never used has a link with no address. */
-        bool is_by_name = link == NAME_ABSENT || !batch_units_link(wrapper->units, link)->distance;
-        buffer_append32(&wrapper->imports, is_by_name ? IMPORT_BY_NAME | (uint32_t)wrapper->names.size : link);
+        bool is_by_name = link == NAME_ABSENT || !batch_units_link(writer->units, link)->distance;
+        buffer_append32(&writer->imports, is_by_name ? IMPORT_BY_NAME | (uint32_t)writer->names.size : link);
         if (is_by_name)
-            buffer_append_string(&wrapper->names, symbol->name);
-        wrapper->import_of[i] = (uint32_t)BUFFER_COUNT(&wrapper->imports, uint32_t);
+            buffer_append_string(&writer->names, symbol->name);
+        writer->import_of[i] = (uint32_t)BUFFER_COUNT(&writer->imports, uint32_t);
     }
-    buffer_extend(&wrapper->constants.bytes, BUFFER_COUNT(&wrapper->imports, uint32_t) * sizeof(uint64_t));
+    buffer_extend(&writer->constants.bytes, BUFFER_COUNT(&writer->imports, uint32_t) * sizeof(uint64_t));
 }
 
 /* ---- Layout ---- */
@@ -102,13 +102,13 @@ static bool is_data(const struct object_section *section) {
 
 /* Does what splitting would have: the code gets an int3 after its last call, and its switch tables. A call that is too
  * short to go through a cell is sent to a jump that does. */
-static void complete_plain_body(struct wrapper *wrapper, struct content *content, uint32_t code) {
-    const struct object *object = wrapper->object;
+static void complete_plain_body(struct parcel_writer *writer, struct content *content, uint32_t code) {
+    const struct object *object = writer->object;
     struct object_relocation relocation;
     place(content, "\xcc", 1, 1);
     for (uint32_t i = code + 1; i < object->section_count && !(object->sections[i].flags & SHF_EXECINSTR); i++)
         if (is_data(&object->sections[i]) && section_behind(object, i, 0) == code)
-            place_section(wrapper, content, i, sizeof(uint32_t));
+            place_section(writer, content, i, sizeof(uint32_t));
     content->next_jump = (uint32_t)content->bytes.size;
     for (size_t i = 0; i < object->sections[code].relocation_count; i++)
         if (!object_read_relocation(object, &object->sections[code], i, &relocation) &&
@@ -116,13 +116,14 @@ static void complete_plain_body(struct wrapper *wrapper, struct content *content
             place(content, "\x67\xe9\0\0\0", TABLE_CALL_SIZE, 1);
 }
 
-static void place_body(struct wrapper *wrapper, const struct object_symbol *symbol, const struct parcel_body *plan) {
-    const struct object *object = wrapper->object;
-    struct content *content = &wrapper->bodies[wrapper->body_count++];
+static void place_body(struct parcel_writer *writer, const struct object_symbol *symbol,
+                       const struct parcel_body *plan) {
+    const struct object *object = writer->object;
+    struct content *content = &writer->bodies[writer->body_count++];
     *content = (struct content){.body = *plan};
-    place_section(wrapper, content, symbol->section, 1);
+    place_section(writer, content, symbol->section, 1);
     if (!object->units.count)
-        complete_plain_body(wrapper, content, symbol->section);
+        complete_plain_body(writer, content, symbol->section);
     content->body.code_size = (uint32_t)content->bytes.size;
     content->body.align_log2 = (uint32_t)__builtin_ctzll(object->sections[symbol->section].alignment);
     if (!object->units.count)
@@ -130,40 +131,40 @@ static void place_body(struct wrapper *wrapper, const struct object_symbol *symb
     for (content->method = object->units.units->methods; !same_text(content->method->name, symbol->name);)
         content->method++;
     if ((content->body.label_count = content->method->label_count))
-        place_section(wrapper, content, section_behind(object, symbol->section, content->body.code_size - 4),
+        place_section(writer, content, section_behind(object, symbol->section, content->body.code_size - 4),
                       sizeof(uint64_t));
 }
 
-static void place_bodies(struct wrapper *wrapper, const struct buffer *plans) {
-    const struct object *object = wrapper->object;
+static void place_bodies(struct parcel_writer *writer, const struct buffer *plans) {
+    const struct object *object = writer->object;
     for (const struct object_symbol *symbol = object->symbols; symbol < object->symbols + object->symbol_count;
          symbol++) {
         if (symbol->type != STT_FUNC || !symbol->section || symbol->section >= object->section_count ||
             (object->units.count && !same_text(object->sections[symbol->section].name, BODY_SECTION)))
             continue;
-        uint32_t link = batch_units_link_of_symbol(wrapper->units, symbol->name);
+        uint32_t link = batch_units_link_of_symbol(writer->units, symbol->name);
         FOR_EACH (const struct parcel_body, plan, plans)
-            if (plan->link == link && !wrapper->sections[symbol->section].content)
-                place_body(wrapper, symbol, plan);
+            if (plan->link == link && !writer->sections[symbol->section].content)
+                place_body(writer, symbol, plan);
     }
 }
 
 /* All variables are imports, so the only writable data is pointers for the unwinder. */
-static void place_constants(struct wrapper *wrapper) {
-    for (uint32_t i = 1; i < wrapper->object->section_count; i++) {
-        const struct object_section *section = &wrapper->object->sections[i];
+static void place_constants(struct parcel_writer *writer) {
+    for (uint32_t i = 1; i < writer->object->section_count; i++) {
+        const struct object_section *section = &writer->object->sections[i];
         if (same_text(section->name, ".eh_frame"))
-            wrapper->frame_section = i;
-        if (!is_data(section) || wrapper->sections[i].content)
+            writer->frame_section = i;
+        if (!is_data(section) || writer->sections[i].content)
             continue;
-        place_section(wrapper, &wrapper->constants, i, section->alignment);
-        if (section->alignment > wrapper->alignment)
-            wrapper->alignment = (uint32_t)section->alignment;
+        place_section(writer, &writer->constants, i, section->alignment);
+        if (section->alignment > writer->alignment)
+            writer->alignment = (uint32_t)section->alignment;
     }
 }
 
-static struct part *frame_at(const struct wrapper *wrapper, uint64_t offset) {
-    struct part *frame = BUFFER_ITEMS(&wrapper->frames, struct part) + BUFFER_COUNT(&wrapper->frames, struct part);
+static struct part *frame_at(const struct parcel_writer *writer, uint64_t offset) {
+    struct part *frame = BUFFER_ITEMS(&writer->frames, struct part) + BUFFER_COUNT(&writer->frames, struct part);
     while ((--frame)->start > offset) {
     }
     return frame;
@@ -175,25 +176,24 @@ static void add_fixup(struct content *content, uint64_t offset, enum fixup_kind 
 }
 
 /* A CIE stays among the constants, and an FDE travels with its body. */
-static void place_frames(struct wrapper *wrapper) {
-    const struct object_section *section = &wrapper->object->sections[wrapper->frame_section];
-    for (uint64_t start = 0, size; wrapper->frame_section && start < section->size && !wrapper->frames.failed;
+static void place_frames(struct parcel_writer *writer) {
+    const struct object_section *section = &writer->object->sections[writer->frame_section];
+    for (uint64_t start = 0, size; writer->frame_section && start < section->size && !writer->frames.failed;
          start += size) {
         const uint8_t *record = section->bytes + start;
         size = eh_record_size(record);
         bool is_fde = eh_is_fde(record);
         struct content *content =
-            is_fde
-                ? wrapper->sections[section_behind(wrapper->object, wrapper->frame_section, start + FDE_START)].content
-                : &wrapper->constants;
+            is_fde ? writer->sections[section_behind(writer->object, writer->frame_section, start + FDE_START)].content
+                   : &writer->constants;
         struct part part = content ? place(content, record, size, sizeof(uint64_t)) : (struct part){0};
         part.start = start;
         if (is_fde && content) {
             content->body.fde_size = (uint32_t)size;
             add_fixup(content, part.offset + FDE_CIE, FIXUP_CIE, TARGET_CONSTANTS,
-                      (int64_t)frame_at(wrapper, fde_cie(record, start))->offset);
+                      (int64_t)frame_at(writer, fde_cie(record, start))->offset);
         }
-        buffer_append(&wrapper->frames, &part, sizeof part);
+        buffer_append(&writer->frames, &part, sizeof part);
     }
 }
 
@@ -248,11 +248,11 @@ static bool add_converted(struct content *content, struct fixup fixup, uint32_t 
     return true;
 }
 
-static int convert(struct wrapper *wrapper, struct part part, const struct object_relocation *relocation) {
-    const struct object_symbol *symbol = &wrapper->object->symbols[relocation->symbol];
+static int convert(struct parcel_writer *writer, struct part part, const struct object_relocation *relocation) {
+    const struct object_symbol *symbol = &writer->object->symbols[relocation->symbol];
     struct content *content = part.content;
     uint64_t offset = part.offset + relocation->offset - part.start;
-    uint32_t import = wrapper->import_of[relocation->symbol], target = TARGET_FIRST_IMPORT + import - 1;
+    uint32_t import = writer->import_of[relocation->symbol], target = TARGET_FIRST_IMPORT + import - 1;
     int64_t addend = relocation->addend;
     if (relocation->type == R_X86_64_NONE || same_text(symbol->name, "__tls_get_addr"))
         return 0;
@@ -260,31 +260,31 @@ static int convert(struct wrapper *wrapper, struct part part, const struct objec
         target = TARGET_COUNTS;
     } else if (!import) {
         struct part to = {0};
-        if (symbol->section < wrapper->object->section_count)
-            to = wrapper->sections[symbol->section];
-        if (to.content != content && to.content != &wrapper->constants)
-            return refuse(wrapper, symbol->name);
-        target = to.content == &wrapper->constants ? TARGET_CONSTANTS : TARGET_BODY;
+        if (symbol->section < writer->object->section_count)
+            to = writer->sections[symbol->section];
+        if (to.content != content && to.content != &writer->constants)
+            return refuse(writer, symbol->name);
+        target = to.content == &writer->constants ? TARGET_CONSTANTS : TARGET_BODY;
         addend += (int64_t)(to.offset + symbol->value);
     }
     if (addend != (int32_t)addend)
-        return refuse(wrapper, symbol->name);
+        return refuse(writer, symbol->name);
     struct fixup fixup = {(uint32_t)offset, FIXUP_DISTANCE, target, (int32_t)addend};
-    return add_converted(content, fixup, relocation->type) ? 0 : refuse(wrapper, symbol->name);
+    return add_converted(content, fixup, relocation->type) ? 0 : refuse(writer, symbol->name);
 }
 
-static int convert_all(struct wrapper *wrapper) {
-    const struct object *object = wrapper->object;
+static int convert_all(struct parcel_writer *writer) {
+    const struct object *object = writer->object;
     int status = 0;
     for (uint32_t i = 1; i < object->section_count; i++) {
-        bool is_frames = i == wrapper->frame_section;
-        for (size_t j = 0; (is_frames || wrapper->sections[i].content) && j < object->sections[i].relocation_count;
+        bool is_frames = i == writer->frame_section;
+        for (size_t j = 0; (is_frames || writer->sections[i].content) && j < object->sections[i].relocation_count;
              j++) {
             struct object_relocation relocation;
             if ((status = object_read_relocation(object, &object->sections[i], j, &relocation)))
                 return status;
-            struct part part = is_frames ? *frame_at(wrapper, relocation.offset) : wrapper->sections[i];
-            if (part.content && (status = convert(wrapper, part, &relocation)))
+            struct part part = is_frames ? *frame_at(writer, relocation.offset) : writer->sections[i];
+            if (part.content && (status = convert(writer, part, &relocation)))
                 return status;
         }
     }
@@ -312,33 +312,33 @@ static bool add_once(struct buffer *links, uint32_t link) {
 }
 
 /* A call into a guest counts even if it stayed a call: its caller took the callee's attributes for granted. */
-static void list_crossings(const struct wrapper *wrapper, uint32_t caller, struct buffer *links) {
-    FOR_EACH (const struct crossing, crossing, &wrapper->units->crossings)
+static void list_crossings(const struct parcel_writer *writer, uint32_t caller, struct buffer *links) {
+    FOR_EACH (const struct crossing, crossing, &writer->units->crossings)
         if (crossing->caller == caller)
             add_once(links, crossing->links.to);
 }
 
 /* A method of the batch that was inlined has a list of its own. */
-static void list_inlined(const struct wrapper *wrapper, const struct unit_method *method, struct buffer *links) {
-    const struct unit *unit = wrapper->object->units.units;
+static void list_inlined(const struct parcel_writer *writer, const struct unit_method *method, struct buffer *links) {
+    const struct unit *unit = writer->object->units.units;
     for (uint32_t i = 0; i < method->inlined_count; i++) {
-        uint32_t link = batch_units_link_of_symbol(wrapper->units, method->inlined[i]);
-        if (link == NAME_ABSENT || !(batch_units_link(wrapper->units, link)->flags & LINK_IS_INLINABLE) ||
+        uint32_t link = batch_units_link_of_symbol(writer->units, method->inlined[i]);
+        if (link == NAME_ABSENT || !(batch_units_link(writer->units, link)->flags & LINK_IS_INLINABLE) ||
             !add_once(links, link))
             continue;
         for (uint32_t j = 0; j < unit->method_count; j++)
             if (same_text(unit->methods[j].name, method->inlined[i]))
-                list_inlined(wrapper, &unit->methods[j], links);
+                list_inlined(writer, &unit->methods[j], links);
     }
 }
 
-static void put_body(const struct wrapper *wrapper, struct content *content, struct buffer *out) {
+static void put_body(const struct parcel_writer *writer, struct content *content, struct buffer *out) {
     struct buffer inlined = {0};
     if (content->method)
-        list_inlined(wrapper, content->method, &inlined);
+        list_inlined(writer, content->method, &inlined);
     for (size_t i = BUFFER_COUNT(&inlined, uint32_t); i--;)
-        list_crossings(wrapper, BUFFER_ITEMS(&inlined, uint32_t)[i], &inlined);
-    list_crossings(wrapper, content->body.link, &inlined);
+        list_crossings(writer, BUFFER_ITEMS(&inlined, uint32_t)[i], &inlined);
+    list_crossings(writer, content->body.link, &inlined);
     content->body.inlined_count = (uint32_t)BUFFER_COUNT(&inlined, uint32_t);
     content->body.fixup_count = (uint32_t)BUFFER_COUNT(&content->fixups, struct fixup);
     if (content->body.fixup_count)
@@ -360,73 +360,75 @@ static uint32_t list_foreign_units(const struct batch_units *units, struct parce
     return count;
 }
 
-static void put_parcel(const struct wrapper *wrapper, uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
-    const struct content *constants = &wrapper->constants;
-    const struct buffer *crossings = &wrapper->units->crossings;
+static void put_parcel(const struct parcel_writer *writer, uint32_t counts_size, uint64_t microseconds,
+                       struct buffer *out) {
+    const struct content *constants = &writer->constants;
+    const struct buffer *crossings = &writer->units->crossings;
     struct parcel_foreign_unit foreign_units[PARCEL_FOREIGN_LIMIT];
     struct parcel_header header = {.version = PARCEL_VERSION,
-                                   .body_count = (uint32_t)wrapper->body_count,
-                                   .import_count = (uint32_t)BUFFER_COUNT(&wrapper->imports, uint32_t),
-                                   .names_size = (uint32_t)wrapper->names.size,
+                                   .body_count = (uint32_t)writer->body_count,
+                                   .import_count = (uint32_t)BUFFER_COUNT(&writer->imports, uint32_t),
+                                   .names_size = (uint32_t)writer->names.size,
                                    .constants_size = (uint32_t)constants->bytes.size,
-                                   .constants_alignment = wrapper->alignment,
+                                   .constants_alignment = writer->alignment,
                                    .fixup_count = (uint32_t)BUFFER_COUNT(&constants->fixups, struct fixup),
                                    .counts_size = counts_size,
-                                   .foreign_count = list_foreign_units(wrapper->units, foreign_units),
+                                   .foreign_count = list_foreign_units(writer->units, foreign_units),
                                    .crossing_count = (uint32_t)BUFFER_COUNT(crossings, struct crossing)};
     put_part(out, &header, sizeof header);
     put_part(out, foreign_units, header.foreign_count * sizeof *foreign_units);
     FOR_EACH (const struct crossing, crossing, crossings)
         put_part(out, &crossing->links, sizeof crossing->links);
-    put_part(out, wrapper->imports.bytes, wrapper->imports.size);
-    put_part(out, wrapper->names.bytes, wrapper->names.size);
+    put_part(out, writer->imports.bytes, writer->imports.size);
+    put_part(out, writer->names.bytes, writer->names.size);
     put_part(out, constants->bytes.bytes, constants->bytes.size);
     put_part(out, constants->fixups.bytes, constants->fixups.size);
     uint64_t code_size = 1;
-    for (size_t i = 0; i < wrapper->body_count; i++)
-        code_size += wrapper->bodies[i].body.code_size;
-    for (struct content *content = wrapper->bodies; content < wrapper->bodies + wrapper->body_count; content++) {
+    for (size_t i = 0; i < writer->body_count; i++)
+        code_size += writer->bodies[i].body.code_size;
+    for (struct content *content = writer->bodies; content < writer->bodies + writer->body_count; content++) {
         content->body.microseconds = (uint32_t)(microseconds * content->body.code_size / code_size) + 1;
-        put_body(wrapper, content, out);
+        put_body(writer, content, out);
     }
     out->failed |= constants->fixups.failed;
 }
 
-static bool lay_out(struct wrapper *wrapper, const struct buffer *plans) {
-    if (!wrapper->sections || !wrapper->import_of || !wrapper->bodies)
+static bool lay_out(struct parcel_writer *writer, const struct buffer *plans) {
+    if (!writer->sections || !writer->import_of || !writer->bodies)
         return false;
-    list_imports(wrapper);
-    place_bodies(wrapper, plans);
-    place_constants(wrapper);
-    place_frames(wrapper);
-    for (size_t i = 0; i < wrapper->body_count; i++)
-        if (wrapper->bodies[i].bytes.failed)
+    list_imports(writer);
+    place_bodies(writer, plans);
+    place_constants(writer);
+    place_frames(writer);
+    for (size_t i = 0; i < writer->body_count; i++)
+        if (writer->bodies[i].bytes.failed)
             return false;
-    return !wrapper->imports.failed && !wrapper->names.failed && !wrapper->frames.failed &&
-           !wrapper->constants.bytes.failed;
+    return !writer->imports.failed && !writer->names.failed && !writer->frames.failed &&
+           !writer->constants.bytes.failed;
 }
 
-int wrap_parcel(const struct batch_units *units, const struct object *object, const struct buffer *bodies,
-                uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
-    struct wrapper wrapper = {units,
-                              object,
-                              .sections = calloc(object->section_count, sizeof(struct part)),
-                              .bodies = calloc(BUFFER_COUNT(bodies, struct parcel_body) + 1, sizeof(struct content)),
-                              .alignment = sizeof(uint64_t),
-                              .import_of = calloc(object->symbol_count, sizeof(uint32_t))};
-    int status = lay_out(&wrapper, bodies) ? convert_all(&wrapper) : fail_out_of_memory();
+int write_parcel(const struct batch_units *units, const struct object *object, const struct buffer *bodies,
+                 uint32_t counts_size, uint64_t microseconds, struct buffer *out) {
+    struct parcel_writer writer = {units,
+                                   object,
+                                   .sections = calloc(object->section_count, sizeof(struct part)),
+                                   .bodies =
+                                       calloc(BUFFER_COUNT(bodies, struct parcel_body) + 1, sizeof(struct content)),
+                                   .alignment = sizeof(uint64_t),
+                                   .import_of = calloc(object->symbol_count, sizeof(uint32_t))};
+    int status = lay_out(&writer, bodies) ? convert_all(&writer) : fail_out_of_memory();
     if (!status)
-        put_parcel(&wrapper, counts_size, microseconds, out);
-    for (size_t i = 0; i <= wrapper.body_count; i++) {
-        struct content *content = i < wrapper.body_count ? &wrapper.bodies[i] : &wrapper.constants;
+        put_parcel(&writer, counts_size, microseconds, out);
+    for (size_t i = 0; i <= writer.body_count; i++) {
+        struct content *content = i < writer.body_count ? &writer.bodies[i] : &writer.constants;
         buffer_free(&content->bytes);
         buffer_free(&content->fixups);
     }
-    buffer_free(&wrapper.frames);
-    buffer_free(&wrapper.imports);
-    buffer_free(&wrapper.names);
-    free(wrapper.sections);
-    free(wrapper.bodies);
-    free(wrapper.import_of);
+    buffer_free(&writer.frames);
+    buffer_free(&writer.imports);
+    buffer_free(&writer.names);
+    free(writer.sections);
+    free(writer.bodies);
+    free(writer.import_of);
     return !status && out->failed ? fail_out_of_memory() : status;
 }

@@ -8,7 +8,7 @@
 
 /* `bodies` are of struct parcel_body, with their links, tiers and counts set. One that came out pinned is left out.
  * The `microseconds` are shared among the rest. */
-int wrap_parcel(const struct batch_units *units, const struct object *object, const struct buffer *bodies,
-                uint32_t counts_size, uint64_t microseconds, struct buffer *out);
+int write_parcel(const struct batch_units *units, const struct object *object, const struct buffer *bodies,
+                 uint32_t counts_size, uint64_t microseconds, struct buffer *out);
 
 #endif

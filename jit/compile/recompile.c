@@ -110,7 +110,7 @@ static int compile_members(struct compiler *compiler, struct plan *plan, uint64_
     struct object object;
     if (!status &&
         !(status = (options.is_plain ? object_open_plain : object_open)(name, image.bytes, image.size, &object))) {
-        status = wrap_parcel(&plan->units, &object, &bodies, counts_size, microseconds_now() - start, parcel);
+        status = write_parcel(&plan->units, &object, &bodies, counts_size, microseconds_now() - start, parcel);
         object_close(&object);
     }
     buffer_free(&bodies);

@@ -20,7 +20,7 @@ struct jit_descriptor {
     struct jit_entry *relevant, *first;
 };
 
-/* Changes whenever a structure does that debug/subject.c reads, since that may be reading another build's core. */
+/* Changes whenever a structure does that debug/inferior.c reads, since that may be reading another build's core. */
 enum { DEBUG_RUNTIME_VERSION = 3 };
 
 /* What libthaw-debug.so needs of the runtime. It is not linked to it, because gdb loads it too. */

@@ -3,8 +3,8 @@
 #include "tests/fuzz/fuzz.h"
 
 static void as_request(const uint8_t *bytes, size_t size) {
-    struct request request;
-    if (request_parse(bytes, size, &request))
+    struct control_request request;
+    if (control_parse_request(bytes, size, &request))
         return;
     for (uint32_t i = 0; i < request.count; i++) {
         if (request.kind == REQUEST_TRACE) {

@@ -1,0 +1,59 @@
+/*
+ * Reads the pager's and the loader's structures in the inferior: this process, or one that gdb has stopped, or a core
+ * file. Every address here is the inferior's. A read that fails gives zeros, which end every walk. Freestanding.
+ */
+#ifndef THAW_DEBUG_INFERIOR_H
+#define THAW_DEBUG_INFERIOR_H
+
+#include "format/facts.h"
+#include "pagein/state.h"
+
+struct inferior {
+    bool (*read)(uintptr_t address, void *to, size_t size); /* NULL for this process */
+    struct debug_runtime runtime;
+};
+
+/* This process, once the runtime has connected. */
+extern struct inferior self;
+
+bool inferior_read(const struct inferior *inferior, uintptr_t address, void *to, size_t size);
+
+/* What `pointer`, which is the inferior's, points to. */
+#define PEEK(inferior, pointer)                                                                                        \
+    __extension__({                                                                                                    \
+        __typeof__((void)0, *(pointer)) peeked;                                                                        \
+        inferior_read(inferior, (uintptr_t)(pointer), &peeked,                                                         \
+                      sizeof peeked); /* NOLINT(bugprone-sizeof-expression) */                                         \
+        peeked;                                                                                                        \
+    })
+
+void *inferior_heap_at(const struct inferior *inferior, heap_ref ref);
+
+/* Calls `visit` for the owner of each block in each zone, by address. */
+void inferior_each_resident(const struct inferior *inferior, void (*visit)(void *user, const struct method *method),
+                            void *user);
+
+struct span inferior_extent(const struct inferior *inferior, const struct linked_header *header,
+                            const struct extent *extent);
+
+/* Its `name` counts from `*strings`. All zero if there is no such method. */
+struct method_fact inferior_fact(const struct inferior *inferior, const struct linked_header *header, uint32_t index,
+                                 const char **strings);
+
+/* Of a method of the module's table; NULL if it has none. */
+const char *inferior_method_name(const struct inferior *inferior, const struct table *module, uint32_t index);
+
+/* Code in a zone. */
+struct function {
+    const char *name;
+    struct span code;
+    uintptr_t fde; /* 0 if it has none */
+};
+
+struct span inferior_block(const struct inferior *inferior, const struct method *method);
+
+/* A body's block holds one function, and a block of pinned code any number, by address. False past the last. */
+bool inferior_function(const struct inferior *inferior, const struct method *method, uint32_t ordinal,
+                       struct function *out);
+
+#endif

@@ -35,7 +35,7 @@ static void describe_stubs(struct symbol_file *file, const struct inferior *infe
     }
 }
 
-/* The limit guards against a circle in a damaged core. */
+/* The limit guards against a cycle in a damaged core. */
 static struct buffer list_states(const struct inferior *inferior, heap_ref first) {
     enum { STATE_LIMIT = 1 << 24 };
     struct buffer states = {0};
@@ -121,7 +121,7 @@ static uintptr_t mapped_body(const struct inferior *inferior, const struct table
                : 0;
 }
 
-/* In addresses of the inferior. */
+/* The moves use the inferior's addresses, not the file's. */
 static void find_linked_moves(const struct inferior *inferior, const struct table *copy, const uint8_t *renewed,
                               struct relocation_plan *plan) {
     struct buffer store = {0};

@@ -1,4 +1,5 @@
-/* Section numbers in comments are those of the DWARF 5 standard. */
+/* Corrects the addresses in a copy of a module's DWARF (see dwarf.h), for describe.c.
+ * Section numbers in comments are those of the DWARF 5 standard. */
 #include "debug/dwarf.h"
 
 #include <stdlib.h>
@@ -97,7 +98,7 @@ struct job {
     struct dwarf *copy;
     const struct relocation_plan *plan;
     struct buffer units;
-    struct buffer abbreviations; /* of the unit in hand: a reader for each code, from 1 on */
+    struct buffer abbreviations; /* of the current unit: a reader for each code, from 1 on */
     uint64_t base;               /* of its lists */
     bool has_met_move;
 };

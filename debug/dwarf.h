@@ -14,7 +14,7 @@ struct dwarf {
     struct buffer sections[DWARF_SECTION_COUNT];
 };
 
-/* A body: the addresses by which the debug information knows it, and the one at which it starts now. */
+/* A body's `home` is the range that the debug information gives it, and `address` is where it starts now. */
 struct move {
     struct span home;
     uint64_t address;
@@ -22,7 +22,7 @@ struct move {
 
 struct relocation_plan {
     struct buffer moves; /* of struct move */
-    struct span homes;   /* where all bodies are at home; one that has no move is nowhere now */
+    struct span homes;   /* covers every body's home; a body that has no move is not resident */
     uint64_t bias;       /* is added to any other address */
     /* The debugger has the original too, and so needs neither the units without a move nor thread-local variables,
      * which it can only find in a file that ld.so knows. */

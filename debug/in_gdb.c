@@ -8,7 +8,7 @@ struct debugger {
     bool (*read)(uintptr_t address, void *to, size_t size);
     /* The file that is mapped at the address, or NULL. */
     const char *(*file_at)(uintptr_t address);
-    /* Whether the script needs the module described. What is settled never changes again. */
+    /* Whether the script needs the module described. The code of a settled module never moves again. */
     bool (*wants)(uintptr_t module, bool is_settled);
     /* `module` is 0 for the file that names the code of all modules that have no debug information and may change. */
     void (*add_file)(uintptr_t module, const void *bytes, size_t size);

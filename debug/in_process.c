@@ -1,4 +1,4 @@
-/* The library inside a process: what it offers the runtime. See pagein/call/debugger.h. */
+/* The functions that libthaw-debug offers the runtime when a process loads it. See pagein/call/debugger.h. */
 #include "debug/describe.h"
 #include "debug/elf.h"
 #include "debug/ledger.h"

@@ -1,6 +1,6 @@
 /*
- * Reads the pager's and the loader's structures in the inferior: this process, or one that gdb has stopped, or a core
- * file. Every address here is the inferior's. A read that fails gives zeros, which end every walk. Freestanding.
+ * Reads the pager's and the loader's structures in the inferior, which is this process, or one that gdb has stopped, or
+ * a core file. Every address here is the inferior's. A read that fails gives zeros, which end every walk. Freestanding.
  */
 #ifndef THAW_DEBUG_INFERIOR_H
 #define THAW_DEBUG_INFERIOR_H

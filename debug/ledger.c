@@ -1,4 +1,5 @@
 /*
+ * Maintains the ledger (see ledger.h), for in_process.c.
  * The file's tables only grow; what is removed is zeroed, which leaves a symbol without a name, and unwind records that
  * readers skip. When a table is full, the file is written anew from the zones, with room for as much again.
  */
@@ -29,7 +30,7 @@ static struct ledger {
     size_t zone_room; /* how many sections it can have for zones */
 } ledger;
 
-/* A fork child may have caught it half changed. */
+/* A fork child may inherit a half-changed ledger, so it writes a new one. */
 static uint32_t fork_generation;
 static bool is_started;
 
@@ -135,7 +136,7 @@ static void create_file(const size_t *needed) {
     extend(SECTION_SYMBOLS, sizeof(Elf64_Sym));
 }
 
-/* The old file goes last: another thread may crash at any moment. */
+/* Removes the old file last, because another thread may dump core at any moment. */
 static void rewrite(void) {
     struct jit_entry *old = ledger.entry;
     table_sizes needed = {0};

@@ -30,7 +30,7 @@ void registry_add(struct jit_entry *entry) {
 
 void registry_withdraw(struct jit_entry *entry) {
     struct jit_descriptor *descriptor = self.runtime.descriptor;
-    /* Not by way of `previous`, which a fork can leave behind. */
+    /* Walks the list, because a fork can leave `previous` out of date. */
     struct jit_entry **link = &descriptor->first;
     while (*link && *link != entry)
         link = &(*link)->next;

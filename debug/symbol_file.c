@@ -26,7 +26,7 @@ static size_t add_string(struct symbol_file *file, const char *string) {
     return offset;
 }
 
-/* In pieces, since a read from a debugger is slow; none crosses into a page that the name may not reach. */
+/* Reads the name in chunks, since each read through a debugger is slow. No chunk crosses a page boundary. */
 static size_t add_name(struct symbol_file *file, const struct inferior *inferior, const char *name) {
     size_t offset = add_string(file, "");
     for (uintptr_t at = (uintptr_t)name; !file->strings.failed && at - (uintptr_t)name < NAME_LIMIT;) {
@@ -114,7 +114,7 @@ bool symbol_file_write(struct symbol_file *file, struct buffer *out) {
     if (file->symbols.size)
         qsort(file->symbols.bytes, BUFFER_COUNT(&file->symbols, struct symbol), sizeof(struct symbol), compare_symbols);
     uint32_t local_count = place_symbols(file, &sections, &symbols);
-    /* gdb reads no debug information from a file without one. */
+    /* gdb reads no debug information from a file without a .text section. */
     Elf64_Shdr empty_text = elf_text_section((struct span){0});
     empty_text.sh_addr = PAGE;
     buffer_append(&sections, &empty_text, sizeof empty_text);

@@ -16,13 +16,6 @@ static uint32_t checksum_of(const uint8_t *facts, size_t size) {
     return (uint32_t)crc32_z(0, facts + skipped, size - skipped);
 }
 
-static uint32_t intern(struct name_map *known, struct buffer *strings, const char *string) {
-    uint32_t end = (uint32_t)strings->size, offset = name_map_add(known, string, strlen(string), end);
-    if (offset == end)
-        buffer_append_string(strings, string);
-    return offset;
-}
-
 /* Returns the size of the strings. */
 static size_t append_methods(const struct method_fact *methods, uint32_t count, const struct unit_list *units,
                              struct buffer *out) {
@@ -32,8 +25,8 @@ static size_t append_methods(const struct method_fact *methods, uint32_t count, 
         struct method_fact fact = methods[i];
         const struct unit *unit;
         const struct unit_method *method = unit_list_find(units, fact.key, &unit);
-        fact.name = intern(&known, &strings, method->name);
-        fact.source = intern(&known, &strings, method->flags & UNIT_LOCAL ? unit->source : "");
+        fact.name = intern_string(&known, &strings, method->name);
+        fact.source = intern_string(&known, &strings, method->flags & UNIT_LOCAL ? unit->source : "");
         buffer_append(out, &fact, sizeof fact);
     }
     size_t size = strings.size;

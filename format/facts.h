@@ -1,5 +1,5 @@
 /*
- * What a linked module remembers for tools and for later changes: the contents of its `facts` extent. Running the
+ * What a linked module records for tools and for later changes: the contents of its `facts` extent. Running the
  * module reads none of it. The inline functions are freestanding.
  */
 #ifndef THAW_FORMAT_FACTS_H
@@ -22,7 +22,7 @@ struct facts_header {
 struct method_fact {
     uint64_t key;          /* unit_key() */
     uint32_t name, source; /* in the strings; the source is empty unless the method is local */
-    /* Where the linker put the body's parts, from the anchor; 0 for a part that it lacks. DWARF speaks of these. */
+    /* Where the linker put the body's parts, from the anchor; 0 for a part that it lacks. DWARF uses these. */
     int32_t code, labels, fde;
     uint32_t code_size;
 };

@@ -26,7 +26,7 @@ enum input_kind {
 /* What a text file holds. `language` is the value of the -x that applies to it, or NULL. */
 enum input_kind input_kind_of(const char *name, const char *language);
 
-/* Who was given the flags. Bits of a set. */
+/* The command that was given the flags. Bits of a set. */
 enum flag_taker {
     TAKER_COMPILE = 1, /* thaw compile */
     TAKER_LOAD = 2,    /* thaw run, and the `arguments` of a load */

@@ -260,12 +260,26 @@ void object_close(struct object *object) {
     *object = (struct object){0};
 }
 
-int object_read_relocation(const struct object *object, const struct object_section *section, size_t index,
-                           struct object_relocation *out) {
+struct object_relocation object_relocation_at(const struct object_section *section, size_t index) {
     Elf64_Rela raw;
     memcpy(&raw, section->relocations + index * sizeof raw, sizeof raw);
     uint32_t type = ELF64_R_TYPE(raw.r_info);
-    *out = (struct object_relocation){raw.r_offset, raw.r_addend, type, ELF64_R_SYM(raw.r_info), relocation_type(type)};
+    return (struct object_relocation){raw.r_offset, raw.r_addend, type, ELF64_R_SYM(raw.r_info), relocation_type(type)};
+}
+
+uint32_t object_section_behind(const struct object *object, uint32_t from, uint64_t offset) {
+    for (size_t i = object->sections[from].relocation_count; i--;) {
+        struct object_relocation relocation = object_relocation_at(&object->sections[from], i);
+        uint32_t section = relocation.offset == offset ? object->symbols[relocation.symbol].section : SHN_UNDEF;
+        if (section && section < object->section_count)
+            return section;
+    }
+    return SHN_UNDEF;
+}
+
+int object_read_relocation(const struct object *object, const struct object_section *section, size_t index,
+                           struct object_relocation *out) {
+    *out = object_relocation_at(section, index);
     if (out->how->kind == RELOC_UNKNOWN)
         return object_damaged(object, "a relocation has an unknown type");
     if (out->offset > section->size || out->how->size > section->size - out->offset)

@@ -51,7 +51,7 @@ struct object {
 
 bool object_has_magic(const void *bytes, size_t size);
 
-/* Of LLVM's bitcode, bare or in its wrapper. */
+/* Whether the bytes begin like LLVM's bitcode, bare or in its wrapper. */
 static inline bool bitcode_has_magic(const void *bytes, size_t size) {
     return size >= 4 && (load32(bytes) == 0xdec04342 || load32(bytes) == 0x0b17c0de);
 }
@@ -61,6 +61,12 @@ int object_open(const char *file, const void *bytes, size_t size, struct object 
 /* The same for one that is as LLVM emitted it, and so has no units. */
 int object_open_plain(const char *file, const void *bytes, size_t size, struct object *out);
 void object_close(struct object *object);
+
+/* Checks nothing: for an object that is fresh from LLVM, or a relocation that object_read_relocation() has passed. */
+struct object_relocation object_relocation_at(const struct object_section *section, size_t index);
+
+/* Returns the section that the relocation at `offset` of section `from` points into, or 0. For a fresh object too. */
+uint32_t object_section_behind(const struct object *object, uint32_t from, uint64_t offset);
 
 /* Refuses a type that x86-64 objects do not use for code or data. */
 int object_read_relocation(const struct object *object, const struct object_section *section, size_t index,

@@ -2,7 +2,7 @@
  * A parcel is new bodies for some methods of one snapshot, linked so far that installing them takes no symbol table and
  * no allocator. Nothing in it depends on an address, so it also serves later runs. Freestanding.
  *
- *     parcel_header | guests | crossings | imports | names | constants | their fixups | bodies
+ *     parcel_header | foreign units | crossings | imports | names | constants | their fixups | bodies
  *     each body:  parcel_body | bytes | fixups | inlined
  *
  * Each part is padded to PARCEL_ALIGNMENT.
@@ -26,14 +26,15 @@ struct parcel_header {
     uint32_t foreign_count, crossing_count;
 };
 
-/* Another unit of the module, whose methods the bodies inlined. In a parcel its links are numbered on from the last
- * guest's, or from the unit's own. */
+/* Another unit of the module, whose methods the bodies inlined. In a parcel its links are numbered after those of the
+ * previous foreign unit, or of the parcel's own unit. */
 struct parcel_foreign_unit {
     struct digest digest; /* of its snapshot */
     uint32_t first_link, reserved;
 };
 
-/* A link that must lead to a guest's method, or the parcel is of no use. An earlier crossing leads to its own unit. */
+/* A link that must lead to a foreign unit's method, or the parcel is of no use. The link belongs to the parcel's own
+ * unit, or to one that an earlier crossing leads to. */
 struct parcel_crossing {
     uint32_t from, to;
 };
@@ -102,7 +103,7 @@ enum { STALE_FLAG_SIZE = 1 };
 #define COUNT_BACK_EDGE_FUNCTION "thaw.count_back_edge"
 #define POLL_FUNCTION "thaw.poll"
 
-/* A parcel, taken apart. */
+/* Points to the parts of a parcel. */
 struct parcel {
     const struct parcel_header *header;
     const struct parcel_foreign_unit *foreign_units;
@@ -143,7 +144,7 @@ static inline bool parcel_open(const void *bytes, size_t size, struct parcel *ou
            (!header->names_size || !out->names[header->names_size - 1]);
 }
 
-/* Returns 0 for a link of the parcel's own unit, and else its guest's place from 1. `*link` becomes that unit's. */
+/* Returns 0 for a link of the parcel's own unit, else its foreign unit's index plus 1. `*link` becomes that unit's. */
 static inline uint32_t parcel_unit_of(const struct parcel *parcel, uint32_t *link) {
     uint32_t unit = parcel->header->foreign_count;
     while (unit && *link < parcel->foreign_units[unit - 1].first_link)

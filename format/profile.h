@@ -33,7 +33,8 @@ const char *profile_merge_into(struct profile *profile, const char *path);
 /* Sorts the names and drops repeats, as profile_has() needs. */
 const char *profile_sort(struct profile *profile);
 
-/* A line with no source stands for every method of that name, and a method with none answers to every such line.
+/* A line with no source stands for every method of that name, and a method with no source matches every line of
+ * its name.
  * Running out of memory sets `text.failed`. */
 bool profile_has(struct profile *profile, struct method_name method);
 

@@ -1,4 +1,4 @@
-/* A profile that a command was given. The runtime has its own way with files, and none of this. */
+/* Reads a profile that a command was given. The runtime does not link this. */
 #ifndef THAW_FORMAT_PROFILE_FILE_H
 #define THAW_FORMAT_PROFILE_FILE_H
 

@@ -24,7 +24,7 @@ enum {
     SNAPSHOT_IS_LAZY = 1,       /* its LINK_IS_SEPARABLE methods have no code in the object */
     SNAPSHOT_IS_COMPRESSED = 2, /* with zlib */
     SNAPSHOT_IS_FOR_LOADER = 4, /* its code must allow for its module being unloaded under it */
-    SNAPSHOT_IS_UNREAD = 8,     /* its functions have not been verified, and their links may promise too much */
+    SNAPSHOT_IS_UNREAD = 8,     /* its functions have not been verified, so their links' flags may be wrong */
 };
 
 struct snapshot_header {

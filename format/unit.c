@@ -24,12 +24,15 @@ struct writer {
     struct name_map offsets;
 };
 
-static void write_string(struct writer *writer, const char *string) {
-    uint32_t end = (uint32_t)writer->strings.size;
-    uint32_t offset = name_map_add(&writer->offsets, string, strlen(string), end);
+uint32_t intern_string(struct name_map *offsets, struct buffer *strings, const char *string) {
+    uint32_t end = (uint32_t)strings->size, offset = name_map_add(offsets, string, strlen(string), end);
     if (offset == end)
-        buffer_append_string(&writer->strings, string);
-    buffer_append_varint(&writer->fields, offset);
+        buffer_append_string(strings, string);
+    return offset;
+}
+
+static void write_string(struct writer *writer, const char *string) {
+    buffer_append_varint(&writer->fields, intern_string(&writer->offsets, &writer->strings, string));
 }
 
 static void write_method(struct writer *writer, const struct unit_method *method) {

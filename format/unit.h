@@ -6,6 +6,7 @@
 #ifndef THAW_FORMAT_UNIT_H
 #define THAW_FORMAT_UNIT_H
 
+#include "base/name_map.h"
 #include "format/fingerprint.h"
 
 #define UNIT_SECTION ".thaw.unit"
@@ -65,7 +66,7 @@ struct unit_method {
     const char *const *inlined;
 };
 
-/* The top bits of `assumed_hash` are no hash. Each stands for a fact without which a caller's code would be wrong. */
+/* The top bits of `assumed_hash` are flags. Each stands for a fact that the code of the method's callers relies on. */
 enum { PROMISE_SHIFT = 48, PROMISE_NO_RETURN = 1, PROMISE_NO_UNWIND = 2, PROMISE_DEAD_PARAMETER = 4 /* and up */ };
 
 static inline uint16_t promises_of(const struct unit_method *method) {
@@ -109,6 +110,9 @@ struct unit_list {
 };
 
 void unit_write(const struct unit *unit, struct buffer *out);
+
+/* Returns the string's offset in `strings`, to which it is appended unless `offsets` has it. Borrows the string. */
+uint32_t intern_string(struct name_map *offsets, struct buffer *strings, const char *string);
 
 /* `file` is for messages. */
 int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out);

@@ -1,7 +1,7 @@
 /*
  * Reads each body back from the assembled object, lists its sites, and checks that it really can move: its code holds
  * no absolute address, and nothing in memory points into it but its entry, its labels and its unwind record. The
- * earlier passes pin what they can foresee; this one has the last word.
+ * earlier passes pin what they can foresee. If this one pins more, emit.c splits and assembles the listing again.
  */
 #include "aotc/compilation.h"
 #include "base/strings.h"
@@ -29,34 +29,18 @@ static void pin_after_all(struct survey *survey, uint32_t index, enum pin_reason
     survey->pinned_more = true;
 }
 
-/* Taken as it is: the object is fresh from the assembler, and may hold types that the loader would refuse. */
-static Elf64_Rela relocation_at(const struct object_section *section, size_t index) {
-    Elf64_Rela relocation;
-    memcpy(&relocation, section->relocations + index * sizeof relocation, sizeof relocation);
-    return relocation;
-}
-
-static const struct object_symbol *symbol_of(const struct survey *survey, Elf64_Rela relocation) {
-    return &survey->object->symbols[ELF64_R_SYM(relocation.r_info)];
-}
-
 /* Section 0 stands for all that is not in a section. */
-static uint32_t target_of(const struct survey *survey, Elf64_Rela relocation) {
-    uint32_t section = symbol_of(survey, relocation)->section;
+static uint32_t target_of(const struct survey *survey, struct object_relocation relocation) {
+    uint32_t section = survey->object->symbols[relocation.symbol].section;
     return section < survey->object->section_count ? section : SHN_UNDEF;
 }
 
-/* Gives `role` to the section that the relocation at `offset` points to, and returns it. */
+/* Gives `owner` to the section that the relocation at `offset` points to, and returns it. */
 static uint32_t claim(struct survey *survey, uint32_t from, uint64_t offset, struct owner owner) {
-    const struct object_section *section = &survey->object->sections[from];
-    for (size_t i = section->relocation_count; i--;) {
-        Elf64_Rela relocation = relocation_at(section, i);
-        if (relocation.r_offset == offset && target_of(survey, relocation)) {
-            survey->owners[target_of(survey, relocation)] = owner;
-            return target_of(survey, relocation);
-        }
-    }
-    return SHN_UNDEF;
+    uint32_t section = object_section_behind(survey->object, from, offset);
+    if (section)
+        survey->owners[section] = owner;
+    return section;
 }
 
 static void find_parts(struct survey *survey, uint32_t entry) {
@@ -90,14 +74,13 @@ static void list_sites(struct survey *survey, const struct object_section *body,
     struct method *method = method_at(survey->job, index);
     method->first_site = (uint32_t)BUFFER_COUNT(sites, struct unit_site);
     for (size_t i = 0; i < body->relocation_count; i++) {
-        Elf64_Rela relocation = relocation_at(body, i);
-        uint32_t type = ELF64_R_TYPE(relocation.r_info);
+        struct object_relocation relocation = object_relocation_at(body, i);
         enum role target = survey->owners[target_of(survey, relocation)].role;
-        struct unit_site site = {(uint32_t)relocation.r_offset, (uint8_t)type, target == ROLE_LABELS};
-        enum relocation_mobility mobility = relocation_type(type)->mobility;
-        if (mobility == PINS_BODY || target == ROLE_BODY || (site.to_labels && type != R_X86_64_PC32))
+        struct unit_site site = {(uint32_t)relocation.offset, (uint8_t)relocation.type, target == ROLE_LABELS};
+        if (relocation.how->mobility == PINS_BODY || target == ROLE_BODY ||
+            (site.to_labels && relocation.type != R_X86_64_PC32))
             pin_after_all(survey, index, PIN_ASSEMBLY);
-        else if (mobility == IS_SITE)
+        else if (relocation.how->mobility == IS_SITE)
             buffer_append(sites, &site, sizeof site);
     }
     method->record.site_count = (uint32_t)BUFFER_COUNT(sites, struct unit_site) - method->first_site;
@@ -112,18 +95,19 @@ static void check_labels(struct survey *survey, const struct object_section *lab
     for (size_t i = 0; labels->bytes && i < labels->size; i++)
         sound &= !labels->bytes[i];
     for (size_t i = 0; i < labels->relocation_count; i++)
-        sound &= survey->owners[target_of(survey, relocation_at(labels, i))].role == ROLE_BODY;
+        sound &= survey->owners[target_of(survey, object_relocation_at(labels, i))].role == ROLE_BODY;
     if (!sound)
         pin_after_all(survey, index, PIN_LABELS_ESCAPE);
 }
 
-static bool may_point_to(const struct survey *survey, uint32_t from, Elf64_Rela relocation, struct owner target) {
+static bool may_point_to(const struct survey *survey, uint32_t from, struct object_relocation relocation,
+                         struct owner target) {
     struct owner source = survey->owners[from];
     if (source.role != ROLE_OTHER)
         return source.method == target.method;
     return target.role == ROLE_BODY && same_text(survey->object->sections[from].name, ".eh_frame") &&
-           ELF64_R_TYPE(relocation.r_info) == R_X86_64_PC32 &&
-           symbol_of(survey, relocation)->value + (uint64_t)relocation.r_addend == 0;
+           relocation.type == R_X86_64_PC32 &&
+           survey->object->symbols[relocation.symbol].value + (uint64_t)relocation.addend == 0;
 }
 
 static void check_section(struct survey *survey, uint32_t index) {
@@ -134,7 +118,7 @@ static void check_section(struct survey *survey, uint32_t index) {
     if (owner.role == ROLE_LABELS)
         check_labels(survey, section, owner.method);
     for (size_t i = 0; section->flags & SHF_ALLOC && i < section->relocation_count; i++) {
-        Elf64_Rela relocation = relocation_at(section, i);
+        struct object_relocation relocation = object_relocation_at(section, i);
         struct owner target = survey->owners[target_of(survey, relocation)];
         if (target.role >= ROLE_BODY && !may_point_to(survey, index, relocation, target))
             pin_after_all(survey, target.method, PIN_LABELS_ESCAPE);

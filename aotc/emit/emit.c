@@ -31,7 +31,7 @@ static void skip_code_generation(bool skips) {
     LLVMParseCommandLineOptions(COUNT_OF(words), words, NULL);
 }
 
-/* Likewise. Prefixes on the instructions before a jump cost less than a nop does. */
+/* These options hold for the whole process too. Prefixes on the instructions before a jump cost less than a nop. */
 static void align_jumps(bool aligns) {
     const char *words[] = {"thaw", "-x86-align-branch=fused+jcc+jmp+call+ret+indirect",
                            aligns ? "-x86-align-branch-boundary=32" : "-x86-align-branch-boundary=0",
@@ -84,7 +84,7 @@ static bool has_include_directive(const char *text, size_t length) {
     return false;
 }
 
-/* The listing cannot tell, since LLVM prints what a directive has read in its place. */
+/* Searches the IR's inline assembly, because in the listing LLVM has replaced each directive by the file's contents. */
 static bool includes_files(LLVMModuleRef module) {
     size_t length;
     const char *text = LLVMGetModuleInlineAsm(module, &length);

@@ -48,7 +48,7 @@ static uint64_t write_unit(struct job *job, struct buffer *out) {
     return unit.id;
 }
 
-/* The image is a buffer's, so it is aligned; and so are the tables in it, as LLVM writes them. */
+/* The cast is safe: a buffer's bytes are aligned, and LLVM aligns the tables in the image. */
 static Elf64_Shdr *header_at(const struct buffer *image, uint32_t index) {
     return (Elf64_Shdr *)(image->bytes + BUFFER_ITEMS(image, Elf64_Ehdr)->e_shoff) + index;
 }

@@ -88,7 +88,7 @@ static void open_code(struct splitter *splitter, uint32_t index) {
         open_section(splitter, index, method->record.pin ? PINNED_SECTION : BODY_SECTION, "ax");
 }
 
-/* A name that `#pragma clang section` chose is no KIND.VARIABLE, however it ends. */
+/* A section that `#pragma clang section` named must not be taken for KIND.VARIABLE, whatever its suffix. */
 static struct span without_variable(struct span name, const char *symbol) {
     if (!*symbol || name.length <= strlen(symbol))
         return name;
@@ -360,7 +360,7 @@ static void put_stub_and_entry(struct splitter *splitter, uint32_t index) {
     buffer_printf(splitter->out, "\t.long .Lthaw.labels.%u-.\n", index);
 }
 
-/* Their labels must come before the tables do. */
+/* The labels of the tables must be defined before the tables. */
 static void open_label_tables(struct splitter *splitter) {
     for (uint32_t i = 0; i < method_count(splitter->job); i++) {
         if (!is_movable(splitter, i) || !method_at(splitter->job, i)->has_labels)

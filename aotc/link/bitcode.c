@@ -53,7 +53,7 @@ static int start_child(struct converter *converter, struct command *command, con
     return status ? status : command_start(command, &child->process);
 }
 
-/* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. It is named for messages' sake. */
+/* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. Its name shows in messages. */
 static const char *add_new_path(struct converter *converter, struct command *paths, const char *name,
                                 const char *suffix) {
     command_addf(paths, "%s/%u-%.100s%s", converter->folder, converter->next_file++, basename(name), suffix);
@@ -116,10 +116,8 @@ static int add_archive(struct converter *converter, const char *input, const str
     command_add(archiver, "qcs");
     command_add(archiver, archive);
     int status = 0;
-    for (size_t i = 0; !status && i < BUFFER_COUNT(members, struct reader); i++) {
-        const struct reader *member = &BUFFER_ITEMS(members, struct reader)[i];
-        status = add_object(converter, input, member->at, reader_left(member), archiver);
-    }
+    FOR_EACH (const struct reader, member, members)
+        status = status ? status : add_object(converter, input, member->at, reader_left(member), archiver);
     return status;
 }
 
@@ -155,8 +153,7 @@ static int prepare(struct converter *converter, const struct link_arguments *arg
 }
 
 static int run_archivers(struct converter *converter, int status) {
-    for (size_t i = 0; i < BUFFER_COUNT(&converter->archivers, struct command); i++) {
-        struct command *archiver = &BUFFER_ITEMS(&converter->archivers, struct command)[i];
+    FOR_EACH (struct command, archiver, &converter->archivers) {
         pid_t process;
         if (!status && !(status = command_start(archiver, &process)) && command_wait(process))
             status = fail(THAW_EIO, "%s: ar could not write it; see the message above", command_word(archiver, 2));
@@ -180,7 +177,7 @@ int compile_bitcode_inputs(struct link_arguments *arguments, char **folder) {
     status = run_archivers(&converter, finish_children(&converter, status));
     if (!status && words.words.failed)
         status = fail_out_of_memory();
-    /* Only inputs are exchanged: the arguments point into other words. */
+    /* Only inputs are replaced, because fields of `arguments` point into the other words. */
     for (size_t i = 0; !status && i < command_count(&words); i++) {
         char **old = &BUFFER_ITEMS(&arguments->words.words, char *)[i], **new = &BUFFER_ITEMS(&words.words, char *)[i];
         char *replaced = *old;

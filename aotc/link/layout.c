@@ -146,7 +146,7 @@ static int assign_addresses(const struct writer *writer) {
     return 0;
 }
 
-/* Profilers read the file's .eh_frame_hdr by name, so it is kept true, although nothing in the process uses it. */
+/* Profilers read the file's .eh_frame_hdr by name, so it is kept up to date, although the process never uses it. */
 static void refresh_linkers_table(const struct writer *writer) {
     const Elf64_Shdr *section = image_section(writer->image, ".eh_frame_hdr");
     if (!section || section_file_size(section) < unwind_size(writer->layout->unwind))

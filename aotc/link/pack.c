@@ -1,6 +1,7 @@
 /*
- * Every body is first brought to tokens, from whichever form it has. Kept bodies are decoded above the original ones,
- * whose addresses stay vacant: debug information still speaks of those, and must never describe the wrong code.
+ * Packs a linked module, for `thaw pack`. It turns every body into tokens, whether the body is mapped or packed now.
+ * Cold bodies are then compressed, and kept ones are decoded above the original bodies. The original addresses stay
+ * vacant, because debug information still refers to them and must never describe the wrong code.
  */
 #include "aotc/link/pack.h"
 
@@ -32,7 +33,7 @@ struct packer {
     struct body **sorted; /* by one of their addresses */
     uint64_t kept_address;
     struct buffer tokens, kept, store;
-    struct buffer code, labels, sites; /* of the body in hand */
+    struct buffer code, labels, sites; /* of the current body */
     uint32_t dictionary_size, token_limit;
     struct compressor *compressor;
 };
@@ -222,7 +223,7 @@ static int train_dictionary(struct packer *packer) {
     return failed ? fail_out_of_memory() : 0;
 }
 
-/* Writes the FDE and the labels where they always were. A cold body's return to what the linker wrote. */
+/* Writes the FDE and the labels at their original addresses. For a cold body, that restores what the linker wrote. */
 static int decode_body(struct packer *packer, const struct body *body, struct body_view *view) {
     const struct method_fact *fact = &body->method->fact;
     uint64_t fde = at_anchor(packer, fact->fde);
@@ -302,7 +303,7 @@ static int write_packed(const struct packer *packer, struct pack_result *out) {
 }
 
 static void free_packer(struct packer *packer) {
-    pointers_close(&packer->pointers);
+    buffer_free(&packer->pointers.relocations);
     free(packer->bodies);
     free(packer->sorted);
     free(packer->compressor);

@@ -10,7 +10,8 @@ static int by_address(const void *left, const void *right) {
 }
 
 int pointers_open(const struct image *image, struct pointers *out) {
-    struct buffer found = {0};
+    *out = (struct pointers){.image = image};
+    struct buffer *found = &out->relocations;
     for (size_t i = 0; i < image->section_count; i++) {
         const Elf64_Shdr *section = &image->sections[i];
         if (section->sh_type != SHT_RELA || !(section->sh_flags & SHF_ALLOC))
@@ -18,21 +19,12 @@ int pointers_open(const struct image *image, struct pointers *out) {
         for (size_t j = 0; j < SECTION_COUNT(section, Elf64_Rela); j++) {
             Elf64_Rela *relocation = &SECTION_ITEMS(image, section, Elf64_Rela)[j];
             if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE)
-                buffer_append(&found, &relocation, sizeof(Elf64_Rela *));
+                buffer_append(found, &relocation, sizeof(Elf64_Rela *));
         }
     }
-    if (found.failed) {
-        buffer_free(&found);
-        return fail_out_of_memory();
-    }
-    if (found.size)
-        qsort(found.bytes, BUFFER_COUNT(&found, Elf64_Rela *), sizeof(Elf64_Rela *), by_address);
-    *out = (struct pointers){image, found};
-    return 0;
-}
-
-void pointers_close(struct pointers *pointers) {
-    buffer_free(&pointers->relocations);
+    if (found->size)
+        qsort(found->bytes, BUFFER_COUNT(found, Elf64_Rela *), sizeof(Elf64_Rela *), by_address);
+    return found->failed ? fail_out_of_memory() : 0;
 }
 
 static Elf64_Rela *relocation_at(const struct pointers *pointers, uint64_t address) {

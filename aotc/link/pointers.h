@@ -13,8 +13,8 @@ struct pointers {
     struct buffer relocations; /* the relative ones, as Elf64_Rela *, by address */
 };
 
+/* Free `out->relocations`, also after a failure. */
 int pointers_open(const struct image *image, struct pointers *out);
-void pointers_close(struct pointers *pointers);
 
 /* Copy `count` pointers, as 8-byte words. False if the file does not hold them. */
 bool pointers_read(const struct pointers *pointers, uint64_t address, size_t count, void *words);

@@ -1,6 +1,7 @@
 /*
- * The linker has resolved every symbol natively, and this step only looks where things landed. It needs neither symbols
- * nor relocations: a stub's jump leads to its entry, whose arg names the method and whose target is the body.
+ * The link step, which thaw-ld runs on the linker's output: it completes the stubs, binds calls to entries, and records
+ * each body. The linker has resolved every symbol, and this step only finds where things landed. It needs neither
+ * symbols nor relocations: a stub's jump leads to its entry, whose arg names the method and whose target is the body.
  */
 #include "aotc/link/step.h"
 
@@ -36,7 +37,7 @@ struct step {
     struct method_fact *methods;
     uint64_t block_bytes; /* what all the bodies would take in the zone */
     struct buffer store, facts;
-    struct buffer sites, labels, tokens; /* of the method in hand */
+    struct buffer sites, labels, tokens; /* of the current method */
 };
 
 static int unexpected(const struct step *step, const char *what) {
@@ -272,7 +273,7 @@ static int write_linked(struct step *step, enum strip strip, struct buffer *out)
 }
 
 static void free_step(struct step *step) {
-    pointers_close(&step->pointers);
+    buffer_free(&step->pointers.relocations);
     unit_list_free(&step->units);
     free(step->stub_addresses);
     free(step->methods);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Relocations that --emit-relocs has left refer to symbols by number, and mean the stubs. */
+/* Relocations that --emit-relocs has left refer to symbols by index, and mean the stubs, so such a table must stay. */
 static bool is_referred_to(const struct image *image, const Elf64_Shdr *table) {
     for (size_t i = 0; i < image->section_count; i++)
         if (&image->sections[image->sections[i].sh_link] == table)
@@ -17,7 +17,7 @@ static int compare_addresses(const void *left, const void *right) {
     return (load64(left) > load64(right)) - (load64(left) < load64(right));
 }
 
-/* Lists the bodies that have a stub's symbol waiting for them. */
+/* Lists the bodies whose stubs have symbols, which will move to the bodies. */
 static void find_named_bodies(const Elf64_Sym *symbols, size_t count, body_finder *find, const void *context,
                               struct buffer *named) {
     uint64_t address, size;

@@ -1,4 +1,4 @@
-/* Tokens to a packed record. Apart from expand.c, so that a program which only pages in links no zlib. */
+/* Tokens to a packed record. It is separate from expand.c, so that a program which only pages in links no zlib. */
 #include "format/body/record.h"
 
 #define ZLIB_CONST
@@ -45,8 +45,7 @@ static size_t write_record(z_stream *stream, const uint8_t *tokens, size_t size,
 
 size_t record_compress(const uint8_t *tokens, size_t size, uint32_t method_index, struct dictionary dictionary,
                        void *workspace, uint8_t *out) {
-    /* zlib clears tables in proportion to the window and the memory level, which would dwarf the work on a small body.
-     */
+    /* zlib clears tables in proportion to the window and the memory level, which is slow for a small body. */
     enum { LOOKAHEAD = 262, QUICK_LEVEL = 4 };
     int window_bits = 10;
     while (window_bits < MAX_WBITS && (size_t)1 << window_bits < size + dictionary.size + LOOKAHEAD)

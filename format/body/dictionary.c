@@ -1,6 +1,6 @@
 /*
  * A greedy set cover, in the manner of zstd's COVER trainer.
- * A gram is worth the number of other bodies that hold it: repeats within one body are deflate's own business. The
+ * A gram is worth the number of other bodies that hold it: deflate finds repeats within one body unaided. The
  * samples are cut into as many stretches as the dictionary has room for segments. Each stretch gives its most valuable
  * segment, whose grams are then worth nothing to the others.
  */
@@ -103,7 +103,7 @@ static size_t choose_segments(const struct trainer *trainer, struct segment *seg
     return count;
 }
 
-/* The most valuable segments go last, where distances are cheapest and a long body loses sight of them latest. */
+/* The most valuable segments go last, where distances are cheapest and they stay in deflate's window longest. */
 static int by_worth(const void *left, const void *right) {
     const struct segment *a = left, *b = right;
     if (a->worth != b->worth)

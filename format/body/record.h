@@ -1,5 +1,5 @@
 /*
- * Bodies apart from their addresses. Freestanding: page-in runs all of this.
+ * Encodes a body in a form that is independent of its address. Freestanding: page-in runs all of this.
  *
  *     body_view ──record_encode──▶ tokens ──record_compress──▶ packed record
  *     bytes at any address ◀──record_decode── tokens ◀──record_expand──┘

@@ -1,6 +1,7 @@
 /*
- * The object's stubs and entries are dropped: every reference to a method, even from itself, becomes an import of the
- * original. So a function's address is the same in every tier, and each call still goes through the one entry.
+ * Links the object of a batch into a parcel, for recompile.c. The object's stubs and entries are dropped: every
+ * reference to a method, even from itself, becomes an import of the method as it was loaded. So a function's address is
+ * the same in every tier, and each call still goes through the one entry.
  */
 #include "jit/compile/parcel_writer.h"
 
@@ -84,35 +85,22 @@ static void list_imports(struct parcel_writer *writer) {
 
 /* ---- Layout ---- */
 
-/* The section that the relocation at `offset` leads into, or 0. */
-static uint32_t section_behind(const struct object *object, uint32_t from, uint64_t offset) {
-    const struct object_section *section = &object->sections[from];
-    struct object_relocation relocation;
-    for (size_t i = section->relocation_count; i--;)
-        if (!object_read_relocation(object, section, i, &relocation) && relocation.offset == offset &&
-            object->symbols[relocation.symbol].section < object->section_count)
-            return object->symbols[relocation.symbol].section;
-    return 0;
-}
-
 static bool is_data(const struct object_section *section) {
     return section->flags & SHF_ALLOC && !(section->flags & SHF_EXECINSTR) &&
            !is_one_of(section->name, ENTRY_SECTION " " LABELS_SECTION " .eh_frame");
 }
 
-/* Does what splitting would have: the code gets an int3 after its last call, and its switch tables. A call that is too
- * short to go through a cell is sent to a jump that does. */
+/* Does the work of split.c, which a plain object skips. The code gets an int3 after its last call, and its switch
+ * tables. A call that is too short to go through a cell is sent to a jump that does. */
 static void complete_plain_body(struct parcel_writer *writer, struct content *content, uint32_t code) {
     const struct object *object = writer->object;
-    struct object_relocation relocation;
     place(content, "\xcc", 1, 1);
     for (uint32_t i = code + 1; i < object->section_count && !(object->sections[i].flags & SHF_EXECINSTR); i++)
-        if (is_data(&object->sections[i]) && section_behind(object, i, 0) == code)
+        if (is_data(&object->sections[i]) && object_section_behind(object, i, 0) == code)
             place_section(writer, content, i, sizeof(uint32_t));
     content->next_jump = (uint32_t)content->bytes.size;
     for (size_t i = 0; i < object->sections[code].relocation_count; i++)
-        if (!object_read_relocation(object, &object->sections[code], i, &relocation) &&
-            relocation.type == R_X86_64_PLT32)
+        if (object_relocation_at(&object->sections[code], i).type == R_X86_64_PLT32)
             place(content, "\x67\xe9\0\0\0", TABLE_CALL_SIZE, 1);
 }
 
@@ -131,7 +119,7 @@ static void place_body(struct parcel_writer *writer, const struct object_symbol 
     for (content->method = object->units.units->methods; !same_text(content->method->name, symbol->name);)
         content->method++;
     if ((content->body.label_count = content->method->label_count))
-        place_section(writer, content, section_behind(object, symbol->section, content->body.code_size - 4),
+        place_section(writer, content, object_section_behind(object, symbol->section, content->body.code_size - 4),
                       sizeof(uint64_t));
 }
 
@@ -184,7 +172,8 @@ static void place_frames(struct parcel_writer *writer) {
         size = eh_record_size(record);
         bool is_fde = eh_is_fde(record);
         struct content *content =
-            is_fde ? writer->sections[section_behind(writer->object, writer->frame_section, start + FDE_START)].content
+            is_fde ? writer->sections[object_section_behind(writer->object, writer->frame_section, start + FDE_START)]
+                         .content
                    : &writer->constants;
         struct part part = content ? place(content, record, size, sizeof(uint64_t)) : (struct part){0};
         part.start = start;
@@ -199,7 +188,7 @@ static void place_frames(struct parcel_writer *writer) {
 
 /* ---- Relocations ---- */
 
-/* `data16 lea x@tlsgd(%rip), %rdi` becomes a nop, and the call of __tls_get_addr() after it one of x's link. */
+/* `data16 lea x@tlsgd(%rip), %rdi` becomes a nop, and the call of __tls_get_addr() after it calls x's accessor. */
 static void call_accessor(struct content *content, struct fixup fixup) {
     static const uint8_t nop[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
     memcpy(content->bytes.bytes + fixup.offset + sizeof(uint32_t) - sizeof nop, nop, sizeof nop);
@@ -311,7 +300,7 @@ static bool add_once(struct buffer *links, uint32_t link) {
     return !links->failed;
 }
 
-/* A call into a guest counts even if it stayed a call: its caller took the callee's attributes for granted. */
+/* A call into a foreign unit counts even if it was not inlined, since the caller relies on the callee's attributes. */
 static void list_crossings(const struct parcel_writer *writer, uint32_t caller, struct buffer *links) {
     FOR_EACH (const struct crossing, crossing, &writer->units->crossings)
         if (crossing->caller == caller)

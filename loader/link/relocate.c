@@ -52,9 +52,7 @@ int find_uses(struct link *link) {
 }
 
 struct object_relocation relocation_at(const struct section *section, size_t index) {
-    struct object_relocation relocation;
-    object_read_relocation(&section->input->object, section->source, index, &relocation);
-    return relocation;
+    return object_relocation_at(section->source, index);
 }
 
 /* The relocation that is being applied. */

@@ -146,13 +146,10 @@ uint64_t control_counter(const struct control_status *status, const char *name) 
     return 0;
 }
 
-#define METHOD_STRINGS(method)                                                                                         \
-    { &(method).name, &(method).module, &(method).state }
+#define METHOD_STRINGS(method) {&(method).name, &(method).module, &(method).state}
 #define METHOD_NUMBERS(method)                                                                                         \
-    {                                                                                                                  \
-        &(method).address, &(method).opt_level, &(method).tier, &(method).is_replaced, &(method).is_traced,            \
-            &(method).size, &(method).page_ins, &(method).evictions                                                    \
-    }
+    {&(method).address,   &(method).opt_level, &(method).tier,     &(method).is_replaced,                              \
+     &(method).is_traced, &(method).size,      &(method).page_ins, &(method).evictions}
 
 void control_write_method(struct buffer *out, const struct control_method *method) {
     const char *const *strings[] = METHOD_STRINGS(*method);

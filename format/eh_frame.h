@@ -68,8 +68,7 @@ static inline bool cie_skip_header(struct reader *cie, struct reader *factors) {
 }
 
 /* A CIE for code that has pushed nothing. Its FDEs need no instructions, and are LEAF_FDE_SIZE bytes long. */
-#define LEAF_CIE                                                                                                       \
-    { 20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1 }
+#define LEAF_CIE {20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1}
 enum { LEAF_CIE_SIZE = 24, LEAF_FDE_SIZE = 20 };
 
 /* ---- .eh_frame_hdr ---- */

@@ -1,6 +1,6 @@
 #include "format/relocation.h"
 
-static const struct relocation_type types[] = {
+const struct relocation_type relocation_types[RELOCATION_NUMBER_LIMIT + 1] = {
     [R_X86_64_NONE] = {0, RELOC_NONE, FROM_ZERO, .mobility = SAME_ANYWHERE},
     [R_X86_64_8] = {1, RELOC_SYMBOL, FROM_ZERO, .mobility = PINS_BODY, .sign = FIELD_EITHER_SIGN},
     [R_X86_64_16] = {2, RELOC_SYMBOL, FROM_ZERO, .mobility = PINS_BODY, .sign = FIELD_EITHER_SIGN},
@@ -44,8 +44,3 @@ static const struct relocation_type types[] = {
     [50] = {4, RELOC_TLS_IE, FROM_PC, .mobility = PINS_BODY, .is_relaxable = true},   /* CODE_6_GOTTPOFF */
     [51] = {4, RELOC_TLS_DESC, FROM_PC, .mobility = PINS_BODY, .is_relaxable = true}, /* CODE_6_GOTPC32_TLSDESC */
 };
-
-const struct relocation_type *relocation_type(uint32_t number) {
-    static const struct relocation_type unknown;
-    return number < COUNT_OF(types) ? &types[number] : &unknown;
-}

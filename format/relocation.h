@@ -47,8 +47,14 @@ struct relocation_type {
     enum relocation_sign sign : 8;
 };
 
+/* A unit stores a type's number in seven bits. The row at the limit stays empty. */
+enum { RELOCATION_NUMBER_LIMIT = 128 };
+extern const struct relocation_type relocation_types[RELOCATION_NUMBER_LIMIT + 1];
+
 /* Never NULL: a number that has no row is of RELOC_UNKNOWN, and pins its body. */
-const struct relocation_type *relocation_type(uint32_t number);
+static inline const struct relocation_type *relocation_type(uint32_t number) {
+    return &relocation_types[number < RELOCATION_NUMBER_LIMIT ? number : RELOCATION_NUMBER_LIMIT];
+}
 
 /* How far after a TLSGD or TLSLD field the field of its call to __tls_get_addr can lie. */
 enum { TLS_CALL_DISTANCE = 8 };

@@ -16,7 +16,9 @@ _Static_assert(ENTRY_PROBE_COUNT == CONTROL_TRACE_LIMIT, "a request can use ever
 enum { NO_PROBE = ENTRY_PROBE_COUNT };
 
 /* A host may have wrapped a probe, so a probe is reused only for the same version of the same method. */
-static struct probe_use { void *method, *displaced; } uses[ENTRY_PROBE_COUNT];
+static struct probe_use {
+    void *method, *displaced;
+} uses[ENTRY_PROBE_COUNT];
 static uint32_t use_count;
 
 struct traced {

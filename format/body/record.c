@@ -212,7 +212,7 @@ static bool decode_labels(struct reader *tokens, const struct body_shape *shape,
 
 /* How many of the word's bytes, from the lowest, are sure to be no escape. */
 static unsigned count_plain_bytes(uint64_t word) {
-    enum { SHARED_BITS = (uint8_t) ~(ESCAPE_CALL ^ ESCAPE_OTHER) };
+    enum { SHARED_BITS = (uint8_t)~(ESCAPE_CALL ^ ESCAPE_OTHER) };
     _Static_assert((ESCAPE_NEAR & SHARED_BITS) == ESCAPE_CALL && (ESCAPE_OTHER & SHARED_BITS) == ESCAPE_CALL,
                    "one comparison finds three escapes");
     const uint64_t ones = UINT64_MAX / 0xff;

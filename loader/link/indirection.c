@@ -113,7 +113,7 @@ static void assign_address(struct link *link, struct symbol *symbol) {
     if (symbol->target_cell && symbol->kind != SYMBOL_BOUND)
         symbol->call_cell = cell_address(link, symbol->target_cell);
     if (is_ifunc(symbol)) {
-        struct ifunc ifunc = {(uintptr_t(*)(void))symbol->address, (uintptr_t *)symbol->call_cell};
+        struct ifunc ifunc = {(uintptr_t (*)(void))symbol->address, (uintptr_t *)symbol->call_cell};
         buffer_append(&link->ifuncs, &ifunc, sizeof ifunc);
     }
     if (symbol->thunk) {

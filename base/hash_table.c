@@ -56,6 +56,17 @@ void hash_table_free(struct hash_table *table) {
     *table = (struct hash_table){.hash = table->hash};
 }
 
+uint64_t hash_address_link(struct hash_link *item) {
+    return hash_word(0, (uintptr_t)((struct address_link *)item)->address);
+}
+
+void *hash_table_find_address(struct hash_table *table, const void *address) {
+    struct hash_link *item = hash_table_chain(table, hash_word(0, (uintptr_t)address));
+    while (item && ((struct address_link *)item)->address != address)
+        item = item->next;
+    return item;
+}
+
 uint64_t hash_scoped_name(const void *scope, const char *name) {
     return hash_bytes((uintptr_t)scope, name, strlen(name));
 }

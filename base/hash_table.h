@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 struct hash_link {
     struct hash_link *next;
@@ -22,6 +22,16 @@ struct hash_link *hash_table_chain(struct hash_table *table, uint64_t hash);
 void hash_table_add(struct hash_table *table, struct hash_link *item);
 void hash_table_remove(struct hash_table *table, struct hash_link *item);
 void hash_table_free(struct hash_table *table);
+
+/* An item whose key is an address. Its table has hash_address_link() for `hash`. */
+struct address_link {
+    struct hash_link link;
+    void *address;
+};
+
+uint64_t hash_address_link(struct hash_link *item);
+/* Returns the item, which must begin with its struct address_link, or NULL. */
+void *hash_table_find_address(struct hash_table *table, const void *address);
 
 /* For a name that is unique only within `scope`. */
 uint64_t hash_scoped_name(const void *scope, const char *name);

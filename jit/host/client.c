@@ -22,7 +22,7 @@ struct exchange {
     struct message_header request, reply;
     struct buffer request_text, *reply_text, *output;
     uint64_t timeout_ms;
-    uint32_t wishes; /* flags of the request */
+    uint32_t flags;
 };
 
 static int write_request(struct exchange *exchange) {
@@ -38,7 +38,7 @@ static int write_request(struct exchange *exchange) {
     }
     free(folder);
     exchange->request = (struct message_header){
-        .flags = exchange->wishes | (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
+        .flags = exchange->flags | (job->source.is_file ? REQUEST_IS_FILE : 0) | (job->is_ir ? REQUEST_IS_IR : 0) |
                  (job->wants_text ? REQUEST_WANTS_TEXT : 0),
         .value = (int32_t)job->options->opt_level,
         .text_size = exchange->request_text.size,
@@ -105,9 +105,9 @@ static int exchange_with_helper(struct exchange *exchange) {
 }
 
 /* `reply_flags` may be NULL. */
-static int compile_in_helper(const struct compile_job *job, uint32_t wishes, struct buffer *out,
-                             struct buffer *warnings, uint32_t *reply_flags) {
-    struct exchange exchange = {.job = job, .wishes = wishes, .reply_text = warnings, .output = out};
+static int compile_in_helper(const struct compile_job *job, uint32_t flags, struct buffer *out, struct buffer *warnings,
+                             uint32_t *reply_flags) {
+    struct exchange exchange = {.job = job, .flags = flags, .reply_text = warnings, .output = out};
     exchange.timeout_ms = job->options->timeout_ms ? job->options->timeout_ms : DEFAULT_TIMEOUT_MS;
     uint64_t start = monotonic_nanoseconds();
     int status = write_request(&exchange);
@@ -119,16 +119,16 @@ static int compile_in_helper(const struct compile_job *job, uint32_t wishes, str
     if (!status && exchange.reply.value)
         return fail(exchange.reply.value < 0 ? exchange.reply.value : THAW_EHELPER, "%s",
                     (const char *)warnings->bytes);
-    if (!status && !job->wants_text && !(wishes & REQUEST_WANTS_BITCODE))
+    if (!status && !job->wants_text && !(flags & REQUEST_WANTS_BITCODE))
         pager_count_jit_compile(monotonic_nanoseconds() - start);
     return status;
 }
 
 /* ---- The cache ---- */
 
-static struct digest key_of(const struct compile_job *job, uint32_t wishes) {
+static struct digest key_of(const struct compile_job *job, uint32_t flags) {
     const char *cpu = job->options->cpu ? job->options->cpu : "";
-    const uint32_t numbers[] = {wishes, job->options->opt_level};
+    const uint32_t numbers[] = {flags, job->options->opt_level};
     struct digest key = digest_bytes(cache_key_base(), numbers, sizeof numbers);
     key = digest_bytes(key, cpu, strlen(cpu));
     key = digest_bytes(key, job->source.name, strlen(job->source.name));
@@ -156,14 +156,14 @@ static bool find_cached(const struct cache *cache, struct digest key, struct buf
     return true;
 }
 
-static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t wishes, struct buffer *out,
+static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t flags, struct buffer *out,
                       struct buffer *warnings) {
-    struct digest key = key_of(job, wishes);
+    struct digest key = key_of(job, flags);
     if (find_cached(cache, key, out, warnings))
         return 0;
     struct buffer warned = {0};
     uint32_t reply_flags;
-    int status = compile_in_helper(job, wishes, out, &warned, &reply_flags);
+    int status = compile_in_helper(job, flags, out, &warned, &reply_flags);
     bool keeps = !status && !(reply_flags & REPLY_DEPENDS_ON_FILES);
     if (!status && warned.size)
         buffer_append(warnings, warned.bytes, warned.size);
@@ -182,49 +182,46 @@ static bool has_budget(void) {
 }
 
 /* The first tier's code is about twice as large, so under a budget it is used only on request. */
-static uint32_t wishes_of(const struct compile_job *job) {
+static uint32_t request_flags_of(const struct compile_job *job) {
     settings_read();
+    uint32_t flags = (settings.tier ? REQUEST_EMBEDS_IR : 0) | (job->keeps_linkonce ? REQUEST_KEEPS_LINKONCE : 0) |
+                     (job->attempt == TRY_READING_EVERYTHING ? REQUEST_READS_EVERYTHING : 0);
     /* A debugger is told of a module's bodies once, so they must all be there. */
-    if (pager_is_debugged())
-        return settings.tier ? REQUEST_EMBEDS_IR : 0;
+    if (pager_is_debugged() || job->attempt == TRY_EAGERLY)
+        return flags;
     bool is_lazy = job->options->flags & THAW_LAZY || settings.lazy == LAZY_WHENEVER_POSSIBLE;
-    return (settings.tier ? REQUEST_EMBEDS_IR : 0) | (is_lazy ? REQUEST_IS_LAZY : 0) |
+    return flags | (is_lazy ? REQUEST_IS_LAZY : 0) |
            (settings.lazy == LAZY_WHEN_LARGE && !has_budget() ? REQUEST_IS_LAZY_IF_LARGE : 0);
 }
 
 /* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */
-static int compile_as(uint32_t wishes, const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+static int compile_or_find(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
+    uint32_t flags = request_flags_of(job);
     const struct cache *cache = settings.cache;
     /* A host that generates code all day has not asked for a file of each piece. */
-    bool is_generated = !job->source.is_file && !(wishes & REQUEST_IS_LAZY);
+    bool is_generated = !job->source.is_file && !(flags & REQUEST_IS_LAZY);
     bool is_ir = job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
                  bitcode_has_magic(job->source.bytes, job->source.size);
     /* The debug information that clang lends for fingerprints must be removed from every function. */
     if (loaded_units_are_kept())
-        wishes |= REQUEST_IS_PATCHABLE | (is_ir ? 0 : REQUEST_READS_EVERYTHING);
+        flags |= REQUEST_IS_PATCHABLE | (is_ir ? 0 : REQUEST_READS_EVERYTHING);
     if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
-        return compile_in_helper(job, wishes, out, warnings, NULL);
+        return compile_in_helper(job, flags, out, warnings, NULL);
     if (is_ir)
-        return compile_ir(cache, job, wishes, out, warnings);
+        return compile_ir(cache, job, flags, out, warnings);
     struct buffer bitcode = {0};
     struct compile_job translated = *job;
     int status =
-        compile_in_helper(job, REQUEST_WANTS_BITCODE | (wishes & REQUEST_IS_PATCHABLE), &bitcode, warnings, NULL);
+        compile_in_helper(job, REQUEST_WANTS_BITCODE | (flags & REQUEST_IS_PATCHABLE), &bitcode, warnings, NULL);
     translated.source = (struct load_source){job->source.name, bitcode.bytes, .size = bitcode.size};
     if (!status)
-        status = compile_ir(cache, &translated, wishes, out, warnings);
+        status = compile_ir(cache, &translated, flags, out, warnings);
     buffer_free(&bitcode);
     return status;
 }
 
 int compile_for_load(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
-    uint32_t wishes = wishes_of(job);
-    if (job->attempt == TRY_READING_EVERYTHING)
-        wishes |= REQUEST_READS_EVERYTHING;
-    else if (job->attempt == TRY_EAGERLY)
-        wishes &= ~(uint32_t)(REQUEST_IS_LAZY | REQUEST_IS_LAZY_IF_LARGE);
-    wishes |= job->keeps_linkonce ? REQUEST_KEEPS_LINKONCE : 0;
-    int status = compile_as(wishes, job, out, warnings);
+    int status = compile_or_find(job, out, warnings);
     if (job->attempt != TRY_AS_ASKED)
         warnings->size = 0; /* the host has had them */
     return status;

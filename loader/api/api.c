@@ -60,8 +60,7 @@ int thaw_trim(void) {
 }
 
 int thaw_set_budget(size_t bytes) {
-    int status = pager_set_budget(bytes);
-    return pager_status(status, "thaw_set_budget");
+    return pager_status(pager_set_budget(bytes), "thaw_set_budget");
 }
 
 int thaw_configure(const char *name, const char *value) {

@@ -94,7 +94,6 @@ struct start {
     struct buffer ifuncs;
     constructor *const *constructors;
     size_t constructor_count, preinit_count;
-    bool must_be_redone;
 };
 
 /* They stay open for good, since nothing proves that no thread is in one. */
@@ -145,11 +144,11 @@ static int build(struct piece *piece, const struct load_source *source, const th
         status = link_attach(&link);
     if (!status) {
         *start = (struct start){link.ifuncs, (constructor *const *)address_of(&link, link.constructors.place),
-                                link.constructors.count, link.constructors.preinit_count, false};
+                                link.constructors.count, link.constructors.preinit_count};
         link.ifuncs = (struct buffer){0};
         keep_libraries(&link.libraries);
     }
-    start->must_be_redone = link.must_be_redone;
+    status = link.must_be_redone ? LOAD_AGAIN : status;
     link_free(&link);
     if (gathering.byte_count >= LARGE_LOAD)
         malloc_trim(0);
@@ -182,7 +181,7 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
     int status = build(piece, source, options, &hooks, attempt, &start);
     if (status) {
         piece_free(piece);
-        return start.must_be_redone ? LOAD_AGAIN : status;
+        return status;
     }
     /* The hook may have put the piece to use before it refused it, so the piece goes the usual way: with its module. */
     if (!(status = run_loaded(&hooks, module, options->name)))

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/strings.h"
 #include "format/archive.h"
 #include "format/flags.h"
 #include "loader/api/tool_hooks.h"
@@ -26,11 +27,6 @@ static void *keep(struct gathering *gathering, void *memory) {
         return memory;
     free(memory);
     return NULL;
-}
-
-static bool ends_with(const char *name, const char *suffix) {
-    size_t length = strlen(name);
-    return length >= strlen(suffix) && !strcmp(name + length - strlen(suffix), suffix);
 }
 
 /* ---- IR and source ---- */
@@ -126,7 +122,7 @@ static int add_library(struct gathering *gathering, const char *name) {
 }
 
 static int add_script_file(struct gathering *gathering, const char *name) {
-    if (!strncmp(name, "-l", 2))
+    if (starts_with(name, "-l"))
         return add_library(gathering, name + 2);
     if (name[0] == '/' || !access(name, F_OK))
         return add_file(gathering, name);

@@ -5,6 +5,7 @@
 #include "loader/join/join.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "loader/module/lifetime.h"
 #include "loader/module/names.h"
 
@@ -110,7 +111,7 @@ static int add_edges(struct join *join, struct join_node *node) {
             const struct object_section *target = edge.to->section->source;
             if (target->flags & SHF_EXECINSTR)
                 edge.from = code = edge.to;
-            else if (!strncmp(target->name, ".gcc_except_table", strlen(".gcc_except_table")))
+            else if (starts_with(target->name, ".gcc_except_table"))
                 edge.from = code;
         }
         if (edge.to && edge.to != edge.from)
@@ -183,7 +184,7 @@ static void choose_variables(struct join_part *part) {
 static bool holds_literals(const struct join_node *node) {
     const struct object_section *source = node->section->source;
     return node->section->role == ROLE_CONSTANTS && node->variable == NAME_ABSENT && source->bytes && source->size &&
-           !source->relocation_count && !strncmp(source->name, ".rodata", strlen(".rodata"));
+           !source->relocation_count && starts_with(source->name, ".rodata");
 }
 
 /* The program may keep a pointer to a literal, so a piece that brings some stays. Later ones share them, and can go. */
@@ -344,27 +345,12 @@ static void note_loaded_methods(const struct link *link, struct join_part *part)
     }
 }
 
-static int remember_part(struct link *link, const struct join_part *part) {
-    const struct unit *unit = part->object_index.unit;
-    struct loaded_unit loaded_unit;
-    int status = remember_unit(link->piece, &part->object_index, part->superseded, &loaded_unit);
-    for (uint32_t i = 0; !status && i < unit->method_count; i++)
-        if (!part->methods[i].is_overridden)
-            loaded_unit.methods[i] = part->methods[i].existing ? part->methods[i].existing : part->methods[i].loaded;
-    for (uint32_t i = 0; !status && i < unit->variable_count; i++)
-        loaded_unit.variables[i] = is_placed(part->variables[i].existing)
-                                       ? part->variables[i].existing
-                                       : place_of_variable(link, part->input, part->object_index.variables[i]);
-    return status;
-}
-
 /* Whether the program can come by the section's address, other than by running a version of an existing method. */
 static bool can_be_pointed_to(const struct join_node *node) {
     enum role role = node->section->role;
     if (node->method != NAME_ABSENT)
         return !node->part->methods[node->method].existing;
-    return role != ROLE_FRAMES && role != ROLE_LABELS &&
-           strncmp(node->section->source->name, ".gcc_except_table", strlen(".gcc_except_table")) != 0;
+    return role != ROLE_FRAMES && role != ROLE_LABELS && !starts_with(node->section->source->name, ".gcc_except_table");
 }
 
 static int note_what_must_stay(struct link *link, const struct join_part *part) {
@@ -380,6 +366,21 @@ static int note_what_must_stay(struct link *link, const struct join_part *part) 
     return extras->literals.failed ? fail_out_of_memory() : 0;
 }
 
+static int remember_part(struct link *link, struct join_part *part) {
+    note_loaded_methods(link, part);
+    const struct unit *unit = part->object_index.unit;
+    struct loaded_unit loaded_unit;
+    int status = remember_unit(link->piece, &part->object_index, part->superseded, &loaded_unit);
+    for (uint32_t i = 0; !status && i < unit->method_count; i++)
+        if (!part->methods[i].is_overridden)
+            loaded_unit.methods[i] = part->methods[i].existing ? part->methods[i].existing : part->methods[i].loaded;
+    for (uint32_t i = 0; !status && i < unit->variable_count; i++)
+        loaded_unit.variables[i] = is_placed(part->variables[i].existing)
+                                       ? part->variables[i].existing
+                                       : place_of_variable(link, part->input, part->object_index.variables[i]);
+    return status ? status : note_what_must_stay(link, part);
+}
+
 int join_link(struct join *join) {
     int status = join_find_edges(join);
     FOR_EACH (struct join_part *, each, &join->parts)
@@ -392,15 +393,12 @@ int join_link(struct join *join) {
         for (uint32_t i = 0; !status && i < (*each)->input->object.section_count; i++)
             status = (*each)->nodes[i].is_loaded ? check_tls_blocks(join, &(*each)->nodes[i]) : 0;
     if (!status)
-        status = link_piece(&join->link);
-    FOR_EACH (struct join_part *, each, &join->parts) {
-        if (!status)
-            note_loaded_methods(&join->link, *each);
+        status = link_draft(&join->link);
+    if (!status)
+        status = link_install(&join->link);
+    FOR_EACH (struct join_part *, each, &join->parts)
         if (!status)
             status = remember_part(&join->link, *each);
-        if (!status)
-            status = note_what_must_stay(&join->link, *each);
-    }
     return status;
 }
 

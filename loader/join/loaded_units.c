@@ -208,9 +208,8 @@ static bool add_empty_units(struct loaded_units *loaded_units, struct linked_uni
 
 static int read_facts(struct loaded_units *loaded_units) {
     const struct linked_mapping *mapping = loaded_units->module->linked;
-    struct table_info table;
     struct facts_sections sections;
-    pager_describe_table(mapping->piece->pager, &table);
+    struct table_info table = table_info_of(mapping->piece->pager);
     struct unit_list *units = BUFFER_PUSH(&loaded_units->unit_lists, struct unit_list);
     int status = units ? facts_read(loaded_units->module->name, linked_facts(table.header), table.header->facts.size,
                                     &loaded_units->facts, &sections, units)

@@ -5,6 +5,7 @@
 #include "loader/link/link.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "loader/input/library.h"
 #include "loader/method/history.h"
 #include "loader/module/lifetime.h"
@@ -37,10 +38,8 @@ static void import_address(struct link *link, struct symbol *symbol, uintptr_t a
     struct method *method = pager_method_of((void *)address);
     if (!method)
         return;
-    struct method_info info;
-    struct table_info table;
-    pager_describe_method(method, &info);
-    pager_describe_table(info.table, &table);
+    struct method_info info = method_info_of(method);
+    struct table_info table = table_info_of(info.table);
     if (table.space != link->space)
         return;
     symbol->is_in_reach = true;
@@ -139,7 +138,7 @@ bool is_shareable(const struct link *link, const struct symbol *symbol) {
 
 /* Whether it guards a C++ static that has yet to be initialised. */
 static bool is_open_guard(const struct export *export) {
-    return !strncmp(export->name, "_ZGV", strlen("_ZGV")) && !export->is_thread_local && export->size &&
+    return starts_with(export->name, "_ZGV") && !export->is_thread_local && export->size &&
            !__atomic_load_n((const char *)export->address, __ATOMIC_ACQUIRE);
 }
 
@@ -191,7 +190,7 @@ static int report_undefined(const struct buffer *undefined) {
     bool is_cxx = false;
     for (size_t i = 0; i < count; i++) {
         const char *name = symbols[i]->source->name;
-        is_cxx |= !strncmp(name, "_Z", 2) || !strncmp(name, "__cxa_", 6) || !strncmp(name, "__gxx_", 6);
+        is_cxx |= starts_with(name, "_Z") || starts_with(name, "__cxa_") || starts_with(name, "__gxx_");
         if (i < NAMES_IN_MESSAGE)
             buffer_printf(&names, "%s'%s'", i ? ", " : "", name);
         if (i && i < NAMES_IN_MESSAGE && symbols[i]->input != symbols[0]->input)

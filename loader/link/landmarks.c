@@ -8,6 +8,8 @@
  */
 #include "loader/link/link.h"
 
+#include "base/strings.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
@@ -59,7 +61,7 @@ static const struct {
 };
 
 static const struct named_span *span_after(const struct link *link, const char *name, const char *prefix) {
-    return strncmp(name, prefix, strlen(prefix)) ? NULL : find_named_span(link, name + strlen(prefix));
+    return starts_with(name, prefix) ? find_named_span(link, name + strlen(prefix)) : NULL;
 }
 
 /* Sets `span` if the landmark is a bound of a named section. */

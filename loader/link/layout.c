@@ -2,6 +2,7 @@
 #include "loader/link/link.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "format/linked.h"
 #include "loader/space/space.h"
 #include "loader/upcalls.h"
@@ -61,7 +62,7 @@ static bool is_older_list(const struct section *section) {
 /* From a name such as .init_array.00101. The older .ctors and .dtors count downwards. */
 static long priority_of(const struct section *section) {
     const char *name = section->source->name, *dot = strchr(name + 1, '.');
-    if (!strncmp(name, ".preinit", strlen(".preinit")))
+    if (starts_with(name, ".preinit"))
         return -1;
     if (!dot)
         return DEFAULT_PRIORITY;

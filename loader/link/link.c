@@ -58,11 +58,6 @@ int link_install(struct link *link) {
     return status;
 }
 
-int link_piece(struct link *link) {
-    int status = link_draft(link);
-    return status ? status : link_install(link);
-}
-
 int link_attach(struct link *link) {
     struct thaw_module *module = link->piece->module, **imported = BUFFER_ITEMS(&link->imported, struct thaw_module *);
     size_t count = BUFFER_COUNT(&link->imported, struct thaw_module *), used = 0;

@@ -169,9 +169,7 @@ struct symbol *link_find_global(const struct link *link, const char *name);
 /* NULL unless the symbol is defined in a section. */
 struct section *section_of(const struct symbol *symbol);
 
-/* link.c. Leaves link->piece complete, but not attached to its module. */
-int link_piece(struct link *link);
-/* Its two halves. The second no longer needs the objects' names or bytes. */
+/* link.c, in the order of use. link_install() no longer needs the objects' names or bytes. */
 int link_draft(struct link *link);
 int link_install(struct link *link);
 int link_attach(struct link *link);

@@ -9,55 +9,40 @@
 #include <stdlib.h>
 
 struct cell {
-    struct hash_link link;
-    void **address;
+    struct address_link key;
     struct thaw_module *owner; /* NULL in the host's memory */
     struct thaw_module *target;
-    struct cell *next, **to_this; /* among the cells of the owner's piece */
+    LIST_ENTRY(cell) in_piece; /* among the cells of the owner's piece */
 };
 
-static uint64_t hash_cell(struct hash_link *link) {
-    return hash_word(0, (uintptr_t)CONTAINER_OF(link, struct cell, link)->address);
-}
-
-static struct hash_table cells = {.hash = hash_cell};
-
-static struct cell *find_cell(void **address) {
-    struct hash_link *link = hash_table_chain(&cells, hash_word(0, (uintptr_t)address));
-    while (link && CONTAINER_OF(link, struct cell, link)->address != address)
-        link = link->next;
-    return link ? CONTAINER_OF(link, struct cell, link) : NULL;
-}
+static struct hash_table cells = {.hash = hash_address_link};
 
 static struct cell *add_cell(void **address) {
     struct piece *piece = piece_at(address);
     struct cell *cell = calloc(1, sizeof *cell);
     if (!cell)
         return NULL;
-    cell->address = address;
+    cell->key.address = address;
     if (piece && piece->extras) {
         cell->owner = piece->module;
-        cell->to_this = &piece->extras->cells;
-        if ((cell->next = piece->extras->cells))
-            cell->next->to_this = &cell->next;
-        piece->extras->cells = cell;
+        LIST_INSERT_HEAD(&piece->extras->cells, cell, in_piece);
     }
-    hash_table_add(&cells, &cell->link);
+    hash_table_add(&cells, &cell->key.link);
     return cell;
 }
 
 static void remove_cell(struct cell *cell) {
     if (cell->target)
-        pager_link_cell(cell->address, NULL);
-    if (cell->to_this && (*cell->to_this = cell->next))
-        cell->next->to_this = cell->to_this;
-    hash_table_remove(&cells, &cell->link);
+        pager_link_cell(cell->key.address, NULL);
+    if (cell->owner)
+        LIST_REMOVE(cell, in_piece);
+    hash_table_remove(&cells, &cell->key.link);
     free(cell);
 }
 
 void cells_unlink_all(struct piece *piece) {
-    for (struct cell *cell = piece->extras ? piece->extras->cells : NULL, *next; cell; cell = next) {
-        next = cell->next;
+    for (struct cell *cell = piece->extras ? LIST_FIRST(&piece->extras->cells) : NULL, *next; cell; cell = next) {
+        next = LIST_NEXT(cell, in_piece);
         remove_cell(cell);
     }
 }
@@ -65,14 +50,14 @@ void cells_unlink_all(struct piece *piece) {
 /* A pinned method has no entry to follow, and needs none. */
 static int point(struct cell *cell, const struct method_ref *ref) {
     if (ref->method)
-        return pager_status(pager_link_cell(cell->address, ref->method), ref->piece->module->name);
-    pager_link_cell(cell->address, NULL);
-    __atomic_store_n(cell->address, ref->address, __ATOMIC_RELEASE);
+        return pager_status(pager_link_cell(cell->key.address, ref->method), ref->piece->module->name);
+    pager_link_cell(cell->key.address, NULL);
+    __atomic_store_n((void **)cell->key.address, ref->address, __ATOMIC_RELEASE);
     return 0;
 }
 
 static int link_cell(void **address, const struct method_ref *ref) {
-    struct cell *cell = find_cell(address);
+    struct cell *cell = hash_table_find_address(&cells, address);
     if (!cell && !(cell = add_cell(address)))
         return fail_out_of_memory();
     struct thaw_module *target = ref->piece->module;
@@ -89,7 +74,7 @@ static int link_cell(void **address, const struct method_ref *ref) {
 }
 
 static void unlink_cell(void **address, void *value) {
-    struct cell *cell = find_cell(address);
+    struct cell *cell = hash_table_find_address(&cells, address);
     if (cell) {
         module_stop_using(cell->owner, cell->target);
         remove_cell(cell);

@@ -13,21 +13,15 @@ enum { STUB_SYMBOL = STUB_SIZE - STUB_JUMP_SIZE };
 
 static void *ask_host(void *user, struct method *method) {
     const struct piece *piece = user;
-    struct method_info info;
-    pager_describe_method(method, &info);
     /* No frame of the module's need be on the stack, yet the call is under way. */
-    loader_lock();
-    module_hold(piece->module);
-    loader_unlock();
-    void *next = piece->extras->miss(piece->extras->miss_user, info.stub);
+    lock_and_hold(piece->module);
+    void *next = piece->extras->miss(piece->extras->miss_user, method_info_of(method).stub);
     if (!next) {
         fprintf(stderr, "thaw: %s: '%s' was called, and the host has no code for it\n", piece->module->name,
                 piece->catalog->methods[0].name);
         abort();
     }
-    loader_lock();
-    module_release(piece->module);
-    loader_unlock();
+    lock_and_release(piece->module);
     return next;
 }
 
@@ -89,10 +83,8 @@ static int inherit(struct piece *own_copy, const struct method_ref *original) {
 }
 
 int declare_previous(const struct method_ref *original, void **out) {
-    struct table_info table;
-    pager_describe_table(original->piece->pager, &table);
     struct piece *own_copy = piece_create(original->piece->module);
-    int status = create_bodiless(own_copy, method_name(original), table.space);
+    int status = create_bodiless(own_copy, method_name(original), table_info_of(original->piece->pager).space);
     return finish(own_copy, status ? status : inherit(own_copy, original), out);
 }
 

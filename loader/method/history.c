@@ -8,10 +8,7 @@
 #include <stdlib.h>
 
 struct history *history_if_any(const struct method *method) {
-    struct method_info info = {0};
-    if (method)
-        pager_describe_method(method, &info);
-    return info.tag;
+    return method_info_of(method).tag;
 }
 
 struct history *history_of(const struct method_ref *ref) {
@@ -33,9 +30,7 @@ bool current_version(const struct method_ref *ref, struct method_ref *out) {
 }
 
 static void add_own_paging(struct paging *total, const struct method *method) {
-    struct method_info info = {0};
-    if (method)
-        pager_describe_method(method, &info);
+    struct method_info info = method_info_of(method);
     total->page_ins += info.page_ins;
     total->evictions += info.evictions;
 }
@@ -81,11 +76,8 @@ uintptr_t sealed_code(struct method *method, const struct space *space) {
         history = history_if_any(method = pager_method_of(history->replacement));
     if (!method)
         return 0;
-    struct method_info info;
-    struct table_info table;
-    pager_describe_method(method, &info);
-    pager_describe_table(info.table, &table);
-    return table.space == space ? info.code : 0;
+    struct method_info info = method_info_of(method);
+    return table_info_of(info.table).space == space ? info.code : 0;
 }
 
 void history_end_versions(struct piece *piece) {

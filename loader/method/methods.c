@@ -85,8 +85,7 @@ static void describe_version(const struct method_ref *version, thaw_method_info 
         return;
     }
     upcalls.describe_method(version->address, out);
-    struct method_info info;
-    pager_describe_method(version->method, &info);
+    struct method_info info = method_info_of(version->method);
     out->code_size = info.size;
     if (info.state == METHOD_DECLARED)
         out->state = THAW_DECLARED;
@@ -186,11 +185,10 @@ int thaw_find_pc(const void *pc, thaw_location *out) {
     struct method *method = pager_method_at((uintptr_t)pc, &start);
     if (!has_size(out) || (!method && !(method = mapped_method_at((uintptr_t)pc, &start))))
         return THAW_EINVAL;
-    struct method_info info;
-    pager_describe_method(method, &info);
+    struct method_info info = method_info_of(method);
     const struct piece *piece = piece_of(&info);
     if (piece && piece->extras && piece->extras->original) {
-        pager_describe_method(piece->extras->original, &info);
+        info = method_info_of(piece->extras->original);
         piece = piece_of(&info);
     }
     piece_disclose(piece);

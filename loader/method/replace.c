@@ -30,16 +30,16 @@ static struct history *history_at(struct piece *piece, uint32_t index) {
     return index < piece->catalog->method_count ? history_if_any(pager_method_in(piece->pager, index)) : NULL;
 }
 
-static int check_hosts(const struct method_ref *ref) {
+static int check_inliners(const struct method_ref *ref) {
     const struct catalog *catalog = ref->piece->catalog;
     const struct catalog_method *method = &catalog->methods[ref->index];
     struct buffer names = {0};
     size_t count = 0;
-    for (uint32_t i = 0; i < method->host_count; i++) {
-        uint32_t host = catalog_host(catalog, method, i);
-        const struct history *history = history_at(ref->piece, host);
+    for (uint32_t i = 0; i < method->inliner_count; i++) {
+        uint32_t inliner = catalog_inliner(catalog, method, i);
+        const struct history *history = history_at(ref->piece, inliner);
         if ((!history || !history->replacement || history->is_wrapped) && count++ < NAMES_IN_MESSAGE)
-            buffer_printf(&names, "%s'%s'", count > 1 ? ", " : "", catalog->methods[host].name);
+            buffer_printf(&names, "%s'%s'", count > 1 ? ", " : "", catalog->methods[inliner].name);
     }
     if (count > NAMES_IN_MESSAGE)
         buffer_printf(&names, " and %zu more", count - NAMES_IN_MESSAGE);
@@ -57,9 +57,9 @@ static int check_hosts(const struct method_ref *ref) {
 static const char *find_dependent(const struct method_ref *ref) {
     const struct catalog *catalog = ref->piece->catalog;
     for (uint32_t i = 0; i < catalog->method_count; i++) {
-        for (uint32_t j = 0; j < catalog->methods[i].host_count; j++) {
+        for (uint32_t j = 0; j < catalog->methods[i].inliner_count; j++) {
             const struct history *history =
-                catalog_host(catalog, &catalog->methods[i], j) == ref->index ? history_at(ref->piece, i) : NULL;
+                catalog_inliner(catalog, &catalog->methods[i], j) == ref->index ? history_at(ref->piece, i) : NULL;
             if (history && history->replacement)
                 return catalog->methods[i].name;
         }
@@ -102,7 +102,7 @@ static int check(void *method, void *with, struct change *out) {
     if (!out->with && history->dependents)
         return fail(THAW_EFIXED, "%s: '%s' holds an inlined copy of '%s', which is replaced; revert that first", module,
                     method_name(ref), find_dependent(ref));
-    return out->with && out->minds_inlining && !history->is_dependent ? check_hosts(ref) : 0;
+    return out->with && out->minds_inlining && !history->is_dependent ? check_inliners(ref) : 0;
 }
 
 /* For a change that has been checked. */
@@ -120,8 +120,8 @@ static int prepare(struct change *change) {
 static void count_dependent(const struct method_ref *ref, int step) {
     const struct catalog *catalog = ref->piece->catalog;
     const struct catalog_method *method = &catalog->methods[ref->index];
-    for (uint32_t i = 0; i < method->host_count; i++)
-        history_at(ref->piece, catalog_host(catalog, method, i))->dependents += (uint32_t)step;
+    for (uint32_t i = 0; i < method->inliner_count; i++)
+        history_at(ref->piece, catalog_inliner(catalog, method, i))->dependents += (uint32_t)step;
 }
 
 /* The entry has changed. Lets go of the old version. */

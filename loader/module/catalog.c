@@ -51,7 +51,7 @@ void catalog_free(struct catalog *catalog) {
     struct catalog_tables *tables = catalog ? catalog->tables : NULL;
     if (tables) {
         buffer_free(&tables->stack_maps);
-        free(tables->hosts);
+        free(tables->inliners);
         free(tables->pinned);
         free(tables);
     }
@@ -69,7 +69,7 @@ struct known_name {
 };
 
 struct inlining {
-    uint32_t callee, host;
+    uint32_t callee, inliner;
 };
 
 static uint64_t hash_known_name(struct hash_link *link) {
@@ -91,24 +91,24 @@ static uint32_t find_name(struct hash_table *table, const struct unit *unit, con
 
 static void find_inlinings(struct hash_table *table, const struct unit *unit, struct buffer *found) {
     for (const struct unit_method *method = unit->methods; method < unit->methods + unit->method_count; method++) {
-        uint32_t host = method->inlined_count ? find_name(table, unit, method->name) : UINT32_MAX;
-        for (uint32_t i = 0; host != UINT32_MAX && i < method->inlined_count; i++) {
-            struct inlining inlining = {find_name(table, unit, method->inlined[i]), host};
-            if (inlining.callee != UINT32_MAX && inlining.callee != host)
+        uint32_t inliner = method->inlined_count ? find_name(table, unit, method->name) : UINT32_MAX;
+        for (uint32_t i = 0; inliner != UINT32_MAX && i < method->inlined_count; i++) {
+            struct inlining inlining = {find_name(table, unit, method->inlined[i]), inliner};
+            if (inlining.callee != UINT32_MAX && inlining.callee != inliner)
                 buffer_append(found, &inlining, sizeof inlining);
         }
     }
 }
 
 static int group_by_callee(struct catalog *catalog, const struct inlining *inlinings, size_t count) {
-    if (!tables_of(catalog) || !(catalog->tables->hosts = calloc(count, sizeof(uint32_t))))
+    if (!tables_of(catalog) || !(catalog->tables->inliners = calloc(count, sizeof(uint32_t))))
         return fail_out_of_memory();
     for (size_t i = 0; i < count; i++)
-        catalog->methods[inlinings[i].callee].host_count++;
+        catalog->methods[inlinings[i].callee].inliner_count++;
     for (uint32_t i = 0, end = 0; i < catalog->method_count + catalog->pinned_count; i++)
-        catalog->methods[i].first_host = end += catalog->methods[i].host_count;
+        catalog->methods[i].first_inliner = end += catalog->methods[i].inliner_count;
     while (count--)
-        catalog->tables->hosts[--catalog->methods[inlinings[count].callee].first_host] = inlinings[count].host;
+        catalog->tables->inliners[--catalog->methods[inlinings[count].callee].first_inliner] = inlinings[count].inliner;
     return 0;
 }
 
@@ -143,8 +143,8 @@ int catalog_add_inlining(struct catalog *catalog, const struct catalog_source *s
     return status;
 }
 
-uint32_t catalog_host(const struct catalog *catalog, const struct catalog_method *method, uint32_t which) {
-    return catalog->tables->hosts[method->first_host + which];
+uint32_t catalog_inliner(const struct catalog *catalog, const struct catalog_method *method, uint32_t which) {
+    return catalog->tables->inliners[method->first_inliner + which];
 }
 
 /* ---- Pinned code ---- */

@@ -6,9 +6,9 @@
 
 struct catalog_method {
     const char *name;
-    uint32_t first_host, host_count; /* the methods that it was inlined or folded into: see catalog_host() */
-    uint8_t opt_level;               /* as in thaw_method_info */
-    uint8_t pin;                     /* enum pin_reason */
+    uint32_t first_inliner, inliner_count; /* the methods that it was inlined or folded into: see catalog_inliner() */
+    uint8_t opt_level;                     /* as in thaw_method_info */
+    uint8_t pin;                           /* enum pin_reason */
 };
 
 struct catalog {
@@ -23,7 +23,7 @@ struct code_span {
 };
 
 struct catalog_tables {
-    uint32_t *hosts;
+    uint32_t *inliners;
     struct code_span *pinned;
     struct buffer stack_maps; /* of struct stack_map, sorted */
 };
@@ -47,7 +47,7 @@ int catalog_add_stack_maps(struct catalog *catalog, const char *file, const uint
 
 /* The rest is signal-safe. */
 
-uint32_t catalog_host(const struct catalog *catalog, const struct catalog_method *method, uint32_t which);
+uint32_t catalog_inliner(const struct catalog *catalog, const struct catalog_method *method, uint32_t which);
 
 /* `index` counts all methods. */
 struct code_span catalog_pinned_span(const struct catalog *catalog, uint32_t index);

@@ -35,8 +35,8 @@ enum {
 struct edge {
     struct hash_link link;
     struct thaw_module *user, *used;
-    struct edge *next_use, **to_use;   /* in user->uses */
-    struct edge *next_user, **to_user; /* in used->users */
+    LIST_ENTRY(edge) in_uses;
+    LIST_ENTRY(edge) in_users;
     size_t count;
     struct edge *found_through, *next_found; /* during add_users() */
 };
@@ -83,6 +83,18 @@ void module_release(struct thaw_module *module) {
     suspect(module);
 }
 
+void lock_and_hold(struct thaw_module *module) {
+    loader_lock();
+    module_hold(module);
+    loader_unlock();
+}
+
+void lock_and_release(struct thaw_module *module) {
+    loader_lock();
+    module_release(module);
+    loader_unlock();
+}
+
 void module_unload(struct thaw_module *module) {
     names_leave_global_scope(module);
     module->is_open = false;
@@ -102,21 +114,16 @@ static struct edge *add_edge(struct thaw_module *user, struct thaw_module *used)
     struct edge *edge = malloc(sizeof *edge);
     if (!edge)
         return NULL;
-    *edge = (struct edge){{NULL}, user, used, user->uses, &user->uses, used->users, &used->users, 0, NULL, NULL};
-    if (user->uses)
-        user->uses->to_use = &edge->next_use;
-    if (used->users)
-        used->users->to_user = &edge->next_user;
-    user->uses = used->users = edge;
+    *edge = (struct edge){.user = user, .used = used};
+    LIST_INSERT_HEAD(&user->uses, edge, in_uses);
+    LIST_INSERT_HEAD(&used->users, edge, in_users);
     hash_table_add(&edges, &edge->link);
     return edge;
 }
 
 static void remove_edge(struct edge *edge) {
-    if ((*edge->to_use = edge->next_use))
-        edge->next_use->to_use = edge->to_use;
-    if ((*edge->to_user = edge->next_user))
-        edge->next_user->to_user = edge->to_user;
+    LIST_REMOVE(edge, in_uses);
+    LIST_REMOVE(edge, in_users);
     hash_table_remove(&edges, &edge->link);
     if (edge->used->state == MODULE_LIVE)
         suspect(edge->used);
@@ -164,7 +171,7 @@ static void extend(struct chain *chain, struct thaw_module *module) {
 
 /* A retired user counts, until it is freed. */
 static bool has_higher_user(const struct thaw_module *module) {
-    for (const struct edge *edge = module->users; edge; edge = edge->next_user)
+    for (const struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users))
         if (edge->user->rank > module->rank)
             return true;
     return false;
@@ -176,7 +183,7 @@ static void rank_below(const struct edge *edge) {
         if (edge->used->rank < edge->user->rank)
             continue;
         edge->used->rank = edge->user->rank - 1;
-        for (const struct edge *use = edge->used->uses; use; use = use->next_use)
+        for (const struct edge *use = LIST_FIRST(&edge->used->uses); use; use = LIST_NEXT(use, in_uses))
             if (use->used->state == MODULE_LIVE && use->used->rank >= edge->used->rank)
                 suspect(use->used);
     }
@@ -187,7 +194,7 @@ static bool add_users(struct chain *chain) {
     struct edge *through = NULL, *last = NULL; /* the edges by which the modules were found, in the chain's order */
     for (struct thaw_module *module = chain->first; module; module = module->next_in_group) {
         struct edge *first_found = NULL;
-        for (struct edge *edge = module->users; edge; edge = edge->next_user) {
+        for (struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users)) {
             if (edge->user->is_visited)
                 continue;
             edge->found_through = through;
@@ -208,14 +215,14 @@ static bool add_users(struct chain *chain) {
  */
 static bool add_retired_users(struct chain *chain, const struct thaw_module *module) {
     size_t count = 0;
-    for (const struct edge *edge = module->users; edge; edge = edge->next_user) {
+    for (const struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users)) {
         const struct thaw_module *member = edge->user;
         do
             if (member->state != MODULE_RETIRED || ++count > SMALL_GROUP)
                 return false;
         while ((member = member->next_in_group) != edge->user);
     }
-    for (const struct edge *edge = module->users; edge; edge = edge->next_user)
+    for (const struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users))
         for (struct thaw_module *member = edge->user, *next; !member->is_visited; member = next) {
             next = member->next_in_group;
             extend(chain, member);
@@ -224,7 +231,7 @@ static bool add_retired_users(struct chain *chain, const struct thaw_module *mod
 }
 
 static bool has_only_visited_users(const struct thaw_module *module) {
-    for (const struct edge *edge = module->users; edge; edge = edge->next_user)
+    for (const struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users))
         if (!edge->user->is_visited)
             return false;
     return true;
@@ -233,7 +240,7 @@ static bool has_only_visited_users(const struct thaw_module *module) {
 /* Adds what nothing else uses, so that a chain of imports needs one proof and not one for each link. */
 static void add_dependencies(struct chain *chain) {
     for (const struct thaw_module *module = chain->first; module; module = module->next_in_group)
-        for (const struct edge *edge = module->uses; edge; edge = edge->next_use)
+        for (const struct edge *edge = LIST_FIRST(&module->uses); edge; edge = LIST_NEXT(edge, in_uses))
             if (!edge->used->is_visited && !edge->used->holds && edge->used->state == MODULE_LIVE &&
                 has_only_visited_users(edge->used))
                 extend(chain, edge->used);
@@ -253,36 +260,38 @@ static bool gather_group(struct thaw_module *module) {
 
 /* ---- Retiring ---- */
 
-/* Closes the chain into a ring. */
+/* Visits each module of a group, which is a ring through next_in_group. */
+#define FOR_EACH_MEMBER(module, first)                                                                                 \
+    for (struct thaw_module *module = (first); module;                                                                 \
+         module = module->next_in_group == (first) ? NULL : module->next_in_group)
+
+/* Sets the state of each module in a chain or ring, and closes a chain into a ring. */
 static void mark_group(struct thaw_module *first, enum module_state state) {
-    struct thaw_module *module = first;
-    do {
+    FOR_EACH_MEMBER (module, first) {
         module->state = state;
         if (!module->next_in_group)
             module->next_in_group = first;
-    } while ((module = module->next_in_group) != first);
+    }
 }
 
 /* Leaves the group with no name, claim or follower, so that nothing can reach it again. */
 static void cut_off(struct thaw_module *first) {
     mark_group(first, MODULE_DEAD);
-    struct thaw_module *module = first;
-    do {
+    FOR_EACH_MEMBER (module, first) {
         for (struct piece *piece = module->pieces; piece; piece = piece->older) {
             cells_unlink_all(piece);
             history_end_versions(piece);
             piece_refuse(piece);
         }
-        for (struct edge *edge = module->uses, *next; edge; edge = next) {
-            next = edge->next_use;
+        for (struct edge *edge = LIST_FIRST(&module->uses), *next; edge; edge = next) {
+            next = LIST_NEXT(edge, in_uses);
             remove_edge(edge);
         }
         module_unlist(module);
-    } while ((module = module->next_in_group) != first);
-    do {
+    }
+    FOR_EACH_MEMBER (module, first)
         for (struct piece *piece = module->pieces; piece; piece = piece->older)
             history_free_all(piece);
-    } while ((module = module->next_in_group) != first);
 }
 
 /* False if memory ran out. */
@@ -334,13 +343,6 @@ static struct piece *next_to_finalise(const struct thaw_module *module) {
     return piece;
 }
 
-static bool needs_finalising(const struct thaw_module *first) {
-    const struct thaw_module *module = first;
-    while (!next_to_finalise(module) && (module = module->next_in_group) != first)
-        continue;
-    return next_to_finalise(module);
-}
-
 /* Merges two lists that run through next_in_group, newest first. */
 static struct thaw_module *merge(struct thaw_module *a, struct thaw_module *b) {
     struct thaw_module *merged = NULL, **end = &merged;
@@ -370,6 +372,15 @@ static struct thaw_module *sort_group(struct thaw_module *first) {
     return sorted;
 }
 
+/* Any thread may yet exit and run the destructor of a pthread key that outlived the module's own destructors. */
+static bool hold_if_keyed(struct thaw_module *module) {
+    if (module->key_count) {
+        module->is_held_by_keys = true;
+        module_hold(module);
+    }
+    return module->key_count;
+}
+
 /* Runs the destructors, the newest module's first, since it may import from older ones. They can do anything, so the
  * group needs a new proof after them; and the rest wait for that if a member has been claimed again, or keeps a key. */
 static void finalise_group(struct thaw_module *first) {
@@ -384,10 +395,7 @@ static void finalise_group(struct thaw_module *first) {
     for (struct thaw_module *module = first; module && claims == late_claims; module = module->next_in_group) {
         for (struct piece *piece; claims == late_claims && (piece = next_to_finalise(module));)
             finalise_piece(piece);
-        if (module->key_count) {
-            module->is_held_by_keys = true;
-            module_hold(module);
-        }
+        hold_if_keyed(module);
     }
     for (struct thaw_module *module = first; module; module = module->next_in_group) {
         module->is_finalising = false;
@@ -395,27 +403,12 @@ static void finalise_group(struct thaw_module *first) {
     }
 }
 
-/* Any thread may yet exit and run the destructor of a key that outlived the module's own destructors. */
-static bool hold_for_keys(struct thaw_module *first) {
-    struct thaw_module *module = first;
-    do {
-        if (module->key_count) {
-            module->is_held_by_keys = true;
-            module_hold(module);
-            return true;
-        }
-    } while ((module = module->next_in_group) != first);
-    return false;
-}
-
 /* Not under the lock. */
 static void free_group(struct thaw_module *first) {
-    struct thaw_module *module = first;
-    do {
+    FOR_EACH_MEMBER (module, first)
         if (module->freed)
             module->freed(module->user);
-    } while ((module = module->next_in_group) != first);
-    module = first->next_in_group;
+    struct thaw_module *module = first->next_in_group;
     first->next_in_group = NULL;
     for (struct thaw_module *next; module; module = next) {
         next = module->next_in_group;
@@ -430,12 +423,14 @@ static void free_group(struct thaw_module *first) {
 
 /* Takes an idle group one step on, and returns it if that was the last. Lets go of the lock meanwhile. */
 static struct thaw_module *advance(struct thaw_module *first) {
-    if (needs_finalising(first)) {
-        finalise_group(first);
-        return NULL;
-    }
-    if (hold_for_keys(first))
-        return NULL;
+    FOR_EACH_MEMBER (module, first)
+        if (next_to_finalise(module)) {
+            finalise_group(first);
+            return NULL;
+        }
+    FOR_EACH_MEMBER (module, first)
+        if (hold_if_keyed(module))
+            return NULL;
     cut_off(first);
     return first;
 }

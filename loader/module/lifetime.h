@@ -11,6 +11,10 @@
 void module_hold(struct thaw_module *module);
 void module_release(struct thaw_module *module);
 
+/* The same for callers that do not hold the lock. */
+void lock_and_hold(struct thaw_module *module);
+void lock_and_release(struct thaw_module *module);
+
 /* Claims nest. A NULL `user` makes a hold, and a NULL `used` makes nothing. */
 int module_use(struct thaw_module *user, struct thaw_module *used);
 void module_stop_using(struct thaw_module *user, struct thaw_module *used);

@@ -31,9 +31,7 @@ struct piece *piece_of(const struct method_info *info) {
 
 const char *linked_method_name(const struct method_info *info) {
     /* This takes no lock, since a body of the module's is in its zone. */
-    struct table_info table;
-    pager_describe_table(info->table, &table);
-    const struct linked_header *header = table.header;
+    const struct linked_header *header = table_info_of(info->table).header;
     struct method_name name;
     return facts_method_name(linked_facts(header), header->facts.size, info->index, &name) ? name.name : "";
 }
@@ -167,9 +165,8 @@ static bool publish(struct linked_mapping *linked, const char *file, int *status
 static int register_linked(struct table *table) {
     if (linked_piece(table))
         return 0;
-    struct table_info info;
     struct dl_find_object owner;
-    pager_describe_table(table, &info);
+    struct table_info info = table_info_of(table);
     const char *path = _dl_find_object((void *)info.header, &owner) ? NULL : owner.dlfo_link_map->l_name;
     void *handle = path ? dlopen(path[0] ? path : NULL, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!handle)
@@ -204,11 +201,9 @@ static int register_linked(struct table *table) {
 int register_linked_owner(const void *address) {
     if (!pager_next_linked_table(NULL))
         return 0;
-    struct method_info info = {0};
     loader_lock();
     struct method *method = pager_method_of(address);
-    if (method)
-        pager_describe_method(method, &info);
+    struct method_info info = method_info_of(method);
     loader_unlock();
     return method && !info.user ? register_linked(info.table) : 0;
 }

@@ -169,9 +169,7 @@ bool piece_is_visible(const struct piece *piece) {
 /* Leaves the index of a pinned method unset. */
 static struct method_ref locate(const void *address) {
     struct method_ref ref = {.address = (void *)address, .method = pager_method_of(address)};
-    struct method_info info = {0};
-    if (ref.method)
-        pager_describe_method(ref.method, &info);
+    struct method_info info = method_info_of(ref.method);
     struct piece *piece = ref.method ? piece_of(&info) : range_owner((uintptr_t)address);
     ref.piece = piece && piece->module->state != MODULE_DEAD ? piece : NULL;
     ref.index = info.index;
@@ -206,9 +204,7 @@ int method_in_piece(struct piece *piece, uint32_t index, struct method_ref *out)
     }
     if (!(out->method = pager_method_in(piece->pager, index)))
         return fail_out_of_memory();
-    struct method_info info;
-    pager_describe_method(out->method, &info);
-    out->address = info.stub;
+    out->address = method_info_of(out->method).stub;
     return 0;
 }
 

@@ -13,6 +13,7 @@
 #include "pagein/pager.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
 #include <thaw/thaw.h>
 
 enum module_state {
@@ -31,7 +32,7 @@ struct thaw_module {
     void *user;
 
     /* Kept by lifetime.c. */
-    struct edge *uses, *users;
+    LIST_HEAD(, edge) uses, users;
     struct thaw_module *next_in_group, *next_suspect;
     int64_t rank;
     uint32_t holds;
@@ -66,7 +67,7 @@ enum { WRAPPED_THROW, WRAPPED_INIT_EXCEPTION, WRAPPED_FREE_EXCEPTION, WRAPPED_RA
 
 struct piece_extras {
     struct range ranges[RANGE_COUNT];
-    struct cell *cells; /* linked cells in its data */
+    LIST_HEAD(, cell) cells; /* linked cells in its data */
     struct tls_template *tls;
     struct kept_dwarf *dwarf;
     size_t spare_tls; /* where loaded_units_spare_tls() lies in that, or 0 */
@@ -135,5 +136,19 @@ bool find_method(void *address, struct method_ref *out);
 int require_method(const char *function, void *address, struct method_ref *out);
 int method_in_piece(struct piece *piece, uint32_t index, struct method_ref *out);
 const char *method_name(const struct method_ref *ref);
+
+/* Returns the pager's description of a method, or zeros for NULL. */
+static inline struct method_info method_info_of(const struct method *method) {
+    struct method_info info = {0};
+    if (method)
+        pager_describe_method(method, &info);
+    return info;
+}
+
+static inline struct table_info table_info_of(struct table *table) {
+    struct table_info info;
+    pager_describe_table(table, &info);
+    return info;
+}
 
 #endif

@@ -10,9 +10,7 @@
 static void add_module(struct profile *profile, const struct thaw_module *module) {
     for (const struct piece *piece = module->pieces; piece; piece = piece->older) {
         for (uint32_t i = 0; !is_linked_piece(piece) && i < piece->catalog->method_count; i++) {
-            struct method_info info;
-            pager_describe_method(pager_method_in(piece->pager, i), &info);
-            if (info.ran)
+            if (method_info_of(pager_method_in(piece->pager, i)).ran)
                 profile_add(profile, (struct method_name){piece->catalog->methods[i].name, ""});
         }
     }

@@ -62,9 +62,8 @@ struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
     struct link_map *map;
     if (!table || dlinfo(linked->handle, RTLD_DI_LINKMAP, &map))
         return table;
-    struct table_info info;
     struct image image;
-    pager_describe_table(linked->piece->pager, &info);
+    struct table_info info = table_info_of(linked->piece->pager);
     table->bias = map->l_addr;
     table->pager = linked->piece->pager;
     const char *path = map->l_name[0] ? map->l_name : "/proc/self/exe";
@@ -80,8 +79,7 @@ struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
 
 /* The symbols of a method, its aliases included, give its body: where it is mapped, or else where it was linked. */
 static void *stub_of_body(struct table *pager, uintptr_t body) {
-    struct table_info module;
-    pager_describe_table(pager, &module);
+    struct table_info module = table_info_of(pager);
     const uint8_t *facts = linked_facts(module.header);
     struct method_fact fact;
     struct method_name name;
@@ -89,10 +87,7 @@ static void *stub_of_body(struct table *pager, uintptr_t body) {
         if ((uintptr_t)module.entries + (uintptr_t)fact.code != body && pager_mapped_body(pager, i, &size) != body)
             continue;
         struct method *method = pager_method_in(pager, i);
-        struct method_info info = {0};
-        if (method)
-            pager_describe_method(method, &info);
-        return info.stub;
+        return method_info_of(method).stub;
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "loader/program/identity.h"
 
+#include "base/strings.h"
 #include "loader/program/scope.h"
 
 #include <dlfcn.h>
@@ -88,7 +89,7 @@ static int visit_files(file_visitor *visitor, void *user) {
 
 static bool names_executable(const char *path) {
     static const char prefix[] = "/proc/";
-    if (!program_path || !path || strncmp(path, prefix, strlen(prefix)) != 0)
+    if (!program_path || !path || !starts_with(path, prefix))
         return false;
     char *end;
     path += strlen(prefix);

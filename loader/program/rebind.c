@@ -1,6 +1,7 @@
 #include "loader/program/rebind.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "format/program.h"
 #include "loader/program/heaps.h"
 #include "loader/program/identity.h"
@@ -112,7 +113,7 @@ static int rebind_table(const struct rebinding *rebinding, int64_t table_tag, in
 }
 
 static bool has_file_name(const struct mapped_file *file, const char *start) {
-    return !strncmp(basename(file->path), start, strlen(start));
+    return starts_with(basename(file->path), start);
 }
 
 static int rebind_all(const struct buffer *files, bool only_checks, bool has_two_heaps) {

@@ -9,34 +9,25 @@
 typedef void destructor_function(void *object);
 
 struct exception {
-    struct hash_link link;
-    void *object;
+    struct address_link object;
     destructor_function *destructor; /* its own, or NULL */
     struct thaw_module *module;
 };
 
-static uint64_t hash_exception(struct hash_link *link) {
-    return hash_word(0, (uintptr_t)CONTAINER_OF(link, struct exception, link)->object);
-}
-
-static struct hash_table exceptions = {.hash = hash_exception}; /* under the loader's lock */
+static struct hash_table exceptions = {.hash = hash_address_link}; /* under the loader's lock */
 
 /* NULL if the object holds no module. */
 static struct exception *take(const void *object) {
     loader_lock();
-    struct hash_link *link = hash_table_chain(&exceptions, hash_word(0, (uintptr_t)object));
-    while (link && CONTAINER_OF(link, struct exception, link)->object != object)
-        link = link->next;
-    if (link)
-        hash_table_remove(&exceptions, link);
+    struct exception *exception = hash_table_find_address(&exceptions, object);
+    if (exception)
+        hash_table_remove(&exceptions, &exception->object.link);
     loader_unlock();
-    return link ? CONTAINER_OF(link, struct exception, link) : NULL;
+    return exception;
 }
 
 static void release(struct exception *exception) {
-    loader_lock();
-    module_release(exception->module);
-    loader_unlock();
+    lock_and_release(exception->module);
     free(exception);
 }
 
@@ -63,8 +54,8 @@ static destructor_function *hold(void *object, destructor_function *destructor, 
     loader_lock();
     module_hold(piece->module);
     if (exception) {
-        *exception = (struct exception){.object = object, destructor, piece->module};
-        hash_table_add(&exceptions, &exception->link);
+        *exception = (struct exception){{.address = object}, destructor, piece->module};
+        hash_table_add(&exceptions, &exception->object.link);
     }
     loader_unlock();
     return exception ? destroy : destructor;

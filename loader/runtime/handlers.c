@@ -187,9 +187,7 @@ static void finish_fork(size_t slot, bool is_child) {
         void (*function)(void) = is_child ? handler->fork.child : handler->fork.parent;
         if (function)
             function();
-        loader_lock();
-        module_release(handler->module);
-        loader_unlock();
+        lock_and_release(handler->module);
     }
     buffer_free(&handlers);
 }

@@ -87,15 +87,11 @@ __attribute__((destructor)) static void finish_at_exit(void) {
 }
 
 static void hold(struct thaw_module *module) {
-    loader_lock();
-    module_hold(module);
-    loader_unlock();
+    lock_and_hold(module);
 }
 
 static void release(struct thaw_module *module) {
-    loader_lock();
-    module_release(module);
-    loader_unlock();
+    lock_and_release(module);
 }
 
 /* NOLINTBEGIN(misc-unused-parameters): they only put `piece` in the fourth register. */

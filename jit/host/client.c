@@ -1,4 +1,7 @@
-/* Compiles through a helper process, so that LLVM never enters the host and no failure of its can hurt the host. */
+/*
+ * Compiles a load's source or IR, for upcalls.compile: takes the object from the cache, or else asks a helper process.
+ * LLVM never enters the host, so none of its failures can hurt the host.
+ */
 #include "base/error.h"
 #include "format/flags.h"
 #include "format/object.h"
@@ -98,7 +101,7 @@ static int exchange_with_helper(struct exchange *exchange) {
         pool_return(helper, error                                   ? HELPER_IS_STUCK
                             : exchange->reply.flags & REPLY_IS_LAST ? HELPER_LEAVES
                                                                     : HELPER_STAYS);
-        /* One that had been waiting may have left just now, for lack of work. */
+        /* An idle helper may have exited just before the request came, so try another. */
         if (is_fresh || !was_never_read(error))
             return error ? report(exchange, error) : 0;
     }
@@ -194,15 +197,18 @@ static uint32_t request_flags_of(const struct compile_job *job) {
            (settings.lazy == LAZY_WHEN_LARGE && !has_budget() ? REQUEST_IS_LAZY_IF_LARGE : 0);
 }
 
-/* Only clang knows which headers a source file reads, so it is known to the cache by its bitcode. */
+/* Only clang knows which headers a source file reads, so source is first turned into bitcode, which is the cache
+ * key. */
 static int compile_or_find(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     uint32_t flags = request_flags_of(job);
     const struct cache *cache = settings.cache;
-    /* A host that generates code all day has not asked for a file of each piece. */
+    /* Code that is generated in memory is cached only if it is lazy or the user chose a cache, since it rarely
+     * recurs. */
     bool is_generated = !job->source.is_file && !(flags & REQUEST_IS_LAZY);
     bool is_ir = job->is_ir || input_kind_of(job->source.name, job->source.language) == INPUT_IR ||
                  bitcode_has_magic(job->source.bytes, job->source.size);
-    /* The debug information that clang lends for fingerprints must be removed from every function. */
+    /* For fingerprints, clang adds debug information that was not asked for. Removing it needs every function to be
+     * read. */
     if (loaded_units_are_kept())
         flags |= REQUEST_IS_PATCHABLE | (is_ir ? 0 : REQUEST_READS_EVERYTHING);
     if (!cache || job->wants_text || (is_generated && !settings.is_cache_chosen))
@@ -223,6 +229,6 @@ static int compile_or_find(const struct compile_job *job, struct buffer *out, st
 int compile_for_load(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     int status = compile_or_find(job, out, warnings);
     if (job->attempt != TRY_AS_ASKED)
-        warnings->size = 0; /* the host has had them */
+        warnings->size = 0; /* the first attempt delivered them */
     return status;
 }

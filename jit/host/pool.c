@@ -1,3 +1,7 @@
+/*
+ * Starts helpers on demand and lends them to client.c. A helper serves only the process that started it, and only a
+ * thread with the same rights.
+ */
 #include "jit/host/pool.h"
 
 #include "base/error.h"
@@ -107,7 +111,7 @@ static int start(const char *name, struct helper *helper) {
                              : "free some memory, processes or descriptors");
 }
 
-/* The first that runs, so that the others fall idle and leave. */
+/* Prefers the first running helper, so that the others stay idle and exit. Otherwise returns an empty slot, or NULL. */
 static struct helper *find_free(void) {
     struct helper *empty = NULL;
     for (size_t i = 0; i < limit; i++) {
@@ -119,7 +123,7 @@ static struct helper *find_free(void) {
     return empty;
 }
 
-/* All of them at once, so that none lingers with rights that the host has dropped. */
+/* Dismisses all such helpers at once, so that none lingers with rights that the host has dropped. */
 static void dismiss_idle_with_other_rights(const struct rights *rights) {
     for (struct helper *helper = helpers; helper < helpers + limit; helper++)
         if (helper->pid && !helper->is_taken && !rights_allow_helper(rights, &helper->rights, helper->pid))

@@ -52,7 +52,7 @@ static bool add_status(struct rights *rights, int thread) {
     return !size;
 }
 
-/* Of SELinux or AppArmor. A kernel with neither fails in the same way each time. */
+/* Adds the SELinux or AppArmor label. On a kernel with neither, this adds the same bytes each time. */
 static void add_label(struct rights *rights, int thread) {
     char label[256] = "";
     int file = (int)kernel(openat, thread, "attr/current", O_RDONLY | O_CLOEXEC);
@@ -63,7 +63,7 @@ static void add_label(struct rights *rights, int thread) {
     rights->digest = digest_bytes(rights->digest, label, sizeof label);
 }
 
-/* The others, of clocks, host names and the view of cgroups, guard nothing that a compiler touches. */
+/* The time, UTS and cgroup namespaces are left out, since they guard nothing that a compiler touches. */
 static void add_namespaces(struct rights *rights, int thread) {
     static const char *const links[] = {"ns/mnt", "ns/user", "ns/net", "ns/ipc", "ns/pid_for_children"};
     char names[COUNT_OF(links)][32] = {0};
@@ -121,7 +121,7 @@ bool rights_allow_helper(const struct rights *now, const struct rights *before, 
 
 /* ---- Giving up ---- */
 
-/* Makes the real, effective and saved id the one by which files are opened. */
+/* Sets the real, effective and saved id to the file-system id. */
 static long settle_id(long get_ids, long set_file_id, long set_ids, bool can_choose) {
     uid_t real = 0, effective = 0, saved = 0;
     long error = kernel_call(get_ids, (long)&real, (long)&effective, (long)&saved, 0, 0, 0);

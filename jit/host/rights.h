@@ -15,10 +15,10 @@ struct rights {
     bool may_use_landlock;
 };
 
-/* Those of the calling thread. */
+/* Reads the rights of the calling thread. */
 struct rights rights_read(void);
 
-/* Unknown rights are the same as no others. */
+/* Unknown rights never compare equal. */
 bool rights_are_same(const struct rights *now, const struct rights *before);
 
 /* Whether a helper that was started with the rights `before` has none that the calling thread lacks `now`. */

@@ -34,7 +34,7 @@ enum { STACK_SIZE = 32 << 10, SIGNAL_COUNT = 64, FEWEST_DESCRIPTORS = 64 };
 /* Not glibc's clone(), which sanitizers intercept. */
 int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...);
 
-/* It has a mapping to itself, which lasts as long as a keeper uses the stack. */
+/* The state of one spawn. It is in a mapping of its own, which lasts as long as a keeper uses the stack. */
 struct spawning {
     _Alignas(16) char helper_stack[STACK_SIZE], parent_stack[STACK_SIZE];
     size_t size;
@@ -81,7 +81,7 @@ IN_CHILD static bool arrange_descriptors(int socket) {
 IN_CHILD static int become_helper(void *argument) {
     static const uint64_t default_action[4], no_signals;
     struct spawning *spawning = argument;
-    /* Not a session, which the scheduler would give a share of its own, whatever the host's nice value. */
+    /* A process group, and not a session: autogroup scheduling would let a session escape the host's nice value. */
     syscall(SYS_setpgid, 0, 0);
     for (int signal = 1; signal <= SIGNAL_COUNT; signal++)
         syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof no_signals);
@@ -133,9 +133,9 @@ IN_CHILD static int keep_helper(void *argument) {
     outlast_children();
 }
 
-/* A companion's keeper is a copy of the host, since sharing would keep the host's memory past its exec, and leave the
- * host a process to tamper with. It unmaps all but libthaw, its stack, and the thread's block, where the kernel writes.
- */
+/* A companion's keeper is a fork of the host. Sharing memory would keep the host's alive after an exec, and would let
+ * the host tamper with the keeper. It unmaps all but libthaw, its own stack, and the thread control block, to which the
+ * kernel writes. */
 IN_CHILD static int keep_companion(void *argument) {
     extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
         _end[] __attribute__((visibility("hidden")));

@@ -13,7 +13,7 @@ enum { NO_SOCKET = -1 };
  * its pid. It must leave by itself when it has no work. Returns 0 or an errno value. */
 int spawn_helper(const char *const *command, int socket, pid_t *pid);
 
-/* The same for a process that stays until the host has gone. False if it is known to have failed. */
+/* The same for a *companion*: a process that stays until the host has gone. False if it is known to have failed. */
 bool spawn_companion(const char *const *command);
 
 #endif

@@ -20,7 +20,7 @@
 /* After a load of this many bytes, it pays to return the drafts' memory to the kernel. */
 enum { LARGE_LOAD = 512 << 10 };
 
-/* A status: another thread was first to publish a weak name that this load defines, and has to share. */
+/* An internal status: another thread published a weak name first, so this load must link again to share it. */
 enum { LOAD_AGAIN = INT_MIN };
 
 static int read_options(const char *name, const thaw_load_options *given, thaw_load_options *options) {
@@ -39,7 +39,7 @@ static int read_options(const char *name, const thaw_load_options *given, thaw_l
     return 0;
 }
 
-/* The module is held. */
+/* Creates the load's module, or takes the one that it adds to. finish_module() drops the hold that this takes. */
 static struct thaw_module *open_module(const thaw_load_options *options) {
     loader_lock();
     struct thaw_module *module = options->into ? options->into : module_create(options->name);
@@ -66,7 +66,7 @@ static uint32_t flags_of_snapshots(const struct link *link) {
     return flags;
 }
 
-/* While the objects, which hold the sections' names, are still there. */
+/* Lists the snapshot sections. This must precede gathering_free(), since the objects hold the sections' names. */
 static int find_snapshots(const struct link *link, struct buffer *enrolments) {
     const struct area *stubs = &link->areas[AREA_STUBS];
     FOR_EACH (struct section *, each, &link->sections) {
@@ -89,14 +89,14 @@ struct attempt {
     uint32_t unbound_snapshots; /* if a symbol could not be bound, the flags of the objects' snapshots */
 };
 
-/* What is left to do once the link is gone. */
+/* The ifunc resolvers and constructors that must run after the link has been freed. */
 struct start {
     struct buffer ifuncs;
     constructor *const *constructors;
     size_t constructor_count, preinit_count;
 };
 
-/* They stay open for good, since nothing proves that no thread is in one. */
+/* Leaves the libraries open for good, since nothing can prove that no thread is running in one. */
 static void keep_libraries(struct buffer *libraries) {
     bool any_is_new = false;
     FOR_EACH (const struct library, library, libraries)
@@ -132,7 +132,7 @@ static int build(struct piece *piece, const struct load_source *source, const th
     struct buffer enrolments = {0};
     if (!status)
         status = find_snapshots(&link, &enrolments);
-    /* The files go before the code comes, which lowers the peak. */
+    /* Freeing the input files before the code is installed lowers the peak of memory. */
     gathering_free(&gathering);
     if (!status)
         status = link_install(&link);
@@ -183,7 +183,8 @@ static int load_piece(struct thaw_module *module, const struct load_source *sour
         piece_free(piece);
         return status;
     }
-    /* The hook may have put the piece to use before it refused it, so the piece goes the usual way: with its module. */
+    /* The hook may use the piece before refusing it, so a refused piece is only freed with its module, after a
+     * proof. */
     if (!(status = run_loaded(&hooks, module, options->name)))
         status = start_piece(piece, options, &start);
     buffer_free(&start.ifuncs);

@@ -22,9 +22,9 @@ struct compile_job {
     struct load_source source;
     const thaw_load_options *options;
     const struct buffer *flags; /* strings, each with its NUL */
-    bool is_ir;                 /* whatever its name says */
-    bool wants_text;            /* of the IR, in place of an object */
-    bool keeps_linkonce;        /* even those definitions that nothing uses once it is optimised */
+    bool is_ir;                 /* the input is IR, whatever its name says */
+    bool wants_text;            /* return the IR as text, in place of an object */
+    bool keeps_linkonce;        /* keep linkonce definitions that nothing uses after optimisation */
 };
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <thaw/thaw.h>
 
-/* Those that a load starting now should run: none if a hook started it. */
+/* Returns the hooks for a load that starts now. A load that a hook started gets none. */
 thaw_hooks current_hooks(void);
 
 /* `name` is for messages. */

@@ -1,3 +1,7 @@
+/*
+ * Reads a load's arguments as a compiler driver does. It compiles source and IR through upcalls.compile, opens shared
+ * libraries, follows linker scripts, and pulls the archive members that the link needs. api/load.c calls it.
+ */
 #include "loader/input/gather.h"
 
 #include "base/error.h"
@@ -20,7 +24,7 @@ enum { SCRIPT_DEPTH_LIMIT = 8 };
 
 static int add_file(struct gathering *gathering, const char *path);
 
-/* Frees `memory` with the gathering. Returns it, or NULL if memory ran out, before or now. */
+/* Makes the gathering own `memory`, and returns it. Returns NULL if `memory` is NULL or memory runs out. */
 static void *keep(struct gathering *gathering, void *memory) {
     buffer_append(&gathering->owned, &memory, sizeof memory);
     if (!gathering->owned.failed)
@@ -48,7 +52,7 @@ static int compile(struct gathering *gathering, const struct compile_job *job, s
     return deliver_warnings(gathering, upcalls.compile(job, out, &warnings), &warnings);
 }
 
-/* The host has no LLVM, so it is given text. Only the helper knows whether a name is that of source. */
+/* Runs the host's filter hook on the job's IR. The host has no LLVM, so the helper turns the input into text first. */
 static int filter(struct gathering *gathering, struct compile_job *job) {
     struct buffer text = {0};
     char *rewritten = NULL;
@@ -81,7 +85,7 @@ static int add_compiled(struct gathering *gathering, const struct load_source *s
     job.source.language = gathering->language;
     gathering->input_kinds |= is_bitcode(source) ? INPUT_IR : input_kind_of(source->name, gathering->language);
     job.keeps_linkonce = keeps_linkonce(gathering, source);
-    /* A string's own NUL is easily passed along with it. */
+    /* Callers often count a string's terminator in its size. */
     const char *text = source->bytes;
     if (!is_bitcode(source) && job.source.size && !text[job.source.size - 1])
         job.source.size--;
@@ -216,7 +220,7 @@ static int add_source(struct gathering *gathering, const struct load_source *sou
     return add_compiled(gathering, source);
 }
 
-/* Spares reading megabytes that ld.so will map. A pipe gives nothing to pread(), and so loses nothing. */
+/* Checks only the header, to avoid reading megabytes that ld.so will map. pread() consumes nothing from a pipe. */
 static bool starts_as_library(const char *path) {
     Elf64_Ehdr header;
     int descriptor = strstr(path, ".so") ? open(path, O_RDONLY | O_CLOEXEC) : -1;
@@ -249,7 +253,7 @@ static void read_language(struct gathering *gathering, const char *const *word) 
     gathering->language = strcmp(value_of(word), "none") != 0 ? value_of(word) : NULL;
 }
 
-/* Leaves the language at that of the load's own input: the first -x, if it comes before any other file. */
+/* Collects the flags. Sets the language of the load's own input from the first -x, unless another file precedes it. */
 static int read_flags(struct gathering *gathering, const char *const *words) {
     int status = check_flags(TAKER_LOAD, words, INPUT_ANY, NULL, NULL);
     if (status)

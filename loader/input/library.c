@@ -198,8 +198,7 @@ void *quiet_dlsym(void *handle, const char *name) {
     return address;
 }
 
-/* dlsym() also searches what a library depends on, where it may find the original of a variable that the host copied.
- */
+/* dlsym() also searches the library's dependencies, so this checks which file the address lies in. */
 void *library_own_symbol(void *handle, const char *name) {
     struct link_map *map;
     struct dl_find_object owner;
@@ -237,7 +236,8 @@ void *native_symbol(const struct buffer *libraries, const char *name) {
     const struct library *list = BUFFER_ITEMS(libraries, struct library);
     size_t count = BUFFER_COUNT(libraries, struct library);
     void *address = NULL;
-    /* A library comes before libc on a linker's command line. One that the process had has its place already. */
+    /* A library precedes libc on a linker's command line. One that was already open keeps its place in ld.so's
+     * order. */
     for (size_t i = 0; !address && i < count; i++)
         if (list[i].is_new && (list[i].may_allocate || !is_allocator(name)))
             address = library_own_symbol(list[i].handle, name);

@@ -26,11 +26,11 @@ bool is_shared_library(const void *bytes, size_t size);
 int library_open(const char *path, bool is_global, struct buffer *libraries);
 void libraries_close(struct buffer *libraries);
 
-/* Those of LD_PRELOAD, as an array of struct library. */
+/* Returns the libraries of LD_PRELOAD, as an array of struct library. */
 const struct buffer *preloaded_libraries(void);
 
-/* The address that a program linked with the libraries would see, or NULL. Of a thread-local variable, this thread's.
- */
+/* Returns the address that a program linked with the libraries would see, or NULL. For a thread-local variable, it is
+ * the calling thread's. */
 void *native_symbol(const struct buffer *libraries, const char *name);
 
 /* NULL unless the library itself defines the name. */

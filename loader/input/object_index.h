@@ -1,4 +1,4 @@
-/* Where in an object each method and variable of its unit lies. */
+/* Maps each method and variable of an object's unit to its symbol and sections, for joins and loaded units. */
 #ifndef THAW_LOADER_INPUT_OBJECT_INDEX_H
 #define THAW_LOADER_INPUT_OBJECT_INDEX_H
 

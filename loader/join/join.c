@@ -86,7 +86,7 @@ int join_add(struct join *join, const char *file, const void *bytes, size_t size
     return 0;
 }
 
-/* That of the definition which won. */
+/* Returns the node of the definition that the link chose for this symbol. `likely` is the part to try first. */
 static struct join_node *node_of_symbol(const struct join *join, struct join_part *likely,
                                         const struct symbol *symbol) {
     if (!section_of(symbol))
@@ -96,7 +96,8 @@ static struct join_node *node_of_symbol(const struct join *join, struct join_par
     return &likely->nodes[symbol->source->section];
 }
 
-/* In unwind records, an exception table belongs to the code that was named last, and a personality to all. */
+/* Adds an edge for each relocation of the section. In .eh_frame, an exception table gets its edge from the code that
+ * the last relocation named, so both are dropped together. A personality routine is always kept. */
 static int add_edges(struct join *join, struct join_node *node) {
     const struct section *section = node->section;
     struct join_node *code = node;
@@ -133,7 +134,8 @@ int join_find_edges(struct join *join) {
 
 /* ---- What is bound, and what is loaded ---- */
 
-/* `place` is that of what lies `offset` bytes into the section. Others may share a section that has a name. */
+/* Binds a section, given the running address of the byte at `offset` in it. Several variables may share a named
+ * section. It is *mixed*, and unusable, if they disagree on where it starts. */
 static void bind_node(struct join_node *node, struct tls_index place, uint64_t offset) {
     struct tls_index base = {place.module, place.offset - offset};
     node->is_mixed |= node->is_bound && (base.module != node->base.module || base.offset != node->base.offset);
@@ -180,14 +182,15 @@ static void choose_variables(struct join_part *part) {
     }
 }
 
-/* Strings and other constants that have no name and hold no address. */
+/* Whether the section holds strings or other constants that have no name and contain no address. */
 static bool holds_literals(const struct join_node *node) {
     const struct object_section *source = node->section->source;
     return node->section->role == ROLE_CONSTANTS && node->variable == NAME_ABSENT && source->bytes && source->size &&
            !source->relocation_count && starts_with(source->name, ".rodata");
 }
 
-/* The program may keep a pointer to a literal, so a piece that brings some stays. Later ones share them, and can go. */
+/* The program may keep a pointer to a literal, so a piece that brings literals is never freed. Later patches bind to
+ * equal literals of earlier ones, so that they can be. */
 static void share_literals(const struct thaw_module *module, struct join_node *node) {
     const struct object_section *source = node->section->source;
     loader_lock();
@@ -241,7 +244,7 @@ static const char *name_of_node(const struct join_node *node) {
     return node->variable != NAME_ABSENT ? unit->variables[node->variable].name : node->section->source->name;
 }
 
-/* Local-dynamic code asks once for a block, and takes all its thread-local variables to lie in that. */
+/* Local-dynamic code looks up one TLS block, so all the thread-local variables that it uses must lie in that block. */
 static int check_tls_blocks(const struct join *join, const struct join_node *node) {
     const struct section *section = node->section;
     const struct join_node *first = NULL;
@@ -265,7 +268,7 @@ static int check_tls_blocks(const struct join *join, const struct join_node *nod
 
 static void import_place(struct link *link, struct symbol *symbol, struct tls_index place) {
     if (!place.module && symbol->source->binding == STB_LOCAL) {
-        /* It may be a section's, which only an addend turns into something callable. */
+        /* This may be a section symbol, whose address means nothing without the addend, so it is not looked up. */
         symbol->kind = SYMBOL_IMPORTED;
         symbol->address = symbol->target = place.offset;
         symbol->is_in_reach = true;
@@ -328,7 +331,7 @@ int bind_to_module(struct link *link) {
     return link->join ? bind_symbols(link->join, false) : 0;
 }
 
-/* Only now, since a version's stub needed its own entry. */
+/* Entries are bound in a later pass, because a new version's stub must first be relocated against its own entry. */
 int bind_entries(struct link *link) {
     return link->join ? bind_symbols(link->join, true) : 0;
 }
@@ -460,7 +463,7 @@ bool join_is_discardable(const struct piece *piece) {
     return !must_stay;
 }
 
-/* Only modules are freed, so the piece gets one to itself, which keeps the first alive and is then unloaded. */
+/* Only whole modules are freed. So the piece moves to a new module that uses the old one, and that is unloaded. */
 void join_discard(struct piece *piece) {
     loader_lock();
     struct thaw_module *own = module_create(piece->module->name);

@@ -2,7 +2,8 @@
  * Loads parts of objects into a running module, bound to the methods and variables that it has already, static and
  * thread-local ones too. A patch arrives this way:
  *
- *     loaded_units_read()  join_begin()  join_add()...  choose  join_link()  join_commit()  replace_all()  join_end()
+ *     loaded_units_read()  join_begin()  join_add()...  (set inputs)  join_link()  join_commit()  replace_all()
+ * join_end()
  *
  * Only what is wanted, and what that needs and the module lacks, is loaded. The new code calls and takes the address of
  * existing methods, also of those that it brings versions of, so pointers stay equal and later replacements reach it.
@@ -16,9 +17,9 @@
 #include "loader/link/link.h"
 
 struct join_method {
-    void *existing;     /* chosen: the module's own, or NULL to bring the object's if it is needed */
-    bool is_wanted;     /* chosen: load it in any case; beside an existing method, as a version of that */
-    bool is_overridden; /* chosen: `existing` is another function, to which this weak one gave way */
+    void *existing;     /* input: the module's own, or NULL to load the object's if needed */
+    bool is_wanted;     /* input: always load it, as a new version if there is an existing one */
+    bool is_overridden; /* input: `existing` is another definition, which overrides this weak one */
     void *loaded;       /* after join_link(): the object's, or NULL */
 };
 
@@ -27,14 +28,14 @@ struct join_variable {
     bool is_wanted;
 };
 
-/* A section. */
+/* One section of an object, as a node in the graph of relocations. */
 struct join_node {
     struct section *section;
     struct join_part *part;
-    uint32_t method, variable;   /* the one whose part it is, or NAME_ABSENT */
-    bool is_wanted;              /* chosen, for a list of constructors or destructors */
-    bool is_marked;              /* for the chooser's use */
-    size_t first_edge, end_edge; /* those that start here, but for the one to its exception table */
+    uint32_t method, variable;   /* index of the one that the section belongs to, or NAME_ABSENT */
+    bool is_wanted;              /* input, for a list of constructors or destructors */
+    bool is_marked;              /* for the caller's use */
+    size_t first_edge, end_edge; /* its outgoing edges, without the one to its exception table */
     bool is_loaded, is_bound, is_mixed;
     struct tls_index base; /* where a bound one lies in the module */
 };
@@ -43,7 +44,7 @@ struct join_edge {
     struct join_node *from, *to;
 };
 
-/* An object. */
+/* One object of the patch. The caller sets the fields marked `input` before join_link(). */
 struct join_part {
     uint32_t number; /* in the order of adding */
     struct input *input;
@@ -51,7 +52,7 @@ struct join_part {
     struct join_method *methods; /* as in its unit */
     struct join_variable *variables;
     struct join_node *nodes;
-    uint64_t superseded; /* chosen: the id of the unit that later joins are to pass over for this one, or 0 */
+    uint64_t superseded; /* input: the id of the unit that this one supersedes, or 0 */
 };
 
 struct join {
@@ -70,12 +71,12 @@ void join_end(struct join *join);
 /* The object has one unit, and `file` and `bytes` outlive the join. Nothing is existing or wanted at first. */
 int join_add(struct join *join, const char *file, const void *bytes, size_t size, struct join_part **out);
 
-/* Lists which section refers to which, for a chooser that needs to know. */
+/* Lists which section refers to which, for a caller that needs the graph to make its choices. */
 int join_find_edges(struct join *join);
 /* NULL for a symbol that lies in no section. */
 struct join_node *join_node_of(const struct join_part *part, uint32_t symbol);
 
-/* Builds the code. Nothing can reach it yet, and join_end() takes it away again. */
+/* Links the code. Nothing can reach it yet, and join_end() frees it unless it is committed. */
 int join_link(struct join *join);
 
 /* Makes it part of the module, and runs the wanted constructors. It replaces nothing. */
@@ -84,13 +85,13 @@ int join_commit(struct join *join);
 /* Takes back a committed piece's names, and moves its loaded units to `loaded_units`, unless it is withdrawn already.
  * Its code stays callable. */
 void join_withdraw(struct piece *piece, struct buffer *loaded_units);
-/* Undoes that. */
+/* Undoes join_withdraw(). */
 int join_restore(struct piece *piece, struct buffer *loaded_units);
 
 /* Whether only frames and entries can lead to the piece: it holds nothing but versions of existing methods, and the
  * host has been given none of their addresses. */
 bool join_is_discardable(const struct piece *piece);
-/* Frees such a piece once no frame is left in it. It is withdrawn, and none of its versions stands in for a method. */
+/* Frees a discardable piece once no frame is left in it. It must be withdrawn, and replace no method any more. */
 void join_discard(struct piece *piece);
 
 /* Passes of the link, which do nothing unless it is a join's. */

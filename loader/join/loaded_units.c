@@ -1,3 +1,7 @@
+/*
+ * Records each unit of a piece as bytes in its extras, and reads those records and a linked module's facts back into
+ * one list, newest first, with an index by name.
+ */
 #include "loader/join/loaded_units.h"
 
 #include "base/error.h"
@@ -34,7 +38,7 @@ bool loaded_units_are_kept(void) {
 
 /* ---- Remembering ---- */
 
-/* Whether the symbol stands for what this input defines, or for what that was bound to. */
+/* Whether the symbol is this input's own, and not one that another input's definition or comdat displaced. */
 static bool is_present(const struct input *input, const struct symbol *symbol) {
     const struct section *section = section_of(symbol);
     return symbol->input == input && (!section || section->role != ROLE_DROPPED);
@@ -87,7 +91,7 @@ int leave_spare_tls(struct link *link) {
     return 0;
 }
 
-/* An object from `ld -r`, or one that lost its symbols, loads well enough and only cannot be joined. */
+/* An object from `ld -r`, or one that lost its symbols, gets no record. It still loads, but cannot be patched. */
 int remember_units(struct link *link) {
     if (!are_kept || !link->piece->is_first_load)
         return 0;
@@ -133,7 +137,7 @@ static int read_records(struct loaded_units *loaded_units) {
     return status;
 }
 
-/* An edit that is undone brings a unit's id back, so only older loaded units count. */
+/* Undoing an edit brings an earlier id back, so a unit supersedes only those that are older than itself. */
 static void mark_superseded(struct loaded_units *loaded_units) {
     struct loaded_unit *list = BUFFER_ITEMS(&loaded_units->list, struct loaded_unit);
     for (size_t i = 0; i < BUFFER_COUNT(&loaded_units->list, struct loaded_unit); i++) {
@@ -321,7 +325,7 @@ struct tls_index place_of_name(struct loaded_units *loaded_units, const char *na
     const struct definition *item = find_definition(loaded_units, name);
     if (item && item->is_variable && (item->loaded_unit->is_joined || !loaded_units->module->linked))
         return place_of_item(item);
-    /* Of a loaded module, this finds aliases and assembly too. */
+    /* For a module that was loaded, thaw_symbol() also finds aliases and symbols from assembly. */
     struct tls_index place = place_at(loaded_units->module->linked ? linked_symbol(loaded_units->module->linked, name)
                                                                    : thaw_symbol(loaded_units->module, name));
     if (!is_placed(place) && (!item || item->is_contested))
@@ -339,7 +343,8 @@ void *loaded_unit_method(struct loaded_units *loaded_units, const struct loaded_
         .offset;
 }
 
-/* An executable's code finds such variables at a fixed distance from the thread pointer, where libthaw's lie too. */
+/* An executable reaches thread-local variables at a fixed distance from the thread pointer. libthaw's own are at such a
+ * distance too, so it lends some. */
 struct tls_index loaded_units_spare_tls(const struct loaded_units *loaded_units) {
     static _Thread_local _Alignas(SPARE_TLS_ALIGNMENT) uint8_t spare[SPARE_TLS_SIZE]
         __attribute__((tls_model("initial-exec")));

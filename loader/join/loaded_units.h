@@ -1,7 +1,7 @@
 /*
- * A loaded unit is a unit of a running module, with the address of each of its methods and variables, static ones too.
- * Code that joins the module is bound to these. A linked module has them in its facts; a loaded piece keeps them only
- * on request, since most are never changed.
+ * A *loaded unit* is a translation unit of a running module, with the address of each of its methods and variables,
+ * static ones too. control/patch compares a patch with these, and join.c binds the patch to them. A linked module has
+ * them in its facts. A loaded piece records them only on request, since most are never patched.
  */
 #ifndef THAW_LOADER_JOIN_LOADED_UNITS_H
 #define THAW_LOADER_JOIN_LOADED_UNITS_H
@@ -41,29 +41,29 @@ struct loaded_units {
 void loaded_units_keep(void);
 bool loaded_units_are_kept(void);
 
-/* Nothing else here may be called under the loader's lock. The caller holds the module. */
+/* Call none of the following under the loader's lock. The caller holds the module. */
 
 /* Free `out` also after a failure. */
 int loaded_units_read(struct thaw_module *module, struct loaded_units *out);
 void loaded_units_free(struct loaded_units *loaded_units);
 
-/* The newest that has the id, or NULL. */
+/* Returns the newest unit that has the id, or NULL. */
 const struct loaded_unit *loaded_unit_with_id(const struct loaded_units *loaded_units, uint64_t unit_id);
 
-/* The one that `loaded_unit` superseded, or NULL. */
+/* Returns the unit that `loaded_unit` superseded, or NULL. */
 const struct loaded_unit *loaded_unit_before(const struct loaded_units *loaded_units,
                                              const struct loaded_unit *loaded_unit);
 
-/* The newest definition that the module has of a name that is not static, or NULL. */
+/* Returns the module's newest definition of a name that is not static, or NULL. */
 const struct definition *find_definition(const struct loaded_units *loaded_units, const char *name);
 
-/* What the module's own code reaches by a name that is not static, be it hidden, native, an alias or interposed. Not
- * placed if the module does not define the name. */
+/* Returns the address that the module's own code uses for a name that is not static, be it hidden, native, an alias or
+ * interposed. The result fails is_placed() if the module does not define the name. */
 struct tls_index place_of_name(struct loaded_units *loaded_units, const char *name);
-/* `methods[index]`, or else where a pinned method lies. NULL if that is not known. */
+/* Returns `methods[index]`, or for a pinned method the address of its code. NULL if that is not known. */
 void *loaded_unit_method(struct loaded_units *loaded_units, const struct loaded_unit *loaded_unit, uint32_t index);
-/* Zeros that every thread has where the module's code can reach them as it does its own thread-local variables. Not
- * placed if there are none. The caller keeps count of what it takes. */
+/* Returns zeroed thread-local bytes for the variables that a patch adds, in reach of the module's code. The result
+ * fails is_placed() if there are none. The caller keeps count of the bytes that it takes. */
 enum { SPARE_TLS_SIZE = 128, SPARE_TLS_ALIGNMENT = 16 };
 struct tls_index loaded_units_spare_tls(const struct loaded_units *loaded_units);
 /* Fails if a search may have missed something for lack of memory. */
@@ -73,7 +73,7 @@ static inline bool is_placed(struct tls_index place) {
     return place.module || place.offset;
 }
 
-/* For making a loaded piece's records. */
+/* ---- Recording the units of a piece while it is linked ---- */
 
 struct input;
 struct link;

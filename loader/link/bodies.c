@@ -97,7 +97,7 @@ struct method_plan *method_with_body(const struct link *link, uintptr_t address)
     return found ? *found : NULL;
 }
 
-/* A body with labels ends in the distance to them. */
+/* The last four bytes of a body with address-taken labels hold the distance to its table of labels. */
 static bool find_labels(const struct link *link, struct body_view *body) {
     if (body->shape.code_size < sizeof(uint32_t))
         return false;

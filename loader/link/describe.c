@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A weak definition that gave way to an import leads to that. */
+/* A weak definition that an import overrode is still exported, with the import's address. */
 static bool is_exported(const struct symbol *symbol) {
     const struct section *section = section_of(symbol);
     if (section)
@@ -77,7 +77,7 @@ static void find_pinned_methods(struct link *link, const struct input *input) {
     buffer_free(&described);
 }
 
-/* Of aliases, the one that a unit describes comes last, where a search by address ends. */
+/* Among aliases, the one that a unit describes sorts last, because catalog_pinned_at() finds the last. */
 static int compare_pinned(const void *left, const void *right) {
     const struct catalog_source *a = left, *b = right;
     if (a->pinned.address != b->pinned.address)

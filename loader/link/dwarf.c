@@ -59,7 +59,7 @@ static bool find_value(const struct link *link, const struct input *input, uint3
 
 static void copy_section(const struct link *link, const struct section *section, uint8_t *to) {
     const struct object_section *source = section->source;
-    /* In these lists, a pair of zeros would be the end. */
+    /* Dropped code needs a tombstone address. In range and location lists, a pair of zeros would end the list. */
     uint64_t nowhere = kind_of(section) == DWARF_ranges || kind_of(section) == DWARF_loc;
     memcpy(to, source->bytes, source->size);
     for (size_t i = 0; i < source->relocation_count; i++) {

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* Bodies have no lasting address, so they are described as if they lay from here on, where nothing can. */
+/* Bodies have no lasting address, so the DWARF places them from this address on, which can never be mapped. */
 #define DWARF_BODIES_START (UINT64_C(1) << 60)
 
 /* One block: the homes are followed by each section's bytes. */

@@ -100,7 +100,7 @@ static bool import_from_own_module(struct link *link, struct symbol *symbol) {
 static bool import_native(struct link *link, struct symbol *symbol) {
     const char *name = symbol->source->name;
     void *address = native_symbol(&link->libraries, name);
-    /* An identity function answers to every version of its name, but stands only for the default one. */
+    /* A function of program/identity.c matches every version of its name, but implements only the default one. */
     if (strchr(name, '@') && is_identity_function((uintptr_t)address))
         address = quiet_dlsym(RTLD_NEXT, name);
     return import_pointer(link, symbol, address);
@@ -113,7 +113,8 @@ static bool resolve_undefined(struct link *link, struct symbol *symbol) {
         return true;
     if (options->resolve && import_pointer(link, symbol, options->resolve(options->user, name)))
         return true;
-    /* ELF keeps a protected reference in its module, so a weak one is null. A strong one is let through. */
+    /* ELF resolves a protected reference only in its own module, so a weak one becomes null. Thaw allows a strong
+     * one. */
     bool may_leave = symbol->is_required || !symbol->is_protected;
     if ((may_leave && import_export(link, symbol, NULL)) || resolve_landmark(link, symbol) ||
         (may_leave && import_native(link, symbol)))
@@ -126,7 +127,7 @@ static bool is_weak_definition(const struct symbol *symbol) {
     return symbol->kind == SYMBOL_COMMON || (symbol->kind == SYMBOL_DEFINED && symbol->source->binding != STB_GLOBAL);
 }
 
-/* Code that reaches a thread-local variable by its offset in the piece's own block cannot use another. */
+/* Another definition cannot override a thread-local variable that code reaches by its offset in the piece's block. */
 static bool can_give_way(const struct symbol *symbol) {
     return !(symbol->uses & USE_FIXED && symbol->source->type == STT_TLS);
 }
@@ -153,8 +154,8 @@ static int share_definition(struct link *link, struct symbol *symbol, const stru
     return link->dependants.failed ? fail_out_of_memory() : 0;
 }
 
-/* A weak definition gives way to one that its module has already, and in a global module to any global one. C++ also
- * wants one copy in the process of each inline variable, vtable and type_info, which are comdats. */
+/* A weak definition is overridden by one that its module has already, and in a global module by any global one. C++
+ * also wants one copy in the process of each inline variable, vtable and type_info, which are comdats. */
 static int resolve_weak(struct link *link, struct symbol *symbol) {
     if (can_give_way(symbol) && import_export(link, symbol, link->piece->module))
         return 0;

@@ -86,7 +86,7 @@ bool resolve_section_bound(const struct link *link, struct symbol *symbol) {
 
 bool resolve_landmark(const struct link *link, struct symbol *symbol) {
     const struct named_span *span;
-    /* A patch must not take its own bounds for the program's. */
+    /* A patch gets no landmarks of its own: code that asks for them means the whole program's. */
     if (link->join || find_landmark(link, symbol->source->name, &span) == NO_LANDMARK)
         return false;
     symbol->kind = SYMBOL_BOUNDARY;

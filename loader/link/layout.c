@@ -141,8 +141,7 @@ static int place_sorted(struct link *link) {
     return status;
 }
 
-/* A draft is written out whole, so a small file must not be able to ask for a large one. Assemblers pad the file too.
- */
+/* A draft takes real memory, so a small file must not be able to ask for a large one by size or alignment. */
 static int check_draft(const struct section *section) {
     const struct object_section *source = section->source;
     const struct object *object = &section->input->object;
@@ -154,7 +153,7 @@ static int check_draft(const struct section *section) {
     return source->bytes ? 0 : object_damaged(object, "a section of code or constants has no contents");
 }
 
-/* A linker splices these into one function, between the pieces that the start-up files bring. */
+/* Refuses .init and .fini. They hold fragments of a function whose start and end are in cc's start-up files. */
 static int check_is_whole(const struct section *section) {
     const struct object_section *source = section->source;
     if (!source->size || (strcmp(source->name, ".init") != 0 && strcmp(source->name, ".fini") != 0))
@@ -289,7 +288,8 @@ int reserve_areas(struct link *link) {
     if (status)
         return status;
     link->areas[AREA_DATA].bytes = (uint8_t *)link->areas[AREA_DATA].address;
-    /* Not in the zone, where a copy of it that is left on the stack would keep some body from being freed. */
+    /* This fictitious address lies outside the zone, so that a stale copy on the stack keeps no body from being
+     * freed. */
     link->areas[AREA_BODIES].address = align_up(link->areas[AREA_DATA].address, link->areas[AREA_BODIES].alignment);
     FOR_EACH (struct section *, each, &link->sections) {
         const struct object_section *source = (*each)->source;

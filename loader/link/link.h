@@ -1,6 +1,7 @@
 /*
- * Links objects into one piece, in memory. link_draft() lists the passes. All that is
- * declared here is gone when the load ends. None of it runs under the loader's lock.
+ * The in-memory linker, which turns objects into one piece for api/load.c and join/join.c. link_draft() lists the
+ * passes. An *area* is an output segment, and a *draft* is a writable copy of an area that the pager installs later.
+ * All this state is freed when the load ends. None of it runs under the loader's lock.
  */
 #ifndef THAW_LOADER_LINK_LINK_H
 #define THAW_LOADER_LINK_LINK_H
@@ -14,8 +15,8 @@
 
 #define STACK_MAP_SECTION ".llvm_stackmaps"
 
-/* The first three are the pager's parts. Bodies are relocated for an address that they never have: the pager moves
- * them from there, as it does after each eviction. Addresses in AREA_TLS are offsets in a thread's block. */
+/* The first three areas are the pager's enum table_part. Bodies are relocated for a fictitious address, from which the
+ * pager moves them at each page-in. Addresses in AREA_TLS are offsets in a thread's block. */
 enum area_kind { AREA_STUBS, AREA_CONSTANTS, AREA_DATA, AREA_PINNED, AREA_BODIES, AREA_TLS, AREA_COUNT };
 
 struct area {
@@ -41,7 +42,7 @@ enum role {
     ROLE_DATA,
     ROLE_TLS_DATA,
     ROLE_TLS_ZEROS,
-    /* Those of one role and name are joined, or sorted by priority. */
+    /* Sections of these four roles are concatenated by name, or sorted by priority. */
     ROLE_NAMED_CODE,
     ROLE_NAMED_DATA,
     ROLE_CONSTRUCTORS,
@@ -140,8 +141,8 @@ struct link {
     struct name_map global_names, comdats;
     struct buffer libraries; /* of struct library */
     struct buffer imported;  /* of struct thaw_module *, each held */
-    /* Those of the imported modules with a C++ static that this piece may be the one to initialise. The static may then
-     * point into the piece and has its destructor there, so they keep the piece alive in turn. */
+    /* Imported modules that have a C++ static which this piece may initialise. The static may then point into the piece
+     * and have its destructor there, so each gets an edge back to this module. */
     struct buffer dependants;
 
     struct area areas[AREA_COUNT];
@@ -205,12 +206,13 @@ static inline bool area_holds(const struct area *area, uintptr_t address, uint64
 
 /* imports.c */
 int resolve_imports(struct link *link);
-/* Whether it is a definition that would give way to another global module's. */
+/* Whether the symbol is a weak definition that another global module's would override. */
 bool is_shareable(const struct link *link, const struct symbol *symbol);
-/* False if `pointer` is NULL. Of a thread-local variable, it is this thread's. */
+/* Binds the symbol to `pointer`, unless that is NULL. For a thread-local variable, pass this thread's address. */
 bool import_pointer(struct link *link, struct symbol *symbol, void *pointer);
 
-/* landmarks.c. The first two are false if the name is none of theirs: __start_NAME or __stop_NAME for the first. */
+/* landmarks.c. The first resolves __start_NAME and __stop_NAME, and the second the other names that a linker defines.
+ * Both return false for any other name. */
 bool resolve_section_bound(const struct link *link, struct symbol *symbol);
 bool resolve_landmark(const struct link *link, struct symbol *symbol);
 uintptr_t landmark_address(const struct link *link, const char *name);
@@ -229,7 +231,7 @@ static inline uintptr_t thunk_address(const struct link *link, const struct symb
 
 /* relocate.c */
 int find_uses(struct link *link);
-/* Of one of link->sections, after find_uses(), which has checked them all. */
+/* Reads a relocation of one of link->sections. find_uses() has checked them all, so this cannot fail. */
 struct object_relocation relocation_at(const struct section *section, size_t index);
 int relocate_table(struct link *link);
 int relocate_rest(struct link *link);

@@ -13,7 +13,7 @@ enum { STUB_SYMBOL = STUB_SIZE - STUB_JUMP_SIZE };
 
 static void *ask_host(void *user, struct method *method) {
     const struct piece *piece = user;
-    /* No frame of the module's need be on the stack, yet the call is under way. */
+    /* Hold the module during the callback: no frame of its code need be on the stack to keep it alive. */
     lock_and_hold(piece->module);
     void *next = piece->extras->miss(piece->extras->miss_user, method_info_of(method).stub);
     if (!next) {

@@ -1,10 +1,10 @@
-/* Methods that no object brought: each is a piece with one entry, one stub and no body. */
+/* Makes methods without an object, for thaw_declare() and wrapping. Each is a piece with one entry and one stub. */
 #ifndef THAW_LOADER_METHOD_DECLARE_H
 #define THAW_LOADER_METHOD_DECLARE_H
 
 #include "loader/module/module.h"
 
-/* Under the loader's lock. Adds to the method's module a twin that runs the method's own code, whatever replaces it. */
+/* Under the loader's lock. Makes the `previous` function: a copy of the method that no replacement affects. */
 int declare_previous(const struct method_ref *original, void **out);
 
 /* Whether the method has no code of its own. */

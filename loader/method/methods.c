@@ -15,8 +15,8 @@ static int seal(const struct method_ref *ref, const struct method_ref *version) 
     if (version && is_declared(version))
         return fail(THAW_EINVAL, "%s: '%s' has no code yet; replace it before you seal it", ref->piece->module->name,
                     method_name(ref));
-    /* A direct call skips every entry on the way to the code, so none of them may change. Each method needs a hold of
-     * its own: its direct callers may outlive the method that it stands in for. */
+    /* A direct call skips every entry in the chain of replacements, so all of them are sealed. Each needs its own hold,
+     * since its direct callers may outlive the method that it replaces. */
     for (struct method_ref next = *ref; next.method;) {
         struct history *history = history_of(&next);
         int status = !history ? fail_out_of_memory() : history->is_sealed ? 0 : hold_method(&next, true);
@@ -138,7 +138,7 @@ int thaw_describe(void *method, thaw_method_info *out) {
 
 typedef int visitor(void *user, const thaw_method_info *info);
 
-/* Under the lock, which it lets go of for each visit. Pieces that are added meanwhile come before the first. */
+/* Called under the lock, and unlocks for each visit. Pieces that are added meanwhile are not visited. */
 static int visit_module(struct thaw_module *module, visitor *visit, void *user) {
     int status = 0;
     module_hold(module);
@@ -168,7 +168,7 @@ int thaw_each_method(thaw_module *module, visitor *visit, void *user) {
     if (module) {
         status = visit_module(module, visit, user);
     } else {
-        /* Without those that the visitor loads, or a tool that wraps each method would never finish. */
+        /* Skip the modules that the visitor loads, or a tool that wraps each method would never finish. */
         uint64_t last = newest_module() ? newest_module()->serial : 0;
         for (module = oldest_module(); !status && module && module->serial <= last; module = module->newer)
             if (module->state == MODULE_LIVE)

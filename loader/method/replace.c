@@ -1,6 +1,7 @@
 /*
- * Replacing a method. The store itself is the pager's. Here are the claims that go with it, and the rule that keeps it
- * from silently doing nothing: while a method is replaced, no code that it was inlined into is in use.
+ * Replaces and wraps methods, for thaw_replace() and control/. The pager writes the entry. This file adds the claims
+ * between the modules, and keeps one invariant: while a method is replaced, no code that inlined it is in use.
+ * Otherwise a replacement could silently do nothing.
  */
 #include "loader/method/replace.h"
 
@@ -86,8 +87,8 @@ static int check(void *method, void *with, struct change *out) {
         return fail(THAW_EFIXED, "%s: '%s' is called directly, because it is pinned (%s); replace its callers", module,
                     method_name(ref), pin_reason_text(ref->piece->catalog->methods[ref->index].pin));
     const struct history *history = history_if_any(ref->method) ? history_if_any(ref->method) : &untouched;
-    /* Both lead to the method's own code. The `previous` function of a declared method may have got other code since.
-     */
+    /* Replacing a method with itself or its `previous` function reverts it. A declared method is the exception: its
+     * `previous` function may have been given other code since. */
     out->with = with == method || (with == history->own_copy && !is_declared(ref)) ? NULL : with;
     const struct piece *piece = out->with ? piece_at(with) : NULL;
     out->with_module = piece ? piece->module : NULL;
@@ -105,14 +106,14 @@ static int check(void *method, void *with, struct change *out) {
     return out->with && out->minds_inlining && !history->is_dependent ? check_inliners(ref) : 0;
 }
 
-/* For a change that has been checked. */
+/* Allocates the histories of a change that has passed check(). */
 static int prepare(struct change *change) {
     struct method_ref version;
     if (!(change->history = history_of(&change->ref)) ||
         (change->with_module && find_method(change->with, &version) && version.method &&
          !(change->with_history = history_of(&version))))
         return fail_out_of_memory();
-    /* Optimised code that inlined it is undone, where code that was built so can only be refused. */
+    /* The JIT can undo its own inlining. Inlining by the AOT compiler is final, so check() refuses that. */
     upcalls.prepare_method(change->ref.address, NEEDS_CALLS);
     return 0;
 }
@@ -124,7 +125,7 @@ static void count_dependent(const struct method_ref *ref, int step) {
         history_at(ref->piece, catalog_inliner(catalog, method, i))->dependents += (uint32_t)step;
 }
 
-/* The entry has changed. Lets go of the old version. */
+/* Updates the history after the entry has changed, and drops the claims on the old version. */
 static void record(const struct change *change) {
     struct history *history = change->history;
     if (history->holds)
@@ -164,7 +165,8 @@ static int apply(const struct change *change) {
     return status;
 }
 
-/* The wrapper's module claims that of the version which it wraps, for good. */
+/* Applies the change, and gives the wrapper the version that it displaces. The wrapper's module gets a permanent edge
+ * to that version's module. */
 static int wrap(const struct change *change, void **previous) {
     struct history *history = change->history;
     struct thaw_module *module = change->ref.piece->module;
@@ -213,7 +215,7 @@ int replace_method(void *method, void *with, void **previous) {
     return replace(method, with, previous, false);
 }
 
-/* Checking them all first leaves only the pager's own memory to run out after the first store. */
+/* All the changes are checked first, so only the pager's lack of memory can fail after the first entry has changed. */
 int replace_all(struct replacement *replacements, size_t count) {
     struct change *changes = calloc(count + 1, sizeof *changes);
     int status = changes ? 0 : fail_out_of_memory();

@@ -1,10 +1,10 @@
-/* Replacement for those who answer for inlined copies themselves. Not under the loader's lock. */
+/* Replacement for control/, which deals with inlined copies itself. Not under the loader's lock. */
 #ifndef THAW_LOADER_METHOD_REPLACE_H
 #define THAW_LOADER_METHOD_REPLACE_H
 
 #include <stddef.h>
 
-/* thaw_replace(), which does not ask where the method was inlined. */
+/* Like thaw_replace(), but does not check where the method was inlined. */
 int replace_method(void *method, void *with, void **previous);
 
 struct replacement {

@@ -58,9 +58,9 @@ void catalog_free(struct catalog *catalog) {
     free(catalog);
 }
 
-/* ---- Inlining. Units say by name what each method took in; replacement asks where a method went. ---- */
+/* ---- Inlining. A unit lists what each method inlined, and replacement needs the inverse. ---- */
 
-/* A method is known in its unit, and, unless it is static, in the NULL unit too. */
+/* Each method is entered under its unit and, unless it is static, under a NULL unit too. */
 struct known_name {
     struct hash_link link;
     const struct unit *unit;

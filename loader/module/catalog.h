@@ -1,4 +1,7 @@
-/* What a piece remembers of its methods once its objects are gone. It does not change after the load. */
+/*
+ * A piece's catalog keeps what the API needs once the objects are freed: the methods' names, where each was inlined,
+ * the addresses of pinned code, and stack maps. It does not change after the load.
+ */
 #ifndef THAW_LOADER_MODULE_CATALOG_H
 #define THAW_LOADER_MODULE_CATALOG_H
 
@@ -30,8 +33,8 @@ struct catalog_tables {
 
 struct catalog_source {
     const char *name;
-    const struct unit *unit;          /* NULL for a method that was not compiled, */
-    const struct unit_method *method; /* as is this */
+    const struct unit *unit;          /* NULL for a declared method or one in assembly */
+    const struct unit_method *method; /* likewise */
     struct code_span pinned;
 };
 

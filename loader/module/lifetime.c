@@ -1,13 +1,14 @@
 /*
- * When a module is no longer needed, and the steps by which it goes.
+ * Finds the modules that nothing needs any more, and frees them. A module is freed only after the pager has proved that
+ * no thread is in its code. Every loader_unlock() retires modules; thaw_unload() and thaw_collect() free them.
  *
- * Counting references is not enough, because the commonest change makes a circle: a new version imports the data of
+ * Counting references is not enough, because the commonest change makes a cycle: a new version imports the data of
  * the module whose method it replaces. So when a module loses a claim, its users are searched, and theirs, until one is
  * found that is held. If none is, they are retired as a group, with all that only they use. One proof must cover them
  * all, since a thread could slip from one to the other between two.
  *
- * Ranks spare most searches. Every live module that is not held has a user of a higher rank, so following such users
- * ends at one that is held. A module starts with a higher rank than all before it, so imports keep the rule for free.
+ * Ranks avoid most searches. The invariant: every live module that is not held has a user of a higher rank, so
+ * following such users ends at a held module. A new module ranks above all earlier ones, so its imports keep that true.
  *
  *     live ──no claim──▶ retired ──idle──▶ destructors ──▶ retired ──idle──▶ dead ──▶ freed
  *       ▲──a new claim─────┘
@@ -51,7 +52,7 @@ static uint64_t hash_edge(struct hash_link *link) {
 }
 
 static struct hash_table edges = {.hash = hash_edge};
-static struct thaw_module *suspects;     /* they lost a claim while the lock was held */
+static struct thaw_module *suspects;     /* modules that lost a claim while the lock was held */
 static struct thaw_module *codeless;     /* unreachable, and with no piece that would need a proof */
 static _Thread_local size_t retirements; /* by this thread */
 static size_t late_claims;               /* on modules whose destructors are running */
@@ -64,7 +65,7 @@ static void suspect(struct thaw_module *module) {
     suspects = module;
 }
 
-/* A thread that is still inside a retired module can make a new claim on it. The proof under way is then void. */
+/* Makes a retired group live again, which cancels its proof. A thread that is still inside it can make a claim. */
 static void revive(struct thaw_module *module) {
     late_claims += module->is_finalising;
     for (; module->state == MODULE_RETIRED; module = module->next_in_group) {
@@ -169,7 +170,7 @@ static void extend(struct chain *chain, struct thaw_module *module) {
     chain->last = module;
 }
 
-/* A retired user counts, until it is freed. */
+/* A retired user still counts, because its edges remain until it is freed. */
 static bool has_higher_user(const struct thaw_module *module) {
     for (const struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users))
         if (edge->user->rank > module->rank)
@@ -177,7 +178,8 @@ static bool has_higher_user(const struct thaw_module *module) {
     return false;
 }
 
-/* Restores the rule of ranks along the search's path, from the edge whose user is in use down to the suspect. */
+/* Lowers the ranks along the search's path, from `edge` back to the suspect, so that each module there has a user of a
+ * higher rank again. Modules that lose their higher user by this become suspects. */
 static void rank_below(const struct edge *edge) {
     for (; edge; edge = edge->found_through) {
         if (edge->used->rank < edge->user->rank)
@@ -189,7 +191,8 @@ static void rank_below(const struct edge *edge) {
     }
 }
 
-/* Adds all that leads to the chain's one module. False once it meets a module that is held or retired. */
+/* Searches breadth first from the chain's only module, and adds its direct and indirect users. Returns false as soon as
+ * one of them is held or retired. */
 static bool add_users(struct chain *chain) {
     struct edge *through = NULL, *last = NULL; /* the edges by which the modules were found, in the chain's order */
     for (struct thaw_module *module = chain->first; module; module = module->next_in_group) {
@@ -211,8 +214,8 @@ static bool add_users(struct chain *chain) {
     return true;
 }
 
-/* Adds the groups of a module's users, if those are all retired and few. Else it would wait for a proof after theirs.
- */
+/* If the module's users are all retired and few, adds their groups, so that one proof covers them and the module.
+ * Otherwise the module would need a second proof after theirs. */
 static bool add_retired_users(struct chain *chain, const struct thaw_module *module) {
     size_t count = 0;
     for (const struct edge *edge = LIST_FIRST(&module->users); edge; edge = LIST_NEXT(edge, in_users)) {
@@ -237,7 +240,7 @@ static bool has_only_visited_users(const struct thaw_module *module) {
     return true;
 }
 
-/* Adds what nothing else uses, so that a chain of imports needs one proof and not one for each link. */
+/* Adds the modules that only the chain uses, so that a series of imports needs one proof in all. */
 static void add_dependencies(struct chain *chain) {
     for (const struct thaw_module *module = chain->first; module; module = module->next_in_group)
         for (const struct edge *edge = LIST_FIRST(&module->uses); edge; edge = LIST_NEXT(edge, in_uses))
@@ -246,7 +249,7 @@ static void add_dependencies(struct chain *chain) {
                 extend(chain, edge->used);
 }
 
-/* Whether `module` is unreachable. If so, it heads a chain of all that goes with it. */
+/* Returns whether `module` is unreachable. If so, it heads a chain of all the modules to retire with it. */
 static bool gather_group(struct thaw_module *module) {
     struct chain chain = {0};
     extend(&chain, module);
@@ -274,7 +277,7 @@ static void mark_group(struct thaw_module *first, enum module_state state) {
     }
 }
 
-/* Leaves the group with no name, claim or follower, so that nothing can reach it again. */
+/* Marks the group dead, and removes its names, edges, cells and replacements, so that nothing can reach it again. */
 static void cut_off(struct thaw_module *first) {
     mark_group(first, MODULE_DEAD);
     FOR_EACH_MEMBER (module, first) {
@@ -294,14 +297,14 @@ static void cut_off(struct thaw_module *first) {
             history_free_all(piece);
 }
 
-/* False if memory ran out. */
+/* Asks the pager to prove the chain's tables idle. Returns false if memory ran out. */
 static bool retire(struct thaw_module *first) {
     struct buffer tables = {0};
     for (struct thaw_module *module = first; module; module = module->next_in_group)
         for (struct piece *piece = module->pieces; piece; piece = piece->older)
             buffer_append(&tables, &piece->pager, sizeof(struct table *));
     bool failed = tables.failed;
-    /* The rings of any retired members are broken, so all start again. */
+    /* gather_group() broke the rings of any retired members, so after a failure they all become live again. */
     for (struct thaw_module *module = first; failed && module; module = module->next_in_group)
         module->state = MODULE_LIVE;
     if (!failed && tables.size) {
@@ -381,12 +384,13 @@ static bool hold_if_keyed(struct thaw_module *module) {
     return module->key_count;
 }
 
-/* Runs the destructors, the newest module's first, since it may import from older ones. They can do anything, so the
- * group needs a new proof after them; and the rest wait for that if a member has been claimed again, or keeps a key. */
+/* Runs the destructors, the newest module's first, since it may import from older ones. Destructors can do anything, so
+ * the group needs a new proof afterwards. If a member gains a claim or keeps a pthread key, the remaining destructors
+ * wait for that proof. */
 static void finalise_group(struct thaw_module *first) {
     revive(first);
     first = sort_group(first);
-    /* A held module is in no search, so the list stays as it is while the lock is free. */
+    /* Searches skip held modules, so the list does not change while a destructor runs without the lock. */
     for (struct thaw_module *module = first; module; module = module->next_in_group) {
         module_hold(module);
         module->is_finalising = true;
@@ -421,7 +425,8 @@ static void free_group(struct thaw_module *first) {
     }
 }
 
-/* Takes an idle group one step on, and returns it if that was the last. Lets go of the lock meanwhile. */
+/* Runs an idle group's destructors if any are due, unlocking meanwhile. Otherwise returns the group, dead and ready to
+ * free, or NULL if a pthread key keeps it. */
 static struct thaw_module *advance(struct thaw_module *first) {
     FOR_EACH_MEMBER (module, first)
         if (next_to_finalise(module)) {
@@ -446,7 +451,7 @@ void free_codeless_modules(void) {
     }
 }
 
-/* Takes up to `limit` idle groups a step on. Returns whether that has retired any module anew. */
+/* Advances up to `limit` idle groups. Returns whether that retired more modules. */
 static bool reap(size_t limit) {
     size_t retirements_before = retirements;
     for (struct piece *idle; limit--;) {
@@ -462,8 +467,8 @@ static bool reap(size_t limit) {
     return retirements != retirements_before;
 }
 
-/* The return addresses that the last call or destructor left below the stack pointer would keep the very module that
- * is to go, and the pager's own frames are about to take their place with gaps that leave them showing. */
+/* Earlier calls left return addresses below the stack pointer. They would show through gaps in the pager's frames, and
+ * its conservative scan would then keep the module that is being unloaded. */
 __attribute__((noinline, no_sanitize("address"))) static void wipe_dead_frames(void) {
     char frames[DEAD_FRAMES_SIZE];
     explicit_bzero(frames, sizeof frames);
@@ -474,9 +479,9 @@ static void collect(enum collect_scope scope, const void *frame) {
     pager_collect(scope, frame);
 }
 
-/* Reaps for as long as that retires more, as destructors and dropped claims do. */
+/* Frees idle groups, and repeats while destructors and dropped claims retire more. */
 static void reap_all(enum collect_scope scope, const void *frame) {
-    /* A destructor or `freed` that unloads leaves the work to the loop that called it, or chains would nest. */
+    /* If a destructor or `freed` unloads a module, the outer call does the work, so that the recursion is bounded. */
     static _Thread_local bool is_reaping;
     if (is_reaping)
         return;

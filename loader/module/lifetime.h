@@ -1,6 +1,7 @@
 /*
- * What keeps a module alive, and how it goes. A hold is a claim from outside: the open handle, a cell in the host's
- * memory, a pending thread-exit handler. An edge is one module's claim on another: an import, a replacement or a cell.
+ * Keeps modules alive, and frees them. A *claim* keeps a module alive, and is a hold or an edge. A *hold* comes from
+ * outside any module: the open handle, a cell in the host's memory, a pending thread-exit handler. An *edge* comes from
+ * another module, its *user*: an import, a replacement or a cell.
  */
 #ifndef THAW_LOADER_MODULE_LIFETIME_H
 #define THAW_LOADER_MODULE_LIFETIME_H
@@ -15,11 +16,11 @@ void module_release(struct thaw_module *module);
 void lock_and_hold(struct thaw_module *module);
 void lock_and_release(struct thaw_module *module);
 
-/* Claims nest. A NULL `user` makes a hold, and a NULL `used` makes nothing. */
+/* Under the lock. Claims are counted. A NULL `user` makes a hold, and a NULL `used` does nothing. */
 int module_use(struct thaw_module *user, struct thaw_module *used);
 void module_stop_using(struct thaw_module *user, struct thaw_module *used);
 
-/* Gives up the open handle. */
+/* Under the lock. Closes the module's handle, and removes its names from the global scope. */
 void module_unload(struct thaw_module *module);
 
 void retire_unreachable(void);

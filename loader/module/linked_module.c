@@ -30,7 +30,7 @@ struct piece *piece_of(const struct method_info *info) {
 }
 
 const char *linked_method_name(const struct method_info *info) {
-    /* This takes no lock, since a body of the module's is in its zone. */
+    /* This takes no lock: the caller found one of the module's bodies in its zone, so the table is already set up. */
     const struct linked_header *header = table_info_of(info->table).header;
     struct method_name name;
     return facts_method_name(linked_facts(header), header->facts.size, info->index, &name) ? name.name : "";
@@ -74,7 +74,7 @@ struct method *mapped_method_at(uintptr_t pc, uintptr_t *code_start) {
     return found ? found->method : NULL;
 }
 
-/* What the module's own code would reach: a host may have interposed the name, or copied the variable. */
+/* Returns the address that the module's own code uses: a host may have interposed the name, or copied the variable. */
 void *linked_symbol(const struct linked_mapping *linked, const char *name) {
     void *own = library_own_symbol(linked->handle, name), *first = own ? quiet_dlsym(RTLD_DEFAULT, name) : NULL;
     return first ? first : own;
@@ -102,7 +102,7 @@ static int describe_exports(struct piece *piece, const struct catalog_source *so
     return status;
 }
 
-/* A pinned method has no address here, but is listed, so that what was inlined into it is known to be. */
+/* Lists the methods for the catalog. A pinned one has no address here, but replacement must know what it inlined. */
 static int find_sources(const char *file, const struct table_info *info, const struct unit_list *units,
                         struct buffer *sources) {
     for (uint32_t i = 0; i < info->method_count; i++) {
@@ -155,7 +155,7 @@ static bool publish(struct linked_mapping *linked, const char *file, int *status
         return false;
     }
     piece->module->linked = linked;
-    /* It has no ranges, and no name twice. */
+    /* This cannot fail, since the piece has no ranges and no duplicate name. */
     piece_attach(piece);
     linked->next = registered;
     registered = linked;

@@ -1,4 +1,7 @@
-/* An executable or library that thaw-cc linked becomes a thaw_module when the API first meets it, and then stays. */
+/*
+ * Registers an executable or library that thaw-cc linked as a thaw_module, when the API is first given one of its
+ * methods. It is never unloaded afterwards. Programs that do not use the API pay nothing for this.
+ */
 #ifndef THAW_LOADER_MODULE_LINKED_MODULE_H
 #define THAW_LOADER_MODULE_LINKED_MODULE_H
 
@@ -17,14 +20,14 @@ static inline bool is_linked_piece(const struct piece *piece) {
     return piece->module->linked && piece->module->linked->piece == piece;
 }
 
-/* Not under the loader's lock. The first does nothing unless `address` is the stub of a linked module's method. */
+/* Not under the loader's lock. The first registers the linked module that has a stub at `address`, if any. */
 int register_linked_owner(const void *address);
 int register_all_linked(void);
 void *linked_symbol(const struct linked_mapping *linked, const char *name);
 
-/* Signal-safe. NULL for a linked module that has not been registered. */
+/* Signal-safe. Returns the method's piece, or NULL in a linked module that is not registered. */
 struct piece *piece_of(const struct method_info *info);
-/* Signal-safe. For such a module. */
+/* Signal-safe. Returns the name of a method of a linked module that is not registered. */
 const char *linked_method_name(const struct method_info *info);
 
 /* Signal-safe. Like pager_method_at(), for the mapped bodies of registered modules. */

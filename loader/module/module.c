@@ -1,3 +1,4 @@
+/* Creates, lists and frees modules and pieces, and finds the method or piece at an address. Owns the loader's lock. */
 #include "loader/module/module.h"
 
 #include "base/error.h"
@@ -24,8 +25,8 @@ static void drop_lock(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* A fork child must find the modules whole and the lock free. Handlers that are registered later run first, so this
- * waits until the allocator has its own: the lock is held around calls of malloc(). */
+/* A fork child must find the modules consistent and the lock free. The lock is held around malloc(), so it must be
+ * taken first. Prepare handlers run newest first, so these are registered late, after the allocator's. */
 static void guard_forks(void) {
     pthread_atfork(take_lock, drop_lock, drop_lock);
 }
@@ -112,7 +113,7 @@ int piece_attach(struct piece *piece) {
     }
     piece->older = piece->module->pieces;
     piece->module->pieces = piece;
-    /* If the module is retired, the proof under way does not cover this piece. */
+    /* If the module is retired, the idleness proof under way does not cover this piece. A brief hold cancels it. */
     module_hold(piece->module);
     module_release(piece->module);
     return 0;
@@ -123,7 +124,7 @@ void piece_refuse(struct piece *piece) {
     piece->is_unlisted = true;
 }
 
-/* Under the lock, a method that an address has led to stays valid. */
+/* Runs under the lock, so that a method which another thread found by address stays valid until it unlocks. */
 void piece_destroy_table(struct piece *piece) {
     remove_ranges(piece);
     if (piece->pager)
@@ -166,7 +167,7 @@ bool piece_is_visible(const struct piece *piece) {
     return is_ours_or_none(piece->loading_thread) && is_ours_or_none(piece->module->loading_thread);
 }
 
-/* Leaves the index of a pinned method unset. */
+/* Finds the piece and method at `address`. Leaves the index of a pinned method unset. */
 static struct method_ref locate(const void *address) {
     struct method_ref ref = {.address = (void *)address, .method = pager_method_of(address)};
     struct method_info info = method_info_of(ref.method);

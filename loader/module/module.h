@@ -1,9 +1,9 @@
 /*
- * Modules as the API knows them. A module is a scope of names and a lifetime. Its code lies in pieces, each with a
- * table of its own: one for every load, declared method and `previous` function.
+ * Modules as the API knows them. A module is a scope of names and a lifetime. Its code lies in *pieces*, each with a
+ * jump table of its own: one for every load, patch, declared method and `previous` function.
  *
  * One lock guards all that is reachable from here. It is never held while a callback, a module's code or ld.so runs,
- * any of which may come back for it. The pager's lock comes after it.
+ * since any of those may call the API again. The pager's lock is taken after it.
  */
 #ifndef THAW_LOADER_MODULE_MODULE_H
 #define THAW_LOADER_MODULE_MODULE_H
@@ -25,8 +25,8 @@ enum module_state {
 struct thaw_module {
     struct thaw_module *older, *newer;
     struct piece *pieces;          /* newest first */
-    struct linked_mapping *linked; /* NULL unless ld.so mapped it */
-    pthread_t loading_thread;      /* the only one that can find it; 0 once it is loaded */
+    struct linked_mapping *linked; /* NULL unless thaw-cc linked it and ld.so mapped it */
+    pthread_t loading_thread;      /* no other thread can find the module; 0 once it is loaded */
     uint64_t serial;               /* rises in the order of loading */
     void (*freed)(void *user);
     void *user;
@@ -36,14 +36,14 @@ struct thaw_module {
     struct thaw_module *next_in_group, *next_suspect;
     int64_t rank;
     uint32_t holds;
-    uint16_t key_count; /* pthread keys whose destructors it gave */
+    uint16_t key_count; /* live pthread keys with a destructor in this module */
     uint8_t state;
     bool is_open : 1, is_global : 1, is_suspect : 1, is_visited : 1, is_held_by_keys : 1, is_finalising : 1;
     bool is_wide : 1; /* see wide_space() */
     char name[];
 };
 
-/* A piece is kept small, since a host may have a hundred thousand. What most lack is in its extras. */
+/* A piece is kept small, since a host may have a hundred thousand. Fields that few pieces need are in `extras`. */
 struct piece {
     struct piece *older;
     struct thaw_module *module;
@@ -70,7 +70,7 @@ struct piece_extras {
     LIST_HEAD(, cell) cells; /* linked cells in its data */
     struct tls_template *tls;
     struct kept_dwarf *dwarf;
-    size_t spare_tls; /* where loaded_units_spare_tls() lies in that, or 0 */
+    size_t spare_tls; /* offset in `tls` of the bytes reserved for patches, or 0 */
     void *dso_handle;
     struct handler *handlers; /* newest first; see handlers.h */
     void *wrapped[WRAPPED_COUNT];
@@ -78,42 +78,43 @@ struct piece_extras {
     uint32_t destructor_count, prioritised_count;
     struct buffer loaded_units; /* see loaded_units.c */
     struct buffer literals;     /* of a joined piece, for later ones to share: see join.c */
-    pthread_t joining_thread;   /* which may see its methods' addresses, and keeps none */
+    pthread_t joining_thread;   /* the thread that applied the patch; piece_disclose() ignores it */
     _Atomic bool must_stay;     /* a joined piece to which the program may have pointers */
     void *(*miss)(void *user, void *method);
     void *miss_user;
-    struct method *original; /* whose body a `previous` function has a copy of */
+    struct method *original; /* in a `previous` function, the method whose body it copies */
 };
 
 void loader_lock(void);
-/* First retires whatever became unreachable under the lock. */
+/* Retires the modules that became unreachable while the lock was held, then unlocks. */
 void loader_unlock(void);
 
 /* The rest is for use under the lock, unless it says otherwise. */
 
-/* The new module is open, which holds it. NULL if memory ran out. */
+/* Returns an open module with one hold, for its handle, or NULL if memory ran out. */
 struct thaw_module *module_create(const char *name);
 struct thaw_module *oldest_module(void);
 struct thaw_module *newest_module(void);
 void module_unlist(struct thaw_module *module);
 
-/* Not under the lock. The space in which code that joins the module must lie. */
+/* Not under the lock. Finds the space in which code that is added to the module must lie. */
 int module_space(const struct thaw_module *module, struct space **out);
 
-/* Any time. These give NULL if memory ran out. */
+/* These need no lock, and return NULL if memory ran out. The second allocates the extras on first use. */
 struct piece *piece_create(struct thaw_module *module);
 struct piece_extras *piece_extras(struct piece *piece);
 
 /* Puts a finished piece in its module, with its names and ranges. On failure nothing has changed. */
 int piece_attach(struct piece *piece);
-/* Takes back its names, and hides its methods from lists. */
+/* Withdraws the piece's names, and hides its methods from thaw_each_method(). */
 void piece_refuse(struct piece *piece);
-/* The piece never ran, or is idle. The second is not for use under the lock, unless the first came before it. */
+/* Both require that the piece never ran, or is proved idle. piece_free() takes the lock to destroy the table, so a
+ * caller that holds the lock must call piece_destroy_table() first. */
 void piece_destroy_table(struct piece *piece);
 void piece_free(struct piece *piece);
 
-/* The calling thread is about to get the address of one of the piece's methods. `piece` may be NULL. Safe in a
- * signal handler. */
+/* Notes that the host is about to get the address of one of the piece's methods, so a patch's piece must never be
+ * freed. `piece` may be NULL. Signal-safe. */
 void piece_disclose(const struct piece *piece);
 
 /* False while another thread is loading it. */

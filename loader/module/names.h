@@ -11,12 +11,12 @@ struct export {
     const char *name;
     uintptr_t address; /* of a thread-local variable, its offset in the piece's template */
     uint32_t size;
-    /* The open global modules that define the name, if this is the definition that the global scope has. It stays
-     * there until the last of them is closed, and each of them keeps its module alive. */
+    /* In the global scope's definition, counts the open global modules that define the name. The definition stays in
+     * the scope until the last of them is closed, and each of them has an edge to the defining module. */
     uint32_t definer_count : 25;
     bool is_thread_local : 1, is_weak : 1, is_hidden : 1;
-    bool is_forwarded : 1; /* `address` is that of the export which this thread-local variable gave way to */
-    bool is_shareable : 1; /* the piece's own, only because the global scope had no other when it was linked */
+    bool is_forwarded : 1; /* another thread-local definition won, and `address` points to its export */
+    bool is_shareable : 1; /* weak, and in use only because the global scope had no other at link time */
     bool is_in_module : 1, is_definer : 1;
 };
 
@@ -30,7 +30,7 @@ int names_define(struct piece *piece, const struct export *exports, size_t count
 
 /* The rest is for use under the loader's lock. */
 
-/* Refuses a strong name that a scope has already. Where either is weak, the first stays. */
+/* Adds the piece's names to its scopes. Two strong definitions are an error; otherwise the first stays. */
 int names_publish(struct piece *piece);
 void names_withdraw(struct piece *piece);
 void names_leave_global_scope(struct thaw_module *module);
@@ -39,7 +39,7 @@ void names_leave_global_scope(struct thaw_module *module);
 const struct export *names_find(const struct thaw_module *module, const char *name);
 /* The global scope's definition, even if another thread has yet to finish loading it. */
 const struct export *names_first_definition(const char *name);
-/* Whether the global scope has since gained a definition to which one of the unpublished piece's should give way. */
+/* Whether another thread has, since the piece was linked, published a weak definition that the piece must share. */
 bool names_missed_definition(const struct piece *piece);
 
 #endif

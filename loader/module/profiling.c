@@ -25,7 +25,7 @@ void record_profile(const struct thaw_module *module) {
     for (const struct thaw_module *each = module ? module : oldest_module(); each; each = module ? NULL : each->newer)
         add_module(&profile, each);
     loader_unlock();
-    /* The profile was asked for, and nobody is there to return an error to. */
+    /* There is no caller to return an error to, so a failure is printed. */
     const char *problem = profile_count(&profile) ? profile_merge_into(&profile, path) : NULL;
     if (problem)
         fprintf(stderr, "thaw: %s: %s\n", path, problem);

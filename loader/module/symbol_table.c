@@ -77,7 +77,7 @@ struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
     return NULL;
 }
 
-/* The symbols of a method, its aliases included, give its body: where it is mapped, or else where it was linked. */
+/* A method's symbols and aliases hold the address of its body, mapped or as linked. This returns its stub. */
 static void *stub_of_body(struct table *pager, uintptr_t body) {
     struct table_info module = table_info_of(pager);
     const uint8_t *facts = linked_facts(module.header);

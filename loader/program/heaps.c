@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The functions that Thaw calls and that allocate: what it then frees, what a later one of these frees, or scratch
- * memory. Streams are not among them, since whichever call first uses one allocates its buffer. */
+/* The C library's functions that allocate when Thaw calls them: a result that Thaw frees, state that a later one of
+ * these frees, or scratch memory. Stream functions are not listed, since any first use allocates the buffer. */
 /* clang-format off */
 #define ALLOCATING_FUNCTIONS(X) \
     X(strdup) X(strndup) X(vasprintf) X(__vasprintf_chk) X(realpath) X(get_current_dir_name) X(getcwd) \
@@ -80,13 +80,13 @@ static int wrap___asprintf_chk(char **out, int level, const char *format, ...) {
     return length;
 }
 
-/* The first call gives out the thread's message, and the next frees it. */
+/* The first dlerror() returns the thread's message, and the second frees it. */
 static void free_dlerror(void) {
     dlerror();
     dlerror();
 }
 
-/* A failed lookup allocates a message that the thread's next one frees, whoever makes that. */
+/* A failed dlsym() allocates a message, which the thread's next lookup frees even if the program makes that one. */
 static uintptr_t look_up_as_thaw(any_function *function, PARAMETERS) {
     free_dlerror();
     thaw_call_depth++;

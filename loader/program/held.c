@@ -1,7 +1,8 @@
 /*
- * dlopen() has no flag for this. So it is given a file, made in memory, that needs the libraries and asks to be
- * initialised first. That file's constructor finds them mapped and relocated, and takes their constructors and
- * destructors out of their dynamic sections before ld.so reads those.
+ * Opens libraries without running their constructors, for which dlopen() has no flag. dlopen() is given the *opener*: a
+ * file, made in memory, that needs the libraries and has DF_1_INITFIRST. Its constructor runs once they are mapped and
+ * relocated, and removes their constructors and destructors from their dynamic sections before ld.so reads those.
+ * held_start() puts them back.
  */
 #include "loader/program/held.h"
 
@@ -35,7 +36,7 @@ static void swap_tags(struct held_library *library) {
     mapped_protect(&library->file);
 }
 
-/* A library that is to be initialised first as well has taken the opener's turn, and all have been started since. */
+/* ld.so honours DF_1_INITFIRST for one file only. If a library has it too, all constructors have already run. */
 static bool can_be_held(const struct mapped_file *file) {
     return !(mapped_number(file, DT_FLAGS_1) & DF_1_INITFIRST) && mapped_segment(file, PT_DYNAMIC)->p_flags & PF_W;
 }

@@ -18,7 +18,7 @@ enum { SEGMENT_LIMIT = 16 };
 static const char *program_name, *program_path;
 static void *program_base;
 
-/* Those of the library in whose address space the program lies, and then one for the program's data. */
+/* The program headers of the zone library that holds the program, and then one for the program's data. */
 static Elf64_Phdr segments[SEGMENT_LIMIT];
 static Elf64_Half segment_count;
 

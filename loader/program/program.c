@@ -45,7 +45,7 @@ static int reset_scope(void) {
 
 /* ---- Opening the libraries ---- */
 
-/* The C library's mathematics has no constructor to hold back, which spares most programs the cost. */
+/* libm has no constructor to hold back, so a program that needs only libm skips held_open(). */
 static bool needs_holding(const struct buffer *paths) {
     FOR_EACH (const char *, path, paths)
         if (strcmp(basename(*path), LIBM_SO) != 0 && strcmp(basename(*path), LIBMVEC_SO) != 0)
@@ -115,7 +115,7 @@ static bool exports_tls(const struct exports *exports) {
     return false;
 }
 
-/* ld.so can give a library only those thread-local variables that lie in a block of its own making. */
+/* Libraries can use the program's thread-local variables only if those lie in a block that ld.so allocated. */
 static void move_tls_into_executable(const struct link *link) {
     const struct area *area = &link->areas[AREA_TLS];
     if (area->size > PROGRAM_TLS_SIZE || area->alignment > PROGRAM_TLS_ALIGNMENT)
@@ -191,7 +191,7 @@ static bool has_own_constructors(const struct mapped_file *file) {
     return (init && !is_empty_initialiser(init)) || mapped_number(file, DT_INIT_ARRAYSZ) > (init ? sizeof(void *) : 0);
 }
 
-/* What such a library has allocated so far would be given to the wrong allocator. */
+/* Checks for a library whose constructors ran early: its blocks would later be freed by the wrong allocator. */
 static int check_started_early(const struct buffer *files, void *handle) {
     static const char *const deallocators[] = {"free", "realloc", "_ZdlPv", "_ZdlPvm", "_ZdaPv"};
     const struct mapped_file *file = mapped_with_handle(files, handle);
@@ -231,7 +231,8 @@ int program_bind(const struct piece *piece) {
         status = check_libraries(piece, &files);
     if (!status)
         status = rebind_libraries(&files);
-    /* Last, or the C library could bind realloc() to the program's while its malloc() is still its own. */
+    /* This comes last. Otherwise the C library could bind realloc() to the program's while malloc() is still its
+     * own. */
     if (!status)
         status = scope_install();
     buffer_free(&files);

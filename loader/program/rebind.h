@@ -1,5 +1,4 @@
-/* Relocates the libraries that are loaded already once more, so that they see the symbols that scope_build() was given.
- */
+/* Relocates the libraries that are already loaded again, so that they see the symbols given to scope_build(). */
 #ifndef THAW_LOADER_PROGRAM_REBIND_H
 #define THAW_LOADER_PROGRAM_REBIND_H
 

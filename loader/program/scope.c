@@ -100,7 +100,7 @@ static void place_buckets(const struct hash_summary *hash) {
     }
 }
 
-/* Goes in front of the bucket's other symbols. */
+/* Inserts the symbol before the others of its bucket. */
 static void insert(const struct symbol_table *table, Elf64_Sym symbol) {
     const struct hash_summary *hash = &table->hash;
     uint32_t code = gnu_hash(table->strings + symbol.st_name), index = --hash->buckets[code % hash->bucket_count];

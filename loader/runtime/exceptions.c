@@ -16,7 +16,7 @@ struct exception {
 
 static struct hash_table exceptions = {.hash = hash_address_link}; /* under the loader's lock */
 
-/* NULL if the object holds no module. */
+/* Removes and returns the record of an exception object, or NULL if the object holds no module. */
 static struct exception *take(const void *object) {
     loader_lock();
     struct exception *exception = hash_table_find_address(&exceptions, object);
@@ -88,11 +88,10 @@ void piece_free_exception(void *object, void *second, void *third, struct piece 
         release(exception);
 }
 
-/*
- * The header points to the runtime's own code, so it holds that module whatever its type. The cleanup function is no
- * place to end the hold: an exception_ptr outlives it, and libc++abi does not call it. The ABI puts the object right
- * after the header, and its destructor nine words before. Other languages free theirs without notice, and hold nothing.
- */
+/* The C++ runtime is itself loaded code here. The exception's header points into it, so every exception holds its
+ * module. The header's cleanup function cannot end that hold: an exception_ptr outlives it, and libc++abi does not call
+ * it. So this swaps the destructor, which the ABI puts nine words before the object, which follows the header.
+ * Exceptions of other languages are freed without notice, and hold nothing. */
 _Unwind_Reason_Code piece_raise_exception(struct _Unwind_Exception *header, void *second, void *third,
                                           struct piece *piece) {
     enum { PRIMARY_OF_CXX = 'C' << 24 | '+' << 16 | '+' << 8, DESTRUCTOR_WORD = -9 };
@@ -100,7 +99,7 @@ _Unwind_Reason_Code piece_raise_exception(struct _Unwind_Exception *header, void
     _Unwind_Reason_Code (*raise_exception)(struct _Unwind_Exception *) = piece->extras->wrapped[WRAPPED_RAISE];
     if ((uint32_t)header->exception_class == PRIMARY_OF_CXX) {
         destructor_function **destructor = (destructor_function **)header + DESTRUCTOR_WORD;
-        /* A thrower that is held already keeps the runtime that it imports. */
+        /* If the throwing module is held already, its import keeps the runtime alive. */
         if (*destructor != destroy)
             *destructor = hold(header + 1, *destructor, piece);
     }

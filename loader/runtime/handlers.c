@@ -133,7 +133,7 @@ int handlers_add_exit(struct piece *piece, void (*function)(void *), void *argum
 
 static _Atomic size_t quick_exit_markers;
 
-/* Such a marker has no argument, but they are reached in order. */
+/* A quick_exit() marker has no argument, but glibc calls them newest first, so a counter identifies each. */
 static void reach_quick_exit_marker(void) {
     run_down_to(&quick_exit_handlers, --quick_exit_markers);
 }
@@ -215,7 +215,7 @@ static struct fork_slot *reserve_fork_slot(void) {
     return found;
 }
 
-/* A slot is empty while its markers move, so a fork that sees only some of them runs nothing by halves. */
+/* A slot has no handlers while its markers are registered anew, so a concurrent fork never runs half of a handler. */
 int handlers_add_fork(struct piece *piece, struct fork_handlers functions) {
     struct handler *handler = create((struct handler){.fork = functions});
     if (!handler)

@@ -26,7 +26,7 @@ __attribute__((constructor)) static void remember_arguments(int argc, char **arg
     arguments = argv;
 }
 
-/* That can happen again after the piece's destructors have run. */
+/* Marks the piece as having destructors or handlers to run. That can recur after its destructors have run. */
 static struct piece *owe_finalising(struct piece *piece) {
     loader_lock();
     unfinalised_count += !piece->needs_finalising;

@@ -139,7 +139,7 @@ void tls_destroy(struct tls_template *template) {
             release(block, template->size, template->alignment);
     }
     templates[template->row][template->column] = NULL;
-    size_t number = (size_t)template->row * ROW_SIZE + template->column;
+    size_t number = (size_t) template->row * ROW_SIZE + template->column;
     if (number < first_free_number)
         first_free_number = number;
     unlock();
@@ -158,14 +158,14 @@ static void free_thread(struct thread *thread) {
     pager_release(thread, sizeof *thread);
 }
 
-/* A record from before a fork may be that of the thread which forked, under its former id. */
+/* Whether the thread has exited. A record from before a fork may belong to the forking thread, under its old id. */
 static bool is_gone(const struct thread *thread) {
     struct timespec unused;
     return thread->fork_generation == pager_fork_generation() && clock_getres(thread->clock, &unused) &&
            errno == EINVAL;
 }
 
-/* Frees what dead threads left behind `self`, which was just pushed, so that the head of the list is not touched. */
+/* Frees the blocks of dead threads. It starts after `self`, which was just pushed, so it never changes the head. */
 static void sweep(struct thread *self) {
     size_t wait = threads_before_sweep;
     if (wait) {

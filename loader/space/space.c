@@ -81,7 +81,7 @@ int shared_space(struct space **out) {
 }
 
 bool needs_wide_space(struct space_needs needs) {
-    /* The pager's usual shares, less some room for other modules. */
+    /* A load may take the shared space's usual proportions, less some room for other modules. */
     enum { SHARED = ZONE_RESERVE_SIZE - ZONE_SIZE, SPARE = 16 << 20 };
     return needs.data > SHARED / 4 * 3 - SPARE || needs.constants > SHARED / 16 * 3 - SPARE;
 }

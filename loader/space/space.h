@@ -19,7 +19,7 @@ int wide_space(const char *name, struct space_needs needs, struct space **out);
 /* The folder that holds libthaw, with its final slash. */
 const char *library_folder(void);
 
-/* Gives words to a code from the pager, which was setting up `name`. */
+/* Sets the failure message for an error code from the pager. `name` is what it was setting up. */
 void set_pager_failure(int code, const char *name);
 
 static inline int pager_status(int code, const char *name) {

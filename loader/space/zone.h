@@ -1,5 +1,4 @@
-/* The sizes in the zone libraries, for both C and assembly. All that code refers to lies in the 2 GiB that it reaches.
- */
+/* The zone libraries' sizes, for C and assembly. All that code refers to must lie within 2 GiB of it. */
 #ifndef THAW_LOADER_SPACE_ZONE_H
 #define THAW_LOADER_SPACE_ZONE_H
 

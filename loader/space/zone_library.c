@@ -10,10 +10,11 @@
 
 #define SPACER_SIZE ((size_t)16 << 40)
 
-/* A library below KEPT_SIZE is not worth steering, and too few posts would stand between it and the rest. */
+/* A library smaller than KEPT_SIZE gets no fence: it wastes little, and its fence would be too short. */
 enum { POST_COUNT = 256, KEPT_SIZE = 4 << 20 };
 
-/* Mappings that keep the kernel from using the addresses near `origin`, where the library would have gone. */
+/* A *fence* is a set of temporary mappings, its *posts*. They keep the kernel from mapping the library near `origin`,
+ * where it would otherwise go. */
 struct fence {
     uintptr_t origin;
     size_t length; /* of the addresses that it closes off */
@@ -21,7 +22,8 @@ struct fence {
     uintptr_t posts[POST_COUNT];
 };
 
-/* Under a limit on address space, single pages stand in a row, each a little too near to the next for the library. */
+/* Under a limit on address space one huge mapping fails, so this maps single pages, with gaps just too small for the
+ * library. */
 static void plant_posts(struct fence *fence, size_t size) {
     fence->post_size = PAGE;
     fence->length = POST_COUNT * size;

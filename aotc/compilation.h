@@ -78,8 +78,8 @@ struct job {
     uint8_t coverage;           /* likewise */
     bool lacks_types;           /* some input does not describe them */
 
-    struct buffer outline;     /* if most bodies were left unread, the globals in the order of the bitcode */
-    struct snapshot *snapshot; /* if the object is to have one */
+    struct buffer partial_globals; /* after a partial read, the globals in the order of the bitcode */
+    struct snapshot *snapshot;     /* if the object is to have one */
 
     struct buffer methods, variables, symbols; /* of the structs above */
     struct name_map symbol_indexes;

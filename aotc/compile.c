@@ -146,8 +146,8 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
 
 static int run_passes(struct job *job, struct buffer *object) {
     static int (*const passes[])(struct job *) = {
-        read_outline, read_inputs, name_the_unnamed, bind_definitions, choose_laziness, group_numbered_names, optimise,
-        take_code_fingerprints, take_snapshot,
+        read_partially, read_inputs, name_the_unnamed, bind_definitions, choose_laziness, group_numbered_names,
+        optimise, take_code_fingerprints, take_snapshot,
         /* These see the optimised IR under its own names. */
         list_methods, inlining_record, describe_signatures, place_labels, choose_separable, list_variables,
         /* These prepare it for code generation. */

@@ -214,7 +214,7 @@ static void list_members(struct job *job, struct numbering *numbering) {
 }
 
 int group_numbered_names(struct job *job) {
-    bool has_all_code = !job->outline.size;
+    bool has_all_code = !job->partial_globals.size;
     if (!job->options->takes_fingerprints || !has_all_code)
         return 0;
     struct numbering *numbering = job->numbering = job_allocate(job, sizeof *job->numbering);

@@ -28,7 +28,7 @@ struct stream {
     uint64_t at, end; /* in bits */
     bool failed;
     const char *unwanted;
-    struct abbreviations of_constants; /* from the block of information */
+    struct abbreviations of_constants; /* from the BLOCKINFO block */
 };
 
 struct block {
@@ -132,7 +132,7 @@ static bool read_string_is(struct stream *stream, uint64_t *left, const char *te
     return text && !*text;
 }
 
-/* A record is a group's number, whose attributes they are, and then each one's kind, key and value. */
+/* A record holds a group's number, the parameter that it applies to, and each attribute's kind, key and value. */
 static void read_attribute_groups(struct stream *stream, struct block block) {
     for (uint64_t id; (id = read_fixed(stream, block.width)) != END_BLOCK;) {
         stream->failed |= id != UNABBREVIATED;
@@ -171,7 +171,7 @@ static bool has_odd_constants(struct stream *stream, struct block function) {
     return false;
 }
 
-static void read_module(struct stream *stream, struct block module, struct buffer *glances) {
+static void read_module(struct stream *stream, struct block module, struct buffer *summaries) {
     struct abbreviations known = {0};
     for (uint64_t id, unused; (id = read_fixed(stream, module.width)) != END_BLOCK;) {
         if (id == DEFINE_ABBREVIATION) {
@@ -186,21 +186,21 @@ static void read_module(struct stream *stream, struct block module, struct buffe
             else if (block.id == BLOCK_ATTRIBUTE_GROUPS)
                 read_attribute_groups(stream, block);
             else if (block.id == BLOCK_FUNCTION)
-                buffer_append(glances, &(struct function_glance){size, has_odd_constants(stream, block)},
-                              sizeof(struct function_glance));
+                buffer_append(summaries, &(struct function_summary){size, has_odd_constants(stream, block)},
+                              sizeof(struct function_summary));
             stream->at = block.end;
         }
     }
 }
 
-bool glance_at_functions(const uint8_t *bitcode, size_t size, const char *unwanted, struct buffer *glances) {
+bool summarise_functions(const uint8_t *bitcode, size_t size, const char *unwanted, struct buffer *summaries) {
     struct stream stream = {bitcode, .end = 8 * (uint64_t)size, .unwanted = unwanted};
     stream.failed = read_fixed(&stream, 32) != load32("BC\xc0\xde");
     while (read_fixed(&stream, TOP_WIDTH) == ENTER_SUBBLOCK) {
         struct block block = enter_block(&stream);
         if (block.id == BLOCK_MODULE) {
-            read_module(&stream, block, glances);
-            return !stream.failed && !glances->failed;
+            read_module(&stream, block, summaries);
+            return !stream.failed && !summaries->failed;
         }
         stream.at = block.end;
     }

@@ -4,13 +4,13 @@
 
 #include "base/buffer.h"
 
-struct function_glance {
+struct function_summary {
     uint32_t size;
     bool has_odd_constants; /* such as inline assembly and the addresses of labels */
 };
 
-/* Appends a glance for each body, in their order. False if the bitcode is not as expected, or if any function or call
- * has the string attribute `unwanted`. */
-bool glance_at_functions(const uint8_t *bitcode, size_t size, const char *unwanted, struct buffer *glances);
+/* Appends a summary for each body, in order. Returns false if the bitcode is not as expected, or if any function or
+ * call has the string attribute `unwanted`. */
+bool summarise_functions(const uint8_t *bitcode, size_t size, const char *unwanted, struct buffer *summaries);
 
 #endif

@@ -10,9 +10,9 @@
 /* The C API cannot delete a body, but deleting a function takes its blocks along. */
 static void delete_body(const struct job *job, LLVMValueRef function) {
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(job->context), NULL, 0, false);
-    LLVMValueRef grave = LLVMAddFunction(job->module, "", type);
-    move_blocks(function, grave);
-    LLVMDeleteFunction(grave);
+    LLVMValueRef scratch = LLVMAddFunction(job->module, "", type);
+    move_blocks(function, scratch);
+    LLVMDeleteFunction(scratch);
     LLVMSetPersonalityFn(function, NULL);
 }
 
@@ -71,5 +71,5 @@ void list_deferred_methods(const struct job *job, struct buffer *assembly) {
         LLVMSetLinkage(method->function, LLVMExternalLinkage);
     }
     if (assembly->size)
-        buffer_printf(assembly, "\t.text\n"); /* where LLVM's listing takes itself to begin */
+        buffer_printf(assembly, "\t.text\n"); /* LLVM's listing assumes that it starts in .text */
 }

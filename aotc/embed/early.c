@@ -15,7 +15,7 @@
 
 #include <stdlib.h>
 
-/* The first is in instructions: more than LLVM inlines, unless most of the callee folds away. */
+/* SMALL_FUNCTION is in instructions. LLVM inlines nothing larger, unless most of the callee folds away. */
 enum { SMALL_FUNCTION = 100, INLINING_DEPTH = 16, REGISTER_ARGUMENTS = 6 };
 
 /* What is left of some code once it is inlined and optimised. Writes to stack variables are taken to vanish. */
@@ -30,7 +30,7 @@ struct candidate {
 struct choice {
     struct job *job;
     struct buffer candidates; /* each function that has a body */
-    struct name_map numbers;  /* of those, and after them of function types */
+    struct name_map numbers;  /* numbers those functions, and after them the function types */
     struct buffer arcs, calls, pending;
 };
 
@@ -168,7 +168,7 @@ static enum effect effect_of_function(const struct choice *choice, struct candid
     if (candidate->effect)
         return candidate->effect;
     enum effect most = NO_EFFECT;
-    candidate->effect = LASTING_EFFECT; /* to a call of itself */
+    candidate->effect = LASTING_EFFECT; /* what a recursive call sees */
     FOR_EACH_INSTRUCTION (instruction, candidate->function) {
         enum effect effect = effect_of(choice, instruction, depth);
         most = effect > most ? effect : most;
@@ -234,7 +234,7 @@ static bool has_unknown_callers(LLVMValueRef function) {
     return is_strong(function);
 }
 
-/* Whether every tier makes a jump of the call as it stands. Arguments on the stack may prevent that, and so may a
+/* Whether every tier compiles the call, as it stands, to a jump. Arguments on the stack may prevent that, and so may a
  * callee that another module can supply: see binding.c. */
 static bool becomes_jump(const struct choice *choice, LLVMValueRef call) {
     LLVMValueRef callee = direct_callee(call);

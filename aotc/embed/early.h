@@ -19,7 +19,7 @@ int mark_tail_calls(struct job *job);
 /* Hides the functions that can wait from the optimiser, and lists them in `held`. Returns false, and hides nothing, if
  * all can wait. `is_raw` says that the module had not been optimised. */
 bool hold_back_functions(struct job *job, bool is_raw, struct buffer *held);
-/* Undoes that, and frees `held`. */
+/* Undoes hold_back_functions(), and frees `held`. */
 void release_functions(struct buffer *held);
 
 #endif

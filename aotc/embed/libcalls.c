@@ -1,6 +1,6 @@
 /*
- * A callee that is sure to be called gets a strong reference, which takes it from an archive, and fails the load if it
- * is missing. Any other gets a weak one.
+ * Predicts and lists a unit's libcalls. One that is certain gets a strong reference, which takes it from an archive and
+ * fails the load if it is missing. Any other gets a weak reference.
  */
 #include "aotc/embed/libcalls.h"
 
@@ -97,7 +97,7 @@ static void add_math(struct buffer *libcalls, const char *stem, LLVMTypeRef type
 
 /* ---- Intrinsics ---- */
 
-/* clang lists all of a function's features. Other front ends may leave them to its CPU. */
+/* Whether a caller is known to lack the feature. Only clang lists all of a function's features, and then has +cx8. */
 static bool is_called_without(LLVMValueRef intrinsic, const char *feature) {
     FOR_EACH_USE (use, intrinsic) {
         unsigned length;
@@ -168,7 +168,7 @@ static unsigned add_for_instruction(struct buffer *libcalls, LLVMValueRef instru
 }
 
 void predict_libcalls(struct job *job, struct buffer *libcalls) {
-    bool is_unread = job->outline.size;
+    bool is_unread = job->partial_globals.size;
     unsigned needs = is_unread ? ~0U : 0;
     add_possible(libcalls, "memcpy memmove memset"); /* which any loop can become */
     FOR_EACH_FUNCTION (function, job->module) {

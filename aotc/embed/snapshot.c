@@ -1,6 +1,8 @@
 /*
- * The snapshot is the very IR that the object's code is made from, so a later version of a method has the same
- * signature and the same promises to its callers. For a lazy module that is the input, with what early.h does to it.
+ * Embeds a unit's IR in its object, with a table of links that the linker fills with the addresses of its globals.
+ *
+ * The snapshot is the same IR that the object's code is made from, so a later body of a method has the same signature
+ * and attributes. For a lazy module that is the input, after early.c has run.
  */
 #include "aotc/embed/snapshot.h"
 
@@ -65,17 +67,17 @@ static uint64_t add_link(struct job *job, LLVMValueRef global, uint64_t *size) {
     return link.flags ? *size - before : 0;
 }
 
-/* In the order of the bitcode. Returns whether the module is large, and enough of it separable. */
+/* Lists the links in the order of the bitcode. Returns whether the module is large, and enough of it separable. */
 static bool list_links(struct job *job) {
     uint64_t size = 0, separable_size = 0;
     job->snapshot->links.size = 0;
-    FOR_EACH (LLVMValueRef, global, &job->outline)
+    FOR_EACH (LLVMValueRef, global, &job->partial_globals)
         add_link(job, *global, &size);
-    if (!job->outline.size)
+    if (!job->partial_globals.size)
         FOR_EACH_GLOBAL (global, job->module)
             separable_size += add_link(job, global, &size);
     job->out_of_memory |= job->snapshot->links.failed;
-    return job->outline.size || (size >= LARGE_MODULE && size - separable_size <= size / EAGER_SHARE);
+    return job->partial_globals.size || (size >= LARGE_MODULE && size - separable_size <= size / EAGER_SHARE);
 }
 
 static bool should_be_lazy(struct job *job) {
@@ -102,7 +104,7 @@ int choose_laziness(struct job *job) {
 
 int narrow_optimisation(struct job *job) {
     struct snapshot *snapshot = job->snapshot;
-    if (!snapshot || !snapshot->is_lazy || !snapshot->promotes || job->outline.size)
+    if (!snapshot || !snapshot->is_lazy || !snapshot->promotes || job->partial_globals.size)
         return 0;
     snapshot->has_changed = !was_optimised(job->module);
     int status = snapshot->has_changed ? mark_tail_calls(job) : 0;
@@ -120,7 +122,8 @@ void end_narrowed_optimisation(struct job *job) {
 
 /* ---- The bitcode ---- */
 
-/* Debug information would triple it. It is stripped from a copy, and LLVM 19 cannot clone the addresses of labels. */
+/* Debug information would triple the size. It is stripped from a parsed copy, as LLVM 19 cannot clone label
+ * addresses. */
 static LLVMMemoryBufferRef write_bitcode(struct job *job) {
     LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(job->module);
     LLVMModuleRef copy;
@@ -175,7 +178,8 @@ static bool is_executable(const struct job *job) {
     return level && !LLVMIsNull(LLVMGetOperand(LLVMMetadataAsValue(job->context, level), 0));
 }
 
-/* A table of distances between labels stays in the object, where only the original body fits it. */
+/* Whether all uses of a label can move with its body. A table of distances between labels cannot: it stays in the
+ * object. */
 static bool labels_travel(LLVMValueRef value) {
     FOR_EACH_USE (use, value) {
         LLVMValueRef user = LLVMGetUser(use);
@@ -193,7 +197,7 @@ static bool can_move(const struct method *method) {
     return !method->record.pin;
 }
 
-/* A link of another form than the code uses could change how the linker treats the symbol. */
+/* Chooses the relocation that the code would use, since another could change how the linker treats the symbol. */
 static void choose_form(struct link *link, bool binds_here, bool knows_uses) {
     LLVMValueRef global = link->global;
     bool is_ifunc = LLVMIsAGlobalIFunc(global), is_declared = !is_emitted(global);
@@ -229,7 +233,7 @@ int choose_separable(struct job *job) {
             link->flags |= survey_loops(link->global);
         if (link->flags && snapshot->is_lazy)
             method->record.flags |= UNIT_DEFERRED;
-        choose_form(link, binds_here, !job->outline.size);
+        choose_form(link, binds_here, !job->partial_globals.size);
     }
     job->out_of_memory |= indexes.failed;
     name_map_free(&indexes);
@@ -245,7 +249,7 @@ static LLVMThreadLocalMode thread_local_mode(LLVMValueRef global) {
     return variable ? LLVMGetThreadLocalMode(variable) : LLVMNotThreadLocal;
 }
 
-/* The linker relaxes this as it does the unit's own code. */
+/* Writes a function that returns a thread-local variable's address. The linker relaxes it like the unit's own code. */
 static void put_accessor(const struct link *link, const char *symbol, size_t index, struct buffer *out) {
     buffer_printf(out, "\t.pushsection .text,\"ax\",@progbits\n.Lthaw.accessor.%zu:\n\t.cfi_startproc\n", index);
     if (thread_local_mode(link->global) >= LLVMInitialExecTLSModel)
@@ -281,7 +285,7 @@ static void put_link(const struct listing *listing, const struct link *link, siz
     buffer_free(&alias);
 }
 
-/* Code generation drops some uses, such as that of a personality in a function with no handler. */
+/* Lists the symbols that the assembly uses. Code generation drops some, such as an unneeded personality routine. */
 static void list_mentions(const struct listing *listing, struct name_map *mentioned) {
     for (const struct line *line = listing->lines; line < listing->lines + listing->count; line++) {
         struct span operands, symbol;
@@ -335,7 +339,7 @@ void complete_snapshot(const struct job *job, const struct object_section *assem
     size_t libcalls_size = assembled->size - sizeof header - header.link_count * sizeof(struct snapshot_link);
     header.libcall_count = (uint32_t)(libcalls_size / sizeof(struct snapshot_libcall));
     header.flags |= job->options->binding == BIND_LOCALLY ? SNAPSHOT_IS_FOR_LOADER : 0;
-    header.flags |= job->outline.size ? SNAPSHOT_IS_UNREAD : 0;
+    header.flags |= job->partial_globals.size ? SNAPSHOT_IS_UNREAD : 0;
     snprintf(header.cpu, sizeof header.cpu, "%s", job->options->cpu ? job->options->cpu : "x86-64");
     buffer_append(out, &header, sizeof header);
     buffer_append(out, assembled->bytes + sizeof header, assembled->size - sizeof header);
@@ -346,7 +350,7 @@ void complete_snapshot(const struct job *job, const struct object_section *assem
 }
 
 void snapshot_free(struct job *job) {
-    buffer_free(&job->outline);
+    buffer_free(&job->partial_globals);
     if (!job->snapshot)
         return;
     buffer_free(&job->snapshot->links);

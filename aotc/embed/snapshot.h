@@ -4,25 +4,25 @@
 
 #include "aotc/emit/listing.h"
 
-/* A module is not worth being lazy if more than this fraction of it would be compiled at once, and unoptimised. */
+/* A module is not made lazy if more than 1/EAGER_SHARE of it would have to be compiled at once, unoptimised. */
 enum { EAGER_SHARE = 4 };
 
 /* Whether a module that was asked to be lazy cannot be, or had better not. */
 bool needs_compiling_whole(const struct job *job, LLVMModuleRef module);
 
-/* outline.c. Before read_inputs(), whose work it may do. */
-int read_outline(struct job *job);
-/* Before the optimiser. */
+/* partial_read.c. Runs before read_inputs(), and may do its work. */
+int read_partially(struct job *job);
+/* Decides whether the module is lazy. Runs before the optimiser. */
 int choose_laziness(struct job *job);
-/* Parts of optimise(). Of a lazy module, they let it see only the functions that cannot wait: see early.h. */
+/* optimise() calls these, so that it sees only those functions of a lazy module that cannot wait: see early.h. */
 int narrow_optimisation(struct job *job);
 void end_narrowed_optimisation(struct job *job);
-/* After it. */
+/* Saves the bitcode. Runs after the optimiser. */
 int take_snapshot(struct job *job);
-/* Once the methods that cannot move are known. A lazy module's other methods lose their code here. */
+/* Sets the links' flags, once the pinned methods are known. A lazy module's other methods lose their code here. */
 int choose_separable(struct job *job);
-/* defer.c. The first is a part of that. The second writes the listing of those methods itself where it can, and leaves
- * LLVM their declarations: generating an empty function costs as much as a hundred instructions do. */
+/* defer.c. defer_methods() empties the bodies. list_deferred_methods() writes their assembly itself where it can, since
+ * LLVM takes as long over an empty function as over a hundred instructions. */
 void defer_methods(struct job *job);
 void list_deferred_methods(const struct job *job, struct buffer *assembly);
 

@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "format/snapshot.h"
 
+#include <llvm-c/BitReader.h>
 #include <llvm-c/Comdat.h>
 #include <llvm-c/Target.h>
 #include <stdlib.h>
@@ -67,6 +68,14 @@ const char *string_attribute(LLVMValueRef function, const char *name, unsigned *
         LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, (unsigned)strlen(name));
     *length = 0;
     return attribute ? LLVMGetStringAttributeValue(attribute, length) : NULL;
+}
+
+LLVMModuleRef read_bitcode_lazily(LLVMContextRef context, const void *bytes, size_t size) {
+    LLVMModuleRef module = NULL;
+    LLVMMemoryBufferRef bitcode = LLVMCreateMemoryBufferWithMemoryRange(bytes, size, "", false);
+    if (LLVMGetBitcodeModuleInContext2(context, bitcode, &module)) /* on success, the module owns the buffer */
+        LLVMDisposeMemoryBuffer(bitcode);
+    return module;
 }
 
 /* ---- Control flow ---- */
@@ -145,7 +154,8 @@ static bool mentions_any(const char *text, size_t length, const char *words) {
     return false;
 }
 
-/* Instructions on registers and memory, which name no symbol, cannot pin their method, and need no optimiser. */
+/* Whether inline assembly only works on registers and memory: it names no symbol, has no jump, and needs no
+ * constant. */
 static bool is_plain_assembly(LLVMValueRef assembly) {
     size_t length;
     const char *text = LLVMGetInlineAsmAsmString(assembly, &length);
@@ -161,7 +171,20 @@ static bool is_plain_assembly(LLVMValueRef assembly) {
     return true;
 }
 
-/* The kinds that extract.c can rebuild in another module. */
+const struct constant_builder *constant_builder_for(LLVMValueRef expression) {
+    static const struct constant_builder builders[] = {
+        {LLVMAdd, .binary = LLVMConstAdd},         {LLVMSub, .binary = LLVMConstSub},
+        {LLVMXor, .binary = LLVMConstXor},         {LLVMTrunc, .cast = LLVMConstTrunc},
+        {LLVMPtrToInt, .cast = LLVMConstPtrToInt}, {LLVMIntToPtr, .cast = LLVMConstIntToPtr},
+        {LLVMBitCast, .cast = LLVMConstBitCast},   {LLVMAddrSpaceCast, .cast = LLVMConstAddrSpaceCast},
+    };
+    for (size_t i = 0; i < COUNT_OF(builders); i++)
+        if (builders[i].opcode == LLVMGetConstOpcode(expression))
+            return &builders[i];
+    return NULL;
+}
+
+/* Whether jit/compile/extract.c can rebuild the constant in another module. */
 static bool is_portable_constant(LLVMValueRef constant, LLVMValueRef function) {
     switch (LLVMGetValueKind(constant)) {
     case LLVMBlockAddressValueKind:
@@ -175,20 +198,8 @@ static bool is_portable_constant(LLVMValueRef constant, LLVMValueRef function) {
     case LLVMGlobalIFuncValueKind:
         return is_reachable(constant) && !is_variable_alias(constant);
     case LLVMConstantExprValueKind:
-        switch (LLVMGetConstOpcode(constant)) {
-        case LLVMAdd:
-        case LLVMSub:
-        case LLVMXor:
-        case LLVMTrunc:
-        case LLVMPtrToInt:
-        case LLVMIntToPtr:
-        case LLVMBitCast:
-        case LLVMAddrSpaceCast:
-        case LLVMGetElementPtr:
-            break;
-        default:
+        if (LLVMGetConstOpcode(constant) != LLVMGetElementPtr && !constant_builder_for(constant))
             return false;
-        }
         break;
     case LLVMConstantArrayValueKind:
     case LLVMConstantStructValueKind:
@@ -239,14 +250,14 @@ static bool is_wide_atomic(LLVMValueRef instruction, LLVMOpcode opcode, LLVMValu
     return size > sizeof(uint64_t) || size > LLVMGetAlignment(instruction);
 }
 
-/* With these, results depend on what the optimiser happens to do. */
+/* With these fast-math flags, results depend on what the optimiser happens to do, and would differ between tiers. */
 static bool has_loose_arithmetic(LLVMValueRef instruction, bool can_fuse) {
     LLVMFastMathFlags loose = LLVMFastMathAllowReassoc | LLVMFastMathAllowReciprocal | LLVMFastMathApproxFunc |
                               LLVMFastMathNoSignedZeros | (can_fuse ? LLVMFastMathAllowContract : 0);
     return LLVMCanValueUseFastMathFlags(instruction) && LLVMGetFastMathFlags(instruction) & loose;
 }
 
-/* Few versions of libgcc have the functions that round to it, and the load must say if they are missing. */
+/* Few versions of libgcc can round to bfloat. Compiling the function at once lets the load report what is missing. */
 static bool makes_bfloat(LLVMValueRef instruction, LLVMOpcode opcode) {
     return opcode != LLVMLoad && LLVMGetTypeKind(scalar_of(LLVMTypeOf(instruction))) == LLVMBFloatTypeKind;
 }
@@ -290,7 +301,7 @@ bool has_stack_protector(LLVMValueRef function) {
 }
 
 /* Whether code generation adds a symbol that the IR does not name, as `mcount`, and that the program may define. */
-static bool gets_hidden_symbols(LLVMValueRef function) {
+static bool gets_implicit_symbols(LLVMValueRef function) {
     static const char *const attributes[] = {"instrument-function-entry-inlined", "instrument-function-exit-inlined",
                                              "fentry-call", "split-stack", "safestack"};
     static const char guard[] = "stack-protector-guard", guard_symbol[] = "stack-protector-guard-symbol";
@@ -311,10 +322,10 @@ uint32_t survey_function(LLVMValueRef function, uint64_t *size) {
     unsigned length;
     const char *features = string_attribute(function, "target-features", &length);
     bool can_fuse = !features || memmem(features, length, "+fma", strlen("+fma"));
-    /* The first tier copies even a few bytes with a call, which in one of these would be a call of itself. */
+    /* The first tier calls these functions for even a small copy, so inside them it would recurse for ever. */
     bool is_libcall = is_one_of(name_of(function), "memcpy memmove memset");
     bool is_separable = is_reachable(function) && !is_libcall && !LLVMGetGC(function) &&
-                        !keeps_all_registers(function) && !gets_hidden_symbols(function) &&
+                        !keeps_all_registers(function) && !gets_implicit_symbols(function) &&
                         (!LLVMHasPersonalityFn(function) || is_portable_constant(LLVMGetPersonalityFn(function), NULL));
     FOR_EACH_INSTRUCTION (instruction, function) {
         is_separable = is_separable && is_portable(instruction, function, can_fuse);

@@ -11,7 +11,7 @@
 /* On a call of llvm.trap, names the function that is called in place of the instruction. */
 #define TRAP_FUNCTION "trap-func-name"
 
-/* Numbers for LLVM's values or blocks, in the order of an array that must not move meanwhile. */
+/* Maps each of LLVM's values or blocks in the array to its index. The array must not move while the map is in use. */
 static inline void number_pointers(struct name_map *map, const void *array, size_t count) {
     for (size_t i = 0; i < count; i++)
         name_map_add(map, (const char *)array + i * sizeof(void *), sizeof(void *), (uint32_t)i);
@@ -29,7 +29,7 @@ static inline LLVMTypeRef scalar_of(LLVMTypeRef type) {
 bool is_linked(LLVMValueRef global);
 /* Whether code of another section may refer to it: a linker can discard a group with its local symbols. */
 bool is_reachable(LLVMValueRef global);
-/* A batch could only declare it as a variable of its own, which the optimiser would take to overlap no other. */
+/* A batch could only declare such an alias as a separate variable, which the optimiser assumes to overlap no other. */
 bool is_variable_alias(LLVMValueRef global);
 /* Whether it is a variable that holds addresses of labels, and so belongs to one version of one function. */
 bool is_label_table(LLVMValueRef global);
@@ -44,10 +44,10 @@ bool has_stack_protector(LLVMValueRef function);
 /* The LINK_ flags that a defined function's own IR allows. Adds its number of instructions to `*size`. */
 uint32_t survey_function(LLVMValueRef function, uint64_t *size);
 
-/* LINK_HAS_LOOP and LINK_IS_INTERPRETER. */
+/* Returns LINK_HAS_LOOP and LINK_IS_INTERPRETER, where they apply. */
 uint32_t survey_loops(LLVMValueRef function);
 
-/* With its calling convention, to a function of the same type. False if memory ran out. */
+/* Copies the attributes and the calling convention to a function of the same type. Returns false if memory ran out. */
 bool copy_function_attributes(LLVMValueRef from, LLVMValueRef to);
 
 void forbid_inlining(LLVMValueRef function);
@@ -57,12 +57,25 @@ uint32_t count_instructions(LLVMValueRef function);
 /* The value of a function's string attribute, which does not end in a NUL; NULL if it has none. */
 const char *string_attribute(LLVMValueRef function, const char *name, unsigned *length);
 
+/* How to build a constant expression of one opcode. One of the two functions is set. */
+struct constant_builder {
+    LLVMOpcode opcode;
+    LLVMValueRef (*binary)(LLVMValueRef, LLVMValueRef);
+    LLVMValueRef (*cast)(LLVMValueRef, LLVMTypeRef);
+};
+
+/* Returns NULL for getelementptr, and for the opcodes that make a function inseparable. */
+const struct constant_builder *constant_builder_for(LLVMValueRef expression);
+
+/* Reads all but the function bodies, and borrows `bytes`. Returns NULL for bad bitcode. */
+LLVMModuleRef read_bitcode_lazily(LLVMContextRef context, const void *bytes, size_t size);
+
 /* A function's blocks in their order, which is the same in every process that reads the same bitcode. */
 struct flow {
     struct flow_block {
         uint32_t predecessor_count; /* distinct ones */
         bool has_back_edge;
-    } *facts;
+    } * facts;
     LLVMBasicBlockRef *blocks;
     uint32_t count;
     struct name_map numbers;

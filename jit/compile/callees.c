@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* The chance that a call ever reaches each block. Many calls get further than one, so a branch does not halve it. */
+/* Estimates the chance that any call reaches each block. A function is called many times, so a branch does not halve
+ * it. */
 static void estimate_reach(const struct flow *flow, float *reach) {
     const float branch_chance = 0.8F, case_chance = 0.3F;
     reach[0] = 1;

@@ -9,7 +9,7 @@ struct callee {
     float chance;  /* that this call is ever made, if its function is called */
 };
 
-/* One for each call. The original keeps the list, so it can also be had once the function is taken. */
+/* Returns a struct callee for each call. The list is kept, and stays available once the function has been taken. */
 const struct buffer *callees_of(struct unit_ir *ir, uint32_t link);
 
 #endif

@@ -92,7 +92,7 @@ static LLVMValueRef call_runtime(const struct counter *counter, const char *name
     return LLVMBuildCall2(counter->builder, type, function, &counts, 1, "");
 }
 
-/* Skips what must open a block, and the allocas that are cheap only in the first. */
+/* Returns the first instruction after the phis, the landing pad and the allocas, which must stay at the start. */
 static LLVMValueRef first_free_place(LLVMBasicBlockRef block) {
     LLVMValueRef instruction = LLVMGetFirstInstruction(block);
     while (LLVMIsAPHINode(instruction) || LLVMIsALandingPadInst(instruction) || LLVMIsAAllocaInst(instruction))
@@ -111,7 +111,7 @@ static void count_lightly(const struct counter *counter, const struct flow *flow
     }
 }
 
-/* Boyer and Moore's vote: a target that takes most of the calls is the one left standing. */
+/* Finds a call's commonest target by Boyer and Moore's majority vote, in two slots: the candidate and its lead. */
 static void vote_on_target(const struct counter *counter, LLVMValueRef call, uint32_t site) {
     LLVMBuilderRef builder = counter->builder;
     LLVMPositionBuilderBefore(builder, call);
@@ -125,7 +125,7 @@ static void vote_on_target(const struct counter *counter, LLVMValueRef call, uin
            LLVMBuildSelect(builder, agrees, number(counter, 1), number(counter, -1), ""));
 }
 
-/* Ends the builder's block, and goes on in `next`. */
+/* Counts one event, polls if the countdown has run out, and branches to `next`. */
 static void count_event(const struct counter *counter, size_t total, LLVMBasicBlockRef next) {
     LLVMBuilderRef builder = counter->builder;
     add_to(counter, field(counter, total), number(counter, 1));

@@ -7,7 +7,7 @@
 
 #define COUNTS_SYMBOL "thaw.counts"
 
-/* Declares that, the start of a parcel's counts, if the module has not. */
+/* Returns the symbol at the start of a parcel's counts, and declares it on first use. */
 LLVMValueRef counts_symbol(LLVMModuleRef module);
 
 /* The slots of one method's method_counts. A site's target is a link plus one, or 0. */
@@ -20,7 +20,8 @@ struct measurement {
  * the numbers of slots and sites. False if memory ran out. */
 bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body);
 
-/* Where a function's counts lie among its slots: the sites, the blocks, then the branches that those leave in doubt. */
+/* The order of a function's slots: indirect call sites, blocks, then the branches that block counts cannot
+ * determine. */
 struct slot_layout {
     struct flow flow;
     uint32_t site_count, first_block, first_branch, slot_count;
@@ -29,7 +30,7 @@ struct slot_layout {
 /* False if memory ran out. Free the flow either way. */
 bool lay_out_slots(LLVMValueRef function, struct slot_layout *out);
 bool is_indirect_call(LLVMValueRef instruction);
-/* Whether a block ends in a two-way branch of which neither side has a block to itself. */
+/* Whether a block ends in a two-way branch whose successors both have other predecessors. */
 bool needs_branch_slot(const struct flow *flow, uint32_t block);
 
 /* weights.c. The measurement must fit the layout. */
@@ -46,8 +47,7 @@ void add_summary(LLVMModuleRef module, uint64_t hot_count, uint64_t highest_coun
 /* target.c. Lets the function use this CPU's instructions, if that changes neither its ABI nor its results. `cpu` is
  * that of functions that name none. */
 void target_this_cpu(LLVMValueRef function, const char *cpu);
-/* Whether it decodes a jump anew each time if it crosses or ends at a multiple of 32 bytes: the JCC erratum of Intel.
- */
+/* Whether this CPU has Intel's JCC erratum, which slows a jump that crosses or ends at a 32-byte boundary. */
 bool this_cpu_has_slow_jumps(void);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Takes functions out of an original, at a cost that depends on them alone. The C API cannot clone a function, so its
- * blocks are moved, and each constant that they use is rebuilt on the batch's own globals.
+ * Moves functions from a unit's IR into a batch, at a cost that does not depend on the unit's size. The C API cannot
+ * clone a function, so its blocks are moved, and each constant that they use is rebuilt on the batch's own globals.
  */
 #include "aotc/compilation.h"
 #include "jit/compile/unit_ir.h"
@@ -18,7 +18,7 @@ enum { SHOWN_CONSTANT_LIMIT = 4096 };
 
 static LLVMValueRef rebuild(struct batch *batch, LLVMValueRef constant);
 
-/* A module's other flags are about the file as a whole, or about how it is linked. */
+/* The module flags that affect code generation. The others concern the file as a whole, or how it is linked. */
 static const char *const code_flags[] = {
     "wchar_size",
     "cf-protection-branch",
@@ -61,8 +61,8 @@ bool batch_begin(struct unit_ir *ir, enum batch_use use, LLVMModuleRef module, s
 
 /* ---- Declarations ---- */
 
-/* An alias may have been overridden, so it makes none of its function's promises. And `unnamed_addr` keeps the
- * optimiser from taking its address for a different one. */
+/* An alias may have been overridden, so it gets none of its function's attributes. `unnamed_addr` keeps the optimiser
+ * from assuming that its address differs from the function's. */
 static LLVMValueRef declare_function(struct batch *batch, LLVMValueRef global, const char *name) {
     LLVMValueRef copy = LLVMAddFunction(batch->module, name, LLVMGlobalGetValueType(global));
     if (LLVMIsAFunction(global))
@@ -77,7 +77,7 @@ static LLVMValueRef declare_variable(struct batch *batch, LLVMValueRef global, c
     LLVMValueRef copy = LLVMAddGlobalInAddressSpace(batch->module, LLVMGlobalGetValueType(global), name,
                                                     LLVMGetPointerAddressSpace(LLVMTypeOf(global)));
     LLVMSetThreadLocal(copy, variable && LLVMIsThreadLocal(variable));
-    /* What a guest declares `const`, its caller may write. */
+    /* The caller may write a variable that a foreign unit only declares `const`. */
     LLVMSetGlobalConstant(copy, variable && LLVMIsGlobalConstant(variable) &&
                                     !(batch->ir->is_foreign && LLVMIsDeclaration(variable)));
     LLVMSetAlignment(copy, variable ? LLVMGetAlignment(variable) : 1);
@@ -110,14 +110,14 @@ static bool is_worth_showing(const struct unit_ir *ir, LLVMValueRef global) {
            is_plain_data(ir, contents);
 }
 
-/* The original's table would keep the labels in use, and so pin the method. */
+/* Moves a table of labels into the batch. Left in the unit's IR, it would keep the labels in use and pin the method. */
 static void take_label_table(struct batch *batch, LLVMValueRef table, LLVMValueRef copy) {
     LLVMSetInitializer(copy, rebuild(batch, LLVMGetInitializer(table)));
     LLVMSetLinkage(copy, LLVMPrivateLinkage);
     LLVMSetInitializer(table, NULL);
 }
 
-/* A plain object has no other way to get six-byte calls than to take every function for a far one. */
+/* A plain object gets six-byte calls only if it treats every function as a far one. */
 static bool is_reached_directly(const struct batch *batch, uint32_t link, LLVMValueRef copy) {
     return !(link_flags(batch->ir, link) & LINK_IS_INDIRECT) &&
            (LLVMIsAFunction(copy) ? batch->use != FOR_PLAIN_OBJECT : !LLVMIsThreadLocal(copy));
@@ -169,29 +169,13 @@ static LLVMValueRef rebuild_global(struct batch *batch, LLVMValueRef global) {
 
 /* ---- Constants ---- */
 
+/* survey.c allows no expression but getelementptr and those that have a builder. */
 static LLVMValueRef rebuild_expression(LLVMValueRef constant, LLVMValueRef *parts, unsigned count) {
-    LLVMTypeRef type = LLVMTypeOf(constant);
-    switch (LLVMGetConstOpcode(constant)) {
-    case LLVMAdd:
-        return LLVMConstAdd(parts[0], parts[1]);
-    case LLVMSub:
-        return LLVMConstSub(parts[0], parts[1]);
-    case LLVMXor:
-        return LLVMConstXor(parts[0], parts[1]);
-    case LLVMTrunc:
-        return LLVMConstTrunc(parts[0], type);
-    case LLVMPtrToInt:
-        return LLVMConstPtrToInt(parts[0], type);
-    case LLVMIntToPtr:
-        return LLVMConstIntToPtr(parts[0], type);
-    case LLVMBitCast:
-        return LLVMConstBitCast(parts[0], type);
-    case LLVMAddrSpaceCast:
-        return LLVMConstAddrSpaceCast(parts[0], type);
-    default: /* survey.c lets no other kind through */
-        return LLVMConstGEPWithNoWrapFlags(LLVMGetGEPSourceElementType(constant), parts[0], parts + 1, count - 1,
-                                           LLVMGEPGetNoWrapFlags(constant));
-    }
+    const struct constant_builder *builder = constant_builder_for(constant);
+    if (builder)
+        return builder->cast ? builder->cast(parts[0], LLVMTypeOf(constant)) : builder->binary(parts[0], parts[1]);
+    return LLVMConstGEPWithNoWrapFlags(LLVMGetGEPSourceElementType(constant), parts[0], parts + 1, count - 1,
+                                       LLVMGEPGetNoWrapFlags(constant));
 }
 
 static LLVMValueRef rebuild_from_parts(LLVMValueRef constant, LLVMValueRef *parts, unsigned count) {
@@ -244,7 +228,7 @@ LLVMValueRef batch_take(struct batch *batch, uint32_t link, bool is_emitted) {
     }
     if (LLVMHasPersonalityFn(function))
         LLVMSetPersonalityFn(copy, rebuild(batch, LLVMGetPersonalityFn(function)));
-    /* Neither lets the optimiser conclude anything from this body about the version that a call will reach. */
+    /* With either linkage, the optimiser assumes nothing from this body about the version that a call will reach. */
     LLVMSetLinkage(copy, is_emitted ? LLVMWeakODRLinkage : LLVMAvailableExternallyLinkage);
     return copy;
 }

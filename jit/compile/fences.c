@@ -22,8 +22,8 @@ static bool ignores_memory(LLVMAttributeRef memory) {
     return memory && !LLVMGetEnumAttributeValue(memory);
 }
 
-/* A fiber may change its thread between two calls, and no fence stops the optimiser from reusing what tells of one: the
- * address of a thread-local variable, or the result of a `const` function such as errno's. */
+/* A fiber may change threads between two calls. No fence stops the optimiser from reusing a value that depends on the
+ * thread: the address of a thread-local variable, or the result of a `const` function such as __errno_location(). */
 static bool call_needs_frame(LLVMValueRef call) {
     LLVMValueRef callee = direct_callee(call);
     if (LLVMIsAInlineAsm(LLVMGetCalledValue(call)))
@@ -56,7 +56,7 @@ bool can_run_in_other_frame(LLVMValueRef function) {
     return !LLVMHasPersonalityFn(function);
 }
 
-/* Compiler options become string attributes. One kind tells only of the function's own vectors. */
+/* Whether the function has all of the other's string attributes, which hold the compiler's options. */
 static bool has_options_of(LLVMValueRef function, LLVMValueRef other) {
     LLVMAttributeRef attributes[ATTRIBUTE_LIMIT];
     unsigned count = LLVMGetAttributeCountAtIndex(other, LLVMAttributeFunctionIndex);
@@ -76,7 +76,7 @@ static bool has_options_of(LLVMValueRef function, LLVMValueRef other) {
 
 /* ---- Calls ---- */
 
-/* The constraints of a fence that a value of the type passes through, or NULL if there is none. */
+/* Returns the assembly constraints of a fence for a value of this type, or NULL if it cannot be fenced. */
 static const char *constraints_for(LLVMTypeRef type) {
     static const char in_register[] = "=r,0,~{memory}";
     switch (LLVMGetTypeKind(type)) {
@@ -139,17 +139,26 @@ bool can_fence(LLVMValueRef call, LLVMValueRef callee, bool keeps_tail_calls) {
            !(keeps_tail_calls && may_be_tail_call(call) && may_end_in_call(callee));
 }
 
-/* With no value, it stops only the accesses to memory. */
-static LLVMValueRef build_fence(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef value) {
+void add_call_attribute(LLVMValueRef call, const char *name) {
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(call));
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
+                             LLVMCreateEnumAttribute(context, attribute_kind(name), 0));
+}
+
+LLVMValueRef build_empty_assembly(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef value,
+                                  const char *constraints) {
     LLVMTypeRef result = value ? LLVMTypeOf(value) : LLVMVoidTypeInContext(context);
     LLVMTypeRef type = LLVMFunctionType(result, &result, value != NULL, false);
-    const char *constraints = constraints_for(result);
     LLVMValueRef assembly =
         LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), true, false, LLVMInlineAsmDialectATT, false);
-    LLVMValueRef fence = LLVMBuildCall2(builder, type, assembly, &value, value != NULL, "");
-    LLVMAddCallSiteAttribute(fence, LLVMAttributeFunctionIndex,
-                             LLVMCreateEnumAttribute(context, attribute_kind("nounwind"), 0));
-    return fence;
+    LLVMValueRef call = LLVMBuildCall2(builder, type, assembly, &value, value != NULL, "");
+    add_call_attribute(call, "nounwind");
+    return call;
+}
+
+/* Without a value, a fence only orders the accesses to memory. */
+static LLVMValueRef build_fence(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef value) {
+    return build_empty_assembly(builder, context, value, value ? constraints_for(LLVMTypeOf(value)) : "~{memory}");
 }
 
 void fence_call(LLVMValueRef call, LLVMValueRef callee) {
@@ -162,7 +171,7 @@ void fence_call(LLVMValueRef call, LLVMValueRef callee) {
     for (unsigned i = 0; i < count; i++)
         LLVMSetOperand(call, i, build_fence(builder, context, LLVMGetOperand(call, i)));
     LLVMSetOperand(call, (unsigned)LLVMGetNumOperands(call) - 1, callee);
-    /* Either would have the inliner skip its own checks. */
+    /* `alwaysinline`, on the call or on the callee, would make the inliner skip its own checks. */
     LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("alwaysinline"));
     remove_attribute(callee, "alwaysinline");
     LLVMPositionBuilderBefore(builder, LLVMGetNextInstruction(call));

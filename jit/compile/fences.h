@@ -10,13 +10,19 @@
 #include <llvm-c/Core.h>
 #include <stdbool.h>
 
-/* Whether fences hide all that the function's own frame did. */
+/* Whether the function can be inlined between fences: nothing in it depends on having a frame of its own. */
 bool can_run_in_other_frame(LLVMValueRef function);
 
-/* Whether the call may become a fenced one of `callee`. A tail call is lost by that, so if `keeps_tail_calls`, one is
- * refused that could be part of an endless chain. */
+/* Whether the call may become a fenced call of `callee`. A fenced call is no tail call, so `keeps_tail_calls` refuses
+ * one that could be part of an endless chain. */
 bool can_fence(LLVMValueRef call, LLVMValueRef callee, bool keeps_tail_calls);
 
 void fence_call(LLVMValueRef call, LLVMValueRef callee);
+
+void add_call_attribute(LLVMValueRef call, const char *name);
+
+/* Passes `value`, which may be NULL, through empty assembly, so that the optimiser knows nothing of the result. */
+LLVMValueRef build_empty_assembly(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef value,
+                                  const char *constraints);
 
 #endif

@@ -5,11 +5,12 @@
 #include "aotc/embed/tail_calls.h"
 #include "aotc/ir/ir.h"
 #include "base/strings.h"
+#include "jit/compile/fences.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <stdlib.h>
 
-/* In blocks and in instructions. */
+/* The most blocks in a plain loop, and the most instructions in an accessor. */
 enum { PLAIN_LOOP_LIMIT = 4, ACCESSOR_LIMIT = 50 };
 
 struct guard {
@@ -22,7 +23,7 @@ struct guarder {
     LLVMContextRef context;
     LLVMBuilderRef builder;
     struct buffer functions; /* of the members, in their order */
-    struct name_map numbers; /* of those */
+    struct name_map numbers; /* each function's index in `functions` */
     const struct plan *plan;
     uint8_t *traits; /* of each member; 0 until they are needed */
     bool has_failed;
@@ -31,7 +32,7 @@ struct guarder {
 /* ---- What a call may inline ---- */
 
 /* The member that a call reaches, or most often did; or NAME_ABSENT. */
-static uint32_t member_behind(const struct guarder *guarder, LLVMValueRef call) {
+static uint32_t member_called_by(const struct guarder *guarder, LLVMValueRef call) {
     LLVMValueRef callee = is_indirect_call(call) ? likeliest_target(call) : direct_callee(call);
     return callee ? number_of(&guarder->numbers, callee) : NAME_ABSENT;
 }
@@ -40,19 +41,18 @@ static LLVMValueRef function_at(const struct guarder *guarder, uint32_t number) 
     return BUFFER_ITEMS(&guarder->functions, LLVMValueRef)[number];
 }
 
-static void keep_as_call(const struct guarder *guarder, LLVMValueRef call) {
+static void keep_as_call(LLVMValueRef call) {
     LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("alwaysinline"));
-    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
-                             LLVMCreateEnumAttribute(guarder->context, attribute_kind("noinline"), 0));
+    add_call_attribute(call, "noinline");
 }
 
-/* Inlining would turn a ring of tail calls into a loop with no guard, so those stay jumps through the table. */
-static void keep_rings_of_tail_calls(struct guarder *guarder) {
+/* Inlining would turn a cycle of tail calls into a loop with no guard, so those stay jumps through the table. */
+static void keep_tail_call_cycles(struct guarder *guarder) {
     struct buffer arcs = {0}, calls = {0};
     uint32_t count = (uint32_t)BUFFER_COUNT(&guarder->functions, LLVMValueRef);
     for (uint32_t from = 0; from < count; from++) {
         FOR_EACH_INSTRUCTION (call, function_at(guarder, from)) {
-            struct arc arc = {from, is_tail_call(call) ? member_behind(guarder, call) : NAME_ABSENT};
+            struct arc arc = {from, is_tail_call(call) ? member_called_by(guarder, call) : NAME_ABSENT};
             if (arc.to == NAME_ABSENT)
                 continue;
             buffer_append(&arcs, &arc, sizeof arc);
@@ -64,7 +64,7 @@ static void keep_rings_of_tail_calls(struct guarder *guarder) {
         struct arc arc = BUFFER_ITEMS(&arcs, struct arc)[i];
         if (components[arc.from] != components[arc.to])
             continue;
-        keep_as_call(guarder, BUFFER_ITEMS(&calls, LLVMValueRef)[i]);
+        keep_as_call(BUFFER_ITEMS(&calls, LLVMValueRef)[i]);
         forget_targets(BUFFER_ITEMS(&calls, LLVMValueRef)[i]);
     }
     guarder->has_failed |= !components;
@@ -82,7 +82,7 @@ static bool is_synchronised(LLVMValueRef instruction) {
     return LLVMIsAAtomicRMWInst(instruction) || LLVMIsAAtomicCmpXchgInst(instruction) || LLVMIsAFenceInst(instruction);
 }
 
-/* A ring of blocks, of which one has a way out. */
+/* A loop with no inner branches and one exit. */
 struct ring {
     LLVMBasicBlockRef blocks[PLAIN_LOOP_LIMIT];
     unsigned count;
@@ -113,7 +113,7 @@ static bool is_invariant(const struct ring *ring, LLVMValueRef value) {
     return !LLVMIsAInstruction(value) || !is_in_ring(ring, LLVMGetInstructionParent(value));
 }
 
-/* If the value is a phi that each turn adds a constant to, or that sum, returns the block from which the phi starts. */
+/* If the value is an induction variable with a constant step, returns the block that gives its first value. */
 static LLVMBasicBlockRef start_of_counter(const struct ring *ring, LLVMValueRef value) {
     while (LLVMIsASExtInst(value) || LLVMIsAZExtInst(value))
         value = LLVMGetOperand(value, 0);
@@ -127,8 +127,8 @@ static LLVMBasicBlockRef start_of_counter(const struct ring *ring, LLVMValueRef 
     return counts && !is_in_ring(ring, LLVMGetIncomingBlock(phi, !inside)) ? LLVMGetIncomingBlock(phi, !inside) : NULL;
 }
 
-/* Returns the branch into the call's loop, if that only computes, for a number of turns that is fixed as it starts. One
- * look at the flag then does for the whole loop, which can still be vectorised. */
+/* Returns the branch into the call's loop if that is plain: it only computes, and its trip count is fixed on entry. One
+ * test of the flag then covers the whole loop, which can still be vectorised. */
 static LLVMValueRef entry_of_plain_loop(const struct guarder *guarder, LLVMValueRef call) {
     struct ring ring;
     if (!find_ring(LLVMGetInstructionParent(call), 0, &ring) && !find_ring(LLVMGetInstructionParent(call), 1, &ring))
@@ -142,7 +142,7 @@ static LLVMValueRef entry_of_plain_loop(const struct guarder *guarder, LLVMValue
             entries++;
         for (LLVMValueRef at = LLVMGetFirstInstruction(ring.blocks[i]); at; at = LLVMGetNextInstruction(at))
             if (is_synchronised(at) ||
-                (is_call(at) && !LLVMIsAIntrinsicInst(at) && member_behind(guarder, at) == NAME_ABSENT))
+                (is_call(at) && !LLVMIsAIntrinsicInst(at) && member_called_by(guarder, at) == NAME_ABSENT))
                 return NULL;
     }
     return start && entries == ring.count + 1 ? LLVMIsABranchInst(LLVMGetBasicBlockTerminator(start)) : NULL;
@@ -150,7 +150,7 @@ static LLVMValueRef entry_of_plain_loop(const struct guarder *guarder, LLVMValue
 
 /* ---- Choosing ---- */
 
-/* A guard's call would keep iterators and other small objects in memory. An eager load inlines these as well. */
+/* Small C++ accessors get no guard, whose call would keep iterators in memory. An eager load inlines them as well. */
 static bool is_accessor(const struct guarder *guarder, uint32_t number) {
     struct member member = BUFFER_ITEMS(&guarder->plan->members, struct member)[number];
     LLVMValueRef function = function_at(guarder, number);
@@ -161,7 +161,7 @@ static bool is_accessor(const struct guarder *guarder, uint32_t number) {
            count_instructions(function) <= ACCESSOR_LIMIT;
 }
 
-/* What holds for a function, or for a member that it may inline. A loop that cannot wait for anything has to end. */
+/* The traits of a function include those of the members that it may inline. A loop that cannot wait has to end. */
 enum { IS_KNOWN = 1, MAY_WAIT = 2, HAS_PROGRAM_CODE = 4 /* which is not the C++ library's */ };
 
 static unsigned traits_of_member(const struct guarder *guarder, uint32_t number);
@@ -169,7 +169,7 @@ static unsigned traits_of_member(const struct guarder *guarder, uint32_t number)
 static unsigned traits_of(const struct guarder *guarder, LLVMValueRef instruction) {
     if (!is_call(instruction) || LLVMIsAIntrinsicInst(instruction))
         return is_synchronised(instruction) ? MAY_WAIT : 0;
-    uint32_t member = member_behind(guarder, instruction);
+    uint32_t member = member_called_by(guarder, instruction);
     if (member != NAME_ABSENT)
         return traits_of_member(guarder, member);
     LLVMValueRef callee = direct_callee(instruction);
@@ -183,7 +183,7 @@ static unsigned traits_of_member(const struct guarder *guarder, uint32_t number)
     const char *name = name_of(member.source->ir->globals[member.link]);
     bool is_standard = is_one_of(name, "_ZSt* _ZNS* _ZNKS* _ZN9__gnu_cxx* _ZNK9__gnu_cxx*");
     unsigned traits = IS_KNOWN | (is_standard ? 0 : HAS_PROGRAM_CODE);
-    guarder->traits[number] = IS_KNOWN | MAY_WAIT | HAS_PROGRAM_CODE; /* to a call of itself */
+    guarder->traits[number] = IS_KNOWN | MAY_WAIT | HAS_PROGRAM_CODE; /* what a recursive call sees */
     FOR_EACH_INSTRUCTION (instruction, function_at(guarder, number))
         traits |= traits_of(guarder, instruction);
     return guarder->traits[number] = (uint8_t)traits;
@@ -212,14 +212,14 @@ static void survey_nests(const struct guarder *guarder, const struct flow *flow,
     }
 }
 
-/* From the last call to the first, so that splitting the block moves each instruction once. */
+/* Goes from the last call to the first, so that splitting the block moves each instruction once. */
 static void choose_in_block(const struct guarder *guarder, LLVMBasicBlockRef block, struct nest nest,
                             struct buffer *guards) {
     for (LLVMValueRef call = LLVMGetLastInstruction(block); call; call = LLVMGetPreviousInstruction(call)) {
-        uint32_t callee = is_call(call) ? member_behind(guarder, call) : NAME_ABSENT;
+        uint32_t callee = is_call(call) ? member_called_by(guarder, call) : NAME_ABSENT;
         if (callee == NAME_ABSENT || has_attribute(function_at(guarder, callee), "noinline")) {
-            if (is_indirect_call(call)) /* whose target the optimiser may yet find out */
-                keep_as_call(guarder, call);
+            if (is_indirect_call(call)) /* the optimiser might find its target, and inline that with no guard */
+                keep_as_call(call);
         } else if (!nest.has_exit || nest.is_synchronised || !is_accessor(guarder, callee) ||
                    (nest.may_wait && traits_of_member(guarder, callee) & HAS_PROGRAM_CODE)) {
             LLVMValueRef entry = entry_of_plain_loop(guarder, call);
@@ -266,23 +266,17 @@ static LLVMValueRef read_flag(const struct guarder *guarder, LLVMValueRef place)
     return LLVMBuildICmp(guarder->builder, LLVMIntNE, value, LLVMConstNull(byte), "");
 }
 
-/* Its callee passes through empty assembly, so that no pass can inline it or merge it with the original. */
+/* Copies the call. The callee passes through empty assembly, so that no pass can inline the copy or merge the two. */
 static LLVMValueRef build_table_call(const struct guarder *guarder, LLVMValueRef call) {
-    static const char constraints[] = "=r,0";
-    LLVMValueRef callee = LLVMGetCalledValue(call), copy = LLVMInstructionClone(call);
-    LLVMTypeRef pointer = LLVMTypeOf(callee), type = LLVMFunctionType(pointer, &pointer, 1, false);
-    LLVMValueRef assembly =
-        LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), true, false, LLVMInlineAsmDialectATT, false);
-    LLVMValueRef hidden = LLVMBuildCall2(guarder->builder, type, assembly, &callee, 1, "");
-    LLVMAddCallSiteAttribute(hidden, LLVMAttributeFunctionIndex,
-                             LLVMCreateEnumAttribute(guarder->context, attribute_kind("nounwind"), 0));
+    LLVMValueRef copy = LLVMInstructionClone(call);
+    LLVMValueRef hidden = build_empty_assembly(guarder->builder, guarder->context, LLVMGetCalledValue(call), "=r,0");
     LLVMSetOperand(copy, (unsigned)LLVMGetNumOperands(copy) - 1, hidden);
     forget_targets(copy);
     LLVMInsertIntoBuilder(guarder->builder, copy);
     return copy;
 }
 
-/* `calls` are in the blocks `sides`, and `join` held the first of them. */
+/* Joins two invokes, which are in the blocks `sides`, at `join`, the block from which the first was moved. */
 static void join_invokes(const struct guarder *guarder, LLVMValueRef calls[2], LLVMBasicBlockRef sides[2],
                          LLVMBasicBlockRef join) {
     LLVMPositionBuilderAtEnd(guarder->builder, join);
@@ -329,7 +323,7 @@ bool guard_loops(const struct plan *plan, bool *is_guarded) {
     FOR_EACH (const struct member, member, &plan->members)
         buffer_append(&guarder.functions, &member->source->batch.copies[member->link], sizeof(LLVMValueRef));
     number_pointers(&guarder.numbers, guarder.functions.bytes, BUFFER_COUNT(&guarder.functions, LLVMValueRef));
-    keep_rings_of_tail_calls(&guarder);
+    keep_tail_call_cycles(&guarder);
     guarder.traits = calloc(BUFFER_COUNT(&guarder.functions, LLVMValueRef) + 1, sizeof *guarder.traits);
     guarder.has_failed |= !guarder.traits;
     FOR_EACH (const LLVMValueRef, function, &guarder.functions)

@@ -13,31 +13,32 @@ struct method_knowledge {
 };
 
 struct known_unit {
-    const struct snapshot_header *snapshot;   /* NULL unless it has landings */
+    const struct snapshot_header *snapshot;   /* NULL unless it has foreign links */
     const struct method_knowledge *knowledge; /* by link */
-    const struct foreign_link *foreign_links; /* likewise; NULL if it is to be compiled on its own */
+    const struct foreign_link *foreign_links; /* by link; NULL if it is compiled on its own */
 };
 
 struct order {
     enum tier tier;
-    uint32_t *links; /* separable ones, which compiling sorts and takes from the front */
+    uint32_t *links; /* separable links; compiling sorts them, and takes them from the front */
     size_t count;
     const struct known_unit *unit;
-    const struct known_unit *units; /* all that landings can name, this one included */
+    const struct known_unit *units; /* all that foreign links can name, this one included */
     uint32_t unit_count;
     bool is_alone; /* compile no likely callees */
     bool is_ranked;
-    /* By link, where processes share the first tier's work: who compiles it, or 0. */
+    /* While a scout shares the work, `claims` says by link which process compiles it, or 0. `claimant` is this
+     * process. */
     uint8_t *claims, claimant;
 };
 
-/* False if the link had been claimed already. */
+/* Returns false if the link was claimed already. */
 static inline bool order_claim(const struct order *order, uint32_t link) {
     return !order->claims || __atomic_compare_exchange_n(&order->claims[link], &(uint8_t){0}, order->claimant, false,
                                                          __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
 }
 
-/* The other unit to whose method a link leads, or NULL. `*link` becomes that unit's. */
+/* Returns the foreign unit to whose method a link leads, or NULL. Renumbers `*link` for that unit. */
 static inline const struct known_unit *follow_link(const struct order *order, const struct known_unit *from,
                                                    uint32_t *link) {
     if (!from->foreign_links || *link >= from->snapshot->link_count)

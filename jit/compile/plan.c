@@ -42,8 +42,8 @@ static size_t member_count(const struct plan *plan) {
     return BUFFER_COUNT(&plan->members, struct member);
 }
 
-/* Whether an unread function keeps its link's promise. */
-static bool is_sound(const struct plan *plan, const struct source *source, uint32_t link) {
+/* Large bitcode is not verified at load time, so this verifies each function when it is first compiled. */
+static bool passes_verifier(const struct plan *plan, const struct source *source, uint32_t link) {
     if (!(source->ir->header->flags & SNAPSHOT_IS_UNREAD))
         return true;
     LLVMValueRef function = unit_ir_function(source->ir, link);
@@ -70,12 +70,12 @@ static bool is_claimed(const struct order *order, uint32_t link) {
     return order->claims && __atomic_load_n(&order->claims[link], __ATOMIC_RELAXED);
 }
 
-/* Nothing replaces a call under way, and an interpreter's first may well be its only one. */
+/* An interpreter may be called only once, and a call under way keeps its code. So it skips the slow first tier. */
 static bool starts_by_profiling(const struct source *home, uint32_t link) {
     return link_flags(home->ir, link) & LINK_IS_OPTIMISABLE && has_labels(unit_ir_function(home->ir, link));
 }
 
-/* A callee joins if what that may waste is less than the batch of its own that it may save. */
+/* Adds a callee if the expected waste of compiling it is less than the expected cost of a batch of its own. */
 static void add_likely_callees(struct plan *plan, struct member caller) {
     struct source *home = caller.source;
     FOR_EACH (const struct callee, callee, callees_of(home->ir, caller.link)) {
@@ -83,7 +83,7 @@ static void add_likely_callees(struct plan *plan, struct member caller) {
         uint32_t link = callee->link;
         if (is_candidate(home, link, LINK_IS_SEPARABLE) && chance > 0.25 && plan->size < FIRST_BATCH_LIMIT &&
             !home->unit->knowledge[link].has_code && !is_claimed(plan->order, link) &&
-            (1 - chance) * size_of(home, link) < chance * BATCH_OVERHEAD && is_sound(plan, home, link) &&
+            (1 - chance) * size_of(home, link) < chance * BATCH_OVERHEAD && passes_verifier(plan, home, link) &&
             !starts_by_profiling(home, link) && order_claim(plan->order, link))
             add_member(plan, (struct member){home, link, true, chance});
     }
@@ -102,7 +102,7 @@ static int compare_counts(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* The hot counts are the highest, which make up all but a hundredth of the unit's total. */
+/* Finds the lowest count that is hot. The hot counts are the highest ones, which make up 99% of the unit's total. */
 static void find_hot_count(struct plan *plan) {
     struct buffer counts = {0};
     double left = 0;
@@ -126,13 +126,13 @@ static void find_hot_count(struct plan *plan) {
 static void consider_inlining(struct plan *plan, struct source *source, uint32_t link, bool is_hot) {
     if (is_candidate(source, link, LINK_IS_INLINABLE) && !source->unit->knowledge[link].must_be_called &&
         plan->size < plan->size_limit && size_of(source, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE) &&
-        is_sound(plan, source, link) &&
+        passes_verifier(plan, source, link) &&
         (source == home_of(plan) || can_run_in_other_frame(unit_ir_function(source->ir, link))))
         add_member(plan, (struct member){source, link, false, 1});
 }
 
-/* Only a hot call is worth reading another unit for. A guest's code is always entered through fences, so its own tail
- * calls are lost already. */
+/* Considers a hot call to another unit. Foreign code is always entered through fences, so it has no tail calls to
+ * keep. */
 static void consider_crossing(struct plan *plan, struct member caller, LLVMValueRef call, uint32_t from) {
     uint32_t to = from;
     const struct known_unit *unit = follow_link(plan->order, caller.source->unit, &to);
@@ -173,7 +173,7 @@ static void add_callees_to_inline(struct plan *plan, struct member caller, bool 
 
 /* A call to another file can unwind from any of its instructions, whatever that file promises: C says `nounwind`, and
  * still lets a throw or a cancellation through. So none is inlined where a handler or a destructor could be waiting. */
-static void add_foreigns(struct plan *plan) {
+static void add_foreign_callees(struct plan *plan) {
     /* Every member is optimised, inlined or not, and hot calls soon lead through the whole program. */
     plan->size_limit = plan->size + FOREIGN_ALLOWANCE;
     FOR_EACH (const struct member, member, &plan->members) {
@@ -185,7 +185,7 @@ static void add_foreigns(struct plan *plan) {
         add_callees_to_inline(plan, member_at(plan, i), true);
 }
 
-/* What compiling a method gains, for what it costs. Before it is measured, only the cost is known. */
+/* Estimates the gain of compiling a method relative to its cost. Before it is measured, only the cost is known. */
 static double worth_of(struct plan *plan, uint32_t link) {
     struct measurement measurement = plan->order->unit->knowledge[link].measurement;
     double heat = 0;
@@ -204,7 +204,7 @@ static int compare_worth(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* The program gets each batch as it is done. Without memory, any order will do. */
+/* Puts the best methods first, since the program gets each batch as it is done. Without memory, any order will do. */
 static void rank(struct plan *plan, struct order *order) {
     struct ranked *ranks = calloc(order->count, sizeof *ranks);
     if (!ranks)
@@ -225,7 +225,7 @@ static bool has_room_for(struct plan *plan, uint32_t link) {
     return !plan->size || plan->size + size_of(home_of(plan), link) <= LATER_BATCH_LIMIT;
 }
 
-/* What an earlier batch took must be there again to be inlined. */
+/* Whether an earlier batch took a function that this one must compile or may inline. */
 static bool lacks_functions(const struct unit_ir *ir, const struct order *order) {
     bool lacks_any = false;
     for (uint32_t link = 0; order->tier == TIER_OPTIMISED && link < ir->header->link_count; link++)
@@ -235,8 +235,8 @@ static bool lacks_functions(const struct unit_ir *ir, const struct order *order)
     return lacks_any;
 }
 
-/* Only the verifier of modules gives a message. A fresh module has no other body for it to find fault with. */
-static int report_unsound(struct unit_ir *ir, uint32_t link) {
+/* Only LLVM's module verifier gives a message. In a reopened module, this function is the only body that it sees. */
+static int report_invalid_ir(struct unit_ir *ir, uint32_t link) {
     int status = unit_ir_reopen(ir);
     if (status)
         return status;
@@ -257,12 +257,12 @@ static int choose_members(struct plan *plan, struct order *order) {
     if (order->count > 1 && !order->is_ranked)
         rank(plan, order);
     for (; order->count && has_room_for(plan, *order->links); order->links++, order->count--)
-        if (!home->is_member[*order->links] && is_sound(plan, home, *order->links))
+        if (!home->is_member[*order->links] && passes_verifier(plan, home, *order->links))
             add_member(plan, (struct member){home, *order->links, true, 1});
     if (plan->members.failed)
         return fail_out_of_memory();
     if (!plan->members.size && order->tier == TIER_FIRST)
-        return report_unsound(home->ir, order->links[-1]);
+        return report_invalid_ir(home->ir, order->links[-1]);
     if (!plan->members.size)
         return fail(THAW_ECOMPILE, "%s: the functions can have no better tier", home->ir->name);
     if (order->tier == TIER_FIRST && starts_by_profiling(home, member_at(plan, 0).link))
@@ -274,7 +274,7 @@ static int choose_members(struct plan *plan, struct order *order) {
             add_callees_to_inline(plan, member_at(plan, i), false);
     }
     if (plan->tier == TIER_OPTIMISED && order->unit->foreign_links)
-        add_foreigns(plan);
+        add_foreign_callees(plan);
     return plan->members.failed || plan->units.crossings.failed ? fail_out_of_memory() : 0;
 }
 

@@ -23,9 +23,10 @@ struct plan {
 int plan_batch(struct unit_ir *ir, struct order *order, struct plan *out);
 void plan_free(struct plan *plan);
 
-/* NULL unless the member ran, and its measurement is of this IR. Free the layout's flow either way. */
+/* Returns the member's counters, or NULL unless it ran and they fit this IR. Free the layout's flow either way. */
 const uint64_t *slots_of(struct member member, LLVMValueRef function, struct slot_layout *layout);
 
+/* Whether the address of any of the function's blocks is taken. */
 bool has_labels(LLVMValueRef function);
 
 #endif

@@ -8,14 +8,7 @@
 #include "jit/compile/guards.h"
 #include "jit/compile/parcel_writer.h"
 #include "jit/compile/plan.h"
-
-#include <time.h>
-
-static uint64_t microseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
+#include "pagein/sys/kernel.h"
 
 static void prepare_to_optimise(struct member member, LLVMValueRef function) {
     const struct unit_ir *ir = member.source->ir;
@@ -40,7 +33,8 @@ static void fence_foreign_calls(const struct batch_units *units) {
     }
 }
 
-/* Returns the size of the counts, and leaves a failure in `bodies`. */
+/* Moves the members into the batch and prepares them for their tier. Returns the size of the counts, or sets
+ * `bodies->failed`. */
 static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
     uint32_t counts_size = 0;
     FOR_EACH (const struct member, member, &plan->members) {
@@ -83,7 +77,7 @@ static struct compile_options options_for(const struct plan *plan) {
         if (plan->tier == TIER_OPTIMISED)
             break;
         LLVMValueRef function = unit_ir_function(home, member->link);
-        /* The load has made a loop of it, unless the function was left unread. */
+        /* The load has turned tail recursion into a loop, unless it left the function unread. */
         bool recurses = home->header->flags & SNAPSHOT_IS_UNREAD && has_tail_recursion(function);
         options.passes = recurses ? "function(sroa,early-cse,tailcallelim)" : options.passes;
         options.is_plain = options.is_plain && !recurses && !has_labels(function);
@@ -91,7 +85,7 @@ static struct compile_options options_for(const struct plan *plan) {
     return options;
 }
 
-static int compile_members(struct compiler *compiler, struct plan *plan, uint64_t start, struct buffer *parcel) {
+static int compile_members(struct compiler *compiler, struct plan *plan, int64_t start, struct buffer *parcel) {
     struct compile_options options = options_for(plan);
     enum batch_use use = options.is_plain               ? FOR_PLAIN_OBJECT
                          : plan->tier == TIER_OPTIMISED ? FOR_OPTIMISER
@@ -110,7 +104,8 @@ static int compile_members(struct compiler *compiler, struct plan *plan, uint64_
     struct object object;
     if (!status &&
         !(status = (options.is_plain ? object_open_plain : object_open)(name, image.bytes, image.size, &object))) {
-        status = write_parcel(&plan->units, &object, &bodies, counts_size, microseconds_now() - start, parcel);
+        uint64_t microseconds = (uint64_t)(read_clock(CLOCK_THREAD_CPUTIME_ID) - start) / MICROSECOND;
+        status = write_parcel(&plan->units, &object, &bodies, counts_size, microseconds, parcel);
         object_close(&object);
     }
     buffer_free(&bodies);
@@ -119,7 +114,7 @@ static int compile_members(struct compiler *compiler, struct plan *plan, uint64_
 }
 
 int compile_batch(struct compiler *compiler, struct unit_ir *ir, struct order *order, struct buffer *parcel) {
-    uint64_t start = microseconds_now();
+    int64_t start = read_clock(CLOCK_THREAD_CPUTIME_ID);
     struct plan plan;
     int status = plan_batch(ir, order, &plan);
     if (!status)

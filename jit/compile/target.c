@@ -118,7 +118,7 @@ void target_this_cpu(LLVMValueRef function, const char *cpu) {
     char name[sizeof "x86-64-v2 "];
     snprintf(name, sizeof name, "%.*s", own_cpu ? (int)cpu_length : (int)strlen(cpu), own_cpu ? own_cpu : cpu);
     bool can_fuse = own && memmem(own, length, "+fma", strlen("+fma"));
-    /* Of any other CPU it is not known here whether it fuses. */
+    /* For any other CPU, it is unknown here whether the built code fuses. */
     bool is_known = can_fuse || is_one_of(name, "x86-64 x86-64-v2");
     if (!can_fuse && is_known)
         unfuse(function);

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/strings.h"
 
-#include <llvm-c/BitReader.h>
 #include <llvm-c/DebugInfo.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +17,12 @@ static int report_damage(const struct unit_ir *ir) {
 static void ignore_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unused) {
     (void)diagnostic;
     (void)unused;
+}
+
+LLVMContextRef create_quiet_context(void) {
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, ignore_diagnostic, NULL);
+    return context;
 }
 
 static int list_globals(struct unit_ir *ir) {
@@ -47,15 +52,11 @@ static int read_module(struct unit_ir *ir) {
     const uint8_t *bytes = header->flags & SNAPSHOT_IS_COMPRESSED ? ir->inflated.bytes : snapshot_bitcode(header);
     size_t size = header->flags & SNAPSHOT_IS_COMPRESSED ? header->bitcode_size : header->stored_size;
     if (!ir->is_foreign) {
-        ir->context = LLVMContextCreate();
-        LLVMContextSetDiagnosticHandler(ir->context, ignore_diagnostic, NULL);
+        ir->context = create_quiet_context();
         LLVMContextSetDiscardValueNames(ir->context, true);
     }
-    LLVMMemoryBufferRef bitcode = LLVMCreateMemoryBufferWithMemoryRange((const char *)bytes, size, "", false);
-    if (LLVMGetBitcodeModuleInContext2(ir->context, bitcode, &ir->module)) { /* else takes the buffer */
-        LLVMDisposeMemoryBuffer(bitcode);
+    if (!(ir->module = read_bitcode_lazily(ir->context, bytes, size)))
         return report_damage(ir);
-    }
     LLVMStripModuleDebugInfo(ir->module);
     /* With no passes, it is the C API's one way to read a single body. */
     ir->reader = LLVMCreateFunctionPassManagerForModule(ir->module);

@@ -5,31 +5,34 @@
 #include "aotc/embed/survey.h"
 #include "format/snapshot.h"
 
-/* Local and oddly named globals, and all of a guest's, are called this in a batch, followed by their link: the
- * optimiser takes an external name such as `log` for the C library's function. */
+/* In a batch, local, oddly named and foreign globals get this prefix and their link as a name. Otherwise the optimiser
+ * would take a name such as `log` for the C library's function. */
 #define LINK_PREFIX "thaw.link."
 
 struct unit_ir {
     const struct snapshot_header *header;
     const char *name; /* for messages */
     struct buffer inflated;
-    bool is_foreign;     /* see party.h; it has another's context */
-    uint32_t first_link; /* in its party's numbering */
+    bool is_foreign;     /* see batch_units.h; it borrows the home unit's context */
+    uint32_t first_link; /* the batch-wide number of its link 0 */
 
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMPassManagerRef reader;
     LLVMValueRef *globals;  /* by link */
-    bool *is_taken;         /* likewise: its body has gone into a batch */
-    struct buffer *callees; /* likewise: see callees.h */
+    bool *is_taken;         /* by link: the body has moved into a batch */
+    struct buffer *callees; /* by link: see callees.h */
     struct name_map links_by_global, links_by_name;
 };
 
+/* A context that ignores diagnostics. By default, LLVM exits on bad bitcode. */
+LLVMContextRef create_quiet_context(void);
+
 /* Borrows the header and the name. Close it also after a failure. */
 int unit_ir_open(const struct snapshot_header *header, const char *name, struct unit_ir *out);
-/* The same for a guest, which is closed before its home is. */
+/* Opens a foreign unit in the home's context. Close it before the home. */
 int unit_ir_open_foreign(const struct unit_ir *home, const struct snapshot_header *header, struct unit_ir *out);
-/* Brings back the functions that were taken. Every value of the original becomes invalid. */
+/* Reads the bitcode again, to restore the functions that were taken. All earlier LLVM values become invalid. */
 int unit_ir_reopen(struct unit_ir *ir);
 void unit_ir_close(struct unit_ir *ir);
 
@@ -37,7 +40,7 @@ static inline uint32_t link_flags(const struct unit_ir *ir, uint32_t link) {
     return link < ir->header->link_count ? snapshot_links(ir->header)[link].flags : 0;
 }
 
-/* The function of a separable link that has not been taken, with its body. */
+/* Returns the function of a separable link that has not been taken, and parses its body if need be. */
 LLVMValueRef unit_ir_function(struct unit_ir *ir, uint32_t link);
 
 /* These give NAME_ABSENT for what has no link. */
@@ -48,7 +51,8 @@ uint32_t link_of_callee(const struct unit_ir *ir, LLVMValueRef instruction);
 
 enum batch_use { FOR_PLAIN_OBJECT, FOR_CODE_GENERATOR, FOR_OPTIMISER };
 
-/* A module that is being made from an original's functions. All else in it is declared. */
+/* extract.c. A module that is being built from some of a unit's functions. Every other global in it is a
+ * declaration. */
 struct batch {
     struct unit_ir *ir;
     LLVMModuleRef module;
@@ -59,9 +63,9 @@ struct batch {
 
 /* Whether the two agree on all that code generation takes from a module as a whole. */
 bool can_share_batch(const struct unit_ir *one, const struct unit_ir *other);
-/* A guest adds to its home's `module`, which is NULL for the home itself. False if memory ran out. */
+/* A foreign unit passes the home's `module`, and the home passes NULL. Returns false if memory ran out. */
 bool batch_begin(struct unit_ir *ir, enum batch_use use, LLVMModuleRef module, struct batch *out);
-/* The batch's own global for a link. */
+/* Returns the batch's global for a link, and declares it on first use. */
 LLVMValueRef batch_global(struct batch *batch, uint32_t link);
 /* Moves a function's body into the batch, where it is compiled if `is_emitted`, and else only there to be inlined. */
 LLVMValueRef batch_take(struct batch *batch, uint32_t link, bool is_emitted);

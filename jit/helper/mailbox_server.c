@@ -1,4 +1,7 @@
-/* The helper's side of a mailbox: compiles what the tiers ask for, and keeps it in the cache. */
+/*
+ * The helper's side of a mailbox (jit/protocol/mailbox.h). For each task, it replies with what the cache has, compiles
+ * the rest batch by batch, and adds that to the cache. Each reply is published whole, so the host can install it early.
+ */
 #include "base/error.h"
 #include "jit/compile/recompile.h"
 #include "jit/helper/scout.h"
@@ -12,10 +15,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { IDLE_SECONDS = 3, SECONDS_WITHOUT_HOST = 600, KNOWN_LIMIT = 16 };
+enum { IDLE_SECONDS = 3, SECONDS_WITHOUT_HOST = 600, RESIDENT_LIMIT = 16 };
 
-/* A snapshot that the host need not send again. */
-struct known {
+/* A unit whose IR stays open between requests, so that the host need not send its snapshot again. */
+struct resident_unit {
     struct digest key;
     struct buffer name, snapshot;
     struct unit_ir ir;
@@ -25,7 +28,7 @@ struct known {
 
 static int segment;
 static struct mailbox *mailbox;
-static struct known known[KNOWN_LIMIT];
+static struct resident_unit resident_units[RESIDENT_LIMIT];
 
 static void answer(int status) {
     if (status < 0)
@@ -43,7 +46,7 @@ static bool has_cache(void) {
     return mailbox->cache.folder[0];
 }
 
-/* Work for a host that has gone is finished only if the next run can use it, and not for ever. */
+/* Once the host has gone, the helper goes on only to fill the cache, and only for a limited time. */
 static void watch_host(int signal) {
     static int seconds_alone;
     (void)signal;
@@ -54,33 +57,33 @@ static void watch_host(int signal) {
 
 /* ---- Requests ---- */
 
-static void forget(struct known *one) {
-    scout_stop(one->scout);
-    one->scout = NULL;
-    unit_ir_close(&one->ir);
-    buffer_free(&one->name);
-    buffer_free(&one->snapshot);
-    one->is_open = false;
+static void close_unit(struct resident_unit *unit) {
+    scout_stop(unit->scout);
+    unit->scout = NULL;
+    unit_ir_close(&unit->ir);
+    buffer_free(&unit->name);
+    buffer_free(&unit->snapshot);
+    unit->is_open = false;
 }
 
-static int learn(const struct task *task, struct known **out) {
-    static size_t learnt;
+static int find_or_open_unit(const struct task *task, struct resident_unit **out) {
+    static size_t opened;
     const struct task_header *header = task->header;
-    for (*out = known; *out < known + KNOWN_LIMIT; ++*out)
+    for (*out = resident_units; *out < resident_units + RESIDENT_LIMIT; ++*out)
         if ((*out)->is_open && same_digest((*out)->key, header->key))
             return 0;
     if (!task->snapshot)
         return MAILBOX_LACKS_SNAPSHOT;
-    struct known *one = *out = &known[mailbox->niceness ? 0 : learnt++ % KNOWN_LIMIT];
-    forget(one);
-    buffer_append_string(&one->name, task->name);
-    buffer_append(&one->snapshot, task->snapshot, header->snapshot_size);
-    if (one->name.failed || one->snapshot.failed)
+    struct resident_unit *unit = *out = &resident_units[mailbox->niceness ? 0 : opened++ % RESIDENT_LIMIT];
+    close_unit(unit);
+    buffer_append_string(&unit->name, task->name);
+    buffer_append(&unit->snapshot, task->snapshot, header->snapshot_size);
+    if (unit->name.failed || unit->snapshot.failed)
         return fail_out_of_memory();
     int status =
-        unit_ir_open(BUFFER_ITEMS(&one->snapshot, struct snapshot_header), (const char *)one->name.bytes, &one->ir);
-    one->key = header->key;
-    one->is_open = !status;
+        unit_ir_open(BUFFER_ITEMS(&unit->snapshot, struct snapshot_header), (const char *)unit->name.bytes, &unit->ir);
+    unit->key = header->key;
+    unit->is_open = !status;
     return status;
 }
 
@@ -96,8 +99,8 @@ static int reply(const struct task *task, const uint8_t *parcel, size_t size) {
     return 0;
 }
 
-/* Earlier runs may have measured the callees that are now inlined. This run's measurements count before theirs. */
-static void recall(struct task *task, struct buffer *storage, struct buffer *records) {
+/* Earlier runs may have measured the callees that are now inlined. This run's measurements override theirs. */
+static void read_measurements(struct task *task, struct buffer *storage, struct buffer *records) {
     if (has_cache() && task->order.tier != TIER_FIRST)
         cache_read(&mailbox->cache, task->header->key, storage, records);
     FOR_EACH (const struct cache_record, record, records)
@@ -106,10 +109,10 @@ static void recall(struct task *task, struct buffer *storage, struct buffer *rec
     task_take_measurements(task, task->measurements);
 }
 
-/* Another process may have compiled what is wanted since this one's host read the cache. */
+/* Another process may have cached the wanted code since the host read the cache. */
 static void consult_cache(struct task *task) {
     struct buffer records = {0};
-    recall(task, &task->cached[1], &records);
+    read_measurements(task, &task->cached[1], &records);
     for (size_t i = BUFFER_COUNT(&records, struct cache_record); i--;) {
         struct cache_record record = BUFFER_ITEMS(&records, struct cache_record)[i];
         if (record.kind == CACHED_MEASUREMENTS)
@@ -120,36 +123,36 @@ static void consult_cache(struct task *task) {
     buffer_free(&records);
 }
 
-static void keep(const struct task *task, enum cache_kind kind, const uint8_t *bytes, size_t size) {
+static void store_in_cache(const struct task *task, enum cache_kind kind, const uint8_t *bytes, size_t size) {
     if (has_cache() && size)
         cache_append(&mailbox->cache, task->header->key, (struct cache_record){kind, bytes, size});
 }
 
-static int consult_scout(struct compiler *compiler, struct known *one, struct task *task) {
-    if (!one->scout)
-        one->scout = scout_start(compiler, &one->ir, &task->order);
+static int consult_scout(struct compiler *compiler, struct resident_unit *unit, struct task *task) {
+    if (!unit->scout)
+        unit->scout = scout_start(compiler, &unit->ir, &task->order);
     size_t size;
-    const uint8_t *parcel = one->scout ? scout_ask(one->scout, &task->order, &size) : NULL;
+    const uint8_t *parcel = unit->scout ? scout_ask(unit->scout, &task->order, &size) : NULL;
     if (!parcel)
         return 0;
     task->order.count = 0;
-    keep(task, CACHED_PARCEL, parcel, size);
+    store_in_cache(task, CACHED_PARCEL, parcel, size);
     return reply(task, parcel, size);
 }
 
-static int run_task(struct compiler *compiler, struct known *one, struct task *task) {
+static int run_task(struct compiler *compiler, struct resident_unit *unit, struct task *task) {
     bool consults = has_cache() && task->order.tier != TIER_FIRST;
-    /* A helper that a program waits for does not wait for another. */
+    /* Only a background helper waits for another that is compiling the same unit. */
     int claim = consults && mailbox->niceness ? cache_claim(&mailbox->cache, task->header->key) : -1, status = 0;
     consult_cache(task);
     if (task->order.count || !task->header->wanted_count)
-        keep(task, CACHED_MEASUREMENTS, task->measurements.at, reader_left(&task->measurements));
+        store_in_cache(task, CACHED_MEASUREMENTS, task->measurements.at, reader_left(&task->measurements));
     if (task->order.tier == TIER_FIRST && task->order.count == 1 && !task->order.is_alone)
-        status = consult_scout(compiler, one, task);
+        status = consult_scout(compiler, unit, task);
     while (task->order.count) {
         struct buffer parcel = {0};
-        if (!(status = compile_batch(compiler, &one->ir, &task->order, &parcel))) {
-            keep(task, CACHED_PARCEL, parcel.bytes, parcel.size);
+        if (!(status = compile_batch(compiler, &unit->ir, &task->order, &parcel))) {
+            store_in_cache(task, CACHED_PARCEL, parcel.bytes, parcel.size);
             status = reply(task, parcel.bytes, parcel.size);
         }
         buffer_free(&parcel);
@@ -166,14 +169,14 @@ static int serve_request(struct compiler *compiler) {
     FOR_EACH (struct task, task, &tasks.items) {
         struct buffer records = {0};
         if (task->unit->foreign_links)
-            recall(task, &task->cached[0], &records);
+            read_measurements(task, &task->cached[0], &records);
         buffer_free(&records);
     }
     FOR_EACH (struct task, task, &tasks.items) {
-        struct known *one;
-        if (!task->header->is_only_for_inlining && !(status = learn(task, &one)) &&
-            (task->knowledge || !(status = task_prepare(task, one->ir.header))))
-            status = run_task(compiler, one, task);
+        struct resident_unit *unit;
+        if (!task->header->is_only_for_inlining && !(status = find_or_open_unit(task, &unit)) &&
+            (task->knowledge || !(status = task_prepare(task, unit->ir.header))))
+            status = run_task(compiler, unit, task);
     }
     task_list_free(&tasks);
     return failure ? failure : status;
@@ -186,7 +189,7 @@ static bool wait_for_request(void) {
     return false;
 }
 
-static void attend(void) {
+static void attach(void) {
     pthread_mutexattr_t robust;
     pthread_mutexattr_init(&robust);
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
@@ -199,8 +202,8 @@ int serve_mailbox(int id) {
     mailbox = shmat(segment = id, NULL, 0);
     if ((intptr_t)mailbox == -1 || mailbox->version != MAILBOX_VERSION)
         return EXIT_FAILURE;
-    madvise(mailbox, sizeof *mailbox + mailbox->capacity, MADV_DONTFORK); /* a scout would pass for the host */
-    attend();
+    madvise(mailbox, sizeof *mailbox + mailbox->capacity, MADV_DONTFORK); /* a scout must not count as the host */
+    attach();
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + (int)mailbox->niceness);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = watch_host, .sa_flags = SA_RESTART}, NULL);
     alarm(1);
@@ -210,7 +213,7 @@ int serve_mailbox(int id) {
         answer_and_exit();
     for (bool goes_on = true; goes_on && wait_for_request(); goes_on = !mailbox->niceness)
         answer(serve_request(compiler));
-    for (struct known *one = known; one < known + KNOWN_LIMIT; one++)
-        scout_stop(one->scout);
-    _exit(EXIT_SUCCESS); /* taking LLVM's modules apart would be the slowest thing that it did */
+    for (struct resident_unit *unit = resident_units; unit < resident_units + RESIDENT_LIMIT; unit++)
+        scout_stop(unit->scout);
+    _exit(EXIT_SUCCESS); /* freeing LLVM's modules would be slow */
 }

@@ -6,6 +6,7 @@
 #include "base/diagnostics.h"
 #include "base/error.h"
 #include "format/object.h"
+#include "jit/compile/unit_ir.h"
 #include "jit/helper/confine.h"
 #include "jit/helper/request.h"
 #include "jit/protocol/mailbox.h"
@@ -38,7 +39,7 @@ static int reply(int status, uint32_t flags, const char *text, const struct buff
     return message_send(HELPER_SOCKET, header, text, payload->bytes, NO_DEADLINE);
 }
 
-static const struct request *current_request;
+static const struct compile_request *current_request;
 
 static void reply_and_exit(void) {
     int status = THAW_ECOMPILE;
@@ -64,13 +65,13 @@ static bool is_bitcode(const struct compile_input *input) {
     return bitcode_has_magic(input->bytes, input->size);
 }
 
-static bool is_source(const struct request *request) {
+static bool is_source(const struct compile_request *request) {
     return !(request->flags & REQUEST_IS_IR) && input_kind_of(request->input.name, request->language) & INPUT_SOURCE &&
            !is_bitcode(&request->input);
 }
 
 /* Replaces the request's input with `bitcode`. clang's diagnostics come after the failure, unchanged. */
-static int run_clang(struct request *request, struct buffer *diagnostics, struct buffer *bitcode) {
+static int run_clang(struct compile_request *request, struct buffer *diagnostics, struct buffer *bitcode) {
     struct compile_input source = request->input;
     if (request->flags & REQUEST_IS_FILE)
         source.bytes = NULL;
@@ -86,19 +87,13 @@ static int run_clang(struct request *request, struct buffer *diagnostics, struct
     return status;
 }
 
-static void ignore_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unused) {
-    (void)diagnostic;
-    (void)unused;
-}
-
-/* False for bad bitcode. */
+/* Appends the input as textual IR. Returns false for bad bitcode. */
 static bool print_ir(const struct compile_input *input, struct buffer *text) {
     if (!is_bitcode(input)) {
         buffer_append(text, input->bytes, input->size);
         return true;
     }
-    LLVMContextRef context = LLVMContextCreate();
-    LLVMContextSetDiagnosticHandler(context, ignore_diagnostic, NULL);
+    LLVMContextRef context = create_quiet_context();
     LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(input->bytes, input->size, input->name, false);
     LLVMModuleRef module;
     bool is_sound = !LLVMParseBitcodeInContext2(context, bytes, &module);
@@ -123,12 +118,13 @@ static int run_compiler(struct compiler *compiler, const struct compile_input *i
     return compiler_run(compiler, input, 1, &options, output);
 }
 
-static int compile(struct compiler *compiler, struct request *request, struct buffer *warnings, struct buffer *output) {
+static int compile(struct compiler *compiler, struct compile_request *request, struct buffer *warnings,
+                   struct buffer *output) {
     struct buffer bitcode = {0};
     int status = is_source(request) ? run_clang(request, warnings, &bitcode) : 0;
     struct compile_options options = request->options;
     options.warnings = warnings;
-    /* What cannot be printed cannot be compiled either, and the compiler says better why. */
+    /* Bitcode that cannot be printed goes to the compiler, which gives the better error. */
     if (!status && request->flags & REQUEST_WANTS_BITCODE)
         buffer_append(output, request->input.bytes, request->input.size);
     else if (!status && !(request->flags & REQUEST_WANTS_TEXT && print_ir(&request->input, output)))
@@ -138,7 +134,7 @@ static int compile(struct compiler *compiler, struct request *request, struct bu
 }
 
 /* Source and assembly name files from the host's folder. The helper leaves it again, since the host may unmount it. */
-static int compile_in_folder(struct compiler *compiler, struct request *request, struct buffer *warnings,
+static int compile_in_folder(struct compiler *compiler, struct compile_request *request, struct buffer *warnings,
                              struct buffer *output) {
     const char *name = request->input.name;
     if (chdir(request->folder) && is_source(request) && request->flags & REQUEST_IS_FILE && name[0] != '/')
@@ -148,7 +144,7 @@ static int compile_in_folder(struct compiler *compiler, struct request *request,
     return chdir("/") && !status ? fail(THAW_EIO, "the JIT helper cannot enter /: %s", strerror(errno)) : status;
 }
 
-/* In bytes; 0 without /proc. */
+/* Returns the helper's private resident bytes, or 0 without /proc. */
 static size_t private_memory(void) {
     char text[128] = "", *at = text;
     int descriptor = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
@@ -175,11 +171,11 @@ static bool has_grown(size_t output_size) {
     return private_memory() > at_start + GROWTH_LIMIT;
 }
 
-/* Returns whether to wait for another. */
+/* Returns whether to wait for another request. */
 static bool serve_request(struct compiler *compiler) {
     struct message_header header;
     struct buffer text = {0}, payload = {0}, warnings = {0}, output = {0};
-    struct request request = {0};
+    struct compile_request request = {0};
     int error = message_receive(HELPER_SOCKET, &header, &text, &payload, NO_DEADLINE);
     int status = error ? fail(THAW_EHELPER, "the JIT helper cannot read a request: %s", strerror(error))
                        : request_read(&header, &text, &payload, &request);

@@ -15,7 +15,7 @@ static void choose_tiers(uint32_t wishes, struct compile_options *options) {
         options->laziness = wishes & REQUEST_IS_LAZY ? LAZY_IF_POSSIBLE : LAZY_IF_LARGE;
 }
 
-static void read_flags(struct request *request, struct reader *strings) {
+static void read_flags(struct compile_request *request, struct reader *strings) {
     while (reader_left(strings)) {
         const char *flag = read_string(strings);
         const char *value = flag_takes_value(flag) && reader_left(strings) ? read_string(strings) : NULL;
@@ -26,7 +26,7 @@ static void read_flags(struct request *request, struct reader *strings) {
 }
 
 int request_read(const struct message_header *header, const struct buffer *text, const struct buffer *payload,
-                 struct request *request) {
+                 struct compile_request *request) {
     struct reader strings = reader_over(text->bytes, text->size);
     request->flags = header->flags;
     request->input = (struct compile_input){read_string(&strings), payload->bytes, payload->size};
@@ -53,7 +53,7 @@ int request_read(const struct message_header *header, const struct buffer *text,
     return buffer_extend(&request->clang_flags, sizeof(const char *)) ? 0 : fail_out_of_memory();
 }
 
-void request_free(struct request *request) {
+void request_free(struct compile_request *request) {
     buffer_free(&request->clang_flags);
     free(request->march);
 }

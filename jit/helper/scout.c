@@ -22,11 +22,11 @@ enum { CLAIMED_BY_HELPER = 1, CLAIMED_BY_SCOUT };
 
 struct finding {
     uint64_t offset;
-    uint32_t size; /* of the parcel that has its body, or 0; releases it */
+    uint32_t size; /* of the parcel that has its body, or 0; stored with release order */
     bool is_called;
 };
 
-/* In memory that the two share, as is all that it points to. */
+/* This, and all that it points to, lies in memory that helper and scout share. */
 struct scout {
     size_t size;
     pid_t pid;
@@ -41,7 +41,7 @@ struct scout {
 
 struct guess {
     float likelihood; /* that the method is ever called */
-    float passed_on;  /* what its callees have been told of that */
+    float passed_on;  /* how much of that has been added to its callees' likelihoods */
 };
 
 struct search {
@@ -181,7 +181,8 @@ void scout_stop(struct scout *scout) {
     munmap(scout, scout->size);
 }
 
-/* Only for as long as the scout gets a core: on a busy machine it hardly does. */
+/* Waits for the scout's current batch, but only while the scout gets CPU time, which it hardly does on a busy
+ * machine. */
 static void await_batch(struct scout *scout, const struct finding *finding) {
     uint32_t batches = __atomic_load_n(&scout->batches, __ATOMIC_ACQUIRE);
     clockid_t clock;

@@ -11,13 +11,13 @@
 
 struct scout;
 
-/* For the original of this first-tier order. NULL where one would not pay, or cannot be had. */
+/* Starts a scout for the unit of a first-tier order. Returns NULL if one would not pay, or cannot be started. */
 struct scout *scout_start(struct compiler *compiler, struct unit_ir *ir, const struct order *order);
-/* Takes NULL. */
+/* Accepts NULL. */
 void scout_stop(struct scout *scout);
 
-/* Tells the scout that the order's method is called. Gives its parcel, which lasts as long as the scout; or else NULL,
- * and sets the order up so that the two do not compile the same callees. */
+/* Tells the scout that the order's method has been called. Returns its parcel, which lasts as long as the scout. Or
+ * returns NULL, and sets the order's claims, so that helper and scout do not compile the same callees. */
 const uint8_t *scout_ask(struct scout *scout, struct order *order, size_t *size);
 
 #endif

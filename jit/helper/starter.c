@@ -35,7 +35,8 @@ static bool join_namespace(uint32_t thread, const char *kind) {
     return !setns(open(path, O_RDONLY | O_CLOEXEC), 0);
 }
 
-/* In a child, which may change its namespaces. An ordinary user gets in through the user namespace that it owns. */
+/* Starts the helper from a child, which is free to change namespaces. An ordinary user must first join the user
+ * namespace. */
 static void answer(char *path, union bell call) {
     pid_t child = fork();
     if (child) {

@@ -16,28 +16,28 @@ struct task {
 
     struct order order;
     struct known_unit *unit;
-    struct method_knowledge *knowledge; /* by link */
+    struct method_knowledge *knowledge; /* indexed by link */
     uint32_t link_count;
-    struct buffer cached[2]; /* what the knowledge borrows of the cache: as the request began, and as the errand did */
+    struct buffer
+        cached[2]; /* cache contents that `knowledge` points into: read before all tasks, and before this one */
 };
 
 struct task_list {
     struct buffer items;
-    struct known_unit *units; /* one for each */
+    struct known_unit *units; /* one for each task */
 };
 
-/* Reads the tasks before any that is malformed, and prepares those that have landings. Free them also after a failure.
- */
+/* Reads tasks up to the first malformed one, and prepares those with foreign links. Free the list even on failure. */
 int task_list_read(struct reader request, struct task_list *out);
 void task_list_free(struct task_list *tasks);
 
-/* Checks the task against its snapshot, and completes the order. The other functions need this, once. */
+/* Checks the task against its snapshot, and completes the order. Call it once, before the functions below. */
 int task_prepare(struct task *task, const struct snapshot_header *snapshot);
-/* Borrows them. They replace any earlier ones of the same methods. */
+/* Borrows the measurements, which replace any earlier ones of the same methods. */
 void task_take_measurements(struct task *task, struct reader measurements);
-/* Profiling code that is older than these is not struck off for a method that they call cold. */
+/* Notes which methods are cold, so that task_skip_cached() ignores older profiling code for them. */
 void task_note_cold_methods(struct task *task, struct reader measurements);
-/* Takes off the order what the parcel in `bytes` holds already. Returns whether that was anything. */
+/* Removes from the order the methods for which the cached parcel has usable code. Returns whether there were any. */
 bool task_skip_cached(struct task *task, const uint8_t *bytes, size_t size);
 
 #endif

@@ -23,7 +23,7 @@
 enum {
     NAME_SIZE = 2 * sizeof(struct digest) + sizeof SUFFIX,
     ALIGNMENT = 8,
-    TRIMS_PER_LIMIT = 64,     /* while that much is written */
+    TRIMS_PER_LIMIT = 64,     /* how many trims to expect while `size_limit` bytes are written */
     FILES_PER_LIMIT = 8192,   /* at most, so that a trim stays quick */
     TOUCH_INTERVAL = 60 * 60, /* in seconds */
 };
@@ -63,7 +63,7 @@ static void make_folders(const char *path) {
     mkdir(path, S_IRWXU);
 }
 
-/* -1 unless nobody else can put a file in it. */
+/* Returns -1 if another user could put a file in the folder. */
 static int open_folder(const struct cache *cache, bool creates) {
     int folder = open(cache->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 && errno == ENOENT && creates) {
@@ -82,7 +82,7 @@ static char *name_entry(struct digest key, char *name) {
     return name;
 }
 
-/* What is there and is not a private file is removed, so that a sound entry can take its place. */
+/* Removes an entry that is not a private regular file, so that a sound one can take its place. */
 static int open_entry(int folder, struct digest key, int flags, struct stat *status) {
     char name[NAME_SIZE];
     int entry = openat(folder, name_entry(key, name), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -214,7 +214,7 @@ void cache_append(const struct cache *cache, struct digest key, struct cache_rec
                       writev(entry, parts, COUNT_OF(parts)) > 0;
     if (entry >= 0)
         close(entry);
-    /* With no total to keep, each write trims by a chance that is in proportion to its size. */
+    /* No running total is kept. Instead, each write trims the cache with a probability in proportion to its size. */
     if (is_written && header.checksum % (cache->size_limit / TRIMS_PER_LIMIT + 1) <= cost_of(cache, record.size))
         trim(cache, folder);
     else

@@ -3,7 +3,7 @@
  * process has no descriptor to spare, or has closed them all, which rules out the socket that whole modules go through.
  * The segment has no name, goes with its last user, and tells the helper by its count of users whether the host lives.
  *
- *     mailbox | request: for each task, task | name | snapshot | wanted | standings | landings | measurements
+ *     mailbox | request: for each task, header | name | snapshot | wanted | link states | foreign links | measurements
  *             | replies
  *
  * Each part is padded to PARCEL_ALIGNMENT.
@@ -32,8 +32,8 @@ struct mailbox {
     uint32_t niceness; /* if not 0, the helper serves one request, and finishes it for the cache if its host goes */
     int32_t status;    /* 0, MAILBOX_LACKS_SNAPSHOT or a THAW_E* code */
     uint64_t capacity, request_size;
-    uint64_t filled;      /* by the request and the replies so far; released after each */
-    pthread_mutex_t life; /* robust, and held by the helper from before `is_attended` until it ends */
+    uint64_t filled;      /* bytes of the request and of the replies so far; stored with release order */
+    pthread_mutex_t life; /* robust; the helper takes it before `is_attached`, and holds it until it ends */
     char failure[512];
     struct cache cache; /* with an empty folder if it is off */
     _Alignas(PARCEL_ALIGNMENT) uint8_t bytes[];
@@ -43,25 +43,24 @@ struct task_header {
     struct digest key;
     uint64_t unit; /* the host's number for it */
     uint32_t tier, is_alone;
-    uint32_t name_size, snapshot_size; /* the second is 0 if the helper has had it already */
+    uint32_t name_size, snapshot_size; /* snapshot_size is 0 if the helper has the snapshot already */
     uint32_t wanted_count, link_state_count;
-    uint32_t foreign_link_count; /* one for each link, if the unit may be a guest and have guests; then it has its
-                                    snapshot */
+    uint32_t foreign_link_count; /* 0, or one for each link if inlining may cross units */
     uint32_t is_only_for_inlining;
     uint64_t measurements_size;
 };
 
-/* A byte for each link. */
+/* The link states are one byte of these flags for each link. */
 enum { LINK_STATE_HAS_CODE = 1, LINK_STATE_MUST_BE_CALLED = 2 };
 
 /* Followed by its slots. The cache keeps these too. */
 struct measured_method {
     uint32_t link;
     uint32_t slot_count : 31;
-    uint32_t is_cold : 1; /* not worth optimising, so profiling code that the cache got earlier has served its turn */
+    uint32_t is_cold : 1; /* not worth optimising, so older profiling code in the cache is ignored */
 };
 
-/* NULL at the end, or at what is malformed. */
+/* Returns NULL at the end, or at a malformed record. */
 static inline const struct measured_method *next_measurement(struct reader *reader, const uint64_t **slots) {
     const struct measured_method *method = reader_left(reader) ? parcel_part(reader, 1, sizeof *method) : NULL;
     return method && (*slots = parcel_part(reader, method->slot_count, sizeof **slots)) ? method : NULL;
@@ -72,12 +71,13 @@ struct reply {
     uint64_t unit, size;
 };
 
+/* Whether more than one process has the segment mapped. */
 static inline bool mailbox_is_shared(int segment) {
     struct shmid_ds status = {0};
     return !kernel(shmctl, segment, IPC_STAT, &status) && status.shm_nattch > 1;
 }
 
-/* Of an attended mailbox. The kernel clears the owner when that ends, so the host needs no system call to tell. */
+/* For an attached mailbox. The kernel clears a robust mutex's owner when it dies, so this needs no system call. */
 static inline bool mailbox_has_helper(const struct mailbox *mailbox) {
     return __atomic_load_n(&mailbox->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
@@ -93,7 +93,7 @@ static inline bool mailbox_await(uint32_t *word, uint32_t value, int64_t nanosec
     return __atomic_load_n(word, __ATOMIC_ACQUIRE) != value;
 }
 
-/* worker.c: the helper's side. Returns its exit status. */
+/* jit/helper/mailbox_server.c. Returns the helper's exit status. */
 int serve_mailbox(int id);
 
 #endif

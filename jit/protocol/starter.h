@@ -16,8 +16,8 @@
 
 union bell {
     struct {
-        uint32_t mailbox; /* its id plus 1; a futex */
-        uint32_t thread;  /* in whose IPC namespace it is, or 0 for the starter's */
+        uint32_t mailbox; /* the mailbox's id plus 1; a futex */
+        uint32_t thread;  /* a thread in the mailbox's IPC namespace, or 0 if that is the starter's */
     };
     uint64_t whole;
 };

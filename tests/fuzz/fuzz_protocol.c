@@ -10,7 +10,7 @@ static void assert_within(const void *part, size_t size, struct reader whole) {
 }
 
 static void as_request(const struct message_header *header, const struct buffer *text, const struct buffer *payload) {
-    struct request request = {0};
+    struct compile_request request = {0};
     struct reader strings = reader_over(text->bytes, text->size);
     if (!request_read(header, text, payload, &request)) {
         assert(request.options.optimisation >= OPTIMISE_O0 && request.options.optimisation <= OPTIMISE_OZ);

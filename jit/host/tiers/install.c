@@ -1,4 +1,8 @@
-/* Relocates a parcel for its unit, and hands its bodies to the pager. */
+/*
+ * Relocates a parcel (format/parcel.h) for its unit, and hands its bodies to the pager. Parcels come from a helper or
+ * from the cache, and may be out of date: a body is installed only if all that it inlined may still be inlined. Runs
+ * under the tiers' lock.
+ */
 #include "jit/host/tiers/unit.h"
 
 #include "jit/host/settings.h"
@@ -15,8 +19,8 @@ struct installer {
     bool is_from_cache;
     uintptr_t zone, table;
     uintptr_t targets[TARGET_FIRST_IMPORT];
-    uint8_t *constants; /* a draft, which begins with the imports */
-    uint8_t *draft;     /* of each body in turn */
+    uint8_t *constants; /* a copy to relocate, which begins with the imports */
+    uint8_t *draft;     /* a copy of the body that is being relocated */
 };
 
 char missing_function[LIBCALL_NAME_SIZE];
@@ -32,8 +36,9 @@ static bool is_near(const struct installer *installer, uintptr_t address) {
            from_table == (int32_t)from_table;
 }
 
-/* A stub, a PLT entry and a thunk all jump through a cell, and the call may as well go through it itself. A weak
- * function that is absent lies at 0, which is near to an executable with a fixed address. */
+/* Returns the cell through which to call an import, or 0 for a direct call. A stub, a PLT entry and a thunk all jump
+ * through a cell, which the call can use itself. An absent weak function lies at 0, which is near to a non-PIE
+ * executable. */
 static uintptr_t cell_for_call(const struct installer *installer, uint32_t import, uintptr_t callee) {
     if (!callee || !is_near(installer, callee))
         return installer->targets[TARGET_CONSTANTS] + import * sizeof(uint64_t);
@@ -42,7 +47,7 @@ static uintptr_t cell_for_call(const struct installer *installer, uint32_t impor
     return cell && is_near(installer, cell) ? cell : 0;
 }
 
-/* `bytes` are `size` long, and meant for `address`. */
+/* Applies a fixup to `to`, which is `size` bytes long. Returns false if it is malformed or out of range. */
 static bool apply(const struct installer *installer, struct fixup fixup, struct body_part to, uint64_t size) {
     uint32_t import = fixup.target - TARGET_FIRST_IMPORT;
     bool is_import = fixup.target >= TARGET_FIRST_IMPORT;
@@ -67,21 +72,21 @@ static bool apply(const struct installer *installer, struct fixup fixup, struct 
 
 /* ---- Links ---- */
 
-/* NULL if there is no such link. `*link` becomes that unit's own. */
+/* Returns the unit that has one of the parcel's links, or NULL. Renumbers `*link` for that unit. */
 static struct tiered_unit *unit_of(const struct installer *installer, uint32_t *link) {
     uint32_t place = parcel_unit_of(&installer->parcel, link);
     struct tiered_unit *unit = place ? installer->foreign_units[place - 1] : installer->unit;
     return unit && *link < unit->snapshot->link_count ? unit : NULL;
 }
 
-/* NULL unless it leads to a method that may be inlined. */
+/* Returns the method at one of the parcel's links, or NULL unless it may be inlined. */
 static struct tiered *inlinable_at(const struct installer *installer, uint32_t link) {
     struct tiered_unit *unit = unit_of(installer, &link);
     struct tiered *method = unit ? method_at_link(unit, link) : NULL;
     return method && !method->must_be_called ? method : NULL;
 }
 
-/* False unless every call that was inlined from another unit still leads to the very same function. */
+/* Returns false unless every call that was inlined from another unit still leads to the same function. */
 static bool find_foreign_units(struct installer *installer) {
     const struct parcel *parcel = &installer->parcel;
     for (uint32_t i = 0; i < parcel->header->crossing_count; i++) {
@@ -99,7 +104,7 @@ static bool find_foreign_units(struct installer *installer) {
 
 /* ---- Constants ---- */
 
-/* 0 if the unit was not linked against such a function. */
+/* Returns 0 if the unit was not linked against such a function. */
 static uintptr_t libcall_of(const struct tiered_unit *unit, const char *name) {
     const struct snapshot_libcall *libcalls = snapshot_libcalls(unit->snapshot);
     for (uint32_t i = 0; i < unit->snapshot->libcall_count; i++)
@@ -108,7 +113,7 @@ static uintptr_t libcall_of(const struct tiered_unit *unit, const char *name) {
     return 0;
 }
 
-/* The process's own function stands in only where no unit of the parcel says what the name means. */
+/* Prefers the function that one of the parcel's units was linked against to the process's own. */
 static uintptr_t function_named(const struct installer *installer, const char *name) {
     uintptr_t address = libcall_of(installer->unit, name);
     for (uint32_t i = 0; !address && i < installer->parcel.header->foreign_count; i++)
@@ -139,31 +144,31 @@ static bool find_imports(const struct installer *installer) {
 static struct table *reserve_memory(struct installer *installer) {
     struct table_info info;
     pager_describe_table(installer->unit->module, &info);
-    struct table *extra = info.space ? allocate_parcel_memory(installer->unit, info.space, &installer->parcel) : NULL;
-    if (!extra)
+    struct table *memory = info.space ? allocate_parcel_memory(installer->unit, info.space, &installer->parcel) : NULL;
+    if (!memory)
         return NULL;
     installer->zone = installer->targets[TARGET_BODY] = pager_space_zone(info.space);
     installer->table = (uintptr_t)info.entries;
-    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_table_part(extra, PART_CONSTANTS);
-    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_table_part(extra, PART_DATA);
-    return extra;
+    installer->targets[TARGET_CONSTANTS] = (uintptr_t)pager_table_part(memory, PART_CONSTANTS);
+    installer->targets[TARGET_COUNTS] = (uintptr_t)pager_table_part(memory, PART_DATA);
+    return memory;
 }
 
 static bool place_constants(struct installer *installer) {
     const struct parcel *parcel = &installer->parcel;
     uint32_t size = parcel->header->constants_size;
     memcpy(installer->constants, parcel->constants, size);
-    struct table *module = find_imports(installer) ? reserve_memory(installer) : NULL;
+    struct table *memory = find_imports(installer) ? reserve_memory(installer) : NULL;
     struct body_part constants = {installer->constants, installer->targets[TARGET_CONSTANTS]};
-    for (uint32_t i = 0; module && i < parcel->header->fixup_count; i++)
+    for (uint32_t i = 0; memory && i < parcel->header->fixup_count; i++)
         if (!apply(installer, parcel->fixups[i], constants, size))
             return false;
-    return module && !pager_write(module, constants.address, constants.bytes, size);
+    return memory && !pager_write(memory, constants.address, constants.bytes, size);
 }
 
 /* ---- Bodies ---- */
 
-/* The method that the body is an advance for, or NULL. */
+/* Returns the method that should get the body, or NULL if the body is no improvement or is out of date. */
 static struct tiered *recipient_of(const struct installer *installer, struct parcel_item item) {
     struct tiered *method = method_at_link(installer->unit, item.body->link);
     if (!method || item.body->tier <= method->tier || (method->is_final && has_code(method)) ||
@@ -171,7 +176,7 @@ static struct tiered *recipient_of(const struct installer *installer, struct par
         return NULL;
     if (item.body->tier == TIER_PROFILING && installer->is_from_cache && method->is_cold)
         return NULL;
-    /* It has been measured already, and only waits in its built form. */
+    /* The method is measured already, and runs its built code until the optimised body arrives. */
     if (item.body->tier == TIER_PROFILING && has_code(method) && (method->wanted | method->sent) == TIER_OPTIMISED)
         return NULL;
     for (uint32_t i = 0; i < item.body->inlined_count; i++)
@@ -204,7 +209,7 @@ static bool relocate_body(const struct installer *installer, struct parcel_item 
     return true;
 }
 
-/* An inline function of a lazy unit may have been bound to the code that another file brought. */
+/* Returns NULL if the loader bound this lazy inline function to code from another file, which must stay. */
 static struct method *target_of(struct tiered *method) {
     struct method *target = pager_method_of(method->stub);
     struct method_info info = {0};
@@ -230,7 +235,7 @@ static void install_body(const struct installer *installer, struct tiered *metho
     struct body_view view;
     bool is_ready = (inlined || !inlined_size) && target && relocate_body(installer, item, &view);
     int status = is_ready ? pager_renew(target, &view, record_compress, &method->as_built) : THAW_ENOMEM;
-    /* The pager has dropped the former body by then, and a lazy method must be known to have no code. */
+    /* A failed pager_renew() has dropped the former body, so the tier state must follow. */
     if (is_ready && status && status != THAW_EFIXED)
         method_restore(method);
     if (!status) {
@@ -246,7 +251,7 @@ static void install_body(const struct installer *installer, struct tiered *metho
     }
 }
 
-/* With its sites. */
+/* Returns the room that the largest body needs, with its table of relocation sites. */
 static size_t largest_draft(struct reader bodies) {
     size_t largest = 1;
     for (struct parcel_item item; parcel_next(&bodies, &item);)

@@ -1,3 +1,4 @@
+/* Starts helpers for mailbox_client.c, either directly or through the starter (jit/protocol/starter.h). */
 #include "jit/host/tiers/launch.h"
 
 #include "jit/host/settings.h"
@@ -51,7 +52,7 @@ static long count_bell_users(void) {
     return error ? error : status.shm_segsz == sizeof *starter.bell ? (long)status.shm_nattch : -EINVAL;
 }
 
-/* A host that cannot tell takes the starter for alive. */
+/* A host that cannot count the bell's users assumes that the starter is alive. */
 static bool has_starter(void) {
     return starter.bell && (count_bell_users() != 1 || read_clock(CLOCK_MONOTONIC) - starter.started < START_LIMIT);
 }

@@ -4,7 +4,7 @@
 
 #include "jit/host/rights.h"
 
-/* Private shared memory, which goes with its last user. NULL on failure. */
+/* Creates and maps a private System V segment, which goes with its last user. Returns NULL on failure. */
 void *segment_open(size_t size, int *id);
 
 /* Starts a helper with the calling thread's rights. Returns its pid, or 0. */
@@ -14,11 +14,10 @@ pid_t launch_own_helper(int mailbox);
 
 /* Starts the starter, unless it runs already. See starter.h. */
 void launch_starter(void);
-/* Whether the thread has the rights with which a lazy module was last loaded, and so can likely start its own helper.
- */
+/* Whether these are the rights of the last lazy load, so that the thread can probably start its own helper. */
 bool has_rights_of_load(const struct rights *rights);
-/* Has the starter start a helper with no rights, and waits until that has the mailbox. One that was opened at
- * a load lies in the starter's IPC namespace, and the host may be unable to ask whether the helper has come. */
+/* Has the starter start a confined helper, and waits until that has attached. A mailbox that `is_from_load` lies in the
+ * starter's IPC namespace, where the host may be unable to count its users. */
 bool launch_confined_helper(int mailbox, bool is_from_load);
 
 #endif

@@ -40,7 +40,7 @@ static const char names[] =
     "__atomic_fetch_xor_16\0__atomic_fetch_nand_16\0";
 /* clang-format on */
 
-/* Every name has at least three letters and a NUL, so its offset in `names` finds it a place of its own. */
+/* A name has at least three letters and a NUL, so its offset in `names`, divided by 4, is a unique index. */
 enum { SHORTEST_NAME = 4 };
 static uintptr_t addresses[sizeof names / SHORTEST_NAME];
 

@@ -1,4 +1,4 @@
-/* A lock holds its owner's fork generation, so that a child finds it free whichever thread had it. */
+/* The tiers' two futex locks. A held lock stores its process's fork generation, so that a fork child finds it free. */
 #include "jit/host/tiers/unit.h"
 
 #include <linux/futex.h>

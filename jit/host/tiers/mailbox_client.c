@@ -1,6 +1,9 @@
 /*
- * The host's side of the mailboxes. One helper serves the first calls, and stays for the next. Each later tier has
- * one of its own for each request, so that a long optimisation holds up nothing else.
+ * The host's side of the mailboxes (jit/protocol/mailbox.h): writes requests, starts helpers, and installs their
+ * replies. The policy and first calls come here, under the tiers' lock.
+ *
+ * One helper serves the first calls, and stays for the next. Each request for a later tier gets a new helper, so that a
+ * long optimisation holds up nothing else.
  */
 #include "jit/host/tiers/unit.h"
 
@@ -28,12 +31,12 @@ struct mailbox_client {
     pid_t pid;            /* 0 for a confined helper, which is the starter's child */
     struct rights rights; /* of the thread that started it, if it may serve again */
     uint32_t fork_generation;
-    bool has_spare; /* as its mailbox */
+    bool has_spare; /* its mailbox is `spare` */
     uint64_t serial, collected;
     int64_t started;
 };
 
-/* By tier. That of the first is guarded by the lock of first calls. */
+/* One for each tier. The lock of first calls guards that of the first tier. */
 static struct mailbox_client clients[TIER_COUNT];
 static struct mailbox_client blocking_client; /* for the later tiers, under THAW_WAIT */
 
@@ -46,7 +49,7 @@ static struct {
     uint32_t fork_generation;
 } spare;
 
-/* Under the lock of first calls. */
+/* Returns a static buffer, which the lock of first calls guards. */
 static const char *join_message(const char *first, const char *second, const char *third) {
     static char problem[sizeof((struct mailbox *)0)->failure];
     const char *const pieces[] = {first, second, third};
@@ -125,7 +128,7 @@ static void grow_spare(uint64_t capacity) {
     spare = (__typeof__(spare)){mailbox, segment, capacity, pager_fork_generation()};
 }
 
-/* Its last helper may still be there, if that one answered with an error. */
+/* Uses the spare mailbox. Its last helper may still be attached, if that one answered with an error. */
 static bool open_spare(struct mailbox_client *client, uint64_t capacity) {
     if (!has_spare(capacity))
         return false;
@@ -158,11 +161,11 @@ static bool can_serve_again(struct mailbox_client *client, uint64_t capacity, co
 struct tier_request {
     enum tier tier;
     const struct table *module;
-    struct tiered *only; /* or else every method that wants the tier */
+    struct tiered *only; /* NULL asks for every method that wants the tier */
     bool is_alone, has_lazy_unit, has_foreign_units;
     uint8_t *bytes;      /* where it is written; NULL while it is being measured */
     uint64_t reader;     /* the serial of the helper that gets it, if that is known */
-    uint32_t task_count; /* with those of the requests that it is appended to */
+    uint32_t task_count; /* includes the tasks of the backlog that it is appended to */
     uint64_t size, room_for_code;
 };
 
@@ -177,7 +180,7 @@ static bool is_asked_for(const struct tier_request *request, const struct tiered
     return request->only ? method == request->only : method->wanted == request->tier;
 }
 
-/* Addresses mean nothing to the helper, nor to a later run. */
+/* Writes a method's counters. Call targets become links, since addresses mean nothing to a helper or a later run. */
 static void add_measurement(struct tier_request *request, const struct tiered *method) {
     struct measured_method header = {link_of(method), method->slot_count, method->is_cold};
     add_part(request, &header, sizeof header);
@@ -186,7 +189,7 @@ static void add_measurement(struct tier_request *request, const struct tiered *m
         const struct tiered *target = tiered_at((void *)slots[2 * site]);
         slots[2 * site] = target && target->unit == method->unit ? link_of(target) + 1 : 0;
     }
-    /* What did not run in a short window is not known to be cold. */
+    /* A block that did not run in a short window is not known to be cold, so each count is raised by one. */
     bool was_brief = !method->is_from_cache && method->counts->calls;
     for (size_t i = 2 * (size_t)method->site_count; slots && was_brief && i < method->slot_count; i++)
         slots[i]++;
@@ -237,7 +240,7 @@ static void add_task(struct tier_request *request, struct tiered_unit *unit) {
     add_link_states(request, unit);
     add_foreign_links(request, unit, task.foreign_link_count);
     uint64_t start = request->size;
-    /* Counts rise meanwhile, so only what the lock guards decides which are sent. */
+    /* Counters change without the lock, so they must not decide which are sent: both passes must agree on the size. */
     FOR_EACH_TIERED (method, unit)
         if (request->tier == TIER_OPTIMISED && method->slot_count)
             add_measurement(request, method);
@@ -257,7 +260,7 @@ static bool may_be_inlined_elsewhere(struct tiered_unit *unit) {
     return is_wanted && was_hot;
 }
 
-/* Gives numbers to the units that the request is of. */
+/* Chooses the units that get a task in the request, and numbers them. */
 static void choose_tasks(struct tier_request *request) {
     bool optimises_precompiled = false;
     FOR_EACH_UNIT_OF (unit, request->module) {
@@ -289,7 +292,7 @@ static void add_tasks(struct tier_request *request) {
             add_task(request, unit);
 }
 
-/* Where cores are short, better code is worth a share of one to a lazy module, and hardly any to precompiled code. */
+/* On a busy machine, a lazy module gains more from better code than a precompiled one, so its helper gets more CPU. */
 static uint32_t niceness_of(const struct tier_request *request) {
     return !request->has_lazy_unit ? 10 : request->tier == TIER_PROFILING ? 2 : 5;
 }
@@ -298,7 +301,7 @@ static uint64_t capacity_for(const struct tier_request *request) {
     return request->size + request->room_for_code + SPARE_ROOM;
 }
 
-/* The mailbox holds a request of `size` bytes. */
+/* Tells the helper that the mailbox holds a request of `size` bytes. */
 static void announce(struct mailbox *mailbox, uint64_t size, const struct cache *cache) {
     mailbox->cache.folder[0] = 0;
     if (cache)
@@ -316,7 +319,7 @@ static void write_request(struct mailbox_client *client, struct tier_request req
     announce(client->mailbox, request.size, settings.cache);
 }
 
-/* To a new helper. */
+/* Returns false if no helper could be started. */
 static bool send_to_new_helper(struct mailbox_client *client, struct tier_request request, uint32_t niceness) {
     if (!open_mailbox(client, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness))
         return false;
@@ -361,7 +364,7 @@ static bool has_answered(struct mailbox *mailbox) {
     return __atomic_load_n(&mailbox->answered, __ATOMIC_ACQUIRE) == mailbox->asked;
 }
 
-/* Returns NULL, or what became of the helper. */
+/* Returns NULL once the helper has answered, or else the end of a sentence that says why it did not. */
 static const char *await_answer(struct mailbox_client *client) {
     struct mailbox *mailbox = client->mailbox;
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + COMPILE_LIMIT;
@@ -378,7 +381,7 @@ static const char *await_answer(struct mailbox_client *client) {
 
 /* ---- First calls ---- */
 
-/* For any first call of the unit. It is a power of two, so that a run of loads seldom needs another. */
+/* Returns a capacity that fits any first call of the unit. It is a power of two, so the spare seldom has to grow. */
 static uint64_t largest_capacity_for(const struct tiered_unit *unit) {
     uint64_t request = PAGE + strlen(unit->name) + snapshot_size(unit->snapshot) + unit->method_count;
     uint64_t capacity = request + (uint64_t)CODE_PER_BITCODE * unit->snapshot->bitcode_size + SPARE_ROOM;
@@ -394,7 +397,7 @@ void prepare_first_calls(const struct tiered_unit *unit) {
     tiers_return();
 }
 
-/* Without the tiers' lock. Returns NULL, or why there is no answer. */
+/* Runs without the tiers' lock. Returns NULL, or why there is no answer. */
 static const char *get_answer(struct mailbox_client *client, bool needs_helper, bool confines) {
     if (needs_helper && !(confines ? start_confined_helper(client) : start_helper(client)))
         return join_message("cannot start the JIT helper ", settings.helper,
@@ -436,7 +439,8 @@ static const char *ask_for_first_code(struct tiered *method, bool is_alone, bool
     return NULL;
 }
 
-/* The helper may have left just now, or forgotten the snapshot, or failed on a callee that is never called. */
+/* Tries several times: the helper may have just exited, lost the snapshot, or failed on a callee that is never
+ * called. */
 const char *fetch_first_code(struct tiered *method) {
     const char *failure = NULL;
     bool avoids_first_choice = false;
@@ -494,7 +498,7 @@ static struct backlog {
     uint64_t capacity;
     const struct cache *cache;
     uint32_t fork_generation;
-    uint64_t keys[BACKLOG_KEYS]; /* of some of its modules, so that one that comes and goes all day is in it once */
+    uint64_t keys[BACKLOG_KEYS]; /* of recent modules, so that one that is often reloaded is queued once */
 } backlogs[TIER_COUNT];
 
 /* What a fork child inherits is its parent's to send. Another thread may have been changing it, so it is not freed. */
@@ -531,8 +535,8 @@ static void append_request(struct backlog *backlog, struct tier_request request)
     backlog->cache = settings.cache;
 }
 
-/* A linked module's request is kept whatever its size, since the process is most likely ending. If it is not, the
- * thread that probes sends the backlog soon. */
+/* A linked module's request is kept whatever its size, since the process is most likely ending. If it goes on, the
+ * sampler's thread soon sends the backlog. */
 void order_for_next_run(const struct table *module, bool is_linked) {
     uint64_t key = module && first_unit_of(module) ? first_unit_of(module)->key.low : 0;
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
@@ -563,7 +567,7 @@ static void send_backlog(struct backlog *backlog, struct mailbox_client *client)
     *backlog = (struct backlog){.fork_generation = pager_fork_generation()};
 }
 
-/* A segment goes with its last user, so a helper must have it before the process ends. */
+/* The kernel removes a segment with its last user, so the helper must attach before the process ends. */
 static void await_attachment(struct mailbox_client *client) {
     while (is_open(client) && is_alive(client) &&
            !mailbox_await(&client->mailbox->is_attached, false, LIVENESS_INTERVAL)) {

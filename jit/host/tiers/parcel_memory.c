@@ -1,24 +1,25 @@
 /*
- * How long a parcel's constants and counts last, and a unit whose library has been closed. The first go once every body
- * of the parcel has been superseded and freed, and no method has its latest counts there.
+ * Owns the memory for parcels' constants and counts, and frees withdrawn units. A parcel's memory is freed only when
+ * the pager has freed every body of the parcel, no method has its latest counts there, and no address in it can have
+ * escaped. Runs under the tiers' lock.
  */
 #include "jit/host/tiers/unit.h"
 
 enum { JUMP = 0xe9, LEA = 0x8d }; /* opcodes */
 
-/* They lie in a module with no methods. */
+/* The constants and counts of one parcel. They lie in a table that has no methods. */
 struct parcel_memory {
     struct parcel_memory *next;
-    struct table *module;
+    struct table *table;
     struct span counts;
     uint32_t capacity, body_count;
-    bool has_escaped; /* it lasts as long as its unit */
+    bool has_escaped; /* the program may hold an address in it, so it lasts as long as its unit */
     struct body_name {
         uint32_t link, version;
     } bodies[];
 };
 
-static struct tiered_unit *detached_units; /* of linked modules that have detached, and may still be mapped */
+static struct tiered_unit *detached_units; /* of linked modules, which may still be mapped */
 
 static size_t record_size(uint32_t capacity) {
     return sizeof(struct parcel_memory) + capacity * sizeof(struct body_name);
@@ -33,11 +34,11 @@ struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *spa
     for (struct reader bodies = parcel->bodies; parcel_next(&bodies, &item);)
         capacity++;
     struct parcel_memory *memory = pager_allocate(record_size(capacity), _Alignof(struct parcel_memory));
-    if (!memory || pager_create_table(space, &plan, &memory->module)) {
+    if (!memory || pager_create_table(space, &plan, &memory->table)) {
         pager_release(memory, record_size(capacity));
         return NULL;
     }
-    memory->counts.start = (uintptr_t)pager_table_part(memory->module, PART_DATA);
+    memory->counts.start = (uintptr_t)pager_table_part(memory->table, PART_DATA);
     memory->counts.end = memory->counts.start + header->counts_size;
     memory->capacity = capacity;
     for (uint32_t i = 0; i < header->fixup_count; i++) /* a body can load such an address */
@@ -45,14 +46,12 @@ struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *spa
     memory->next = unit->parcel_memory;
     keep_store_order();
     unit->parcel_memory = memory;
-    return memory->module;
+    return memory->table;
 }
 
-/*
- * Whether an address in the parcel may be in use when no frame of the body is left: the optimiser turns
- * `printf("hi\n")` into a jump to puts() with a new constant. The address of counts goes only to the functions that
- * count, and so only a tail call can lend it.
- */
+/* Whether an address in the parcel may outlive the body's frames: the optimiser turns `printf("hi\n")` into a jump to
+ * puts() with a new constant. Only the counting functions get the address of counts, so that escapes only in a tail
+ * call. */
 static bool may_escape(struct parcel_item item) {
     bool takes_counts = false, has_tail_call = false;
     for (const struct fixup *fixup = item.fixups; fixup < item.fixups + item.body->fixup_count; fixup++) {
@@ -86,10 +85,10 @@ static bool is_in_use(const struct tiered_unit *unit, const struct parcel_memory
     return memory->has_escaped;
 }
 
-static void free_first(struct parcel_memory **link, void (*free_module)(struct table *)) {
+static void free_first(struct parcel_memory **link, void (*free_table)(struct table *)) {
     struct parcel_memory *memory = *link;
     *link = memory->next;
-    free_module(memory->module);
+    free_table(memory->table);
     pager_release(memory, record_size(memory->capacity));
 }
 
@@ -122,7 +121,7 @@ static void sweep_module(struct table *module) {
 void sweep_parcel_memory(void) {
     FOR_EACH_UNIT (unit) {
         bool is_due = false;
-        /* Once for each module. */
+        /* Only a module's first unit does this, so that each module is swept once. */
         for (struct tiered_unit *member = first_unit_of(unit->module) == unit ? unit : NULL; member;
              member = member->next_in_module)
             is_due |= member->has_superseded;
@@ -132,9 +131,9 @@ void sweep_parcel_memory(void) {
     free_detached_units(NULL);
 }
 
-static void free_unit_with(struct tiered_unit *unit, void (*free_module)(struct table *)) {
+static void free_unit_with(struct tiered_unit *unit, void (*free_table)(struct table *)) {
     while (unit->parcel_memory)
-        free_first(&unit->parcel_memory, free_module);
+        free_first(&unit->parcel_memory, free_table);
     FOR_EACH_TIERED (method, unit)
         pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
     pager_release(unit, unit_size(unit->method_count));

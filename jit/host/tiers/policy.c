@@ -1,25 +1,27 @@
-/* When a method moves on. It runs on whichever thread's counter ran out, or on the thread that probes. */
+/*
+ * Decides when a method is hot, measured or cold, and asks for its next tier. docs/internals/tiers.md explains the
+ * numbers. It runs on the thread whose counter ran out, on the sampler's thread, and as a module is unloaded.
+ */
 #include "jit/host/tiers/unit.h"
 
 #include "jit/host/settings.h"
 
 enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MILLISECOND, RUN_PER_WINDOW = 100 };
 enum { START_UP_GAP = 30 * MILLISECOND, LONG_RUN = 100 * MILLISECOND, MANY_NEW_METHODS = 10 };
-/* With fewer, better code saves less than installing it costs. */
+/* If a method ran fewer blocks than this, better code saves less than installing it costs. */
 enum { BLOCKS_WORTH_OPTIMISING = 30000 };
 #define LONGEST_WINDOW (UINT64_C(4) * SECOND)
 
 static int64_t next_step, last_first_call;
-static bool has_run_long; /* as it ends */
+static bool has_run_long; /* set as a run ends */
 
 void note_first_call(void) {
     last_first_call = process_cpu_time();
 }
 
-/*
- * How long a method is measured for. First-tier code is too slow to stay in. A run that starts in profiling code is the
- * cache's one chance to see all of a program's phases. Any other must be left time to win back what counting cost it.
- */
+/* Returns how much CPU time a method is measured for. First-tier code is too slow to stay in. A run that starts in
+ * cached profiling code is the one chance to see all of a program's phases. Any other run needs time to win back the
+ * cost. */
 static uint64_t window_of(const struct tiered *method) {
     if (settings.wait || method->tier != TIER_PROFILING)
         return 0;
@@ -29,15 +31,16 @@ static uint64_t window_of(const struct tiered *method) {
     return smaller(larger((uint64_t)method->hot_since / RUN_PER_WINDOW, shortest), LONGEST_WINDOW);
 }
 
-/* With no `now`, the run is over. Precompiled code can afford to wait for a long one, which sees it from the start. A
- * window that began in a parent process is over too. */
+/* `now` is 0 when the run is over. Precompiled code then counts as measured only if a long run profiled it from the
+ * start. A window that began in a parent process is over too. */
 static bool is_measured(const struct tiered *method, int64_t now) {
     if (!now)
         return is_lazy(method->unit) || (method->is_from_cache && has_run_long);
     return (uint64_t)(now - method->hot_since) >= window_of(method);
 }
 
-/* Only a run that began in profiling code has seen enough to say so. No probe would find an interpreter again. */
+/* Only a run that began in profiling code can prove a method cold. An interpreter is never cold, since it is called
+ * once and the sampler would not find it again. */
 static bool proves_cold(const struct tiered *method) {
     if (settings.wait || !method->is_from_cache || is_lazy(method->unit) || method->has_warmed_up ||
         flags_of(method) & LINK_IS_INTERPRETER)
@@ -54,7 +57,7 @@ static void choose_next_tier(struct tiered *method, int64_t now) {
     if (!method->slot_count || (method->is_cold && method->tier == TIER_BUILT)) {
         method_want_profiling(method);
     } else if (!method->is_cold && is_measured(method, now)) {
-        /* Its own code is faster than one that counts, and optimising takes seconds. */
+        /* Optimising takes seconds, and the built code is faster than profiling code meanwhile. */
         if (now && !settings.wait && !is_lazy(method->unit))
             method_restore(method);
         method_end_measuring(method, proves_cold(method));
@@ -73,12 +76,13 @@ void promote(void) {
     collect_background_code();
     int64_t now = process_cpu_time();
     choose_all(NULL, now);
-    /* While first calls keep coming, a spare core is of more use to them. A fork child's clock starts again. */
+    /* Background compiles wait while first calls keep coming. The difference is unsigned, as a fork resets the
+     * clock. */
     bool is_starting = !settings.wait && last_first_call && (uint64_t)(now - last_first_call) < START_UP_GAP;
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT && !is_starting; tier++)
         send_for_code(tier, settings.wait);
     sweep_parcel_memory();
-    /* However many methods there are, looking after them takes a small share of the time. */
+    /* The interval grows with the cost of this step, which so takes a small share of the time. */
     int64_t end = read_clock(CLOCK_MONOTONIC);
     __atomic_store_n(&next_step, end + STEP_INTERVAL + (int64_t)smaller(50 * (end - start), 20 * MILLISECOND),
                      __ATOMIC_RELAXED);
@@ -88,9 +92,8 @@ static bool is_new(const struct tiered *method) {
     return method->tier == TIER_BUILT && method->has_run && !method->is_cold && !method->is_final;
 }
 
-/* Probes miss what is hot for a moment only, and inlining needs the weights of callees too. So the next run profiles
- * all precompiled methods that ran, unless they are a few with no loop, which are not worth holding up this one's end.
- */
+/* Sampling misses methods that are hot only briefly, and inlining needs the weights of callees too. So the next run
+ * profiles every precompiled method that ran. A few new methods without loops are not worth delaying the exit for. */
 static void plan_next_run(const struct table *module, bool has_live_table) {
     size_t new_count = 0;
     FOR_EACH_UNIT_OF (unit, module) {
@@ -120,7 +123,7 @@ void promote_before_leaving(const struct table *module, bool has_live_table) {
     }
 }
 
-/* A program that waits would otherwise do so once for each method, so the batches grow. */
+/* Under THAW_WAIT, the batches grow, so that the program does not wait once for each hot method. */
 static bool is_time_to_promote(const struct tiered *method) {
     static uint32_t reported, due;
     if (!settings.wait)

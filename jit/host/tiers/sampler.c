@@ -1,7 +1,7 @@
 /*
- * Finds the hot methods of precompiled code, which counts nothing. Now and then a thread arms their entries, and a
- * moment later looks at which have been called. That takes no signal and no permission, as sampling the PC would, and
- * costs each running method one trip through the trampoline.
+ * Finds the hot methods of precompiled code, which has no counters. To take a sample, a service thread arms the
+ * methods' jump table entries, sleeps briefly, and sees which were called. Unlike sampling the PC, that needs no signal
+ * and no permission. It costs each running method one trip through the trampoline.
  */
 #include "jit/host/tiers/unit.h"
 
@@ -12,9 +12,9 @@ enum {
     SAMPLE_WINDOW = 300 * MICROSECOND,
     SHORTEST_PAUSE = 15 * MILLISECOND,
     LONGEST_PAUSE = 200 * MILLISECOND,
-    PAUSE_PER_COST = 100, /* so that probing takes a hundredth of the time at most */
+    PAUSE_PER_COST = 100, /* so that sampling takes at most 1% of the time */
     ARMING_COST = 2 * MICROSECOND,
-    SAMPLES_UNTIL_HOT = 5, /* with fewer, the helpers are too busy with passers-by to get to what matters */
+    SAMPLES_UNTIL_HOT = 5, /* with fewer, briefly busy methods would swamp the helpers */
     SAMPLES_UNTIL_HOT_AGAIN = 25,
     FEW_LOOPS = 32,
     BATCH = 64,
@@ -29,7 +29,7 @@ static bool was_called(const struct tiered *method) {
     return __atomic_load_n(&entry->target, __ATOMIC_RELAXED) != (uintptr_t)method->stub - STUB_CALL_SIZE;
 }
 
-/* Returns how many had been called. */
+/* Arms the entries that were called since they were last armed, and returns their number. */
 static size_t arm(struct tiered_unit *unit, bool has_started) {
     void *stubs[BATCH];
     size_t count = 0;
@@ -64,8 +64,8 @@ void note_last_calls(struct tiered_unit *unit) {
             method_mark_run(method);
 }
 
-/* A method that is called once and never returns shows in no glance. It can only be one that ran and has a loop. Only
- * a later run gains from it, so it is left to this one's end, unless that may never come. */
+/* No sample finds a method that is called once and never returns. Any method that has run and has a loop may be one.
+ * Only a later run can gain from optimising it, so that waits for the exit, unless the run `seems_endless`. */
 static void find_hot_methods(bool seems_endless) {
     size_t loop_count = 0;
     FOR_EACH_UNIT (unit)
@@ -93,8 +93,8 @@ static int64_t program_time(void) {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* A program that gets only a share of a core may sit out a glance, which then lasts until it has run. Returns how many
- * methods were armed. */
+/* Returns how many methods were armed. If the program `is_starved` of CPU, the sample lasts until it has run a
+ * little. */
 static size_t take_sample(bool is_starved, bool seems_endless) {
     size_t armed = 0;
     uint64_t mask;
@@ -112,7 +112,7 @@ static size_t take_sample(bool is_starved, bool seems_endless) {
     return armed;
 }
 
-/* What a program does at first says most, so the pauses grow as it runs, and while it is idle. */
+/* The thread's loop. Early samples tell the most, so the pauses grow as the program runs, and while it is idle. */
 static void run_sampler(void) {
     int64_t pause = SHORTEST_PAUSE / 4, start = program_time(), before = start,
             last_sample = read_clock(CLOCK_MONOTONIC);
@@ -134,7 +134,7 @@ static void run_sampler(void) {
     }
 }
 
-/* Without its thread, the program runs as it was built, or as the cache has it. */
+/* If the thread cannot start, the program keeps its built or cached code. */
 void start_sampler(void) {
     static bool is_started;
     if (!settings.wait && !__atomic_exchange_n(&is_started, true, __ATOMIC_RELAXED))

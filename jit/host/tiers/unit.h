@@ -1,12 +1,10 @@
 /*
- * What the tiers know of the methods that have a snapshot. docs/internals/tiers.md has the policy.
+ * The host's records of the units that have a snapshot, and of their methods. method_state.c has the state diagram, and
+ * docs/internals/tiers.md the policy.
  *
- *     lazy:         no code ──call──▶ first tier ──hot──▶ profiling ──measured──▶ optimised
- *     precompiled:  as built ─────────────────────hot──▶ profiling ──measured──▶ optimised
- *
- * A first call or a counter can bring any thread here, from a signal handler or from inside malloc(). So all that runs
- * under the tiers' lock keeps the pager's rules: signals are blocked, memory is the pager's, system calls are raw, and
- * the lock is free in a fork child. The loader's lock comes before this one, and the pager's after it.
+ * A first call or a counter can bring any thread here, even from a signal handler or from inside malloc(). So all code
+ * under the tiers' lock keeps the pager's rules: it blocks signals, uses the pager's memory, and makes raw system
+ * calls. A fork child finds the lock free. The lock order is: loader, first calls, tiers, pager.
  */
 #ifndef THAW_JIT_HOST_TIERS_UNIT_H
 #define THAW_JIT_HOST_TIERS_UNIT_H
@@ -16,33 +14,33 @@
 #include "pagein/pager.h"
 #include "pagein/sys/kernel.h"
 
-/* One for each link, up to the last that is separable. */
+/* A method's tier state. A unit has one for each link, up to its last separable link. */
 struct tiered {
-    struct tiered_unit *unit; /* NULL unless the link leads to a method, and this unit speaks for it */
+    struct tiered_unit *unit; /* NULL unless the link leads to a method that this unit owns */
     void *stub;
     struct method *as_built;      /* see pager_renew() */
-    struct method_counts *counts; /* of its latest version that had any */
-    struct tiered **inlined;      /* of its module */
-    uint8_t *stale_flag;          /* of the parcel that its optimised body came in, if that has one */
+    struct method_counts *counts; /* of the latest body that had counters */
+    struct tiered **inlined;      /* the methods that its body has inlined */
+    uint8_t *stale_flag;          /* of its optimised body's parcel, or NULL: see guards.h */
     uint32_t inlined_count, slot_count, site_count;
     uint32_t microseconds;
     uint64_t earlier_calls, earlier_back_edges;
-    int64_t hot_since; /* 0 until its present version has been seen to matter */
+    int64_t hot_since; /* process_cpu_time() when this body became hot, or 0 */
     uint8_t tier;
     uint8_t version;      /* counts its changes of body */
-    uint8_t wanted, sent; /* tiers that it is to get next, and that a helper is working on; or 0 */
-    uint8_t samples;      /* by probes */
-    uint8_t failures;     /* of requests for it */
+    uint8_t wanted, sent; /* the tier to ask for, and the tier that a helper is compiling; or 0 */
+    uint8_t samples;      /* how many samples found it called */
+    uint8_t failures;     /* requests that brought it no code */
     bool has_run, is_from_cache;
     bool is_cold;       /* a whole run has shown that it is not worth optimising */
     bool has_warmed_up; /* it was cold once, and was found hot since */
     bool is_final;      /* it gets no further tier */
     bool must_be_called;
-    bool has_superseded_body; /* as of the last sweep */
+    bool has_superseded_body; /* an earlier body was still alive at the last sweep */
 };
 
 struct tiered_unit {
-    struct tiered_unit *next, *previous; /* among all that have started, newest first */
+    struct tiered_unit *next, *previous; /* in `tiered_units`, newest first */
     struct tiered_unit *next_in_module;
     uint64_t serial;
     const char *name;
@@ -51,17 +49,17 @@ struct tiered_unit {
     struct table *module;
     struct parcel_memory *parcel_memory;
     uint64_t known_to;                  /* the serial of the helper that has its snapshot */
-    uint32_t wanted_count, task_number; /* in the request that is being written; the second counts from 1 */
+    uint32_t wanted_count, task_number; /* for the request being written; tasks count from 1 */
     bool is_active;                     /* some method may be hot; set without the lock */
     bool is_listed;
-    bool has_superseded; /* some method's former body may be left */
-    bool has_cold_news;  /* for the cache */
+    bool has_superseded; /* an earlier body of some method may still be alive */
+    bool has_cold_news;  /* the cache has not yet been told of a cold method */
     uint32_t method_count;
     struct tiered methods[];
 };
 
 #define FOR_EACH_UNIT(unit) for (struct tiered_unit * (unit) = tiered_units; (unit); (unit) = (unit)->next)
-/* NULL stands for any module. */
+/* A NULL module selects every unit. */
 #define FOR_EACH_UNIT_OF(unit, module)                                                                                 \
     for (struct tiered_unit * (unit) = first_unit_of(module); (unit);                                                  \
          (unit) = (module) ? (unit)->next_in_module : (unit)->next)
@@ -110,24 +108,24 @@ static inline bool can_ask_for_tier(const struct tiered *method) {
 void tiers_lock(uint64_t *mask);
 bool tiers_try_lock(uint64_t *mask);
 void tiers_unlock(const uint64_t *mask);
-/* Let go of the lock and take it again, with signals still blocked, so that nobody else waits for a helper. */
+/* These drop and retake the lock around a wait for a helper. Signals stay blocked. */
 void tiers_leave(void);
 void tiers_return(void);
-/* Guards the helper of first calls. It comes before the tiers' lock, which the first of these lets go of meanwhile. */
+/* This lock guards the first tier's helper. The caller holds the tiers' lock, which is dropped while it waits. */
 void first_calls_lock(void);
 void first_calls_unlock(void);
 
-/* units.c. Not under the lock. From here on, linked modules are enrolled as they attach. */
+/* units.c. Enrols each linked module as it attaches, from now on. Call it without the lock. */
 void watch_linked_modules(void);
 
 /* The rest is for use under the lock. */
 
-/* units.c. NULL for any other address. */
+/* units.c. Returns the method that has this stub, or NULL. */
 struct tiered *tiered_at(const void *stub);
 
 struct tiered_unit *first_unit_of(const struct table *module);
 
-/* The method of another precompiled unit of the same module to which a link leads, or NULL. */
+/* Returns the method to which a link leads, if another precompiled unit of the same module owns it; or NULL. */
 struct tiered *foreign_method_at(const struct tiered_unit *unit, uint32_t link);
 
 /* method_state.c, which has the state diagram. */
@@ -153,38 +151,37 @@ void method_make_final(struct tiered *method);
 
 /* install.c. Gives methods the parcel's bodies, where those are better than what they have. */
 void install_parcel(struct tiered_unit *unit, const void *bytes, size_t size, bool is_from_cache);
-/* The function for lack of which the last parcel was not installed, or "". */
+/* The undefined function that kept the last parcel from being installed, or "". */
 extern char missing_function[LIBCALL_NAME_SIZE];
 
-/* extras.c. Gives the unit memory for a parcel's constants and counts. NULL on failure. */
+/* parcel_memory.c. Allocates memory for a parcel's constants and counts. Returns NULL on failure. */
 struct table *allocate_parcel_memory(struct tiered_unit *unit, struct space *space, const struct parcel *parcel);
-/* The method has just got this body, of the parcel that was added last. */
+/* Records that the method's new body uses the parcel memory that was allocated last. */
 void note_installed_body(struct tiered *method, struct parcel_item item);
 /* Frees what superseded bodies and closed libraries have left. */
 void sweep_parcel_memory(void);
-/* The unit has been withdrawn. Other threads may still run a linked module that detaches at exit. */
+/* These free a withdrawn unit. The second is for a linked module, which other threads may still run at exit. */
 void free_unit(struct tiered_unit *unit);
 void free_unit_once_unmapped(struct tiered_unit *unit);
-/* Must be called as each linked module attaches, and may be at any time with NULL. */
+/* Frees the units whose library is unmapped. Call it as each linked module attaches, or at any time with NULL. */
 void free_detached_units(const struct table *attaching);
 
-/* runtime.c: the functions that compiled code calls though its IR does not name them. The first is not for use under
- * the lock, and comes before the second, which gives 0 for another name. */
+/* libcalls.c. resolve_libcalls() must run first, without the lock. libcall_address() returns 0 for an unknown name. */
 void resolve_libcalls(void);
 uintptr_t libcall_address(const char *wanted);
 
-/* courier.c. Has a helper compile the methods that want `tier`. Unless this waits for the code, it sends nothing while
- * a helper is busy with that tier. */
+/* mailbox_client.c. Has a helper compile the methods that want `tier`. Unless `waits`, it sends nothing while a helper
+ * is busy with that tier. */
 void send_for_code(enum tier tier, bool waits);
-/* Writes down the same request for every tier, of a module or of all, where only the cache will see the code. It is
- * sent when enough has gathered, or by send_for_next_run(). Unless `is_linked`, a large one is dropped. */
+/* Queues the requests of one module, or of all, whose code only the cache will get. They are sent when enough have
+ * gathered, or by send_for_next_run(). Unless `is_linked`, a large request is dropped. */
 void order_for_next_run(const struct table *module, bool is_linked);
-/* As the process ends. */
+/* Sends that queue as the process ends. */
 void send_for_next_run(void);
-/* Makes sure that first calls will find a helper, whatever the host gives up. These two let go of the lock meanwhile.
- */
+/* Makes sure that first calls can reach a helper even if the host drops its rights. Drops the lock meanwhile. */
 void prepare_first_calls(const struct tiered_unit *unit);
-/* The first tier, of this method and of its likely callees. Returns NULL, or why it cannot be had. */
+/* Gets first-tier code for the method and its likely callees, and drops the lock meanwhile. Returns NULL, or an
+ * error. */
 const char *fetch_first_code(struct tiered *method);
 /* Installs what has arrived from the background. */
 void collect_background_code(void);
@@ -195,15 +192,15 @@ void note_first_call(void);
 void promote(void);
 /* Orders the next run's code, for a module or for all. It starts no helper, unless THAW_WAIT asks for that. */
 void promote_before_leaving(const struct table *module, bool has_live_table);
-/* What generated code calls, from anywhere and not under the lock: see format/parcel.h. */
+/* Generated code calls these from any context, without the lock: see format/parcel.h. */
 void count_call(struct method_counts *counts);
 void count_back_edge(struct method_counts *counts);
 void poll_counts(struct method_counts *counts);
 
-/* probe.c. The first is under the lock, and lets the second see which of a precompiled unit's methods run. */
+/* sampler.c. sample_unit() arms a precompiled unit's entries. Call start_sampler() after it, without the lock. */
 void sample_unit(struct tiered_unit *unit);
 void start_sampler(void);
-/* Under the lock, as a run ends: adds the calls since the last probe to `has_run`. */
+/* Marks the methods that have run since the last sample. Called as a run ends. */
 void note_last_calls(struct tiered_unit *unit);
 
 #endif

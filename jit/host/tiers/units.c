@@ -1,4 +1,7 @@
-/* Which methods have tiers: enrolling snapshots, withdrawing them, and answering the loader. */
+/*
+ * Keeps the list of units that have tiers. The loader enrols and withdraws the units of loaded modules, and the pager
+ * those of linked modules. A stub belongs to at most one unit. The loader's questions about a method end up here too.
+ */
 #include "jit/host/tiers/unit.h"
 
 #include "base/error.h"
@@ -84,8 +87,8 @@ static struct tiered_unit *create_unit(const struct enrolment *enrolment, const 
     return unit;
 }
 
-/* A link leads elsewhere if its function was interposed or pinned. Of the units that share an inline function, the
- * first speaks for it. False if memory ran out. */
+/* Takes ownership of the unit's methods. A link leads to no stub if its function is interposed or pinned. The first
+ * unit that has an inline function owns it. Returns false if memory ran out. */
 static bool claim_methods(struct tiered_unit *unit, const struct enrolment *enrolment) {
     for (uint32_t i = 0; i < unit->method_count; i++) {
         const struct snapshot_link *link = &snapshot_links(unit->snapshot)[i];
@@ -106,7 +109,7 @@ static void note_cold_methods(struct tiered_unit *unit, struct reader measuremen
             method_recall_cold(method_at_link(unit, measured->link));
 }
 
-/* The newest come first, so that the bodies which they supersede are never installed. */
+/* Installs the newest records first, so that the bodies which they supersede are skipped. */
 static void install_cached(struct tiered_unit *unit, const struct buffer *records) {
     for (size_t i = BUFFER_COUNT(records, struct cache_record); i--;) {
         struct cache_record record = BUFFER_ITEMS(records, struct cache_record)[i];
@@ -117,7 +120,7 @@ static void install_cached(struct tiered_unit *unit, const struct buffer *record
     }
 }
 
-/* Adds the unit to `units`, or NULL. */
+/* Appends the new unit to `units`, or NULL if it could not be made. */
 static int enrol_snapshot(const struct enrolment *enrolment, const struct snapshot_header *snapshot,
                           struct buffer *units) {
     static uint64_t enrolled;
@@ -167,8 +170,9 @@ static void start_unit(struct tiered_unit *unit, struct digest module_key) {
         start_sampler();
 }
 
-/* Once all of a module's are enrolled, since one's cached code may have inlined another's. For the same reason a key
- * covers them all: an entry would otherwise fill up with code for neighbours that have been rebuilt. Frees `units`. */
+/* Runs once all of a module's units are enrolled, since cached code of one may have inlined another's. For the same
+ * reason, a cache key covers them all: an entry would otherwise fill up with code for units since rebuilt. Frees
+ * `units`. */
 static void start_units(struct buffer *units) {
     struct digest module_key = units->size ? cache_key_base() : (struct digest){0};
     FOR_EACH (struct tiered_unit *, unit, units)
@@ -241,7 +245,7 @@ __attribute__((destructor)) static void promote_at_exit(void) {
 struct linked_search {
     uintptr_t header;
     const char *name;
-    struct buffer snapshots; /* of their addresses */
+    struct buffer snapshots; /* of const struct snapshot_header * */
 };
 
 static void read_notes(struct reader notes, struct buffer *snapshots) {
@@ -271,7 +275,7 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *argum
     return is_found;
 }
 
-/* A module whose IR is of no use runs as it was built. */
+/* A linked module whose IR cannot be used runs as it was built, so failures are ignored. */
 static void on_linked_module(struct table *module, const struct linked_header *header, bool attaches) {
     if (!attaches) {
         withdraw(module, false);

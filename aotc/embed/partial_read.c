@@ -12,7 +12,6 @@
 #include "base/strings.h"
 
 #include <llvm-c/Analysis.h>
-#include <llvm-c/BitReader.h>
 #include <llvm-c/Comdat.h>
 
 /* From this size on, functions may be left unread. */
@@ -24,7 +23,7 @@ static bool says_true(LLVMValueRef function, const char *name) {
     return length && *value == 't';
 }
 
-/* Whether it comes straight from a compiler's front end, which leaves it to the optimiser to find the tail calls. */
+/* Whether the module comes straight from a front end, which leaves it to the optimiser to find the tail calls. */
 static bool awaits_optimiser(const struct job *job, LLVMModuleRef module) {
     if (job->options->optimisation == OPTIMISE_O0 || !LLVMGetNamedMetadataNumOperands(module, "llvm.ident") ||
         was_optimised(module))
@@ -35,7 +34,7 @@ static bool awaits_optimiser(const struct job *job, LLVMModuleRef module) {
     return false;
 }
 
-/* What needs the optimiser, or makes any function that uses it inseparable. */
+/* Whether the module has a global that needs the optimiser, or that makes the functions which use it inseparable. */
 static bool has_complications(const struct job *job, LLVMModuleRef module) {
     FOR_EACH_GLOBAL (global, module) {
         if (is_local(global) && LLVMIsAGlobalObject(global) && LLVMGetComdat(global))
@@ -48,14 +47,14 @@ static bool has_complications(const struct job *job, LLVMModuleRef module) {
     return needs_compiling_whole(job, module) || awaits_optimiser(job, module);
 }
 
-static bool must_be_read(struct job *job, LLVMValueRef function, struct function_glance glance) {
-    return glance.has_odd_constants || LLVMGetFirstBasicBlock(function) || !is_emitted(function) ||
+static bool must_be_read(struct job *job, LLVMValueRef function, struct function_summary summary) {
+    return summary.has_odd_constants || LLVMGetFirstBasicBlock(function) || !is_emitted(function) ||
            reason_to_pin(job, function) || !survey_function(function, &(uint64_t){0});
 }
 
-static bool read_doubtful_functions(struct job *job, LLVMModuleRef module, const struct buffer *glances) {
-    const struct function_glance *glance = BUFFER_ITEMS(glances, struct function_glance);
-    size_t left = BUFFER_COUNT(glances, struct function_glance), size = 0;
+static bool read_doubtful_functions(struct job *job, LLVMModuleRef module, const struct buffer *summaries) {
+    const struct function_summary *summary = BUFFER_ITEMS(summaries, struct function_summary);
+    size_t left = BUFFER_COUNT(summaries, struct function_summary), size = 0;
     FOR_EACH_FUNCTION (function, module)
         left -= !LLVMIsDeclaration(function);
     if (left)
@@ -64,17 +63,17 @@ static bool read_doubtful_functions(struct job *job, LLVMModuleRef module, const
     FOR_EACH_FUNCTION (function, module) {
         if (LLVMIsDeclaration(function))
             continue;
-        if (must_be_read(job, function, *glance)) {
-            size += glance->size;
+        if (must_be_read(job, function, *summary)) {
+            size += summary->size;
             LLVMRunFunctionPassManager(reader, function);
         }
-        glance++;
+        summary++;
     }
     LLVMDisposePassManager(reader);
     return size <= job->inputs->size / EAGER_SHARE;
 }
 
-/* Only a new function can be rid of a body that has not been read. */
+/* Replaces an unread function by one with an empty body. The C API has no other way to drop a body that is unread. */
 static LLVMValueRef stand_in_for(struct job *job, LLVMValueRef function, LLVMBuilderRef builder) {
     LLVMValueRef stand_in = LLVMAddFunction(LLVMGetGlobalParent(function), "", LLVMGlobalGetValueType(function));
     job->out_of_memory |= !copy_function_attributes(function, stand_in);
@@ -96,36 +95,33 @@ static LLVMValueRef stand_in_for(struct job *job, LLVMValueRef function, LLVMBui
 static void replace_unread_functions(struct job *job, LLVMModuleRef module) {
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(job->context);
     FOR_EACH_GLOBAL (global, module)
-        buffer_append(&job->outline, &global, sizeof(LLVMValueRef));
-    FOR_EACH (LLVMValueRef, global, &job->outline)
+        buffer_append(&job->partial_globals, &global, sizeof(LLVMValueRef));
+    FOR_EACH (LLVMValueRef, global, &job->partial_globals)
         if (LLVMIsAFunction(*global) && !LLVMIsDeclaration(*global) && !LLVMGetFirstBasicBlock(*global))
             *global = stand_in_for(job, *global, builder);
     LLVMDisposeBuilder(builder);
-    job->out_of_memory |= job->outline.failed;
+    job->out_of_memory |= job->partial_globals.failed;
 }
 
-int read_outline(struct job *job) {
+int read_partially(struct job *job) {
     const struct compile_input *input = job->inputs;
     if (!job->options->laziness || job->options->reads_everything || job->input_count != 1 ||
         input->size < LARGE_BITCODE)
         return 0;
-    struct buffer glances = {0};
+    struct buffer summaries = {0};
     LLVMModuleRef module = NULL;
-    if (glance_at_functions(input->bytes, input->size, TRAP_FUNCTION, &glances)) {
-        LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(input->bytes, input->size, "", false);
-        if (LLVMGetBitcodeModuleInContext2(job->context, bytes, &module)) /* else takes the buffer */
-            LLVMDisposeMemoryBuffer(bytes);
-    }
-    if (module && !has_complications(job, module) && read_doubtful_functions(job, module, &glances))
+    if (summarise_functions(input->bytes, input->size, TRAP_FUNCTION, &summaries))
+        module = read_bitcode_lazily(job->context, input->bytes, input->size);
+    if (module && !has_complications(job, module) && read_doubtful_functions(job, module, &summaries))
         replace_unread_functions(job, module);
-    buffer_free(&glances);
-    if (job->outline.size && !LLVMVerifyModule(module, LLVMReturnStatusAction, NULL)) {
+    buffer_free(&summaries);
+    if (job->partial_globals.size && !LLVMVerifyModule(module, LLVMReturnStatusAction, NULL)) {
         job->module = module;
         return 0;
     }
     if (module)
         LLVMDisposeModule(module);
-    job->outline.size = 0;
+    job->partial_globals.size = 0;
     job_take_errors(job);
     return 0;
 }

@@ -25,8 +25,7 @@ struct verb {
     bool takes_abbreviations; /* of long options */
 };
 
-#define HELP_OPTION                                                                                                    \
-    { .name = "--help", .alias = "-h" }
+#define HELP_OPTION {.name = "--help", .alias = "-h"}
 
 /* Applies the options, moves the operands to argv[1] and on, ends them with NULL, and returns how many there are.
  * Exits after it has printed the help or reported a mistake. */

@@ -133,7 +133,7 @@ int command_capture(struct command *command, struct streams streams, int *exit_s
     for (int i = 0; !status && i < STREAM_COUNT; i++)
         if (wanted[i] && (descriptors[i] = open_stream(i == STDIN_FILENO ? streams.input : NULL)) < 0)
             status = stream_failure(command, errno);
-    pid_t process;
+    pid_t process = 0;
     if (!status && !(status = start(command, descriptors, &process)))
         *exit_status = wait_interruptibly(process);
     for (int i = 0; i < STREAM_COUNT; i++) {

@@ -15,7 +15,9 @@
 #define FOR_THE_PROGRAM "if it is meant for the program, put it after '--'"
 
 #define OPTION(id, name, value, summary) {"--" name, value, summary},
-static const struct { const char *flag, *value, *summary; } options[] = {ALL_SETTINGS(OPTION)};
+static const struct {
+    const char *flag, *value, *summary;
+} options[] = {ALL_SETTINGS(OPTION)};
 
 struct run {
     const char *first_file;

@@ -29,7 +29,7 @@ const char *name_of_method(void *method) {
 static bool runs_old_code(const struct activity *activity, const struct step *step, bool is_taken) {
     void *method = step->replacement.method, *present = record_of(method).replacement;
     void *old = is_taken ? step->replacement.with : present, *new = is_taken ? present : step->replacement.with;
-    return (old && activity_includes(activity, old)) || (new &&activity_includes(activity, method));
+    return (old && activity_includes(activity, old)) || (new && activity_includes(activity, method));
 }
 
 static const struct step *find_in_unit(const struct buffer *steps, const struct step *sibling, bool breaks_promise) {

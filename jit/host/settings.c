@@ -20,7 +20,9 @@ enum { DEFAULT_THRESHOLD = 300 };
 enum setting { JIT_SETTINGS(SETTING_ENUMERATOR) };
 
 #define NAMES(id, name, value, summary) {name, "THAW_" #id},
-static const struct { const char *name, *variable; } names[] = {JIT_SETTINGS(NAMES)};
+static const struct {
+    const char *name, *variable;
+} names[] = {JIT_SETTINGS(NAMES)};
 
 struct settings settings = {.threshold = DEFAULT_THRESHOLD};
 static uint64_t cache_size = DEFAULT_CACHE_SIZE;

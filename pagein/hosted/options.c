@@ -20,7 +20,9 @@ enum setting { PAGER_SETTINGS(SETTING_ENUMERATOR) };
 #define ROOM_FOR_NAME(id, name, value, summary) char room_for_##id[sizeof(name)];
 #define NAMES(id, name, value, summary) {name, "THAW_" #id "="},
 enum { NAME_SIZE = sizeof(union {PAGER_SETTINGS(ROOM_FOR_NAME)}) };
-static const struct { char name[NAME_SIZE], variable[NAME_SIZE + sizeof "THAW_"]; } names[] = {PAGER_SETTINGS(NAMES)};
+static const struct {
+    char name[NAME_SIZE], variable[NAME_SIZE + sizeof "THAW_"];
+} names[] = {PAGER_SETTINGS(NAMES)};
 
 struct change {
     enum setting setting;

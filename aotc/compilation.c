@@ -16,7 +16,7 @@ struct chunk {
     alignas(void *) uint8_t bytes[];
 };
 
-void *job_allocate(struct job *job, size_t size) {
+void *compilation_allocate(struct compilation *job, size_t size) {
     size = align_up(size, alignof(void *));
     struct chunk *chunk = job->chunks;
     if (!chunk || size > chunk->size - chunk->used) {
@@ -33,15 +33,15 @@ void *job_allocate(struct job *job, size_t size) {
     return memset(chunk->bytes + chunk->used - size, 0, size);
 }
 
-const char *job_keep(struct job *job, const char *prefix, const char *text, size_t length) {
-    char *copy = job_allocate(job, strlen(prefix) + length + 1);
+const char *compilation_keep(struct compilation *job, const char *prefix, const char *text, size_t length) {
+    char *copy = compilation_allocate(job, strlen(prefix) + length + 1);
     if (!copy)
         return "";
     memcpy(stpcpy(copy, prefix), text, length);
     return copy;
 }
 
-const char *job_format(struct job *job, const char *format, ...) {
+const char *compilation_format(struct compilation *job, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -51,26 +51,26 @@ const char *job_format(struct job *job, const char *format, ...) {
         job->out_of_memory = true;
         return "";
     }
-    const char *kept = job_keep(job, "", text, (size_t)length);
+    const char *kept = compilation_keep(job, "", text, (size_t)length);
     free(text);
     return kept;
 }
 
-bool job_lacks_memory(const struct job *job) {
+bool compilation_lacks_memory(const struct compilation *job) {
     return job->out_of_memory || job->errors.failed || job->methods.failed || job->variables.failed ||
            job->symbols.failed || job->symbol_indexes.failed || job->sites.failed || job->inlined.failed ||
            job->fingerprints.failed || statics_lack_memory(job->statics);
 }
 
-const char *job_take_errors(struct job *job) {
+const char *compilation_take_errors(struct compilation *job) {
     if (job->errors.failed)
         return "out of memory";
     size_t length = job->errors.size;
     job->errors.size = 0;
-    return length ? job_keep(job, "", (const char *)job->errors.bytes, length) : NULL;
+    return length ? compilation_keep(job, "", (const char *)job->errors.bytes, length) : NULL;
 }
 
-void job_free(struct job *job) {
+void compilation_free(struct compilation *job) {
     inlining_free(job);
     statics_free(job->statics);
     numbering_free(job->numbering);

@@ -43,7 +43,7 @@ struct method {
     uint32_t first_line, end_line;      /* its label and its `.size` in the listing */
     uint32_t section_line;              /* the directive that opened its section */
     const uint8_t *entry;               /* in the assembled image */
-    uint32_t first_site, first_inlined; /* in the job's arrays, which move as they grow */
+    uint32_t first_site, first_inlined; /* in the compilation's arrays, which move as they grow */
 };
 
 struct variable {
@@ -59,7 +59,7 @@ struct symbol {
     const char *variable; /* its name in the unit, or NULL */
 };
 
-struct job {
+struct compilation {
     const struct compile_options *options;
     const struct compile_input *inputs;
     size_t input_count;
@@ -85,23 +85,23 @@ struct job {
     struct name_map symbol_indexes;
     struct buffer sites, inlined; /* of struct unit_site and of names */
 
-    struct chunk *chunks; /* of job_allocate() */
+    struct chunk *chunks; /* of compilation_allocate() */
     bool out_of_memory;   /* checked after each pass */
 };
 
-static inline uint32_t method_count(const struct job *job) {
+static inline uint32_t method_count(const struct compilation *job) {
     return (uint32_t)BUFFER_COUNT(&job->methods, struct method);
 }
 
-static inline struct method *method_at(const struct job *job, uint32_t index) {
+static inline struct method *method_at(const struct compilation *job, uint32_t index) {
     return &BUFFER_ITEMS(&job->methods, struct method)[index];
 }
 
-static inline uint32_t variable_count(const struct job *job) {
+static inline uint32_t variable_count(const struct compilation *job) {
     return (uint32_t)BUFFER_COUNT(&job->variables, struct variable);
 }
 
-static inline struct variable *variable_at(const struct job *job, uint32_t index) {
+static inline struct variable *variable_at(const struct compilation *job, uint32_t index) {
     return &BUFFER_ITEMS(&job->variables, struct variable)[index];
 }
 
@@ -117,89 +117,89 @@ int compiler_run_module(struct compiler *compiler, const char *name, LLVMModuleR
 
 /* compilation.c. This memory lasts as long as the compilation. If there is none, these set `out_of_memory` and return
  * NULL or "". */
-void *job_allocate(struct job *job, size_t size);
-const char *job_keep(struct job *job, const char *prefix, const char *text, size_t length);
-const char *job_format(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
-bool job_lacks_memory(const struct job *job);
+void *compilation_allocate(struct compilation *job, size_t size);
+const char *compilation_keep(struct compilation *job, const char *prefix, const char *text, size_t length);
+const char *compilation_format(struct compilation *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool compilation_lacks_memory(const struct compilation *job);
 /* What LLVM reported since the last call, or NULL if there was no error. */
-const char *job_take_errors(struct job *job);
-void job_free(struct job *job);
+const char *compilation_take_errors(struct compilation *job);
+void compilation_free(struct compilation *job);
 
 /* read.c */
-int read_inputs(struct job *job);
+int read_inputs(struct compilation *job);
 
 /* producer.c. The major version, or 0 if the bitcode does not say. */
 long bitcode_llvm_version(const struct compile_input *input);
 
 /* binding.c */
-int bind_definitions(struct job *job);
-int bind_references(struct job *job);
+int bind_definitions(struct compilation *job);
+int bind_references(struct compilation *job);
 
 /* optimise.c */
-int optimise(struct job *job);
+int optimise(struct compilation *job);
 /* `pipeline` is in the syntax of `opt -passes=`. */
-int run_llvm_passes(struct job *job, const char *pipeline);
-int expand_library_calls(struct job *job);
+int run_llvm_passes(struct compilation *job, const char *pipeline);
+int expand_library_calls(struct compilation *job);
 bool is_replaceable(LLVMValueRef function);
 
 /* inlining.c */
-void inlining_begin(struct job *job);
-void inlining_note_remark(struct job *job, const char *remark);
-int inlining_record(struct job *job);
-void inlining_free(struct job *job);
+void inlining_begin(struct compilation *job);
+void inlining_note_remark(struct compilation *job, const char *remark);
+int inlining_record(struct compilation *job);
+void inlining_free(struct compilation *job);
 
 /* statics.c. Call the first before the optimiser, and the second after it. */
-void statics_begin(struct job *job);
-void statics_end(struct job *job);
+void statics_begin(struct compilation *job);
+void statics_end(struct compilation *job);
 /* Returns the variable's name in the unit, or NULL if that is its symbol. */
-const char *static_name(const struct job *job, LLVMValueRef variable);
+const char *static_name(const struct compilation *job, LLVMValueRef variable);
 bool statics_lack_memory(const struct statics *statics);
 void statics_free(struct statics *statics);
 
 /* types.c. For each input, before it is verified. Also removes the debug information that clang lent, and returns
  * whether that was all of it. */
-bool take_type_fingerprints(struct job *job, LLVMModuleRef module);
+bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module);
 
 /* numbered.c. Call the first before the optimiser. The second, after it, takes all the fingerprints of code. */
-int group_numbered_names(struct job *job);
-int take_code_fingerprints(struct job *job);
+int group_numbered_names(struct compilation *job);
+int take_code_fingerprints(struct compilation *job);
 void numbering_free(struct numbering *numbering);
 
 /* escapes.c */
-void record_escape(struct job *job, LLVMValueRef global);
-void record_escaping_constants(struct job *job);
+void record_escape(struct compilation *job, LLVMValueRef global);
+void record_escaping_constants(struct compilation *job);
 
 /* methods.c */
-enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function);
-int list_methods(struct job *job);
-int list_variables(struct job *job);
-int list_symbols(struct job *job);
+enum pin_reason reason_to_pin(struct compilation *job, LLVMValueRef function);
+int list_methods(struct compilation *job);
+int list_variables(struct compilation *job);
+int list_symbols(struct compilation *job);
 
 /* signature.c */
-int describe_signatures(struct job *job);
+int describe_signatures(struct compilation *job);
 
 /* labels.c */
-int place_labels(struct job *job);
+int place_labels(struct compilation *job);
 
 /* lower.c */
-int lower_constructors(struct job *job);
-int widen_dynamic_allocas(struct job *job);
-int separate_data(struct job *job);
+int lower_constructors(struct compilation *job);
+int widen_dynamic_allocas(struct compilation *job);
+int separate_data(struct compilation *job);
 
 /* names.c */
-int name_the_unnamed(struct job *job);
-int encode_odd_names(struct job *job);
+int name_the_unnamed(struct compilation *job);
+int encode_odd_names(struct compilation *job);
 /* Appends the original of a name that starts with ENCODED_PREFIX, and a NUL. */
 void decode_odd_name(const char *name, struct buffer *out);
 
 /* emit.c */
-int emit_object(struct job *job, struct buffer *out);
-int emit_plain_object(struct job *job, struct buffer *out);
+int emit_object(struct compilation *job, struct buffer *out);
+int emit_plain_object(struct compilation *job, struct buffer *out);
 
 /* bodies.c. False if it pinned more methods, so that the listing must be split again. */
-bool survey_bodies(struct job *job, const struct object *object);
+bool survey_bodies(struct compilation *job, const struct object *object);
 
 /* finish.c. `object` was read from `image`, which this changes. */
-void finish_object(struct job *job, struct buffer *image, const struct object *object, struct buffer *out);
+void finish_object(struct compilation *job, struct buffer *image, const struct object *object, struct buffer *out);
 
 #endif

@@ -1,4 +1,4 @@
-/* Sets LLVM up, and takes a job through its passes. */
+/* Sets LLVM up, and takes a compilation through its passes. */
 #include "aotc/compilation.h"
 #include "aotc/embed/snapshot.h"
 #include "base/strings.h"
@@ -128,7 +128,7 @@ void compiler_destroy(struct compiler *compiler) {
 }
 
 static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
-    struct job *job = context;
+    struct compilation *job = context;
     LLVMDiagnosticSeverity severity = LLVMGetDiagInfoSeverity(diagnostic);
     if (severity == LLVMDSNote || (severity == LLVMDSRemark && !job->inlining))
         return;
@@ -144,8 +144,8 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
     LLVMDisposeMessage(text);
 }
 
-static int run_passes(struct job *job, struct buffer *object) {
-    static int (*const passes[])(struct job *) = {
+static int run_passes(struct compilation *job, struct buffer *object) {
+    static int (*const passes[])(struct compilation *) = {
         read_partially, read_inputs, name_the_unnamed, bind_definitions, choose_laziness, group_numbered_names,
         optimise, take_code_fingerprints, take_snapshot,
         /* These see the optimised IR under its own names. */
@@ -156,7 +156,7 @@ static int run_passes(struct job *job, struct buffer *object) {
     };
     for (size_t i = 0; i <= COUNT_OF(passes); i++) {
         int status = i < COUNT_OF(passes) ? passes[i](job) : emit_object(job, object);
-        if (job_lacks_memory(job))
+        if (compilation_lacks_memory(job))
             return fail(THAW_ENOMEM, "%s: out of memory while compiling it", job->name);
         if (status)
             return status;
@@ -165,7 +165,7 @@ static int run_passes(struct job *job, struct buffer *object) {
 }
 
 /* Looking up one target machine may evict the other from the cache, but not once both are in it. */
-static bool find_machines(struct compiler *compiler, struct job *job) {
+static bool find_machines(struct compiler *compiler, struct compilation *job) {
     struct compile_options quick = {.optimisation = OPTIMISE_O0, .cpu = job->options->cpu};
     job->assembler = compiler->assembler;
     for (int round = 0; job->options->laziness && round < 2; round++)
@@ -174,14 +174,14 @@ static bool find_machines(struct compiler *compiler, struct job *job) {
     return (job->machine = find_machine(compiler, job->options));
 }
 
-static int run_plain_passes(struct job *job, struct buffer *object) {
+static int run_plain_passes(struct compilation *job, struct buffer *object) {
     int status = read_inputs(job);
     if (!status && !(status = widen_dynamic_allocas(job)) && !(status = bind_references(job)))
         status = emit_plain_object(job, object);
     return status;
 }
 
-static int run_job(struct compiler *compiler, struct job *job, struct buffer *object) {
+static int run_job(struct compiler *compiler, struct compilation *job, struct buffer *object) {
     LLVMDiagnosticHandler handler = LLVMContextGetDiagnosticHandler(job->context);
     LLVMContextSetDiagnosticHandler(job->context, on_diagnostic, job);
     current_name = job->name;
@@ -206,12 +206,13 @@ static void suspend_vectorisers(const struct compile_options *options, bool susp
 }
 
 /* LLVM's pipelines for O1 and Oz have no vectorisers, so those that are asked for run after them. */
-static void add_vectorisers(struct job *job, struct compile_options *options) {
+static void add_vectorisers(struct compilation *job, struct compile_options *options) {
     bool loops = options->loop_vectoriser == PASS_ON, slp = options->slp_vectoriser == PASS_ON;
     if ((loops || slp) && (options->optimisation == OPTIMISE_O1 || options->optimisation == OPTIMISE_OZ))
-        options->passes = job_format(job, "default<%s>,function(%s%sinstcombine<no-verify-fixpoint>,simplifycfg)",
-                                     options->optimisation == OPTIMISE_O1 ? "O1" : "Oz", loops ? "loop-vectorize," : "",
-                                     slp ? "slp-vectorizer," : "");
+        options->passes =
+            compilation_format(job, "default<%s>,function(%s%sinstcombine<no-verify-fixpoint>,simplifycfg)",
+                               options->optimisation == OPTIMISE_O1 ? "O1" : "Oz", loops ? "loop-vectorize," : "",
+                               slp ? "slp-vectorizer," : "");
 }
 
 int compiler_run(struct compiler *compiler, const struct compile_input *inputs, size_t count,
@@ -219,28 +220,28 @@ int compiler_run(struct compiler *compiler, const struct compile_input *inputs, 
     if (!count || options->optimisation > OPTIMISE_OZ)
         return fail(THAW_EINVAL, "a compile needs an input and a known level of optimisation");
     struct compile_options chosen = *options;
-    struct job job = {.options = &chosen, .inputs = inputs, .input_count = count, .name = inputs[0].name};
+    struct compilation job = {.options = &chosen, .inputs = inputs, .input_count = count, .name = inputs[0].name};
     add_vectorisers(&job, &chosen);
     if (count > 1) {
         char others[32];
-        job.name =
-            job_keep(&job, job.name, others, (size_t)snprintf(others, sizeof others, " and %zu more", count - 1));
+        job.name = compilation_keep(&job, job.name, others,
+                                    (size_t)snprintf(others, sizeof others, " and %zu more", count - 1));
     }
     job.context = LLVMContextCreate();
     suspend_vectorisers(options, true);
     int status = run_job(compiler, &job, object);
     suspend_vectorisers(options, false);
-    job_free(&job);
+    compilation_free(&job);
     return status;
 }
 
 int compiler_run_module(struct compiler *compiler, const char *name, LLVMModuleRef module,
                         const struct compile_options *options, struct buffer *object) {
-    struct job job = {.options = options, .inputs = &(struct compile_input){.name = name}, .name = name};
+    struct compilation job = {.options = options, .inputs = &(struct compile_input){.name = name}, .name = name};
     job.context = LLVMGetModuleContext(job.module = module);
     int status = run_job(compiler, &job, object);
     job.module = NULL;
     job.context = NULL;
-    job_free(&job);
+    compilation_free(&job);
     return status;
 }

@@ -21,7 +21,7 @@ struct meaning {
 };
 
 struct hasher {
-    const struct job *job;
+    const struct compilation *job;
     const struct listing *listing;
     struct meaning *meanings;
     const struct line *constant; /* the innermost that is being hashed */
@@ -133,7 +133,7 @@ static void number_places(const struct hasher *hasher) {
     }
 }
 
-void hash_contents(struct job *job, const struct listing *listing) {
+void hash_contents(struct compilation *job, const struct listing *listing) {
     struct hasher hasher = {job, listing, .meanings = calloc(listing->count + 1, sizeof(struct meaning))};
     if (!hasher.meanings) {
         job->out_of_memory = true;

@@ -146,7 +146,7 @@ static bool escapes(LLVMValueRef constant) {
     return false;
 }
 
-void record_escape(struct job *job, LLVMValueRef global) {
+void record_escape(struct compilation *job, LLVMValueRef global) {
     const char *symbol = name_of(global);
     size_t length = LLVMIsAFunction(global) ? strlen(symbol) : unit_family_length(symbol, is_local(global));
     struct fingerprint fingerprint = {.kind = FINGERPRINT_ESCAPE, .is_local = is_local(global)};
@@ -154,7 +154,7 @@ void record_escape(struct job *job, LLVMValueRef global) {
     fingerprint_write(&job->fingerprints, &fingerprint);
 }
 
-static void record_import(struct job *job, const char *symbol) {
+static void record_import(struct compilation *job, const char *symbol) {
     struct fingerprint fingerprint = {.kind = FINGERPRINT_IMPORT, .is_local = true};
     fingerprint.pair.key = fingerprint_symbol_key(FINGERPRINT_IMPORT, symbol, strlen(symbol), 0);
     fingerprint_write(&job->fingerprints, &fingerprint);
@@ -162,7 +162,7 @@ static void record_import(struct job *job, const char *symbol) {
 
 /* clang does not always mark the declaration of another file's constant as one. Virtual tables and their kin always
  * escape, and need no record. */
-void record_escaping_constants(struct job *job) {
+void record_escaping_constants(struct compilation *job) {
     FOR_EACH_VARIABLE (variable, job->module) {
         if (!(LLVMIsDeclaration(variable) || LLVMIsGlobalConstant(variable)) || is_anonymous_constant(variable) ||
             is_class_data(name_of(variable)))

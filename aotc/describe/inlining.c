@@ -53,10 +53,10 @@ static uint32_t node_of(const struct inlining *graph, LLVMValueRef global) {
     return name_map_find(&graph->indexes, name, strlen(name));
 }
 
-static uint32_t add_node(struct job *job, const char *name, size_t length, LLVMTypeRef result) {
+static uint32_t add_node(struct compilation *job, const char *name, size_t length, LLVMTypeRef result) {
     struct inlining *graph = job->inlining;
     uint32_t index = (uint32_t)BUFFER_COUNT(&graph->nodes, struct node);
-    struct node node = {.name = job_keep(job, "", name, length), .first_edge = NO_EDGE, .result = result};
+    struct node node = {.name = compilation_keep(job, "", name, length), .first_edge = NO_EDGE, .result = result};
     buffer_append(&graph->nodes, &node, sizeof node);
     job->out_of_memory |= graph->nodes.failed;
     return job->out_of_memory ? NO_NODE : name_map_add(&graph->indexes, node.name, length, index);
@@ -111,8 +111,8 @@ static void add_calls(struct inlining *graph, LLVMValueRef function) {
     }
 }
 
-void inlining_begin(struct job *job) {
-    struct inlining *graph = job->inlining = job_allocate(job, sizeof *job->inlining);
+void inlining_begin(struct compilation *job) {
+    struct inlining *graph = job->inlining = compilation_allocate(job, sizeof *job->inlining);
     if (!graph)
         return;
     FOR_EACH_GLOBAL (global, job->module) {
@@ -130,7 +130,7 @@ void inlining_begin(struct job *job) {
 }
 
 /* A function that a pass made is named after its origin, as `f.specialized.1` and `f.resume` are. */
-static uint32_t find_or_derive(struct job *job, const char *name, size_t length) {
+static uint32_t find_or_derive(struct compilation *job, const char *name, size_t length) {
     struct inlining *graph = job->inlining;
     uint32_t found = name_map_find(&graph->indexes, name, length);
     for (size_t stem = length; found == NO_NODE && stem--;) {
@@ -144,7 +144,7 @@ static uint32_t find_or_derive(struct job *job, const char *name, size_t length)
 }
 
 /* `LOCATION: 'CALLEE' inlined into 'CALLER' ...`. Paths and names may hold quotes, so each one is tried. */
-void inlining_note_remark(struct job *job, const char *remark) {
+void inlining_note_remark(struct compilation *job, const char *remark) {
     static const char verb[] = "' inlined into '";
     const char *middle = strstr(remark, verb);
     if (!middle)
@@ -193,7 +193,7 @@ static bool has_no_effects(LLVMValueRef function) {
     return memory && !(LLVMGetEnumAttributeValue(memory) & writes_beyond_arguments);
 }
 
-static void describe_survivors(struct job *job) {
+static void describe_survivors(struct compilation *job) {
     for (uint32_t i = 0; i < method_count(job); i++) {
         const struct method *method = method_at(job, i);
         uint32_t index = find_or_derive(job, method->record.name, strlen(method->record.name));
@@ -250,7 +250,7 @@ static bool went_into_method(const struct edge *edge, const struct node *to, uin
 }
 
 /* Stops at other methods, which have lists of their own. */
-static void list_inlined(struct job *job, uint32_t self, uint32_t mark) {
+static void list_inlined(struct compilation *job, uint32_t self, uint32_t mark) {
     struct inlining *graph = job->inlining;
     node_at(graph, self)->visited_by = mark;
     buffer_append32(&graph->pending, self);
@@ -271,7 +271,7 @@ static void list_inlined(struct job *job, uint32_t self, uint32_t mark) {
     }
 }
 
-int inlining_record(struct job *job) {
+int inlining_record(struct compilation *job) {
     struct inlining *graph = job->inlining;
     if (!graph)
         return 0;
@@ -292,7 +292,7 @@ int inlining_record(struct job *job) {
     return 0;
 }
 
-void inlining_free(struct job *job) {
+void inlining_free(struct compilation *job) {
     if (!job->inlining)
         return;
     buffer_free(&job->inlining->nodes);

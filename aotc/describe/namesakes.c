@@ -69,10 +69,10 @@ static size_t family_length(LLVMValueRef global) {
     return unit_family_length(name_of(global), is_local(global));
 }
 
-void record_namesakes(struct job *job, const struct buffer *variables) {
+void record_namesakes(struct compilation *job, const struct buffer *variables) {
     struct family {
         unsigned size, recorded;
-    } *families = job_allocate(job, (BUFFER_COUNT(variables, struct named_variable) + 1) * sizeof *families);
+    } *families = compilation_allocate(job, (BUFFER_COUNT(variables, struct named_variable) + 1) * sizeof *families);
     struct name_map indexes = {0};
     FOR_EACH (const struct named_variable, variable, variables) {
         uint32_t index =

@@ -13,6 +13,6 @@ struct named_variable {
 };
 
 /* `variables` holds a struct named_variable for each variable of an unoptimised module, in its order. */
-void record_namesakes(struct job *job, const struct buffer *variables);
+void record_namesakes(struct compilation *job, const struct buffer *variables);
 
 #endif

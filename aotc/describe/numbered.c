@@ -69,7 +69,7 @@ static uint64_t hash_type(uint64_t hash, LLVMTypeRef type) {
     return hash_word(hash_word(hash, kind), kind == LLVMIntegerTypeKind ? LLVMGetIntTypeWidth(type) : 0);
 }
 
-static uint64_t hash_printed(struct job *job, uint64_t hash, LLVMValueRef constant) {
+static uint64_t hash_printed(struct compilation *job, uint64_t hash, LLVMValueRef constant) {
     char *text = LLVMPrintValueToString(constant);
     job->out_of_memory |= !text;
     hash = text ? hash_bytes(hash, text, strlen(text)) : 0;
@@ -77,7 +77,7 @@ static uint64_t hash_printed(struct job *job, uint64_t hash, LLVMValueRef consta
     return hash;
 }
 
-static uint64_t hash_constant(struct job *job, uint64_t hash, LLVMValueRef constant, unsigned depth) {
+static uint64_t hash_constant(struct compilation *job, uint64_t hash, LLVMValueRef constant, unsigned depth) {
     if (LLVMIsAGlobalVariable(constant) && is_anonymous_constant(constant))
         return depth < CONSTANT_DEPTH_LIMIT ? hash_constant(job, hash, LLVMGetInitializer(constant), depth + 1) : hash;
     if (LLVMIsAGlobalValue(constant))
@@ -105,7 +105,7 @@ static void list_values(LLVMValueRef function, struct buffer *values) {
             buffer_append(values, &instruction, sizeof(LLVMValueRef));
 }
 
-static uint64_t hash_instruction(struct job *job, uint64_t hash, LLVMValueRef instruction,
+static uint64_t hash_instruction(struct compilation *job, uint64_t hash, LLVMValueRef instruction,
                                  const struct name_map *positions) {
     hash = hash_type(hash_word(hash, LLVMGetInstructionOpcode(instruction)), LLVMTypeOf(instruction));
     if (LLVMIsACmpInst(instruction))
@@ -120,7 +120,7 @@ static uint64_t hash_instruction(struct job *job, uint64_t hash, LLVMValueRef in
     return hash;
 }
 
-static uint64_t hash_definition(struct job *job, LLVMValueRef global) {
+static uint64_t hash_definition(struct compilation *job, LLVMValueRef global) {
     uint64_t hash = hash_constant(job, 0, global, CONSTANT_DEPTH_LIMIT);
     if (!LLVMIsAFunction(global))
         return LLVMGetNumOperands(global) ? hash_constant(job, hash, LLVMGetOperand(global, 0), 0) : hash;
@@ -180,7 +180,7 @@ static void connect_users(struct numbering *numbering, struct member *member, LL
 
 /* One function may hold many lambdas, so each user is hashed once. It counts once in each group, or else a lambda's
  * edit could change level 0. */
-static void hash_sites(struct job *job, struct numbering *numbering, const struct buffer *sites) {
+static void hash_sites(struct compilation *job, struct numbering *numbering, const struct buffer *sites) {
     struct name_map counted = {0}, users = {0};
     struct buffer hashes = {0};
     FOR_EACH (struct site, site, sites) {
@@ -199,13 +199,13 @@ static void hash_sites(struct job *job, struct numbering *numbering, const struc
     buffer_free(&hashes);
 }
 
-static void list_members(struct job *job, struct numbering *numbering) {
+static void list_members(struct compilation *job, struct numbering *numbering) {
     FOR_EACH_GLOBAL (global, job->module) {
         uint32_t index = (uint32_t)BUFFER_COUNT(&numbering->members, struct member);
         struct member member = {global, level_of(global), index, {0}};
         if (!member.level)
             continue;
-        const char *symbol = job_keep(job, "", name_of(global), strlen(name_of(global)));
+        const char *symbol = compilation_keep(job, "", name_of(global), strlen(name_of(global)));
         buffer_append(&numbering->members, &member, sizeof member);
         if (!numbering->members.failed)
             name_map_add(&numbering->indexes, symbol, strlen(symbol), index);
@@ -213,11 +213,11 @@ static void list_members(struct job *job, struct numbering *numbering) {
     job->out_of_memory |= numbering->members.failed || numbering->indexes.failed;
 }
 
-int group_numbered_names(struct job *job) {
+int group_numbered_names(struct compilation *job) {
     bool has_all_code = !job->partial_globals.size;
     if (!job->options->takes_fingerprints || !has_all_code)
         return 0;
-    struct numbering *numbering = job->numbering = job_allocate(job, sizeof *job->numbering);
+    struct numbering *numbering = job->numbering = compilation_allocate(job, sizeof *job->numbering);
     if (!numbering)
         return 0;
     list_members(job, numbering);
@@ -241,7 +241,7 @@ static bool has_address_taken(LLVMValueRef function) {
     return false;
 }
 
-static void record_levels(struct job *job, LLVMValueRef global, const struct member *group) {
+static void record_levels(struct compilation *job, LLVMValueRef global, const struct member *group) {
     const char *symbol = name_of(global);
     for (unsigned level = 0; level < NESTING_LEVELS; level++) {
         struct fingerprint fingerprint = {.kind = FINGERPRINT_NESTING, .is_local = is_local(global)};
@@ -253,7 +253,7 @@ static void record_levels(struct job *job, LLVMValueRef global, const struct mem
 }
 
 /* A patch compares a constant by its contents, whatever its name means. */
-int take_code_fingerprints(struct job *job) {
+int take_code_fingerprints(struct compilation *job) {
     if (!job->numbering)
         return 0;
     FOR_EACH_GLOBAL (global, job->module) {

@@ -10,13 +10,13 @@
 static const char *const promises[] = {"memory", "nounwind", "noreturn",  "willreturn",
                                        "nofree", "nosync",   "norecurse", "returns_twice"};
 
-static const char *signature_of(struct job *job, LLVMValueRef function) {
+static const char *signature_of(struct compilation *job, LLVMValueRef function) {
     char convention[16] = "";
     if (LLVMGetFunctionCallConv(function) != LLVMCCallConv)
         snprintf(convention, sizeof convention, "cc%u ", LLVMGetFunctionCallConv(function));
     char *type = LLVMPrintTypeToString(LLVMGlobalGetValueType(function));
     job->out_of_memory |= !type;
-    const char *signature = type ? job_keep(job, convention, type, strlen(type)) : "";
+    const char *signature = type ? compilation_keep(job, convention, type, strlen(type)) : "";
     LLVMDisposeMessage(type);
     return signature;
 }
@@ -25,7 +25,8 @@ static const char *signature_of(struct job *job, LLVMValueRef function) {
  * The C API cannot read every attribute, `range` for one, but it can print them. Printing costs as much as the module
  * is large, so the attributes are put on a declaration in an empty one.
  */
-static uint64_t assumed_hash(struct job *job, LLVMModuleRef scratch, LLVMValueRef function, struct buffer *room) {
+static uint64_t assumed_hash(struct compilation *job, LLVMModuleRef scratch, LLVMValueRef function,
+                             struct buffer *room) {
     LLVMValueRef declaration = LLVMAddFunction(scratch, "f", LLVMGlobalGetValueType(function));
     for (size_t i = 0; i < COUNT_OF(promises); i++) {
         LLVMAttributeRef promise =
@@ -51,7 +52,7 @@ static uint64_t assumed_hash(struct job *job, LLVMModuleRef scratch, LLVMValueRe
     return promised << PROMISE_SHIFT | hash >> (64 - PROMISE_SHIFT);
 }
 
-int describe_signatures(struct job *job) {
+int describe_signatures(struct compilation *job) {
     LLVMModuleRef scratch = LLVMModuleCreateWithNameInContext("", job->context);
     struct buffer room = {0};
     for (uint32_t i = 0; i < method_count(job); i++) {

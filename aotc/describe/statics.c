@@ -44,22 +44,23 @@ static size_t length_without_numbers(const char *name) {
 }
 
 /* LLVM numbers namesakes from one counter for the whole module, so any edit can change their symbols. */
-static const char *number_namesake(struct job *job, const char *symbol, struct name_map *stems, uint32_t *counts) {
+static const char *number_namesake(struct compilation *job, const char *symbol, struct name_map *stems,
+                                   uint32_t *counts) {
     size_t length = length_without_numbers(symbol);
     if (!symbol[length])
         return symbol;
-    const char *stem = job_keep(job, "", symbol, length);
+    const char *stem = compilation_keep(job, "", symbol, length);
     if (!LLVMGetNamedGlobal(job->module, stem) && !LLVMGetNamedFunction(job->module, stem))
         return NULL;
     uint32_t index = name_map_add(stems, symbol, length, (uint32_t)stems->count);
-    return stems->failed ? NULL : job_format(job, "%s.%" PRIu32, stem, ++counts[index]);
+    return stems->failed ? NULL : compilation_format(job, "%s.%" PRIu32, stem, ++counts[index]);
 }
 
-static unsigned debug_kind(const struct job *job) {
+static unsigned debug_kind(const struct compilation *job) {
     return LLVMGetMDKindIDInContext(job->context, "dbg", strlen("dbg"));
 }
 
-static LLVMMetadataRef lend_description(const struct job *job, LLVMValueRef variable) {
+static LLVMMetadataRef lend_description(const struct compilation *job, LLVMValueRef variable) {
     LLVMDIBuilderRef builder = LLVMCreateDIBuilderDisallowUnresolved(job->module);
     LLVMMetadataRef lent = LLVMDIBuilderCreateGlobalVariableExpression(
         builder, NULL, "", 0, "", 0, NULL, 0, LLVMDIBuilderCreateNullPtrType(builder), true, NULL, NULL, 0);
@@ -69,14 +70,14 @@ static LLVMMetadataRef lend_description(const struct job *job, LLVMValueRef vari
     return lent;
 }
 
-void statics_begin(struct job *job) {
+void statics_begin(struct compilation *job) {
     uint32_t count = 0;
     FOR_EACH_VARIABLE (variable, job->module)
         count += is_static(variable);
     if (!count)
         return;
-    struct statics *statics = job_allocate(job, sizeof *statics + count * sizeof *statics->originals);
-    uint32_t *namesake_counts = job_allocate(job, count * sizeof *namesake_counts), index = 0;
+    struct statics *statics = compilation_allocate(job, sizeof *statics + count * sizeof *statics->originals);
+    uint32_t *namesake_counts = compilation_allocate(job, count * sizeof *namesake_counts), index = 0;
     if (!statics || !namesake_counts)
         return;
     job->statics = statics;
@@ -85,7 +86,7 @@ void statics_begin(struct job *job) {
         if (!is_static(variable))
             continue;
         struct original *original = &statics->originals[index];
-        const char *symbol = job_keep(job, "", name_of(variable), strlen(name_of(variable)));
+        const char *symbol = compilation_keep(job, "", name_of(variable), strlen(name_of(variable)));
         LLVMMetadataRef own = attached_metadata(variable, "dbg", 0);
         original->is_lent = !own;
         original->description = LLVMDIGlobalVariableExpressionGetVariable(own ? own : lend_description(job, variable));
@@ -116,7 +117,7 @@ static bool read_operand(const char **text, const char *operation, uint64_t *out
 }
 
 /* The C API can only print an expression. That of a flag multiplies and adds, and that of a piece ends in its place. */
-static const char *name_from_expression(struct job *job, LLVMValueRef variable, const char *name,
+static const char *name_from_expression(struct compilation *job, LLVMValueRef variable, const char *name,
                                         LLVMMetadataRef expression) {
     char *text = LLVMPrintValueToString(LLVMMetadataAsValue(job->context, expression));
     job->out_of_memory |= !text;
@@ -124,25 +125,26 @@ static const char *name_from_expression(struct job *job, LLVMValueRef variable, 
     uint64_t step, first, bit;
     bool has_values = read_operand(&rest, "DW_OP_constu,", &step) && read_operand(&rest, "DW_OP_constu,", &first);
     if (read_operand(&rest, "DW_OP_LLVM_fragment,", &bit))
-        name = job_format(job, "%s (at byte %" PRIu64 ")", name, bit / 8);
+        name = compilation_format(job, "%s (at byte %" PRIu64 ")", name, bit / 8);
     LLVMDisposeMessage(text);
     if (LLVMGlobalGetValueType(variable) != LLVMInt1TypeInContext(job->context))
         return name;
-    return has_values ? job_format(job, "%s (%" PRIu64 " or %" PRIu64 ")", name, first, first + step) : NULL;
+    return has_values ? compilation_format(job, "%s (%" PRIu64 " or %" PRIu64 ")", name, first, first + step) : NULL;
 }
 
 /* What a pass makes of a variable has that one's symbol and a suffix, as `p.body` has. */
-static const char *name_for_unknown_form(struct job *job, const char *symbol) {
+static const char *name_for_unknown_form(struct compilation *job, const char *symbol) {
     size_t length = strlen(symbol);
     while (length && ((symbol[length] && symbol[length] != '.') ||
                       name_map_find(&job->statics->by_symbol, symbol, length) == NAME_ABSENT))
         length--;
-    return job_format(job, "%.*s" REWRITTEN_MARK "%s)", (int)(length ? length : strlen(symbol)), symbol, symbol);
+    return compilation_format(job, "%.*s" REWRITTEN_MARK "%s)", (int)(length ? length : strlen(symbol)), symbol,
+                              symbol);
 }
 
-static void name_static(struct job *job, LLVMValueRef variable) {
+static void name_static(struct compilation *job, LLVMValueRef variable) {
     struct statics *statics = job->statics;
-    const char *symbol = job_keep(job, "", name_of(variable), strlen(name_of(variable))), *name = NULL;
+    const char *symbol = compilation_keep(job, "", name_of(variable), strlen(name_of(variable))), *name = NULL;
     LLVMMetadataRef attached = attached_metadata(variable, "dbg", 0);
     const struct original *original = attached ? original_of(statics, attached) : NULL;
     if (original && original->name)
@@ -156,7 +158,7 @@ static void name_static(struct job *job, LLVMValueRef variable) {
         name_map_add(&statics->name_indexes, symbol, strlen(symbol), index);
 }
 
-static void take_back_description(const struct job *job, LLVMValueRef variable) {
+static void take_back_description(const struct compilation *job, LLVMValueRef variable) {
     LLVMMetadataRef attached;
     for (unsigned rank = 0; (attached = attached_metadata(variable, "dbg", rank)); rank++) {
         const struct original *original = original_of(job->statics, attached);
@@ -165,7 +167,7 @@ static void take_back_description(const struct job *job, LLVMValueRef variable) 
     }
 }
 
-void statics_end(struct job *job) {
+void statics_end(struct compilation *job) {
     if (!job->statics)
         return;
     FOR_EACH_VARIABLE (variable, job->module) {
@@ -175,7 +177,7 @@ void statics_end(struct job *job) {
     }
 }
 
-const char *static_name(const struct job *job, LLVMValueRef variable) {
+const char *static_name(const struct compilation *job, LLVMValueRef variable) {
     const char *symbol = name_of(variable);
     uint32_t index = job->statics ? name_map_find(&job->statics->name_indexes, symbol, strlen(symbol)) : NAME_ABSENT;
     return index == NAME_ABSENT ? NULL : BUFFER_ITEMS(&job->statics->names, const char *)[index];

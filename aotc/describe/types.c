@@ -73,7 +73,7 @@ struct node {
 };
 
 struct survey {
-    struct job *job;
+    struct compilation *job;
     LLVMMetadataRef main_file;
     struct name_map indexes;
     struct buffer nodes;   /* of struct node * */
@@ -159,7 +159,7 @@ static struct node *state_of(struct survey *survey, LLVMMetadataRef self) {
     if (index < BUFFER_COUNT(&survey->nodes, struct node *))
         return BUFFER_ITEMS(&survey->nodes, struct node *)[index];
     index = (uint32_t)BUFFER_COUNT(&survey->nodes, struct node *);
-    struct node *node = job_allocate(survey->job, sizeof *node);
+    struct node *node = compilation_allocate(survey->job, sizeof *node);
     buffer_append(&survey->nodes, &node, sizeof(struct node *));
     if (!node || survey->nodes.failed)
         return NULL;
@@ -496,7 +496,7 @@ static void record_variables(struct survey *survey, LLVMModuleRef module) {
         if (!is_kind(attached, LLVMDIGlobalVariableExpressionMetadataKind))
             continue;
         struct text name = record_variable(survey, global, as_node(operands_of(survey, attached).at[0]));
-        struct named_variable variable = {global, job_keep(survey->job, "", name.bytes, name.length)};
+        struct named_variable variable = {global, compilation_keep(survey->job, "", name.bytes, name.length)};
         buffer_append(&variables, &variable, sizeof variable);
     }
     record_namesakes(survey->job, &variables);
@@ -513,7 +513,7 @@ static void free_survey(struct survey *survey) {
 }
 
 /* Returns a buffer of LLVMValueRef, which the caller frees. */
-static struct buffer list_compile_units(struct job *job, LLVMModuleRef module) {
+static struct buffer list_compile_units(struct compilation *job, LLVMModuleRef module) {
     struct buffer units = {0};
     unsigned count = LLVMGetNamedMetadataNumOperands(module, "llvm.dbg.cu");
     if (count && buffer_extend(&units, count * sizeof(LLVMValueRef)))
@@ -548,7 +548,7 @@ static bool survey_types(struct survey *survey, LLVMModuleRef module, const stru
 
 /* ---- Giving back what was lent ---- */
 
-static void keep_line_tables(struct job *job, LLVMModuleRef module, LLVMValueRef unit) {
+static void keep_line_tables(struct compilation *job, LLVMModuleRef module, LLVMValueRef unit) {
     LLVMReplaceMDNodeOperandWith(unit, UNIT_FLAGS, NULL);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(module, "strip-nonlinetable-debuginfo", job->machine, options);
@@ -557,7 +557,7 @@ static void keep_line_tables(struct job *job, LLVMModuleRef module, LLVMValueRef
     LLVMDisposePassBuilderOptions(options);
 }
 
-bool take_type_fingerprints(struct job *job, LLVMModuleRef module) {
+bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module) {
     struct survey survey = {.job = job};
     struct buffer units = list_compile_units(job, module);
     if (!job->options->takes_fingerprints || !survey_types(&survey, module, &units))

@@ -8,7 +8,7 @@
 #include <llvm-c/Comdat.h>
 
 /* The C API cannot delete a body, but deleting a function takes its blocks along. */
-static void delete_body(const struct job *job, LLVMValueRef function) {
+static void delete_body(const struct compilation *job, LLVMValueRef function) {
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(job->context), NULL, 0, false);
     LLVMValueRef scratch = LLVMAddFunction(job->module, "", type);
     move_blocks(function, scratch);
@@ -16,7 +16,7 @@ static void delete_body(const struct job *job, LLVMValueRef function) {
     LLVMSetPersonalityFn(function, NULL);
 }
 
-static void delete_label_tables(const struct job *job) {
+static void delete_label_tables(const struct compilation *job) {
     for (LLVMValueRef table = LLVMGetFirstGlobal(job->module), next; table; table = next) {
         next = LLVMGetNextGlobal(table);
         if (!starts_with(section_of(table), LABELS_MARK) || is_label_table(table))
@@ -26,7 +26,7 @@ static void delete_label_tables(const struct job *job) {
     }
 }
 
-void defer_methods(struct job *job) {
+void defer_methods(struct compilation *job) {
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(job->context);
     bool has_code = false;
     for (uint32_t i = 0; i < method_count(job); i++) {
@@ -56,7 +56,7 @@ static bool can_be_declared(LLVMValueRef function) {
     return is_strong(function) || (is_local(function) && !LLVMGetComdat(function));
 }
 
-void list_deferred_methods(const struct job *job, struct buffer *assembly) {
+void list_deferred_methods(const struct compilation *job, struct buffer *assembly) {
     for (uint32_t i = 0; i < method_count(job); i++) {
         const struct method *method = method_at(job, i);
         if (!(method->record.flags & UNIT_DEFERRED) || !can_be_declared(method->function))

@@ -28,7 +28,7 @@ struct candidate {
 };
 
 struct choice {
-    struct job *job;
+    struct compilation *job;
     struct buffer candidates; /* each function that has a body */
     struct name_map numbers;  /* numbers those functions, and after them the function types */
     struct buffer arcs, calls, pending;
@@ -54,7 +54,7 @@ bool observes_optimiser(LLVMValueRef function) {
     return is_one_of(name_of(function), "llvm.is.constant.* llvm.objectsize.*");
 }
 
-int mark_tail_calls(struct job *job) {
+int mark_tail_calls(struct compilation *job) {
     return run_llvm_passes(job, "function(sroa,early-cse,simplifycfg,tailcallelim)");
 }
 
@@ -64,7 +64,7 @@ static uint32_t number_for(struct choice *choice, const void *pointer) {
     uint32_t number = number_of(&choice->numbers, pointer);
     if (number != NAME_ABSENT)
         return number;
-    const char *key = job_keep(choice->job, "", (const char *)&pointer, sizeof pointer);
+    const char *key = compilation_keep(choice->job, "", (const char *)&pointer, sizeof pointer);
     return choice->job->out_of_memory
                ? 0
                : name_map_add(&choice->numbers, key, sizeof pointer, (uint32_t)choice->numbers.count);
@@ -307,7 +307,7 @@ static void choose_all(struct choice *choice, bool is_raw) {
     choose_chains(choice);
 }
 
-bool hold_back_functions(struct job *job, bool is_raw, struct buffer *held) {
+bool hold_back_functions(struct compilation *job, bool is_raw, struct buffer *held) {
     struct choice choice = {.job = job};
     list_candidates(&choice);
     if (!choice.candidates.failed && !choice.numbers.failed && !job->out_of_memory)

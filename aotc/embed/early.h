@@ -14,11 +14,11 @@ bool was_optimised(LLVMModuleRef module);
 bool observes_optimiser(LLVMValueRef function);
 
 /* Marks the tail calls of a module that was not optimised, with a few cheap passes. */
-int mark_tail_calls(struct job *job);
+int mark_tail_calls(struct compilation *job);
 
 /* Hides the functions that can wait from the optimiser, and lists them in `held`. Returns false, and hides nothing, if
  * all can wait. `is_raw` says that the module had not been optimised. */
-bool hold_back_functions(struct job *job, bool is_raw, struct buffer *held);
+bool hold_back_functions(struct compilation *job, bool is_raw, struct buffer *held);
 /* Undoes hold_back_functions(), and frees `held`. */
 void release_functions(struct buffer *held);
 

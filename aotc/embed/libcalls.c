@@ -167,7 +167,7 @@ static unsigned add_for_instruction(struct buffer *libcalls, LLVMValueRef instru
     return needs_of_type(type) | (converts ? needs_of_type(LLVMTypeOf(LLVMGetOperand(instruction, 0))) : 0);
 }
 
-void predict_libcalls(struct job *job, struct buffer *libcalls) {
+void predict_libcalls(struct compilation *job, struct buffer *libcalls) {
     bool is_unread = job->partial_globals.size;
     unsigned needs = is_unread ? ~0U : 0;
     add_possible(libcalls, "memcpy memmove memset"); /* which any loop can become */

@@ -8,7 +8,7 @@
 #include "aotc/emit/listing.h"
 
 /* Appends to `libcalls` the calls that a lazy module's code may come to make, while its functions have their bodies. */
-void predict_libcalls(struct job *job, struct buffer *libcalls);
+void predict_libcalls(struct compilation *job, struct buffer *libcalls);
 
 /* Writes a snapshot_libcall for each callee that the listing has or that was predicted, unless it is in `linked`. Adds
  * those names to `linked`. */

@@ -24,7 +24,7 @@ static bool says_true(LLVMValueRef function, const char *name) {
 }
 
 /* Whether the module comes straight from a front end, which leaves it to the optimiser to find the tail calls. */
-static bool awaits_optimiser(const struct job *job, LLVMModuleRef module) {
+static bool awaits_optimiser(const struct compilation *job, LLVMModuleRef module) {
     if (job->options->optimisation == OPTIMISE_O0 || !LLVMGetNamedMetadataNumOperands(module, "llvm.ident") ||
         was_optimised(module))
         return false;
@@ -35,7 +35,7 @@ static bool awaits_optimiser(const struct job *job, LLVMModuleRef module) {
 }
 
 /* Whether the module has a global that needs the optimiser, or that makes the functions which use it inseparable. */
-static bool has_complications(const struct job *job, LLVMModuleRef module) {
+static bool has_complications(const struct compilation *job, LLVMModuleRef module) {
     FOR_EACH_GLOBAL (global, module) {
         if (is_local(global) && LLVMIsAGlobalObject(global) && LLVMGetComdat(global))
             return true;
@@ -47,12 +47,12 @@ static bool has_complications(const struct job *job, LLVMModuleRef module) {
     return needs_compiling_whole(job, module) || awaits_optimiser(job, module);
 }
 
-static bool must_be_read(struct job *job, LLVMValueRef function, struct function_summary summary) {
+static bool must_be_read(struct compilation *job, LLVMValueRef function, struct function_summary summary) {
     return summary.has_odd_constants || LLVMGetFirstBasicBlock(function) || !is_emitted(function) ||
            reason_to_pin(job, function) || !survey_function(function, &(uint64_t){0});
 }
 
-static bool read_doubtful_functions(struct job *job, LLVMModuleRef module, const struct buffer *summaries) {
+static bool read_doubtful_functions(struct compilation *job, LLVMModuleRef module, const struct buffer *summaries) {
     const struct function_summary *summary = BUFFER_ITEMS(summaries, struct function_summary);
     size_t left = BUFFER_COUNT(summaries, struct function_summary), size = 0;
     FOR_EACH_FUNCTION (function, module)
@@ -74,7 +74,7 @@ static bool read_doubtful_functions(struct job *job, LLVMModuleRef module, const
 }
 
 /* Replaces an unread function by one with an empty body. The C API has no other way to drop a body that is unread. */
-static LLVMValueRef stand_in_for(struct job *job, LLVMValueRef function, LLVMBuilderRef builder) {
+static LLVMValueRef stand_in_for(struct compilation *job, LLVMValueRef function, LLVMBuilderRef builder) {
     LLVMValueRef stand_in = LLVMAddFunction(LLVMGetGlobalParent(function), "", LLVMGlobalGetValueType(function));
     job->out_of_memory |= !copy_function_attributes(function, stand_in);
     LLVMSetLinkage(stand_in, LLVMGetLinkage(function));
@@ -85,14 +85,14 @@ static LLVMValueRef stand_in_for(struct job *job, LLVMValueRef function, LLVMBui
     LLVMBuildUnreachable(builder);
     size_t length;
     const char *name = LLVMGetValueName2(function, &length);
-    name = job_keep(job, "", name, length);
+    name = compilation_keep(job, "", name, length);
     LLVMReplaceAllUsesWith(function, stand_in);
     LLVMDeleteFunction(function);
     LLVMSetValueName2(stand_in, name, strlen(name));
     return stand_in;
 }
 
-static void replace_unread_functions(struct job *job, LLVMModuleRef module) {
+static void replace_unread_functions(struct compilation *job, LLVMModuleRef module) {
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(job->context);
     FOR_EACH_GLOBAL (global, module)
         buffer_append(&job->partial_globals, &global, sizeof(LLVMValueRef));
@@ -103,7 +103,7 @@ static void replace_unread_functions(struct job *job, LLVMModuleRef module) {
     job->out_of_memory |= job->partial_globals.failed;
 }
 
-int read_partially(struct job *job) {
+int read_partially(struct compilation *job) {
     const struct compile_input *input = job->inputs;
     if (!job->options->laziness || job->options->reads_everything || job->input_count != 1 ||
         input->size < LARGE_BITCODE)
@@ -122,6 +122,6 @@ int read_partially(struct job *job) {
     if (module)
         LLVMDisposeModule(module);
     job->partial_globals.size = 0;
-    job_take_errors(job);
+    compilation_take_errors(job);
     return 0;
 }

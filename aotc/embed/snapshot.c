@@ -45,7 +45,7 @@ static bool has_debug_information(LLVMModuleRef module) {
 /* ---- Laziness ---- */
 
 /* Resolvers run before anything can be compiled, and coroutines and macros cross from one function to another. */
-bool needs_compiling_whole(const struct job *job, LLVMModuleRef module) {
+bool needs_compiling_whole(const struct compilation *job, LLVMModuleRef module) {
     if (job->options->laziness == LAZY_IF_LARGE && has_debug_information(module))
         return true;
     size_t length;
@@ -57,7 +57,7 @@ bool needs_compiling_whole(const struct job *job, LLVMModuleRef module) {
 }
 
 /* Returns how many of the instructions that it adds to `*size` are separable. */
-static uint64_t add_link(struct job *job, LLVMValueRef global, uint64_t *size) {
+static uint64_t add_link(struct compilation *job, LLVMValueRef global, uint64_t *size) {
     uint64_t before = *size;
     struct link link = {global, .flags = 0};
     if (LLVMIsAFunction(global) && is_emitted(global))
@@ -68,7 +68,7 @@ static uint64_t add_link(struct job *job, LLVMValueRef global, uint64_t *size) {
 }
 
 /* Lists the links in the order of the bitcode. Returns whether the module is large, and enough of it separable. */
-static bool list_links(struct job *job) {
+static bool list_links(struct compilation *job) {
     uint64_t size = 0, separable_size = 0;
     job->snapshot->links.size = 0;
     FOR_EACH (LLVMValueRef, global, &job->partial_globals)
@@ -80,13 +80,14 @@ static bool list_links(struct job *job) {
     return job->partial_globals.size || (size >= LARGE_MODULE && size - separable_size <= size / EAGER_SHARE);
 }
 
-static bool should_be_lazy(struct job *job) {
+static bool should_be_lazy(struct compilation *job) {
     return !needs_compiling_whole(job, job->module) && (list_links(job) || job->options->laziness == LAZY_IF_POSSIBLE);
 }
 
-int choose_laziness(struct job *job) {
+int choose_laziness(struct compilation *job) {
     const struct compile_options *options = job->options;
-    if ((!options->laziness && !options->embeds_ir) || !(job->snapshot = job_allocate(job, sizeof *job->snapshot)))
+    if ((!options->laziness && !options->embeds_ir) ||
+        !(job->snapshot = compilation_allocate(job, sizeof *job->snapshot)))
         return 0;
     struct snapshot *snapshot = job->snapshot;
     snapshot->promotes = options->optimisation != OPTIMISE_O0;
@@ -102,7 +103,7 @@ int choose_laziness(struct job *job) {
     return 0;
 }
 
-int narrow_optimisation(struct job *job) {
+int narrow_optimisation(struct compilation *job) {
     struct snapshot *snapshot = job->snapshot;
     if (!snapshot || !snapshot->is_lazy || !snapshot->promotes || job->partial_globals.size)
         return 0;
@@ -113,7 +114,7 @@ int narrow_optimisation(struct job *job) {
     return status;
 }
 
-void end_narrowed_optimisation(struct job *job) {
+void end_narrowed_optimisation(struct compilation *job) {
     if (!job->snapshot)
         return;
     release_functions(&job->snapshot->held);
@@ -124,7 +125,7 @@ void end_narrowed_optimisation(struct job *job) {
 
 /* Debug information would triple the size. It is stripped from a parsed copy, as LLVM 19 cannot clone label
  * addresses. */
-static LLVMMemoryBufferRef write_bitcode(struct job *job) {
+static LLVMMemoryBufferRef write_bitcode(struct compilation *job) {
     LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(job->module);
     LLVMModuleRef copy;
     if (!has_debug_information(job->module) || LLVMParseBitcodeInContext2(job->context, bitcode, &copy))
@@ -149,7 +150,7 @@ static void store(struct snapshot *snapshot, const void *bitcode, size_t size) {
     snapshot->stored.size = stored_size;
 }
 
-int take_snapshot(struct job *job) {
+int take_snapshot(struct compilation *job) {
     struct snapshot *snapshot = job->snapshot;
     if (!snapshot)
         return 0;
@@ -173,7 +174,7 @@ int take_snapshot(struct job *job) {
 
 /* ---- The links ---- */
 
-static bool is_executable(const struct job *job) {
+static bool is_executable(const struct compilation *job) {
     LLVMMetadataRef level = LLVMGetModuleFlag(job->module, "PIE Level", strlen("PIE Level"));
     return level && !LLVMIsNull(LLVMGetOperand(LLVMMetadataAsValue(job->context, level), 0));
 }
@@ -212,7 +213,7 @@ static void choose_form(struct link *link, bool binds_here, bool knows_uses) {
         !is_ifunc && (is_local(global) || (is_strong(global) && (binds_here || LLVMGetVisibility(global))));
 }
 
-int choose_separable(struct job *job) {
+int choose_separable(struct compilation *job) {
     struct snapshot *snapshot = job->snapshot;
     if (!snapshot)
         return 0;
@@ -298,12 +299,12 @@ static void list_mentions(const struct listing *listing, struct name_map *mentio
 }
 
 /* A link must not import what the object's own code does not. */
-static bool is_needless(const struct job *job, const struct name_map *mentioned, LLVMValueRef global) {
+static bool is_needless(const struct compilation *job, const struct name_map *mentioned, LLVMValueRef global) {
     return !job->snapshot->is_lazy && !is_emitted(global) &&
            name_map_find(mentioned, name_of(global), strlen(name_of(global))) == NAME_ABSENT;
 }
 
-void put_snapshot_links(const struct job *job, const struct listing *listing, struct buffer *out) {
+void put_snapshot_links(const struct compilation *job, const struct listing *listing, struct buffer *out) {
     if (!job->snapshot)
         return;
     buffer_printf(out,
@@ -329,7 +330,7 @@ void put_snapshot_links(const struct job *job, const struct listing *listing, st
     name_map_free(&linked);
 }
 
-void complete_snapshot(const struct job *job, const struct object_section *assembled, struct buffer *out) {
+void complete_snapshot(const struct compilation *job, const struct object_section *assembled, struct buffer *out) {
     const struct snapshot *snapshot = job->snapshot;
     struct snapshot_header header = {.version = SNAPSHOT_VERSION,
                                      .flags = snapshot->is_lazy ? SNAPSHOT_IS_LAZY : SNAPSHOT_IS_COMPRESSED,
@@ -349,7 +350,7 @@ void complete_snapshot(const struct job *job, const struct object_section *assem
         BUFFER_ITEMS(out, struct snapshot_header)->digest = digest_bytes((struct digest){0}, out->bytes, out->size);
 }
 
-void snapshot_free(struct job *job) {
+void snapshot_free(struct compilation *job) {
     buffer_free(&job->partial_globals);
     if (!job->snapshot)
         return;

@@ -8,27 +8,27 @@
 enum { EAGER_SHARE = 4 };
 
 /* Whether a module that was asked to be lazy cannot be, or had better not. */
-bool needs_compiling_whole(const struct job *job, LLVMModuleRef module);
+bool needs_compiling_whole(const struct compilation *job, LLVMModuleRef module);
 
 /* partial_read.c. Runs before read_inputs(), and may do its work. */
-int read_partially(struct job *job);
+int read_partially(struct compilation *job);
 /* Decides whether the module is lazy. Runs before the optimiser. */
-int choose_laziness(struct job *job);
+int choose_laziness(struct compilation *job);
 /* optimise() calls these, so that it sees only those functions of a lazy module that cannot wait: see early.h. */
-int narrow_optimisation(struct job *job);
-void end_narrowed_optimisation(struct job *job);
+int narrow_optimisation(struct compilation *job);
+void end_narrowed_optimisation(struct compilation *job);
 /* Saves the bitcode. Runs after the optimiser. */
-int take_snapshot(struct job *job);
+int take_snapshot(struct compilation *job);
 /* Sets the links' flags, once the pinned methods are known. A lazy module's other methods lose their code here. */
-int choose_separable(struct job *job);
+int choose_separable(struct compilation *job);
 /* defer.c. defer_methods() empties the bodies. list_deferred_methods() writes their assembly itself where it can, since
  * LLVM takes as long over an empty function as over a hundred instructions. */
-void defer_methods(struct job *job);
-void list_deferred_methods(const struct job *job, struct buffer *assembly);
+void defer_methods(struct compilation *job);
+void list_deferred_methods(const struct compilation *job, struct buffer *assembly);
 
-void put_snapshot_links(const struct job *job, const struct listing *listing, struct buffer *out);
+void put_snapshot_links(const struct compilation *job, const struct listing *listing, struct buffer *out);
 /* `assembled` is the section that put_snapshot_links() began. */
-void complete_snapshot(const struct job *job, const struct object_section *assembled, struct buffer *out);
-void snapshot_free(struct job *job);
+void complete_snapshot(const struct compilation *job, const struct object_section *assembled, struct buffer *out);
+void snapshot_free(struct compilation *job);
 
 #endif

@@ -18,7 +18,7 @@ struct owner {
 };
 
 struct survey {
-    struct job *job;
+    struct compilation *job;
     const struct object *object;
     struct owner *owners; /* by section */
     bool pinned_more;
@@ -140,7 +140,7 @@ static void check_symbol(struct survey *survey, const struct object_symbol *symb
     }
 }
 
-bool survey_bodies(struct job *job, const struct object *object) {
+bool survey_bodies(struct compilation *job, const struct object *object) {
     struct survey survey = {job, object, .owners = calloc(object->section_count, sizeof(struct owner))};
     if (!survey.owners) {
         job->out_of_memory = true;

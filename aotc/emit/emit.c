@@ -6,8 +6,8 @@
 #include <llvm-c/Support.h>
 #include <strings.h>
 
-static int append_code(struct job *job, LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType type,
-                       struct buffer *out) {
+static int append_code(struct compilation *job, LLVMTargetMachineRef machine, LLVMModuleRef module,
+                       LLVMCodeGenFileType type, struct buffer *out) {
     char *message = NULL;
     LLVMMemoryBufferRef code = NULL;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &code))
@@ -18,7 +18,7 @@ static int append_code(struct job *job, LLVMTargetMachineRef machine, LLVMModule
         LLVMDisposeMemoryBuffer(code);
     }
     /* Bad assembly is only reported to the context's handler. */
-    const char *cause = job_take_errors(job);
+    const char *cause = compilation_take_errors(job);
     if (cause)
         return fail(THAW_ECOMPILE, "%s: cannot be compiled; fix the code or its assembly: %s", job->name, cause);
     return out->failed ? fail_out_of_memory() : 0;
@@ -40,7 +40,7 @@ static void align_jumps(bool aligns) {
 }
 
 /* The C API has no assembler, but a module may consist of assembly alone. */
-static int assemble(struct job *job, const struct buffer *text, struct buffer *image) {
+static int assemble(struct compilation *job, const struct buffer *text, struct buffer *image) {
     LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", job->context);
     size_t length;
     const char *source = LLVMGetSourceFileName(job->module, &length);
@@ -59,7 +59,7 @@ static int assemble(struct job *job, const struct buffer *text, struct buffer *i
     return status;
 }
 
-static int try_to_finish(struct job *job, const struct listing *listing, bool *finished, struct buffer *out) {
+static int try_to_finish(struct compilation *job, const struct listing *listing, bool *finished, struct buffer *out) {
     struct buffer text = {0}, image = {0};
     split_methods(job, listing, &text);
     int status = text.failed ? fail_out_of_memory() : assemble(job, &text, &image);
@@ -69,7 +69,7 @@ static int try_to_finish(struct job *job, const struct listing *listing, bool *f
         status = object_open(job->name, image.bytes, image.size, &object);
     if (!status) {
         *finished = survey_bodies(job, &object);
-        if (*finished && !job_lacks_memory(job))
+        if (*finished && !compilation_lacks_memory(job))
             finish_object(job, &image, &object, out);
         object_close(&object);
     }
@@ -102,7 +102,7 @@ static bool includes_files(LLVMModuleRef module) {
     return includes;
 }
 
-int emit_object(struct job *job, struct buffer *out) {
+int emit_object(struct compilation *job, struct buffer *out) {
     if (job->options->includes_files)
         *job->options->includes_files = includes_files(job->module);
     struct buffer assembly = {0};
@@ -129,7 +129,7 @@ int emit_object(struct job *job, struct buffer *out) {
  * own. `nonlazybind` makes a call `call *name@GOTPCREL(%rip)`, which is as long as a table call; where LLVM loads the
  * address instead, it gets the stub.
  */
-int emit_plain_object(struct job *job, struct buffer *out) {
+int emit_plain_object(struct compilation *job, struct buffer *out) {
     FOR_EACH_FUNCTION (function, job->module) {
         if (!LLVMGetIntrinsicID(function))
             add_attribute(function, "nonlazybind", 0);

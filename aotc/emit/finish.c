@@ -16,8 +16,8 @@ static uint8_t level_number(enum optimisation optimisation) {
     return numbers[optimisation];
 }
 
-static void gather_records(struct job *job, struct unit *unit) {
-    struct unit_method *methods = job_allocate(job, method_count(job) * sizeof *methods);
+static void gather_records(struct compilation *job, struct unit *unit) {
+    struct unit_method *methods = compilation_allocate(job, method_count(job) * sizeof *methods);
     for (uint32_t i = 0; methods && i < method_count(job); i++) {
         const struct method *method = method_at(job, i);
         methods[unit->method_count++] = method->record;
@@ -26,7 +26,7 @@ static void gather_records(struct job *job, struct unit *unit) {
         if (method->record.inlined_count)
             methods[i].inlined = BUFFER_ITEMS(&job->inlined, const char *) + method->first_inlined;
     }
-    struct unit_variable *variables = job_allocate(job, variable_count(job) * sizeof *variables);
+    struct unit_variable *variables = compilation_allocate(job, variable_count(job) * sizeof *variables);
     for (uint32_t i = 0; variables && i < variable_count(job); i++)
         variables[unit->variable_count++] = variable_at(job, i)->record;
     unit->methods = methods;
@@ -37,7 +37,7 @@ static void gather_records(struct job *job, struct unit *unit) {
 }
 
 /* The id is a hash of the rest, so units that share one are alike. */
-static uint64_t write_unit(struct job *job, struct buffer *out) {
+static uint64_t write_unit(struct compilation *job, struct buffer *out) {
     const char *source = job->options->source ? job->options->source : job->inputs[0].name;
     struct unit unit = {.source = source, .opt_level = level_number(job->options->optimisation)};
     gather_records(job, &unit);
@@ -84,7 +84,7 @@ static void move_section(Elf64_Shdr *header, const struct buffer *contents, uint
     *end += contents->size;
 }
 
-void finish_object(struct job *job, struct buffer *image, const struct object *object, struct buffer *out) {
+void finish_object(struct compilation *job, struct buffer *image, const struct object *object, struct buffer *out) {
     struct buffer unit = {0}, strings = {0}, snapshot = {0};
     uint64_t id = write_unit(job, &unit);
     for (uint32_t i = 0; i < method_count(job); i++)

@@ -1,13 +1,14 @@
 /* Pins a method unless its inline assembly is plain: instructions that neither leave it nor ask where it is. */
 #include "aotc/emit/listing.h"
 
-static bool is_own_label(const struct job *job, const struct listing *listing, const struct line *line,
+static bool is_own_label(const struct compilation *job, const struct listing *listing, const struct line *line,
                          struct span name) {
     const struct line *label = find_code_label(job, listing, name);
     return label && label->method == line->method;
 }
 
-static bool is_plain_instruction(const struct job *job, const struct listing *listing, const struct line *line) {
+static bool is_plain_instruction(const struct compilation *job, const struct listing *listing,
+                                 const struct line *line) {
     struct span operands, name, mnemonic = line_word(line, &operands);
     if (span_is_one_of(mnemonic, "j* loop* xbegin*"))
         return !span_starts(operands, "*") && next_symbol(&operands, &name) && is_own_label(job, listing, line, name);
@@ -30,7 +31,7 @@ static bool is_plain_directive(const struct line *line) {
            !span_is_one_of(directive, ".cfi_startproc .cfi_endproc .cfi_personality .cfi_lsda .cfi_label");
 }
 
-static bool is_plain(const struct job *job, const struct listing *listing, const struct line *line) {
+static bool is_plain(const struct compilation *job, const struct listing *listing, const struct line *line) {
     switch (line->kind) {
     case LINE_NOTE:
         return true;
@@ -46,7 +47,7 @@ static bool is_plain(const struct job *job, const struct listing *listing, const
 }
 
 /* Assembly elsewhere may jump to a named label, and would then run in a body that is not there. */
-static void pin_foreign_targets(struct job *job, const struct listing *listing, const struct line *line) {
+static void pin_foreign_targets(struct compilation *job, const struct listing *listing, const struct line *line) {
     struct span rest = line->all, name;
     while (next_symbol(&rest, &name)) {
         const struct line *label = find_code_label(job, listing, name);
@@ -55,7 +56,7 @@ static void pin_foreign_targets(struct job *job, const struct listing *listing, 
     }
 }
 
-void pin_odd_assembly(struct job *job, const struct listing *listing) {
+void pin_odd_assembly(struct compilation *job, const struct listing *listing) {
     for (const struct line *line = listing->lines; line < listing->lines + listing->count; line++) {
         if (!line->is_inline || line->method == NO_METHOD || is_plain(job, listing, line))
             continue;

@@ -65,7 +65,7 @@ struct span label_name(const struct line *line) {
     return name;
 }
 
-const struct symbol *find_symbol(const struct job *job, struct span *name) {
+const struct symbol *find_symbol(const struct compilation *job, struct span *name) {
     static const char prefix[] = ".L", suffix[] = "$local";
     size_t added = strlen(prefix) + strlen(suffix);
     if (name->length > added && span_starts(*name, prefix) &&
@@ -75,7 +75,7 @@ const struct symbol *find_symbol(const struct job *job, struct span *name) {
     return index == NAME_ABSENT ? NULL : &BUFFER_ITEMS(&job->symbols, struct symbol)[index];
 }
 
-const struct line *find_code_label(const struct job *job, const struct listing *listing, struct span name) {
+const struct line *find_code_label(const struct compilation *job, const struct listing *listing, struct span name) {
     uint32_t index = name_map_find(&listing->labels, name.text, name.length);
     if (index == NO_LINE || listing->lines[index].method == NO_METHOD || listing->lines[index].is_switch_table)
         return NULL;
@@ -100,7 +100,7 @@ static enum line_kind classify(const struct line *line) {
 }
 
 struct scan {
-    struct job *job;
+    struct compilation *job;
     struct buffer lines;
     struct name_map labels;
     uint32_t method, last_method, section_line;
@@ -188,7 +188,7 @@ static void scan_text(struct scan *scan, const char *at, const char *end) {
     }
 }
 
-int listing_read(struct job *job, const char *text, size_t size, struct listing *out) {
+int listing_read(struct compilation *job, const char *text, size_t size, struct listing *out) {
     if (size >= UINT32_MAX)
         return fail(THAW_ELIMIT, "%s: makes over 4 GiB of assembly, the most for one object; split it", job->name);
     struct scan scan = {.job = job, .method = NO_METHOD, .last_method = NO_METHOD, .section_line = NO_LINE};

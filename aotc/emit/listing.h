@@ -39,7 +39,7 @@ struct listing {
 };
 
 /* Borrows the text. Also notes in each method where its code is. */
-int listing_read(struct job *job, const char *text, size_t size, struct listing *out);
+int listing_read(struct compilation *job, const char *text, size_t size, struct listing *out);
 void listing_free(struct listing *listing);
 
 static inline bool span_starts(struct span span, const char *prefix) {
@@ -70,14 +70,14 @@ bool next_symbol(struct span *rest, struct span *symbol);
 struct span label_name(const struct line *line);
 
 /* The definition that `name` or `.Lname$local` stands for, or NULL. Leaves the plain name in `name`. */
-const struct symbol *find_symbol(const struct job *job, struct span *name);
+const struct symbol *find_symbol(const struct compilation *job, struct span *name);
 
 /* The line that defines `name` as a place in some method's code, other than as the method's own symbol; or NULL. */
-const struct line *find_code_label(const struct job *job, const struct listing *listing, struct span name);
+const struct line *find_code_label(const struct compilation *job, const struct listing *listing, struct span name);
 
 /* The passes that work on a listing: inline_assembly.c, content.c and split.c. */
-void pin_odd_assembly(struct job *job, const struct listing *listing);
-void hash_contents(struct job *job, const struct listing *listing);
-void split_methods(const struct job *job, const struct listing *listing, struct buffer *out);
+void pin_odd_assembly(struct compilation *job, const struct listing *listing);
+void hash_contents(struct compilation *job, const struct listing *listing);
+void split_methods(const struct compilation *job, const struct listing *listing, struct buffer *out);
 
 #endif

@@ -15,7 +15,7 @@
 enum { FIRST_DATA_SECTION = 1 << 30 };
 
 struct splitter {
-    const struct job *job;
+    const struct compilation *job;
     const struct listing *listing;
     struct buffer *out;
     const struct line *section; /* the last switch in the listing */
@@ -111,7 +111,7 @@ static bool put_data_section(struct splitter *splitter, const struct line *line)
                             : NULL;
     if (!group)
         return false;
-    const struct job *job = splitter->job;
+    const struct compilation *job = splitter->job;
     uint32_t index = (uint32_t)strtoul(group + strlen(mark), NULL, 10);
     const char *symbol =
         index < variable_count(job) && !job->options->data_sections ? variable_at(job, index)->symbol : "";
@@ -371,7 +371,7 @@ static void open_label_tables(struct splitter *splitter) {
 }
 
 static void put_places(struct splitter *splitter) {
-    const struct job *job = splitter->job;
+    const struct compilation *job = splitter->job;
     buffer_printf(splitter->out, "\t.section " PLACES_SECTION ",\"\",@progbits\n\t.quad 0, %u\n", variable_count(job));
     for (uint32_t i = 0; i < variable_count(job); i++)
         buffer_printf(splitter->out, "\t.quad \"%s\"%s\n", variable_at(job, i)->symbol,
@@ -379,7 +379,7 @@ static void put_places(struct splitter *splitter) {
 }
 
 /* The stubs go last, unless data is `!associated` with a function: the assembler must have met its symbol by then. */
-static uint32_t line_for_stubs(const struct job *job, const struct listing *listing) {
+static uint32_t line_for_stubs(const struct compilation *job, const struct listing *listing) {
     uint32_t index = 0;
     for (uint32_t i = 0; i < method_count(job); i++)
         index = method_at(job, i)->end_line > index ? method_at(job, i)->end_line : index;
@@ -389,7 +389,7 @@ static uint32_t line_for_stubs(const struct job *job, const struct listing *list
     return index;
 }
 
-void split_methods(const struct job *job, const struct listing *listing, struct buffer *out) {
+void split_methods(const struct compilation *job, const struct listing *listing, struct buffer *out) {
     struct splitter splitter = {.job = job, .listing = listing, .out = out};
     open_label_tables(&splitter);
     uint32_t stubs_at = line_for_stubs(job, listing);

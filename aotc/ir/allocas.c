@@ -29,7 +29,7 @@ static void widen(LLVMBuilderRef builder, LLVMModuleRef module, LLVMValueRef all
     LLVMInstructionEraseFromParent(alloca);
 }
 
-int widen_dynamic_allocas(struct job *job) {
+int widen_dynamic_allocas(struct compilation *job) {
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetModuleContext(job->module));
     FOR_EACH_FUNCTION (function, job->module)
         FOR_EACH_BLOCK (block, function)

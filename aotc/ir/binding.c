@@ -11,19 +11,19 @@
 
 enum { UWTABLE_ASYNCHRONOUS = 2, PIC_LEVEL_BIG = 2, TAIL_CONVENTION = 18, SWIFT_TAIL_CONVENTION = 20 };
 
-static LLVMMetadataRef flag_value(struct job *job, unsigned value) {
+static LLVMMetadataRef flag_value(struct compilation *job, unsigned value) {
     return LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(job->context), value, false));
 }
 
 /* A module flag is {behaviour, key, value}. */
-static void set_flag(struct job *job, const char *key, unsigned value) {
+static void set_flag(struct compilation *job, const char *key, unsigned value) {
     if (!LLVMGetModuleFlag(job->module, key, strlen(key))) {
         if (value)
             LLVMAddModuleFlag(job->module, LLVMModuleFlagBehaviorOverride, key, strlen(key), flag_value(job, value));
         return;
     }
     unsigned count = LLVMGetNamedMetadataNumOperands(job->module, "llvm.module.flags");
-    LLVMValueRef *flags = job_allocate(job, count * sizeof(LLVMValueRef));
+    LLVMValueRef *flags = compilation_allocate(job, count * sizeof(LLVMValueRef));
     if (!flags)
         return;
     LLVMGetNamedMetadataOperands(job->module, "llvm.module.flags", flags);
@@ -69,7 +69,7 @@ static const char *hardening_of(LLVMValueRef function) {
 }
 
 /* Stubs, table calls and the trampoline branch and return with no thunk and no fence. */
-static int refuse_hardened_branches(const struct job *job) {
+static int refuse_hardened_branches(const struct compilation *job) {
     FOR_EACH_FUNCTION (function, job->module) {
         const char *flag = is_emitted(function) ? hardening_of(function) : NULL;
         if (flag)
@@ -81,7 +81,7 @@ static int refuse_hardened_branches(const struct job *job) {
     return 0;
 }
 
-int bind_definitions(struct job *job) {
+int bind_definitions(struct compilation *job) {
     int status = job->input_count ? refuse_hardened_branches(job) : 0; /* a JIT batch has no input */
     if (status)
         return status;
@@ -109,10 +109,10 @@ static bool may_lie_elsewhere(LLVMValueRef global) {
 }
 
 /* Declares a twin: a second global for the same symbol. "\1name" and "name" differ in IR but not in assembly. */
-static LLVMValueRef declare_twin(struct job *job, LLVMValueRef global) {
+static LLVMValueRef declare_twin(struct compilation *job, LLVMValueRef global) {
     size_t length;
     bool unmangled = LLVMGetValueName2(global, &length)[0] == '\1';
-    const char *name = job_keep(job, unmangled ? "" : "\1", name_of(global), length - unmangled);
+    const char *name = compilation_keep(job, unmangled ? "" : "\1", name_of(global), length - unmangled);
     if (LLVMGetNamedFunction(job->module, name) || LLVMGetNamedGlobal(job->module, name))
         return NULL;
     LLVMTypeRef type = LLVMGlobalGetValueType(global);
@@ -152,7 +152,7 @@ static bool is_variable_with_two_names(LLVMValueRef global) {
 }
 
 /* The C API cannot clear dso_local, so addresses are taken from a twin, which goes through the GOT. */
-static void address_through_got(struct job *job, LLVMValueRef global) {
+static void address_through_got(struct compilation *job, LLVMValueRef global) {
     bool addressed = false;
     FOR_EACH_USE (use, global) {
         if (LLVMIsABlockAddress(LLVMGetUser(use)))
@@ -175,7 +175,7 @@ static void address_through_got(struct job *job, LLVMValueRef global) {
     }
 }
 
-static void reach_imports_from_afar(struct job *job) {
+static void reach_imports_from_afar(struct compilation *job) {
     struct buffer imports = {0}; /* listed first, because twins join the module */
     FOR_EACH_GLOBAL (global, job->module)
         if (may_lie_elsewhere(global) && LLVMGetVisibility(global) != LLVMHiddenVisibility &&
@@ -241,7 +241,7 @@ static void keep_frames_under_imports(LLVMValueRef function) {
     }
 }
 
-int bind_references(struct job *job) {
+int bind_references(struct compilation *job) {
     bool locally = job->options->binding == BIND_LOCALLY;
     FOR_EACH_FUNCTION (function, job->module) {
         /* A call through the GOT would reach the stub, where a direct one becomes a table call. */

@@ -19,7 +19,7 @@ struct carrier {
 };
 
 struct search {
-    struct job *job;
+    struct compilation *job;
     LLVMValueRef function;
     struct buffer carriers, tables;
     struct name_map seen;
@@ -31,7 +31,7 @@ static bool carry(struct search *search, LLVMValueRef value, uintptr_t depth) {
         return false;
     if (name_map_find(&search->seen, (const char *)&carrier, sizeof carrier) != NAME_ABSENT)
         return true;
-    struct carrier *key = job_allocate(search->job, sizeof carrier);
+    struct carrier *key = compilation_allocate(search->job, sizeof carrier);
     if (!key)
         return false;
     *key = carrier;
@@ -187,7 +187,7 @@ static void mark_tables(const struct search *search, uint32_t index) {
     }
 }
 
-int place_labels(struct job *job) {
+int place_labels(struct compilation *job) {
     LLVMValueRef builtin_setjmp = LLVMGetNamedFunction(job->module, "llvm.eh.sjlj.setjmp");
     for (uint32_t i = 0; i < method_count(job); i++) {
         struct method *method = method_at(job, i);

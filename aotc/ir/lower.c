@@ -40,7 +40,7 @@ static void lower_list(LLVMModuleRef module, const char *name, const char *array
 }
 
 /* Left alone, these would become .ctors and .dtors, which lld does not run. */
-int lower_constructors(struct job *job) {
+int lower_constructors(struct compilation *job) {
     lower_list(job->module, "llvm.global_ctors", ".init_array");
     lower_list(job->module, "llvm.global_dtors", ".fini_array");
     return 0;
@@ -59,7 +59,7 @@ static void separate(LLVMModuleRef module, LLVMValueRef variable, uint32_t index
 }
 
 /* A relocation names a local variable by section and offset, which identifies it only if it is alone in the section. */
-int separate_data(struct job *job) {
+int separate_data(struct compilation *job) {
     uint32_t index = 0;
     for (; index < variable_count(job); index++)
         separate(job->module, variable_at(job, index)->global, index);

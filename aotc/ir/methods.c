@@ -8,11 +8,11 @@
 
 enum { USUAL_CODE_ALIGNMENT = 16 };
 
-static const char *keep_name(struct job *job, const char *prefix, LLVMValueRef global) {
-    return job_keep(job, prefix, name_of(global), strlen(name_of(global)));
+static const char *keep_name(struct compilation *job, const char *prefix, LLVMValueRef global) {
+    return compilation_keep(job, prefix, name_of(global), strlen(name_of(global)));
 }
 
-static bool has_metadata(struct job *job, LLVMValueRef function, const char *name) {
+static bool has_metadata(struct compilation *job, LLVMValueRef function, const char *name) {
     size_t count;
     LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(function, &count);
     bool found = false;
@@ -32,7 +32,7 @@ static bool has_patch_room(LLVMValueRef function, const char *name) {
     return length && value[0] != '0';
 }
 
-enum pin_reason reason_to_pin(struct job *job, LLVMValueRef function) {
+enum pin_reason reason_to_pin(struct compilation *job, LLVMValueRef function) {
     /* Compilers use these sections as mere hints, as clang does for C++ initialisers. */
     const char *section = section_of(function);
     if ((*section && !is_one_of(section, ".text.startup .text.exit .text.hot .text.unlikely")) ||
@@ -59,7 +59,7 @@ static void mark_section(LLVMValueRef function, uint32_t index) {
         LLVMSetAlignment(function, USUAL_CODE_ALIGNMENT);
 }
 
-int list_methods(struct job *job) {
+int list_methods(struct compilation *job) {
     FOR_EACH_FUNCTION (function, job->module) {
         if (!is_emitted(function))
             continue;
@@ -83,7 +83,7 @@ static bool is_local_constant(LLVMValueRef global) {
     return LLVMIsAGlobalVariable(global) && is_local(global) && LLVMIsGlobalConstant(global);
 }
 
-int list_variables(struct job *job) {
+int list_variables(struct compilation *job) {
     LLVMTargetDataRef layout = LLVMGetModuleDataLayout(job->module);
     FOR_EACH_VARIABLE (global, job->module) {
         if (!is_emitted(global) || is_anonymous_constant(global) || starts_with(section_of(global), LABELS_MARK))
@@ -100,15 +100,15 @@ int list_variables(struct job *job) {
     return 0;
 }
 
-static const char *assembly_name(struct job *job, LLVMValueRef global) {
+static const char *assembly_name(struct compilation *job, LLVMValueRef global) {
     return keep_name(job, assembly_prefix(global), global);
 }
 
-static bool is_bound(const struct job *job, LLVMValueRef global) {
+static bool is_bound(const struct compilation *job, LLVMValueRef global) {
     return is_local(global) || (job->options->binding == BIND_LOCALLY && is_strong(global));
 }
 
-static void add_symbol(struct job *job, const char *name, struct symbol symbol) {
+static void add_symbol(struct compilation *job, const char *name, struct symbol symbol) {
     uint32_t index = (uint32_t)BUFFER_COUNT(&job->symbols, struct symbol);
     buffer_append(&job->symbols, &symbol, sizeof symbol);
     if (!job->symbols.failed)
@@ -116,7 +116,7 @@ static void add_symbol(struct job *job, const char *name, struct symbol symbol) 
 }
 
 /* The methods must be the first entries of `symbols`. */
-static uint32_t method_of(struct job *job, LLVMValueRef value) {
+static uint32_t method_of(struct compilation *job, LLVMValueRef value) {
     if (!value || !LLVMIsAFunction(value))
         return NO_METHOD;
     const char *name = assembly_name(job, value);
@@ -125,10 +125,10 @@ static uint32_t method_of(struct job *job, LLVMValueRef value) {
 }
 
 /* ld.so may run a resolver before it has relocated the table. */
-static void pin_resolvers(struct job *job) {
+static void pin_resolvers(struct compilation *job) {
     if (!LLVMGetFirstGlobalIFunc(job->module))
         return;
-    bool *seen = job_allocate(job, method_count(job));
+    bool *seen = compilation_allocate(job, method_count(job));
     struct buffer pending = {0};
     for (LLVMValueRef ifunc = LLVMGetFirstGlobalIFunc(job->module); ifunc; ifunc = LLVMGetNextGlobalIFunc(ifunc))
         buffer_append32(&pending, method_of(job, follow_aliases(LLVMGetGlobalIFuncResolver(ifunc))));
@@ -145,7 +145,7 @@ static void pin_resolvers(struct job *job) {
     buffer_free(&pending);
 }
 
-int list_symbols(struct job *job) {
+int list_symbols(struct compilation *job) {
     for (uint32_t i = 0; i < method_count(job); i++) {
         struct method *method = method_at(job, i);
         method->symbol = assembly_name(job, method->function);

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int name_the_unnamed(struct job *job) {
+int name_the_unnamed(struct compilation *job) {
     unsigned count = 0;
     FOR_EACH_GLOBAL (global, job->module) {
         char name[32];
@@ -36,12 +36,13 @@ static bool is_odd(LLVMValueRef global) {
 }
 
 /* The C API cannot rename a COMDAT group or read its name, but a group with an odd name is named after a member. */
-static void rename_group(struct job *job, LLVMValueRef global, const char *encoded, struct name_map *indexes,
+static void rename_group(struct compilation *job, LLVMValueRef global, const char *encoded, struct name_map *indexes,
                          struct buffer *groups) {
     LLVMComdatRef from = LLVMIsAGlobalObject(global) ? LLVMGetComdat(global) : NULL;
     if (!from || from != LLVMGetOrInsertComdat(job->module, name_of(global)))
         return;
-    LLVMComdatRef to = LLVMGetOrInsertComdat(job->module, encoded), *key = job_allocate(job, sizeof(LLVMComdatRef));
+    LLVMComdatRef to = LLVMGetOrInsertComdat(job->module, encoded),
+                  *key = compilation_allocate(job, sizeof(LLVMComdatRef));
     LLVMSetComdatSelectionKind(to, LLVMGetComdatSelectionKind(from));
     uint32_t index = (uint32_t)BUFFER_COUNT(groups, LLVMComdatRef);
     buffer_append(groups, &to, sizeof(LLVMComdatRef));
@@ -51,7 +52,7 @@ static void rename_group(struct job *job, LLVMValueRef global, const char *encod
     }
 }
 
-int encode_odd_names(struct job *job) {
+int encode_odd_names(struct compilation *job) {
     struct buffer encoded = {0}, groups = {0};
     struct name_map indexes = {0};
     FOR_EACH_GLOBAL (global, job->module) {

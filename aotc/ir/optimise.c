@@ -63,7 +63,7 @@ static void hide_replaceable(LLVMModuleRef module, struct buffer *hidden) {
 }
 
 /* Setting up the passes of O0 would be a fair part of a small compile, and most IR gives them nothing to do. */
-static bool needs_passes(const struct job *job) {
+static bool needs_passes(const struct compilation *job) {
     if (job->options->optimisation > OPTIMISE_O0 || job->options->passes)
         return true;
     FOR_EACH_FUNCTION (function, job->module)
@@ -73,7 +73,7 @@ static bool needs_passes(const struct job *job) {
     return false;
 }
 
-int run_llvm_passes(struct job *job, const char *pipeline) {
+int run_llvm_passes(struct compilation *job, const char *pipeline) {
     enum optimisation level = job->options->optimisation;
     bool unrolls = job->options->unrolling ? job->options->unrolling == UNROLL_LOOPS : level > OPTIMISE_O1;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
@@ -86,11 +86,11 @@ int run_llvm_passes(struct job *job, const char *pipeline) {
         buffer_printf(&job->errors, "%s", message);
         LLVMDisposeErrorMessage(message);
     }
-    const char *cause = job_take_errors(job);
+    const char *cause = compilation_take_errors(job);
     return cause ? fail(THAW_ECOMPILE, "%s: cannot be optimised; fix the code: %s", job->name, cause) : 0;
 }
 
-int optimise(struct job *job) {
+int optimise(struct compilation *job) {
     struct buffer hidden = {0};
     int status = narrow_optimisation(job);
     hide_replaceable(job->module, &hidden);
@@ -135,7 +135,7 @@ static void finish_square_roots(LLVMModuleRef module, const char *name, LLVMType
  * These passes belong to code generation, but there the C API does not tell them which C library there is. LLVM 22
  * then assumes a standard one, which lacks bcmp, and older versions assume none.
  */
-int expand_library_calls(struct job *job) {
+int expand_library_calls(struct compilation *job) {
     static const char *const expandable[] = {"memcmp", "bcmp", "sqrt", "sqrtf"};
     bool worthwhile = job->options->optimisation > OPTIMISE_O0;
     for (size_t i = 0; job->options->optimisation == OPTIMISE_NOTHING && i < COUNT_OF(expandable); i++)

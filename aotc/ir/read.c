@@ -10,11 +10,11 @@
 #include <llvm-c/Linker.h>
 #include <llvm/Config/llvm-config.h>
 
-static int parse_bitcode(struct job *job, const struct compile_input *input, LLVMModuleRef *module) {
+static int parse_bitcode(struct compilation *job, const struct compile_input *input, LLVMModuleRef *module) {
     LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(input->bytes, input->size, input->name, false);
     LLVMBool failed = LLVMParseBitcodeInContext2(job->context, bytes, module);
     LLVMDisposeMemoryBuffer(bytes);
-    const char *cause = job_take_errors(job);
+    const char *cause = compilation_take_errors(job);
     if (!failed)
         return 0;
     long major = bitcode_llvm_version(input);
@@ -27,7 +27,7 @@ static int parse_bitcode(struct job *job, const struct compile_input *input, LLV
                 cause ? cause : "no cause given");
 }
 
-static int parse_text(struct job *job, const struct compile_input *input, LLVMModuleRef *module) {
+static int parse_text(struct compilation *job, const struct compile_input *input, LLVMModuleRef *module) {
     size_t skip = byte_order_mark_size(input->bytes, input->size);
     const char *text = input->size ? (const char *)input->bytes + skip : "";
     if (memchr(text, 0, input->size - skip))
@@ -64,7 +64,7 @@ static bool runs_here(const char *triple) {
                              "-unknown-musl -none-gnu -none-musl");
 }
 
-static int set_target(struct job *job, const char *name, LLVMModuleRef module) {
+static int set_target(struct compilation *job, const char *name, LLVMModuleRef module) {
     const char *triple = LLVMGetTarget(module);
     if (*triple && !runs_here(triple))
         return fail(THAW_EUNSUPPORTED, "%s: is for %s, and Thaw runs on x86-64 Linux only; compile it for that", name,
@@ -98,12 +98,12 @@ static int verify(const char *name, LLVMModuleRef module) {
 }
 
 /* LLVM's linker would find these too, but could not say where the first definition is. */
-static int check_duplicates(struct job *job, struct name_map *owners, uint32_t input, LLVMModuleRef module) {
+static int check_duplicates(struct compilation *job, struct name_map *owners, uint32_t input, LLVMModuleRef module) {
     FOR_EACH_GLOBAL (global, module) {
         const char *name = name_of(global);
         if (!is_strong(global) || !*name)
             continue;
-        name = job_keep(job, "", name, strlen(name));
+        name = compilation_keep(job, "", name, strlen(name));
         uint32_t owner = name_map_add(owners, name, strlen(name), input);
         if (job->out_of_memory || owners->failed)
             return fail_out_of_memory();
@@ -115,20 +115,20 @@ static int check_duplicates(struct job *job, struct name_map *owners, uint32_t i
 }
 
 /* Takes ownership of `module`. */
-static int merge(struct job *job, const char *name, LLVMModuleRef module) {
+static int merge(struct compilation *job, const char *name, LLVMModuleRef module) {
     if (!job->module) {
         job->module = module;
         return 0;
     }
     LLVMBool failed = LLVMLinkModules2(job->module, module);
-    const char *cause = job_take_errors(job);
+    const char *cause = compilation_take_errors(job);
     if (failed || cause)
         return fail(THAW_ECOMPILE, "%s: cannot be merged with the files before it (%s); compile it on its own", name,
                     cause ? cause : "no cause given");
     return 0;
 }
 
-static int read_input(struct job *job, struct name_map *owners, uint32_t index) {
+static int read_input(struct compilation *job, struct name_map *owners, uint32_t index) {
     const struct compile_input *input = &job->inputs[index];
     bool is_bitcode = bitcode_has_magic(input->bytes, input->size);
     LLVMModuleRef module = NULL;
@@ -148,7 +148,7 @@ static int read_input(struct job *job, struct name_map *owners, uint32_t index) 
     return status;
 }
 
-int read_inputs(struct job *job) {
+int read_inputs(struct compilation *job) {
     if (job->module)
         return set_target(job, job->name, job->module);
     struct name_map owners = {0};

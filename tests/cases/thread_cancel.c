@@ -9,7 +9,7 @@
 
 enum ending { EXITS, CANCELLED_IN_READ, CANCELLED_WHILE_COMPUTING, ENDINGS };
 
-struct job {
+struct compilation {
     enum ending ending;
     uint32_t state;
     int order, computed;
@@ -19,7 +19,7 @@ static sem_t ready;
 static atomic_int cancel_sent;
 static int silent_pipe[2];
 
-static NOINLINE void end(struct job *job) {
+static NOINLINE void end(struct compilation *job) {
     char byte;
     sem_post(&ready);
     switch (job->ending) {
@@ -41,11 +41,11 @@ static NOINLINE void end(struct job *job) {
 
 #define LEVEL(n, inner)                                                                                                \
     static NOINLINE void cleanup_##n(void *argument) {                                                                 \
-        struct job *job = argument;                                                                                    \
+        struct compilation *job = argument;                                                                            \
         job->state = churn(24 * n, 24, job->state);                                                                    \
         job->order = job->order * 10 + n;                                                                              \
     }                                                                                                                  \
-    static NOINLINE void level_##n(struct job *job) {                                                                  \
+    static NOINLINE void level_##n(struct compilation *job) {                                                          \
         pthread_cleanup_push(cleanup_##n, job);                                                                        \
         inner(job);                                                                                                    \
         pthread_cleanup_pop(0);                                                                                        \
@@ -67,7 +67,7 @@ int main(void) {
     if (pipe(silent_pipe) || sem_init(&ready, 0, 0))
         return 1;
     for (int round = 0; round < 2 * ENDINGS; round++) {
-        struct job job = {.ending = round % ENDINGS, .state = round};
+        struct compilation job = {.ending = round % ENDINGS, .state = round};
         pthread_t thread;
         void *result;
         atomic_store(&cancel_sent, 0);

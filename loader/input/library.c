@@ -1,6 +1,7 @@
 #include "loader/input/library.h"
 
 #include "base/error.h"
+#include "base/patterns.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -16,13 +17,6 @@
 #define SYSTEM_FOLDERS                                                                                                 \
     "/usr/local/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/usr/local/lib64:/lib64:"         \
     "/usr/lib64:/usr/local/lib:/lib:/usr/lib"
-
-static bool is_one_of(const char *name, const char *const *names, size_t count) {
-    while (count--)
-        if (!strcmp(name, names[count]))
-            return true;
-    return false;
-}
 
 /* Appends each folder of a list like PATH, with a NUL. */
 static void add_folders(struct buffer *folders, const char *list) {
@@ -81,10 +75,9 @@ static bool try_shared_or_archive(struct buffer *path, const char *folder, const
 }
 
 int library_find(const char *name, const struct buffer *folders, struct buffer *path) {
-    /* Parts of libc since glibc 2.34, and what native_symbol() supplies. */
-    static const char *const supplied[] = {"c", "pthread", "dl", "rt", "util", "anl", "gcc", "gcc_s", "gcc_eh"};
     path->size = 0;
-    if (is_one_of(name, supplied, COUNT_OF(supplied)))
+    /* These are parts of libc since glibc 2.34, or native_symbol() supplies them. */
+    if (is_one_of(name, "c pthread dl rt util anl gcc gcc_s gcc_eh"))
         return 0;
     struct buffer chosen = {0}, usual = {0};
     for (size_t i = 0; i < BUFFER_COUNT(folders, const char *); i++)
@@ -210,10 +203,8 @@ void *library_own_symbol(void *handle, const char *name) {
 
 /* The C library keeps the allocator that it started with, and two cannot free each other's memory. */
 static bool is_allocator(const char *name) {
-    static const char *const names[] = {"malloc", "calloc",   "realloc",           "reallocarray",
-                                        "free",   "memalign", "aligned_alloc",     "posix_memalign",
-                                        "valloc", "pvalloc",  "malloc_usable_size"};
-    return is_one_of(name, names, COUNT_OF(names));
+    return is_one_of(name, "malloc calloc realloc reallocarray free memalign aligned_alloc posix_memalign valloc "
+                           "pvalloc malloc_usable_size");
 }
 
 static void *libgcc_symbol(const char *name) {

@@ -71,14 +71,14 @@ int remember_unit(struct piece *piece, const struct object_index *object_index, 
 }
 
 static int remember_input(struct link *link, const struct input *input, const struct object_index *object_index) {
-    struct loaded_unit loaded_unit;
-    int status = remember_unit(link->piece, object_index, 0, &loaded_unit);
+    struct loaded_unit loaded;
+    int status = remember_unit(link->piece, object_index, 0, &loaded);
     for (uint32_t i = 0; !status && i < object_index->unit->method_count; i++) {
         const struct symbol *symbol = input->symbols[object_index->methods[i].symbol];
-        loaded_unit.methods[i] = is_present(input, symbol) ? (void *)symbol->address : NULL;
+        loaded.methods[i] = is_present(input, symbol) ? (void *)symbol->address : NULL;
     }
     for (uint32_t i = 0; !status && i < object_index->unit->variable_count; i++)
-        loaded_unit.variables[i] = place_of_variable(link, input, object_index->variables[i]);
+        loaded.variables[i] = place_of_variable(link, input, object_index->variables[i]);
     return status;
 }
 
@@ -107,42 +107,39 @@ int remember_units(struct link *link) {
 
 /* ---- Reading those records ---- */
 
-static int read_record(struct loaded_units *loaded_units, struct reader *reader) {
+static int read_record(struct loaded_units *all, struct reader *reader) {
     const struct record *record = (const void *)read_bytes(reader, sizeof *record);
     const uint8_t *bytes = read_bytes(reader, align_up(record->unit_size, sizeof(uint64_t)));
-    struct unit_list *units = BUFFER_PUSH(&loaded_units->unit_lists, struct unit_list);
-    int status =
-        units ? unit_list_parse(loaded_units->module->name, bytes, record->unit_size, units) : fail_out_of_memory();
+    struct unit_list *units = BUFFER_PUSH(&all->unit_lists, struct unit_list);
+    int status = units ? unit_list_parse(all->module->name, bytes, record->unit_size, units) : fail_out_of_memory();
     if (status)
         return status;
-    struct loaded_unit loaded_unit = {
+    struct loaded_unit loaded = {
         .unit = units->units, .predecessor = record->superseded, .is_joined = record->is_joined};
-    loaded_unit.methods = (void *)read_bytes(reader, loaded_unit.unit->method_count * sizeof *loaded_unit.methods);
-    loaded_unit.variables =
-        (void *)read_bytes(reader, loaded_unit.unit->variable_count * sizeof *loaded_unit.variables);
-    buffer_append(&loaded_units->list, &loaded_unit, sizeof loaded_unit);
+    loaded.methods = (void *)read_bytes(reader, loaded.unit->method_count * sizeof *loaded.methods);
+    loaded.variables = (void *)read_bytes(reader, loaded.unit->variable_count * sizeof *loaded.variables);
+    buffer_append(&all->list, &loaded, sizeof loaded);
     return 0;
 }
 
-static int read_records(struct loaded_units *loaded_units) {
+static int read_records(struct loaded_units *all) {
     loader_lock();
-    for (const struct piece *piece = loaded_units->module->pieces; piece; piece = piece->older)
+    for (const struct piece *piece = all->module->pieces; piece; piece = piece->older)
         if (piece->extras && piece->extras->loaded_units.size)
-            buffer_append(&loaded_units->records, piece->extras->loaded_units.bytes, piece->extras->loaded_units.size);
+            buffer_append(&all->records, piece->extras->loaded_units.bytes, piece->extras->loaded_units.size);
     loader_unlock();
-    int status = loaded_units->records.failed ? fail_out_of_memory() : 0;
-    for (struct reader reader = reader_over(loaded_units->records.bytes, loaded_units->records.size);
-         !status && reader_left(&reader);)
-        status = read_record(loaded_units, &reader);
+    int status = all->records.failed ? fail_out_of_memory() : 0;
+    for (struct reader reader = reader_over(all->records.bytes, all->records.size); !status && reader_left(&reader);)
+        status = read_record(all, &reader);
     return status;
 }
 
 /* Undoing an edit brings an earlier id back, so a unit supersedes only those that are older than itself. */
-static void mark_superseded(struct loaded_units *loaded_units) {
-    struct loaded_unit *list = BUFFER_ITEMS(&loaded_units->list, struct loaded_unit);
-    for (size_t i = 0; i < BUFFER_COUNT(&loaded_units->list, struct loaded_unit); i++) {
+static void mark_superseded(struct loaded_units *all) {
+    struct loaded_unit *list = BUFFER_ITEMS(&all->list, struct loaded_unit);
+    for (size_t i = 0; i < BUFFER_COUNT(&all->list, struct loaded_unit); i++) {
         uint64_t id = list[i].predecessor;
-        for (size_t j = i + 1; id && j < BUFFER_COUNT(&loaded_units->list, struct loaded_unit); j++)
+        for (size_t j = i + 1; id && j < BUFFER_COUNT(&all->list, struct loaded_unit); j++)
             list[j].is_superseded |= list[j].unit->id == id;
     }
 }
@@ -152,7 +149,7 @@ static void mark_superseded(struct loaded_units *loaded_units) {
 struct linked_units {
     const struct linked_header *header;
     const struct unit_list *units;
-    struct loaded_unit *loaded_units; /* in the order of the units */
+    struct loaded_unit *loaded; /* in the order of the units */
 };
 
 static int place_methods(const struct linked_units *linked, struct piece *piece) {
@@ -168,7 +165,7 @@ static int place_methods(const struct linked_units *linked, struct piece *piece)
         int status = method_in_piece(piece, i, &ref);
         if (status)
             return status;
-        linked->loaded_units[unit - linked->units->units].methods[method - unit->methods] = ref.address;
+        linked->loaded[unit - linked->units->units].methods[method - unit->methods] = ref.address;
     }
     return 0;
 }
@@ -185,7 +182,7 @@ static void place_variables(const struct linked_units *linked, struct reader pla
             uint64_t place = read64(&places);
             if (!unit || count != unit->variable_count || (int64_t)place < 0)
                 continue;
-            struct tls_index *variable = &linked->loaded_units[unit - linked->units->units].variables[i];
+            struct tls_index *variable = &linked->loaded[unit - linked->units->units].variables[i];
             if (unit->variables[i].flags & UNIT_THREAD_LOCAL)
                 *variable = (struct tls_index){tls_module, tls_module ? place : 0};
             else if (place > HIGHEST_TOMBSTONE)
@@ -194,34 +191,34 @@ static void place_variables(const struct linked_units *linked, struct reader pla
     }
 }
 
-static bool add_empty_units(struct loaded_units *loaded_units, struct linked_units *linked) {
+static bool add_empty_units(struct loaded_units *all, struct linked_units *linked) {
     size_t size = 0;
     const struct unit *units = linked->units->units;
     for (size_t i = 0; i < linked->units->count; i++)
         size += units[i].method_count * sizeof(void *) + units[i].variable_count * sizeof(struct tls_index);
-    uint8_t *room = buffer_extend(&loaded_units->places, size + 1);
-    linked->loaded_units = buffer_extend(&loaded_units->list, linked->units->count * sizeof(struct loaded_unit));
-    for (size_t i = 0; room && linked->loaded_units && i < linked->units->count; i++) {
-        struct loaded_unit *loaded_unit = &linked->loaded_units[i];
-        *loaded_unit = (struct loaded_unit){.unit = &units[i], .methods = (void *)room};
-        loaded_unit->variables = (void *)(loaded_unit->methods + units[i].method_count);
-        room = (uint8_t *)(loaded_unit->variables + units[i].variable_count);
+    uint8_t *room = buffer_extend(&all->places, size + 1);
+    linked->loaded = buffer_extend(&all->list, linked->units->count * sizeof(struct loaded_unit));
+    for (size_t i = 0; room && linked->loaded && i < linked->units->count; i++) {
+        struct loaded_unit *loaded = &linked->loaded[i];
+        *loaded = (struct loaded_unit){.unit = &units[i], .methods = (void *)room};
+        loaded->variables = (void *)(loaded->methods + units[i].method_count);
+        room = (uint8_t *)(loaded->variables + units[i].variable_count);
     }
-    return room && linked->loaded_units;
+    return room && linked->loaded;
 }
 
-static int read_facts(struct loaded_units *loaded_units) {
-    const struct linked_mapping *mapping = loaded_units->module->linked;
+static int read_facts(struct loaded_units *all) {
+    const struct linked_mapping *mapping = all->module->linked;
     struct facts_sections sections;
     struct table_info table = table_info_of(mapping->piece->pager);
-    struct unit_list *units = BUFFER_PUSH(&loaded_units->unit_lists, struct unit_list);
-    int status = units ? facts_read(loaded_units->module->name, linked_facts(table.header), table.header->facts.size,
-                                    &loaded_units->facts, &sections, units)
+    struct unit_list *units = BUFFER_PUSH(&all->unit_lists, struct unit_list);
+    int status = units ? facts_read(all->module->name, linked_facts(table.header), table.header->facts.size,
+                                    &all->facts, &sections, units)
                        : fail_out_of_memory();
     if (status)
         return status;
     struct linked_units linked = {.header = table.header, .units = units};
-    if (!add_empty_units(loaded_units, &linked))
+    if (!add_empty_units(all, &linked))
         return fail_out_of_memory();
     place_variables(&linked, reader_over(sections.places, sections.places_size), mapping->handle);
     return place_methods(&linked, mapping->piece);
@@ -229,29 +226,27 @@ static int read_facts(struct loaded_units *loaded_units) {
 
 /* ---- Finding ---- */
 
-static void index_item(struct loaded_units *loaded_units, const char *name, struct definition item) {
-    uint32_t count = (uint32_t)BUFFER_COUNT(&loaded_units->items, struct definition);
-    uint32_t index =
-        loaded_units->items.failed ? count : name_map_add(&loaded_units->item_indexes, name, strlen(name), count);
+static void index_item(struct loaded_units *all, const char *name, struct definition item) {
+    uint32_t count = (uint32_t)BUFFER_COUNT(&all->items, struct definition);
+    uint32_t index = all->items.failed ? count : name_map_add(&all->item_indexes, name, strlen(name), count);
     if (index >= count) {
-        buffer_append(&loaded_units->items, &item, sizeof item);
+        buffer_append(&all->items, &item, sizeof item);
         return;
     }
-    struct definition *first = &BUFFER_ITEMS(&loaded_units->items, struct definition)[index];
+    struct definition *first = &BUFFER_ITEMS(&all->items, struct definition)[index];
     if (!item.is_variable && !first->is_variable)
         first->is_contested |= first->loaded_unit->methods[first->index] != item.loaded_unit->methods[item.index];
 }
 
-static void index_unit(struct loaded_units *loaded_units, const struct loaded_unit *loaded_unit) {
-    const struct unit *unit = loaded_unit->unit;
+static void index_unit(struct loaded_units *all, const struct loaded_unit *loaded) {
+    const struct unit *unit = loaded->unit;
     for (uint32_t i = 0; i < unit->method_count; i++)
-        if (!(unit->methods[i].flags & UNIT_LOCAL) && loaded_unit->methods[i])
-            index_item(loaded_units, unit->methods[i].name,
-                       (struct definition){.loaded_unit = loaded_unit, .index = i});
+        if (!(unit->methods[i].flags & UNIT_LOCAL) && loaded->methods[i])
+            index_item(all, unit->methods[i].name, (struct definition){.loaded_unit = loaded, .index = i});
     for (uint32_t i = 0; i < unit->variable_count; i++)
-        if (!(unit->variables[i].flags & UNIT_LOCAL) && is_placed(loaded_unit->variables[i]))
-            index_item(loaded_units, unit->variables[i].name,
-                       (struct definition){.loaded_unit = loaded_unit, .index = i, .is_variable = true});
+        if (!(unit->variables[i].flags & UNIT_LOCAL) && is_placed(loaded->variables[i]))
+            index_item(all, unit->variables[i].name,
+                       (struct definition){.loaded_unit = loaded, .index = i, .is_variable = true});
 }
 
 int loaded_units_read(struct thaw_module *module, struct loaded_units *out) {
@@ -263,42 +258,40 @@ int loaded_units_read(struct thaw_module *module, struct loaded_units *out) {
         status = fail_out_of_memory();
     if (!status) {
         mark_superseded(out);
-        FOR_EACH (const struct loaded_unit, loaded_unit, &out->list)
-            index_unit(out, loaded_unit);
+        FOR_EACH (const struct loaded_unit, loaded, &out->list)
+            index_unit(out, loaded);
     }
     return !status && (out->items.failed || out->item_indexes.failed) ? fail_out_of_memory() : status;
 }
 
-void loaded_units_free(struct loaded_units *loaded_units) {
-    FOR_EACH (struct unit_list, units, &loaded_units->unit_lists)
+void loaded_units_free(struct loaded_units *all) {
+    FOR_EACH (struct unit_list, units, &all->unit_lists)
         unit_list_free(units);
-    struct buffer *buffers[] = {&loaded_units->list,   &loaded_units->records,    &loaded_units->facts,
-                                &loaded_units->places, &loaded_units->unit_lists, &loaded_units->items};
+    struct buffer *buffers[] = {&all->list, &all->records, &all->facts, &all->places, &all->unit_lists, &all->items};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
-    name_map_free(&loaded_units->item_indexes);
-    symbol_table_free(loaded_units->symbols);
+    name_map_free(&all->item_indexes);
+    symbol_table_free(all->symbols);
 }
 
-const struct loaded_unit *loaded_unit_with_id(const struct loaded_units *loaded_units, uint64_t unit_id) {
-    FOR_EACH (const struct loaded_unit, loaded_unit, &loaded_units->list)
-        if (loaded_unit->unit->id == unit_id)
-            return loaded_unit;
+const struct loaded_unit *loaded_unit_with_id(const struct loaded_units *all, uint64_t unit_id) {
+    FOR_EACH (const struct loaded_unit, loaded, &all->list)
+        if (loaded->unit->id == unit_id)
+            return loaded;
     return NULL;
 }
 
-const struct loaded_unit *loaded_unit_before(const struct loaded_units *loaded_units,
-                                             const struct loaded_unit *loaded_unit) {
-    const struct loaded_unit *end = (const struct loaded_unit *)(loaded_units->list.bytes + loaded_units->list.size);
-    for (const struct loaded_unit *older = loaded_unit + 1; loaded_unit->predecessor && older < end; older++)
-        if (older->unit->id == loaded_unit->predecessor)
+const struct loaded_unit *loaded_unit_before(const struct loaded_units *all, const struct loaded_unit *loaded) {
+    const struct loaded_unit *end = (const struct loaded_unit *)(all->list.bytes + all->list.size);
+    for (const struct loaded_unit *older = loaded + 1; loaded->predecessor && older < end; older++)
+        if (older->unit->id == loaded->predecessor)
             return older;
     return NULL;
 }
 
-const struct definition *find_definition(const struct loaded_units *loaded_units, const char *name) {
-    uint32_t index = name_map_find(&loaded_units->item_indexes, name, strlen(name));
-    return index == NAME_ABSENT ? NULL : &BUFFER_ITEMS(&loaded_units->items, struct definition)[index];
+const struct definition *find_definition(const struct loaded_units *all, const char *name) {
+    uint32_t index = name_map_find(&all->item_indexes, name, strlen(name));
+    return index == NAME_ABSENT ? NULL : &BUFFER_ITEMS(&all->items, struct definition)[index];
 }
 
 static struct tls_index place_at(const void *address) {
@@ -309,11 +302,10 @@ static struct tls_index place_at(const void *address) {
     return place;
 }
 
-static struct tls_index find_in_file(struct loaded_units *loaded_units, const char *name, bool is_local) {
-    if (loaded_units->module->linked && !loaded_units->symbols &&
-        !(loaded_units->symbols = symbol_table_read(loaded_units->module->linked)))
-        loaded_units->ran_out_of_memory = true;
-    return (struct tls_index){0, (uintptr_t)symbol_table_find(loaded_units->symbols, name, is_local)};
+static struct tls_index find_in_file(struct loaded_units *all, const char *name, bool is_local) {
+    if (all->module->linked && !all->symbols && !(all->symbols = symbol_table_read(all->module->linked)))
+        all->ran_out_of_memory = true;
+    return (struct tls_index){0, (uintptr_t)symbol_table_find(all->symbols, name, is_local)};
 }
 
 static struct tls_index place_of_item(const struct definition *item) {
@@ -321,44 +313,42 @@ static struct tls_index place_of_item(const struct definition *item) {
                              : (struct tls_index){0, (uintptr_t)item->loaded_unit->methods[item->index]};
 }
 
-struct tls_index place_of_name(struct loaded_units *loaded_units, const char *name) {
-    const struct definition *item = find_definition(loaded_units, name);
-    if (item && item->is_variable && (item->loaded_unit->is_joined || !loaded_units->module->linked))
+struct tls_index place_of_name(struct loaded_units *all, const char *name) {
+    const struct definition *item = find_definition(all, name);
+    if (item && item->is_variable && (item->loaded_unit->is_joined || !all->module->linked))
         return place_of_item(item);
     /* For a module that was loaded, thaw_symbol() also finds aliases and symbols from assembly. */
-    struct tls_index place = place_at(loaded_units->module->linked ? linked_symbol(loaded_units->module->linked, name)
-                                                                   : thaw_symbol(loaded_units->module, name));
+    struct tls_index place =
+        place_at(all->module->linked ? linked_symbol(all->module->linked, name) : thaw_symbol(all->module, name));
     if (!is_placed(place) && (!item || item->is_contested))
-        place = find_in_file(loaded_units, name, false);
+        place = find_in_file(all, name, false);
     return is_placed(place) || !item ? place : place_of_item(item);
 }
 
-void *loaded_unit_method(struct loaded_units *loaded_units, const struct loaded_unit *loaded_unit, uint32_t index) {
-    const struct unit_method *method = &loaded_unit->unit->methods[index];
-    if (loaded_unit->methods[index] || !method->pin)
-        return loaded_unit->methods[index];
+void *loaded_unit_method(struct loaded_units *all, const struct loaded_unit *loaded, uint32_t index) {
+    const struct unit_method *method = &loaded->unit->methods[index];
+    if (loaded->methods[index] || !method->pin)
+        return loaded->methods[index];
     bool is_local = method->flags & UNIT_LOCAL;
-    return (void *)(is_local ? find_in_file(loaded_units, method->name, true)
-                             : place_of_name(loaded_units, method->name))
-        .offset;
+    return (void *)(is_local ? find_in_file(all, method->name, true) : place_of_name(all, method->name)).offset;
 }
 
 /* An executable reaches thread-local variables at a fixed distance from the thread pointer. libthaw's own are at such a
  * distance too, so it lends some. */
-struct tls_index loaded_units_spare_tls(const struct loaded_units *loaded_units) {
+struct tls_index loaded_units_spare_tls(const struct loaded_units *all) {
     static _Thread_local _Alignas(SPARE_TLS_ALIGNMENT) uint8_t spare[SPARE_TLS_SIZE]
         __attribute__((tls_model("initial-exec")));
-    if (loaded_units->module->linked && loaded_units->module->linked->is_program)
+    if (all->module->linked && all->module->linked->is_program)
         return place_at(spare);
     struct tls_index place = {0};
     loader_lock();
-    for (const struct piece *piece = loaded_units->module->pieces; piece; piece = piece->older)
+    for (const struct piece *piece = all->module->pieces; piece; piece = piece->older)
         if (piece->extras && piece->extras->spare_tls)
             place = (struct tls_index){(uintptr_t)piece->extras->tls, piece->extras->spare_tls};
     loader_unlock();
     return place;
 }
 
-int loaded_units_status(const struct loaded_units *loaded_units) {
-    return loaded_units->ran_out_of_memory ? fail_out_of_memory() : 0;
+int loaded_units_status(const struct loaded_units *all) {
+    return all->ran_out_of_memory ? fail_out_of_memory() : 0;
 }

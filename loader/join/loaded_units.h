@@ -45,29 +45,28 @@ bool loaded_units_are_kept(void);
 
 /* Free `out` also after a failure. */
 int loaded_units_read(struct thaw_module *module, struct loaded_units *out);
-void loaded_units_free(struct loaded_units *loaded_units);
+void loaded_units_free(struct loaded_units *all);
 
 /* Returns the newest unit that has the id, or NULL. */
-const struct loaded_unit *loaded_unit_with_id(const struct loaded_units *loaded_units, uint64_t unit_id);
+const struct loaded_unit *loaded_unit_with_id(const struct loaded_units *all, uint64_t unit_id);
 
-/* Returns the unit that `loaded_unit` superseded, or NULL. */
-const struct loaded_unit *loaded_unit_before(const struct loaded_units *loaded_units,
-                                             const struct loaded_unit *loaded_unit);
+/* Returns the unit that `loaded` superseded, or NULL. */
+const struct loaded_unit *loaded_unit_before(const struct loaded_units *all, const struct loaded_unit *loaded);
 
 /* Returns the module's newest definition of a name that is not static, or NULL. */
-const struct definition *find_definition(const struct loaded_units *loaded_units, const char *name);
+const struct definition *find_definition(const struct loaded_units *all, const char *name);
 
 /* Returns the address that the module's own code uses for a name that is not static, be it hidden, native, an alias or
  * interposed. The result fails is_placed() if the module does not define the name. */
-struct tls_index place_of_name(struct loaded_units *loaded_units, const char *name);
+struct tls_index place_of_name(struct loaded_units *all, const char *name);
 /* Returns `methods[index]`, or for a pinned method the address of its code. NULL if that is not known. */
-void *loaded_unit_method(struct loaded_units *loaded_units, const struct loaded_unit *loaded_unit, uint32_t index);
+void *loaded_unit_method(struct loaded_units *all, const struct loaded_unit *loaded, uint32_t index);
 /* Returns zeroed thread-local bytes for the variables that a patch adds, in reach of the module's code. The result
  * fails is_placed() if there are none. The caller keeps count of the bytes that it takes. */
 enum { SPARE_TLS_SIZE = 128, SPARE_TLS_ALIGNMENT = 16 };
-struct tls_index loaded_units_spare_tls(const struct loaded_units *loaded_units);
+struct tls_index loaded_units_spare_tls(const struct loaded_units *all);
 /* Fails if a search may have missed something for lack of memory. */
-int loaded_units_status(const struct loaded_units *loaded_units);
+int loaded_units_status(const struct loaded_units *all);
 
 static inline bool is_placed(struct tls_index place) {
     return place.module || place.offset;

@@ -191,7 +191,7 @@ static int report_undefined(const struct buffer *undefined) {
     bool is_cxx = false;
     for (size_t i = 0; i < count; i++) {
         const char *name = symbols[i]->source->name;
-        is_cxx |= starts_with(name, "_Z") || starts_with(name, "__cxa_") || starts_with(name, "__gxx_");
+        is_cxx |= is_one_of(name, "_Z* __cxa_* __gxx_*");
         if (i < NAMES_IN_MESSAGE)
             buffer_printf(&names, "%s'%s'", i ? ", " : "", name);
         if (i && i < NAMES_IN_MESSAGE && symbols[i]->input != symbols[0]->input)

@@ -265,8 +265,8 @@ static bool gather_group(struct thaw_module *module) {
 
 /* Visits each module of a group, which is a ring through next_in_group. */
 #define FOR_EACH_MEMBER(module, first)                                                                                 \
-    for (struct thaw_module *module = (first); module;                                                                 \
-         module = module->next_in_group == (first) ? NULL : module->next_in_group)
+    for (struct thaw_module * (module) = (first); (module);                                                            \
+         (module) = (module)->next_in_group == (first) ? NULL : (module)->next_in_group)
 
 /* Sets the state of each module in a chain or ring, and closes a chain into a ring. */
 static void mark_group(struct thaw_module *first, enum module_state state) {

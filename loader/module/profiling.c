@@ -8,12 +8,10 @@
 #include <stdlib.h>
 
 static void add_module(struct profile *profile, const struct thaw_module *module) {
-    for (const struct piece *piece = module->pieces; piece; piece = piece->older) {
-        for (uint32_t i = 0; !is_linked_piece(piece) && i < piece->catalog->method_count; i++) {
+    for (const struct piece *piece = module->pieces; piece; piece = piece->older)
+        for (uint32_t i = 0; !is_linked_piece(piece) && i < piece->catalog->method_count; i++)
             if (method_info_of(pager_method_in(piece->pager, i)).ran)
                 profile_add(profile, (struct method_name){piece->catalog->methods[i].name, ""});
-        }
-    }
 }
 
 void record_profile(const struct thaw_module *module) {

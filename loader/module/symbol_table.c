@@ -86,8 +86,7 @@ static void *stub_of_body(struct table *pager, uintptr_t body) {
     for (uint32_t i = 0, size; facts_find(facts, module.header->facts.size, i, &fact, &name); i++) {
         if ((uintptr_t)module.entries + (uintptr_t)fact.code != body && pager_mapped_body(pager, i, &size) != body)
             continue;
-        struct method *method = pager_method_in(pager, i);
-        return method_info_of(method).stub;
+        return method_info_of(pager_method_in(pager, i)).stub;
     }
     return NULL;
 }

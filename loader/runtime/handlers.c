@@ -4,6 +4,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
 /* glibc's side of the ABI, which no C header declares. */
 int __cxa_atexit(void (*handler)(void *), void *argument, void *dso_handle);
@@ -15,12 +16,13 @@ enum { LASTING_MARKERS = 4096, STALE_MARKER_LIMIT = 4096, FORK_SLOT_COUNT = 16 }
 
 /* The loader's lock guards all lists. A list's address is also the handle under which glibc has its markers. */
 struct handler_list {
-    struct handler *newest;
+    LIST_HEAD(, handler) handlers; /* newest first */
     size_t added, removed;
 };
 
 struct handler {
-    struct handler *older_in_piece, *older, *newer;
+    struct handler *older_in_piece;
+    LIST_ENTRY(handler) in_list;
     struct handler_list *list; /* NULL once it has run */
     struct thaw_module *module;
     size_t number; /* how many its list had been given before */
@@ -44,20 +46,16 @@ static struct handler *create(struct handler model) {
 /* Under the lock. Returns the handler's number. */
 static size_t add(struct handler_list *list, struct piece *piece, struct handler *handler) {
     handler->older_in_piece = piece->extras->handlers;
-    handler->older = list->newest;
     handler->list = list;
     handler->module = piece->module;
-    if (list->newest)
-        list->newest->newer = handler;
-    list->newest = piece->extras->handlers = handler;
+    LIST_INSERT_HEAD(&list->handlers, handler, in_list);
+    piece->extras->handlers = handler;
     return handler->number = list->added++;
 }
 
 /* Under the lock. The piece still owns it. */
 static void unlist(struct handler *handler) {
-    *(handler->newer ? &handler->newer->older : &handler->list->newest) = handler->older;
-    if (handler->older)
-        handler->older->newer = handler->newer;
+    LIST_REMOVE(handler, in_list);
     handler->list->removed++;
     handler->list = NULL;
 }
@@ -83,9 +81,9 @@ void handlers_finalise(struct piece *piece) {
 /* Runs the handlers from the newest down to the one numbered `last`. */
 static void run_down_to(struct handler_list *list, size_t last) {
     loader_lock();
-    while (list->newest && list->newest->number >= last) {
-        struct handler due = *list->newest;
-        unlist(list->newest);
+    for (struct handler *newest; (newest = LIST_FIRST(&list->handlers)) && newest->number >= last;) {
+        struct handler due = *newest;
+        unlist(newest);
         module_hold(due.module);
         loader_unlock();
         due.exit.function(due.exit.argument);
@@ -169,7 +167,8 @@ static _Thread_local struct buffer prepared[FORK_SLOT_COUNT];
 
 static void prepare_fork(size_t slot) {
     loader_lock();
-    for (const struct handler *handler = fork_slots[slot].list.newest; handler; handler = handler->older)
+    for (const struct handler *handler = LIST_FIRST(&fork_slots[slot].list.handlers); handler;
+         handler = LIST_NEXT(handler, in_list))
         buffer_append(&prepared[slot], handler, sizeof *handler);
     FOR_EACH (const struct handler, handler, &prepared[slot])
         module_hold(handler->module);
@@ -208,7 +207,7 @@ static struct fork_slot *reserve_fork_slot(void) {
     loader_lock();
     struct fork_slot *found = NULL;
     for (struct fork_slot *slot = fork_slots; slot < fork_slots + FORK_SLOT_COUNT && !found; slot++)
-        found = slot->list.newest || slot->is_reserved ? NULL : slot;
+        found = LIST_EMPTY(&slot->list.handlers) && !slot->is_reserved ? slot : NULL;
     if (found)
         found->is_reserved = true;
     loader_unlock();

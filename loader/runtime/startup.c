@@ -86,14 +86,6 @@ __attribute__((destructor)) static void finish_at_exit(void) {
     record_profile(NULL);
 }
 
-static void hold(struct thaw_module *module) {
-    lock_and_hold(module);
-}
-
-static void release(struct thaw_module *module) {
-    lock_and_release(module);
-}
-
 /* NOLINTBEGIN(misc-unused-parameters): they only put `piece` in the fourth register. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -118,7 +110,7 @@ int piece_at_quick_exit(void (*handler)(void), void *second, void *third, struct
 
 /* Such a handler wants the exit status, so it cannot run sooner, and its module stays. */
 int piece_on_exit(void (*handler)(int, void *), void *argument, void *third, struct piece *piece) {
-    hold(piece->module);
+    lock_and_hold(piece->module);
     return on_exit(handler, argument);
 }
 
@@ -136,7 +128,7 @@ static void run_thread_exit(void *pending) {
     struct thread_exit copy = *(struct thread_exit *)pending;
     free(pending);
     copy.handler(copy.argument);
-    release(copy.module);
+    lock_and_release(copy.module);
 }
 
 int piece_thread_atexit(void (*handler)(void *), void *argument, void *third, struct piece *piece) {
@@ -144,7 +136,7 @@ int piece_thread_atexit(void (*handler)(void *), void *argument, void *third, st
     if (!pending)
         return -1;
     *pending = (struct thread_exit){handler, argument, piece->module};
-    hold(piece->module);
+    lock_and_hold(piece->module);
     return __cxa_thread_atexit_impl(run_thread_exit, pending, &__dso_handle);
 }
 

@@ -1,8 +1,10 @@
 """Runs a command once for each allocation and each system call that it makes, with that one failing.
 
-Where LLVM or a linker has to start for every run, CI tries a part of them. Set FAULTS=all to try them all.
+Where LLVM or a linker has to start for every run, or a scan of memory repeats a call, CI tries a part of them.
+Set FAULTS=all to try them all.
 """
 import os
+import re
 from collections import Counter, namedtuple
 
 from harness import BUILD, ROOT, Case
@@ -19,6 +21,10 @@ ERRORS = {name: error for error, names in {
     "EAGAIN": "clone clone3 vfork connect",
     "ENOLCK": "flock",
 }.items() for name in names.split()}
+
+# A scan of memory makes these for each mapping, hundreds of times in a run.
+SCANS_MEMORY = re.compile(r"^(pread64|process_vm_readv)|MADV_POPULATE_READ")
+SCAN_SAMPLING = 23
 
 # `held` counts the allocations that were never freed, and `files` has the contents of those in the test's folder.
 Run = namedtuple("Run", "status stdout stderr files allocations held")
@@ -65,8 +71,11 @@ class FaultCase(Case):
         self.assertEqual(clean.status, 0, clean.stderr)
         step = 1 if os.environ.get("FAULTS") == "all" else one_in
         faults = [(f"allocation {number}", number, ()) for number in range(1, clean.allocations + 1, step)]
+        calls = list(self.traced_calls())
+        scanning = [call for call in calls if SCANS_MEMORY.search(call[2])]
+        left_out = set() if os.environ.get("FAULTS") == "all" else set(scanning) - set(scanning[::SCAN_SAMPLING])
         faults += [(line, 0, ["-e", f"inject={name}:error={ERRORS[name]}:when={number}"])
-                   for name, number, line in self.traced_calls()]
+                   for name, number, line in calls if (name, number, line) not in left_out]
         noticed = 0
         for name, allocation, tracing in faults:
             with self.subTest(fault=name):

@@ -146,13 +146,29 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
 
 static int run_passes(struct compilation *job, struct buffer *object) {
     static int (*const passes[])(struct compilation *) = {
-        read_partially, read_inputs, name_the_unnamed, bind_definitions, choose_laziness, group_numbered_names,
-        optimise, take_code_fingerprints, take_snapshot,
+        read_partially,
+        read_inputs,
+        name_the_unnamed,
+        bind_definitions,
+        choose_laziness,
+        group_numbered_names,
+        optimise,
+        take_code_fingerprints,
+        take_snapshot,
         /* These see the optimised IR under its own names. */
-        list_methods, inlining_record, describe_signatures, place_labels, choose_separable, list_variables,
+        list_methods,
+        inlining_record,
+        describe_signatures,
+        place_labels,
+        choose_separable,
+        list_variables,
         /* These prepare it for code generation. */
-        widen_dynamic_allocas, expand_library_calls, encode_odd_names, list_symbols, lower_constructors,
-        bind_references, separate_data, /* last, since its groups make a definition look overridable */
+        widen_dynamic_allocas,
+        expand_library_calls,
+        encode_odd_names,
+        list_symbols,
+        lower_constructors,
+        bind_references,
     };
     for (size_t i = 0; i <= COUNT_OF(passes); i++) {
         int status = i < COUNT_OF(passes) ? passes[i](job) : emit_object(job, object);

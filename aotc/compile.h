@@ -34,6 +34,8 @@ struct compile_input {
     size_t size;
 };
 
+struct compilation;
+
 struct compile_options {
     enum optimisation optimisation;
     enum binding binding;
@@ -52,6 +54,9 @@ struct compile_options {
     bool aligns_jumps;     /* so that none crosses or ends at a multiple of 32 bytes */
     bool is_plain;         /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
     const char *passes;    /* if not NULL, LLVM's passes in place of those of the level */
+    /* If not NULL, replaces LLVM's back end for an eager job at -O0. If it returns false, `*fell_back` is set. */
+    bool (*write_image)(struct compilation *job, struct buffer *image);
+    bool *fell_back;
 };
 
 /* Keeps target machines between compiles. A compile changes LLVM's options, so a process runs one at a time. */

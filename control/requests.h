@@ -6,6 +6,7 @@
 
 /* Each appends the payload of its reply. */
 int serve_status(const struct control_request *request, struct buffer *reply);
+int serve_compile_failure(const struct control_request *request, struct buffer *reply);
 int serve_trim(const struct control_request *request, struct buffer *reply);
 int serve_trace(const struct control_request *request, struct buffer *reply);
 int serve_stop_tracing(const struct control_request *request, struct buffer *reply);

@@ -89,7 +89,7 @@ static int dispatch(struct client *client, const struct control_request *request
         [REQUEST_STATUS] = serve_status,      [REQUEST_TRIM] = serve_trim,
         [REQUEST_TRACE] = serve_trace,        [REQUEST_STOP_TRACING] = serve_stop_tracing,
         [REQUEST_PATCH] = serve_patch,        [REQUEST_REVERT] = serve_revert,
-        [REQUEST_FORCED_PATCH] = serve_patch,
+        [REQUEST_FORCED_PATCH] = serve_patch, [REQUEST_COMPILE_FAILURE] = serve_compile_failure,
     };
     enum request_kind kind = request->kind;
     if (kind == REQUEST_TRACE && tracer)

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "control/requests.h"
 #include "control/trace/trace.h"
+#include "loader/module/failed_compiles.h"
 #include "loader/module/module.h"
 
 #include <errno.h>
@@ -76,6 +77,12 @@ static int write_method(void *reply, const thaw_method_info *info) {
 int serve_status(const struct control_request *request, struct buffer *reply) {
     write_status(reply);
     return request->flag ? thaw_each_method(NULL, write_method, reply) : 0;
+}
+
+int serve_compile_failure(const struct control_request *request, struct buffer *reply) {
+    (void)request;
+    explain_failed_compile(reply);
+    return 0;
 }
 
 int serve_trim(const struct control_request *request, struct buffer *reply) {

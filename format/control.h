@@ -41,6 +41,8 @@ enum request_kind {
     REQUEST_REVERT,
     /* A patch in which changed types, constants and lambdas only draw warnings. */
     REQUEST_FORCED_PATCH,
+    /* The reply is a string: why the latest compile failed. Only a process that counts `failed_compiles` knows it. */
+    REQUEST_COMPILE_FAILURE,
     REQUEST_KIND_END
 };
 

@@ -67,7 +67,9 @@ struct fixup {
 /* Its bytes are the code, the labels and the FDE, and its fixups are sorted. */
 struct parcel_body {
     uint32_t link, tier;
-    uint32_t code_size, label_count, fde_size, align_log2;
+    uint32_t code_size, label_count, fde_size;
+    uint16_t align_log2;
+    uint16_t is_generated; /* by Thaw's own code generator, and not by LLVM */
     uint32_t fixup_count, inlined_count;
     uint32_t counts_offset; /* of its method_counts, unless it is optimised */
     uint32_t slot_count, site_count;

@@ -10,10 +10,14 @@ thaw_sources_in(sources compile)
 add_library(thaw-recompile STATIC ${sources})
 target_link_libraries(thaw-recompile PUBLIC thaw-aotc ${THAW_LIBMD})
 
-thaw_sources_in(sources protocol helper)
+thaw_sources_in(sources codegen)
+add_library(thaw-codegen STATIC ${sources})
+target_link_libraries(thaw-codegen PUBLIC thaw-recompile)
+
+thaw_sources_in(sources protocol helper object)
 list(REMOVE_ITEM sources helper/starter.c)
 add_executable(thaw-jit ${sources})
-target_link_libraries(thaw-jit PRIVATE thaw-allocator thaw-recompile)
+target_link_libraries(thaw-jit PRIVATE thaw-allocator thaw-codegen)
 
 add_executable(thaw-starter helper/starter.c)
 set_target_properties(thaw-starter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)

@@ -102,7 +102,29 @@ static bool includes_files(LLVMModuleRef module) {
     return includes;
 }
 
+/* False if the job is left to LLVM. */
+static bool emit_without_llvm(struct compilation *job, struct buffer *out) {
+    if (!job->options->write_image || job->options->optimisation != OPTIMISE_O0 || job->snapshot)
+        return false;
+    struct buffer image = {0};
+    struct object object;
+    bool is_written =
+        job->options->write_image(job, &image) && !object_open(job->name, image.bytes, image.size, &object);
+    if (is_written) {
+        is_written = survey_bodies(job, &object);
+        if (is_written && !compilation_lacks_memory(job))
+            finish_object(job, &image, &object, out);
+        object_close(&object);
+    }
+    buffer_free(&image);
+    *job->options->fell_back = !is_written;
+    return is_written;
+}
+
 int emit_object(struct compilation *job, struct buffer *out) {
+    if (emit_without_llvm(job, out))
+        return 0;
+    separate_data(job); /* last, since its groups make a definition look overridable */
     if (job->options->includes_files)
         *job->options->includes_files = includes_files(job->module);
     struct buffer assembly = {0};

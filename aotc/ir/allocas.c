@@ -3,12 +3,10 @@
  * While a resumed fiber runs in the function, that word may be all that a scan of memory can see of it.
  */
 #include "aotc/compilation.h"
+#include "aotc/ir/frames.h"
 #include "aotc/ir/ir.h"
 
 #include <llvm-c/Target.h>
-
-/* At the top of the allocation, where the function never writes. It keeps the stack's alignment. */
-enum { GAP = 16 };
 
 static bool is_dynamic_alloca(LLVMValueRef instruction, LLVMBasicBlockRef entry) {
     return LLVMIsAAllocaInst(instruction) &&
@@ -22,7 +20,7 @@ static void widen(LLVMBuilderRef builder, LLVMModuleRef module, LLVMValueRef all
     LLVMPositionBuilderBefore(builder, alloca);
     LLVMValueRef count = LLVMBuildIntCast2(builder, LLVMGetOperand(alloca, 0), size_type, false, "");
     LLVMValueRef size = LLVMBuildMul(builder, count, LLVMConstInt(size_type, item_size, false), "");
-    size = LLVMBuildAdd(builder, size, LLVMConstInt(size_type, GAP, false), "");
+    size = LLVMBuildAdd(builder, size, LLVMConstInt(size_type, ALLOCA_GAP, false), "");
     LLVMValueRef wider = LLVMBuildArrayAlloca(builder, LLVMInt8TypeInContext(context), size, "");
     LLVMSetAlignment(wider, LLVMGetAlignment(alloca));
     LLVMReplaceAllUsesWith(alloca, wider);

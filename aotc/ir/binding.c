@@ -4,6 +4,7 @@
  */
 #include "aotc/compilation.h"
 #include "aotc/embed/survey.h"
+#include "aotc/ir/frames.h"
 #include "aotc/ir/ir.h"
 #include "base/strings.h"
 
@@ -193,9 +194,7 @@ static bool is_called_within_module(LLVMValueRef function) {
 
 /* If only another module can call the function, that module keeps alive what a parameter points to. */
 static bool may_point_into_module(LLVMValueRef function, LLVMValueRef value) {
-    if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMPointerTypeKind || LLVMIsNull(value) || LLVMIsUndef(value))
-        return false;
-    return !LLVMIsAArgument(value) || is_called_within_module(function);
+    return may_point_somewhere(value) && (!LLVMIsAArgument(value) || is_called_within_module(function));
 }
 
 static bool promises_tail_calls(LLVMValueRef call) {

@@ -149,6 +149,14 @@ static void draw_process(struct screen *screen) {
             put(screen, A_DIM, budget ? "nothing but what is in use" : "there is no budget; t trims");
         end_line(screen);
     }
+    if (watch->failed_compiles && has_room(screen)) {
+        format_failed_compiles(watch, &text);
+        put(screen, A_NORMAL, "failed");
+        pad(screen, A_NORMAL, 12);
+        put(screen, COLOR_PAIR(RED), shown(&text));
+        end_line(screen);
+        buffer_free(&text);
+    }
     if (has_room(screen))
         end_line(screen);
 }

@@ -48,6 +48,11 @@ static void print_text(const struct watch *watch, size_t limit) {
                   latest(&watch->page_ins), watch->page_ins.total, latest(&watch->evictions), watch->evictions.total);
     for (struct reader list = reader_over(watch->reasons.bytes, watch->reasons.size); reader_left(&list);)
         buffer_printf(&text, "kept       %s\n", read_string(&list));
+    if (watch->failed_compiles) {
+        buffer_printf(&text, "failed     ");
+        format_failed_compiles(watch, &text);
+        buffer_printf(&text, "\n");
+    }
     buffer_printf(&text, "\n");
     format_row(watch, NULL, &text);
     size_t count = BUFFER_COUNT(&watch->rows, struct row);
@@ -81,6 +86,7 @@ static void print_json(const struct watch *watch, size_t limit) {
     }
     fputs(",\n \"kept_because\": ", stdout);
     print_json_strings(&watch->reasons);
+    print_field(",\n ", "compile_failure", watch->failed_compiles ? (const char *)watch->compile_failure.bytes : "");
     fputs(",\n \"methods\": [", stdout);
     for (size_t i = 0; i < BUFFER_COUNT(&watch->rows, struct row) && i < limit; i++) {
         const struct row *row = &BUFFER_ITEMS(&watch->rows, struct row)[i];

@@ -19,14 +19,37 @@ static void update_rate(const struct watch *watch, struct rate *rate, const char
     rate->total = total;
 }
 
+/* The reply takes the place of the one that `watch->status` borrows from. */
+static int ask_for_compile_failure(struct watch *watch) {
+    struct reader reply;
+    watch->failed_compiles = control_counter(&watch->status, "failed_compiles");
+    watch->compile_failure.size = 0;
+    int status = remote_ask_simply(&watch->remote, REQUEST_COMPILE_FAILURE, false, &reply);
+    if (status)
+        return status;
+    show_name(&watch->compile_failure, read_string(&reply));
+    buffer_extend(&watch->compile_failure, 1);
+    return watch->compile_failure.failed ? report_failure("out of memory") : remote_check(&watch->remote, &reply);
+}
+
+static int ask_for_status(struct watch *watch, bool with_methods, struct reader *reply) {
+    int status = remote_ask_simply(&watch->remote, REQUEST_STATUS, with_methods, reply);
+    if (!status)
+        control_read_status(reply, &watch->status);
+    return status;
+}
+
 int watch_sample(struct watch *watch, bool with_methods) {
     struct reader reply;
     double now = seconds_now();
     watch->rows.size = watch->names.size = watch->reasons.size = 0;
-    int status = remote_ask_simply(&watch->remote, REQUEST_STATUS, with_methods, &reply);
+    int status = ask_for_status(watch, with_methods, &reply);
+    if (!status && control_counter(&watch->status, "failed_compiles") > watch->failed_compiles &&
+        !(status = ask_for_compile_failure(watch)))
+        status = ask_for_status(watch, with_methods, &reply);
     if (status)
         return status;
-    for (control_read_status(&reply, &watch->status); reader_left(&reply);) {
+    while (reader_left(&reply)) {
         struct row row = {control_read_method(&reply), watch->names.size};
         show_symbol(&watch->names, row.method.name);
         buffer_extend(&watch->names, 1);
@@ -48,6 +71,7 @@ int watch_sample(struct watch *watch, bool with_methods) {
 void watch_free(struct watch *watch) {
     remote_close(&watch->remote);
     buffer_free(&watch->reasons);
+    buffer_free(&watch->compile_failure);
     buffer_free(&watch->rows);
     buffer_free(&watch->names);
 }
@@ -113,6 +137,11 @@ void format_summary(const struct watch *watch, struct buffer *out) {
                   size_text(watch->process_bytes).text);
     if (status->patch_count)
         buffer_printf(out, ", %" PRIu64 " patch%s", status->patch_count, status->patch_count == 1 ? "" : "es");
+}
+
+void format_failed_compiles(const struct watch *watch, struct buffer *out) {
+    buffer_printf(out, "%" PRIu64 " compile%s: %s", watch->failed_compiles, watch->failed_compiles == 1 ? "" : "s",
+                  (const char *)watch->compile_failure.bytes);
 }
 
 int column_end(enum column column) {

@@ -30,6 +30,8 @@ struct watch {
     size_t sample_count;
     double sampled_at, sample_took;
     struct buffer reasons; /* see explain_keeping() */
+    uint64_t failed_compiles;
+    struct buffer compile_failure; /* why the latest of them failed, fit to be shown on one line */
     struct buffer rows, names;
     enum column order;
     bool is_reversed;
@@ -54,6 +56,8 @@ const char *tier_text(const struct control_method *method);
 /* The lines that the text and the screen have alike. The second is the heading if `row` is NULL. */
 void format_summary(const struct watch *watch, struct buffer *out);
 void format_row(const struct watch *watch, const struct row *row, struct buffer *out);
+/* Only if any did fail. */
+void format_failed_compiles(const struct watch *watch, struct buffer *out);
 /* Where a column's heading ends in such a line. */
 int column_end(enum column column);
 

@@ -123,8 +123,12 @@ static bool is_reached_directly(const struct batch *batch, uint32_t link, LLVMVa
            (LLVMIsAFunction(copy) ? batch->use != FOR_PLAIN_OBJECT : !LLVMIsThreadLocal(copy));
 }
 
-static bool is_own(const struct unit_ir *ir, uint32_t link) {
-    return !(link_flags(ir, link) & LINK_IS_INDIRECT) && (ir->is_taken[link] || is_emitted(ir->globals[link]));
+bool has_definition(const struct unit_ir *ir, uint32_t link) {
+    return ir->is_taken[link] || is_emitted(ir->globals[link]);
+}
+
+bool is_own(const struct unit_ir *ir, uint32_t link) {
+    return !(link_flags(ir, link) & LINK_IS_INDIRECT) && has_definition(ir, link);
 }
 
 /* The optimiser must recognise the C library's functions, and needs no other name. One that is not an identifier may

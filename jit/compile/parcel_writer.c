@@ -113,7 +113,7 @@ static void place_body(struct parcel_writer *writer, const struct object_symbol 
     if (!object->units.count)
         complete_plain_body(writer, content, symbol->section);
     content->body.code_size = (uint32_t)content->bytes.size;
-    content->body.align_log2 = (uint32_t)__builtin_ctzll(object->sections[symbol->section].alignment);
+    content->body.align_log2 = (uint16_t)__builtin_ctzll(object->sections[symbol->section].alignment);
     if (!object->units.count)
         return;
     for (content->method = object->units.units->methods; !same_text(content->method->name, symbol->name);)

@@ -10,6 +10,10 @@
 #include "jit/compile/plan.h"
 #include "pagein/sys/kernel.h"
 
+bool starts_with_profile(const struct unit_ir *ir, uint32_t link) {
+    return link_flags(ir, link) & LINK_IS_OPTIMISABLE && ir->header->bitcode_size < SMALL_SNAPSHOT;
+}
+
 static void prepare_to_optimise(struct member member, LLVMValueRef function) {
     const struct unit_ir *ir = member.source->ir;
     struct slot_layout layout;
@@ -44,8 +48,8 @@ static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
         if (plan->tier == TIER_OPTIMISED) {
             prepare_to_optimise(*member, function);
         } else {
-            bool profiles = link_flags(ir, member->link) & LINK_IS_OPTIMISABLE &&
-                            (plan->tier == TIER_PROFILING || ir->header->bitcode_size < SMALL_SNAPSHOT);
+            bool profiles = plan->tier == TIER_PROFILING ? link_flags(ir, member->link) & LINK_IS_OPTIMISABLE
+                                                         : starts_with_profile(ir, member->link);
             remove_attribute(function, "alwaysinline");
             bodies->failed |= !add_counting(function, profiles, &body);
             counts_size += sizeof(struct method_counts) + body.slot_count * sizeof(uint64_t);

@@ -49,6 +49,10 @@ static inline uint32_t link_of_global(const struct unit_ir *ir, LLVMValueRef glo
 }
 uint32_t link_of_callee(const struct unit_ir *ir, LLVMValueRef instruction);
 
+/* Whether the unit defines the link's global, and whether the link is also sure to lead to that definition. */
+bool has_definition(const struct unit_ir *ir, uint32_t link);
+bool is_own(const struct unit_ir *ir, uint32_t link);
+
 enum batch_use { FOR_PLAIN_OBJECT, FOR_CODE_GENERATOR, FOR_OPTIMISER };
 
 /* extract.c. A module that is being built from some of a unit's functions. Every other global in it is a

@@ -3,7 +3,7 @@
  * the rest batch by batch, and adds that to the cache. Each reply is published whole, so the host can install it early.
  */
 #include "base/error.h"
-#include "jit/compile/recompile.h"
+#include "jit/helper/first_tier.h"
 #include "jit/helper/scout.h"
 #include "jit/helper/task.h"
 
@@ -151,10 +151,12 @@ static int run_task(struct compiler *compiler, struct resident_unit *unit, struc
         status = consult_scout(compiler, unit, task);
     while (task->order.count) {
         struct buffer parcel = {0};
-        if (!(status = compile_batch(compiler, &unit->ir, &task->order, &parcel))) {
+        int outcome = compile_next_batch(compiler, &unit->ir, &task->order, &parcel);
+        if (!outcome) {
             store_in_cache(task, CACHED_PARCEL, parcel.bytes, parcel.size);
-            status = reply(task, parcel.bytes, parcel.size);
+            outcome = reply(task, parcel.bytes, parcel.size);
         }
+        status = outcome ? outcome : status;
         buffer_free(&parcel);
     }
     if (claim >= 0)
@@ -177,6 +179,7 @@ static int serve_request(struct compiler *compiler) {
         if (!task->header->is_only_for_inlining && !(status = find_or_open_unit(task, &unit)) &&
             (task->knowledge || !(status = task_prepare(task, unit->ir.header))))
             status = run_task(compiler, unit, task);
+        failure = status < 0 ? status : failure;
     }
     task_list_free(&tasks);
     return failure ? failure : status;

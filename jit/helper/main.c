@@ -184,7 +184,9 @@ static bool serve_request(struct compiler *compiler) {
         status = compile_in_folder(compiler, &request, &warnings, &output);
     current_request = NULL;
     bool is_last = error || has_grown(output.size);
-    error = reply(status, (is_last ? REPLY_IS_LAST : 0) | (request.includes_files ? REPLY_DEPENDS_ON_FILES : 0),
+    error = reply(status,
+                  (is_last ? REPLY_IS_LAST : 0) | (request.includes_files ? REPLY_DEPENDS_ON_FILES : 0) |
+                      (request.fell_back ? REPLY_FELL_BACK : 0),
                   status          ? last_failure()
                   : warnings.size ? (const char *)warnings.bytes
                                   : "",

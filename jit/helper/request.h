@@ -14,6 +14,7 @@ struct compile_request {
     struct buffer clang_flags;     /* of const char *, ending in NULL */
     char *march;
     bool includes_files; /* set by the compile, if the input reads other files */
+    bool fell_back;      /* likewise, if the code generator declined it */
 };
 
 /* Borrows the text and the payload. Free the request also after a failure. */

@@ -1,6 +1,7 @@
 #include "jit/helper/scout.h"
 
 #include "jit/compile/callees.h"
+#include "jit/helper/first_tier.h"
 #include "jit/protocol/mailbox.h"
 
 #include <sched.h>
@@ -101,7 +102,7 @@ static bool compile_ahead(const struct search *search, uint32_t link) {
     order.count = 1;
     mailbox_signal(&scout->batches, scout->batches + 1);
     bool goes_on = !order_claim(&order, link) ||
-                   (!compile_batch(search->compiler, search->ir, &order, &parcel) && publish(scout, &parcel));
+                   (!compile_next_batch(search->compiler, search->ir, &order, &parcel) && publish(scout, &parcel));
     mailbox_signal(&scout->batches, scout->batches + 1);
     buffer_free(&parcel);
     return goes_on;

@@ -124,6 +124,8 @@ static int compile_in_helper(const struct compile_job *job, uint32_t flags, stru
                     (const char *)warnings->bytes);
     if (!status && !job->wants_text && !(flags & REQUEST_WANTS_BITCODE))
         pager_count_jit_compile(monotonic_nanoseconds() - start);
+    if (!status && exchange.reply.flags & REPLY_FELL_BACK)
+        pager_count(PAGER_COUNTER(fallback_loads), 1);
     return status;
 }
 

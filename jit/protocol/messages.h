@@ -29,6 +29,7 @@ enum {
     REQUEST_KEEPS_LINKONCE = 1 << 14,
     REQUEST_IS_PATCHABLE = 1 << 20, /* the process takes patches, so the object needs fingerprints */
     REPLY_DEPENDS_ON_FILES = 512,   /* the input's assembly reads files, which no key of the cache covers */
+    REPLY_FELL_BACK = 1 << 10,      /* LLVM compiled an eager load at -O0, which Thaw's own generator declined */
 };
 
 /*

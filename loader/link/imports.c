@@ -58,9 +58,9 @@ static void bind_to_export(struct link *link, struct symbol *symbol, const struc
         return;
     }
     symbol->kind = SYMBOL_IMPORTED;
-    symbol->tls_module = (uintptr_t) export->piece->extras->tls;
+    symbol->tls_module = (uintptr_t)export->piece->extras->tls;
     symbol->address = export->address;
-    symbol->target = (uintptr_t) export;
+    symbol->target = (uintptr_t)export;
     symbol->is_forwarded = true;
 }
 

@@ -245,6 +245,8 @@ static void install_body(const struct installer *installer, struct tiered *metho
         uint8_t *stale_flag = is_guarded ? (uint8_t *)installer->targets[TARGET_COUNTS] : NULL;
         method_install(method, body, inlined, counts, stale_flag, installer->is_from_cache);
         pager_count(tier_counters[body->tier], 1);
+        if (body->tier == TIER_FIRST && !body->is_generated)
+            pager_count(PAGER_COUNTER(fallback_methods), 1);
         note_installed_body(method, item);
     } else {
         pager_release(inlined, inlined_size);

@@ -11,6 +11,7 @@
 #include "jit/host/tiers/launch.h"
 #include "jit/protocol/mailbox.h"
 #include "jit/protocol/starter.h"
+#include "loader/module/failed_compiles.h"
 
 #include <string.h>
 #include <thaw/thaw.h>
@@ -321,11 +322,15 @@ static void write_request(struct mailbox_client *client, struct tier_request req
 
 /* Returns false if no helper could be started. */
 static bool send_to_new_helper(struct mailbox_client *client, struct tier_request request, uint32_t niceness) {
-    if (!open_mailbox(client, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness))
+    if (!open_mailbox(client, niceness ? capacity_for(&request) : 2 * capacity_for(&request), niceness)) {
+        note_failed_compile("the JIT helper", " can have no System V shared memory");
         return false;
+    }
     write_request(client, request);
-    if (!start_helper(client))
+    if (!start_helper(client)) {
+        note_failed_compile("the JIT helper", " cannot be started; install Thaw's toolchain, or set THAW_HELPER");
         close_mailbox(client);
+    }
     return client->mailbox;
 }
 
@@ -364,6 +369,11 @@ static bool has_answered(struct mailbox *mailbox) {
     return __atomic_load_n(&mailbox->answered, __ATOMIC_ACQUIRE) == mailbox->asked;
 }
 
+static const char *fate_of_lost_helper(const struct mailbox *mailbox) {
+    return mailbox->is_attached ? " crashed or was killed; try again, or load the module eagerly"
+                                : " ended before it began; check that it runs, and is of this version";
+}
+
 /* Returns NULL once the helper has answered, or else the end of a sentence that says why it did not. */
 static const char *await_answer(struct mailbox_client *client) {
     struct mailbox *mailbox = client->mailbox;
@@ -372,9 +382,7 @@ static const char *await_answer(struct mailbox_client *client) {
         bool is_late = read_clock(CLOCK_MONOTONIC) > deadline;
         if ((is_alive(client) && !is_late) || has_answered(mailbox))
             continue;
-        return is_late                ? " did not finish in ten minutes"
-               : mailbox->is_attached ? " crashed or was killed; try again, or load the module eagerly"
-                                      : " ended before it began; check that it runs, and is of this version";
+        return is_late ? " did not finish in ten minutes" : fate_of_lost_helper(mailbox);
     }
     return NULL;
 }
@@ -477,6 +485,15 @@ static void end_request(enum tier tier, bool was_served) {
                 method_end_request(method, was_served);
 }
 
+/* `fate` is NULL if the helper answered. Returns whether the request failed. */
+static bool count_if_failed(struct mailbox *mailbox, const char *fate) {
+    if (!fate && mailbox->status >= 0)
+        return false;
+    mailbox->failure[sizeof mailbox->failure - 1] = 0;
+    note_failed_compile(fate ? "the JIT helper" : "", fate ? fate : mailbox->failure);
+    return true;
+}
+
 static void send_and_wait(struct tier_request request) {
     struct rights rights = rights_read();
     if (can_serve_again(&blocking_client, capacity_for(&request), &rights))
@@ -484,10 +501,11 @@ static void send_and_wait(struct tier_request request) {
     else if (!send_to_new_helper(&blocking_client, request, 0))
         return;
     blocking_client.rights = rights;
-    if (await_answer(&blocking_client) || blocking_client.mailbox->status < 0)
-        close_mailbox(&blocking_client);
-    else
+    const char *fate = await_answer(&blocking_client);
+    if (!fate)
         install_replies(&blocking_client, true);
+    if (count_if_failed(blocking_client.mailbox, fate))
+        close_mailbox(&blocking_client);
 }
 
 /* ---- Orders for the next run ---- */
@@ -613,6 +631,9 @@ void collect_background_code(void) {
         bool is_over = is_inherited || has_answered(client->mailbox) || !is_alive(client);
         if (!is_inherited)
             install_replies(client, true);
+        if (is_over && !is_inherited)
+            count_if_failed(client->mailbox,
+                            has_answered(client->mailbox) ? NULL : fate_of_lost_helper(client->mailbox));
         if (is_over) {
             close_mailbox(client);
             end_request(tier, !is_inherited);

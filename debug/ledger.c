@@ -46,7 +46,8 @@ static Elf64_Sym *symbols(void) {
     return (Elf64_Sym *)table(SECTION_SYMBOLS);
 }
 
-/* The bucket that holds the symbol at `address`, or else the empty one where it would go. */
+/* Returns the bucket that holds the symbol at `address`, or else the empty one where it would go. With `wants_empty` it
+ * always returns the empty one. */
 static uint32_t *find_bucket(uintptr_t address, bool wants_empty) {
     size_t i = (address * UINT64_C(0x9e3779b97f4a7c15) >> 32) % ledger.bucket_count;
     while (ledger.buckets[i] && (wants_empty || symbols()[ledger.buckets[i]].st_value != address))
@@ -56,6 +57,7 @@ static uint32_t *find_bucket(uintptr_t address, bool wants_empty) {
 
 /* ---- Adding ---- */
 
+/* Adds the room that the method needs to the table_sizes at `user`. */
 static void measure(void *user, const struct method *method) {
     size_t *sizes = user;
     struct function function;
@@ -66,7 +68,8 @@ static void measure(void *user, const struct method *method) {
     }
 }
 
-/* A zone's section starts with the zone, and reaches as far as its code has. 0 if there is no room for one more. */
+/* Returns the index of the section for the method's zone, after creating it or extending it over the method's block.
+ * Returns 0 if there is no room for another section. */
 static size_t section_for(const struct method *method) {
     struct span block = inferior_block(&self, method), zone = {block.start - method->block, block.end};
     size_t index = FIRST_FREE_SECTION;
@@ -80,6 +83,7 @@ static size_t section_for(const struct method *method) {
     return index;
 }
 
+/* Grows a section by `size`, and returns the offset of the new part. */
 static size_t extend(size_t section, size_t size) {
     return (ledger.sections[section].sh_size += size) - size;
 }
@@ -109,7 +113,7 @@ static size_t count_zones(void) {
     return count;
 }
 
-/* The bookkeeping lies in the file too, where no section covers it. */
+/* `places` and `buckets` share the file's allocation, after its last section. */
 static void create_file(const size_t *needed) {
     ledger.zone_room = smaller(count_zones() + 1, ZONE_LIMIT);
     size_t offsets[FIRST_FREE_SECTION];
@@ -153,6 +157,7 @@ static void rewrite(void) {
         registry_remove(old);
 }
 
+/* Whether a ledger exists, and this process wrote it rather than inherited it. */
 static bool is_sound(void) {
     return ledger.entry && fork_generation == self.runtime.pager->fork_generation;
 }

@@ -1,7 +1,8 @@
 /*
- * A symbol file that always names what is in the zones, and is never announced: a debugger finds it when it opens a
- * core file or attaches. It is how a stock gdb gets a backtrace from a process that no debugger was watching. It takes
- * about 200 bytes for each resident body, so only a process that may dump core keeps it.
+ * The ledger: an ELF symbol file in memory that always names what is in the zones. It is on gdb's JIT list, where a
+ * debugger finds it when it opens a core file or attaches; its changes are not reported one by one. It is how a stock
+ * gdb gets a backtrace from a process that no debugger was watching. It takes about 200 bytes for each resident body,
+ * so only a process that may dump core keeps it.
  * Freestanding; needs the pager's lock.
  */
 #ifndef THAW_DEBUG_LEDGER_H
@@ -11,11 +12,11 @@
 
 void ledger_start(void);
 
-/* These do nothing unless it was started. */
+/* These do nothing before ledger_start(). */
 void ledger_add(const struct method *method);
 void ledger_remove(const struct method *method);
 
-/* Makes a debugger that is attached read it again. */
+/* Makes an attached debugger read the ledger again. */
 void ledger_announce(void);
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * The relocation types of x86-64 objects, as data. A relocation stores `target + addend - base` in a field of `size`
  * bytes (x86-64 psABI, "Relocation Types"). The compiler, the link step, the loader and the JIT all decide by these
- * columns, so a new type needs only a row in relocation.c.
+ * columns, so a new type of a known kind needs only a row in relocation.c. The JIT's parcels take fewer types, which
+ * add_converted() in jit/compile/parcel_writer.c lists.
  */
 #ifndef THAW_FORMAT_RELOCATION_H
 #define THAW_FORMAT_RELOCATION_H

@@ -1,6 +1,9 @@
 /*
- * Runs one of clang's steps, with thaw-compile as the back end and thaw-ld as the linker where it can. The flags named
- * here are those of `clang -cc1`.
+ * Runs one step of a thaw-cc command line, for main.c. A step is one of the commands that clang's driver would run, so
+ * the flags named here are those of `clang -cc1`.
+ *
+ * A compile step is split in two: clang makes bitcode, and thaw-compile makes the object. If a flag rules that out, or
+ * thaw-compile refuses the bitcode, clang's own step runs unchanged and a warning says so. A link step goes to thaw-ld.
  */
 #include "aotc/cc/driver.h"
 #include "aotc/describe/borrowed_debug_info.h"
@@ -13,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Code that these make cannot move, or needs a part of clang's code generator that the C API does not reach. */
+/* These flags make code that cannot move, or need a part of clang's code generator that the C API does not reach. */
 static const char conflicting_flags[] =
     "-fsanitize=* -fsanitize-coverage-* -fmemory-profile* -mcmodel=medium -mcmodel=large -mcmodel=kernel -pg "
     "-fsplit-stack -fxray-instrument -femulated-tls -fsplit-machine-functions -fbasic-block-sections=all "
@@ -53,12 +56,14 @@ static const char *source_of(const struct command *step) {
     return command_word(step, command_count(step) - 1);
 }
 
-/* Autoconf takes any text on standard error as a failed probe, and the build that follows will warn anyway. */
+/* Whether the step is one of Autoconf's tests, which take any text on standard error for a failure. They get no
+ * warnings: the build that follows will show them. */
 static bool is_probe(const struct command *step) {
     return starts_with(value_of(step, "-main-file-name"), "conftest.") || same_text(value_of(step, "-o"), "conftest");
 }
 
-/* Warns at most once for each command line. Flags matter only to a step that Thaw takes, so that step calls this. */
+/* Warns of flags that Thaw does not honour, at most once for each command line. Only the steps that Thaw takes over
+ * call this, since clang honours every flag in the others. */
 static void warn_of_flags(struct driver *driver, const struct command *step, const char *const *words) {
     struct buffer warnings = {0};
     if (!driver->has_judged_flags && !is_probe(step))
@@ -77,7 +82,7 @@ static void warn_unmanaged(struct driver *driver, const struct command *step, co
             value_of(step, "-main-file-name"), (int)strcspn(cause, "\n"), cause);
 }
 
-/* NULL if Thaw can take the step. */
+/* Returns the target or the flag that keeps Thaw from compiling the step, or NULL if there is none. */
 static const char *find_conflict(const struct command *step) {
     const char *triple = value_of(step, "-triple");
     if (!starts_with(triple, "x86_64-") || !(ends_with(triple, "-linux-gnu") || ends_with(triple, "-linux")))
@@ -97,6 +102,7 @@ static void redirect(const struct command *step, const char *action, const char 
     }
 }
 
+/* Passes the step's optimiser and code generator flags on to thaw-compile. */
 static void add_shared_flags(const struct command *step, struct command *out) {
     command_add(out, find_word(step, "-vectorize-loops") ? "-fvectorize" : "-fno-vectorize");
     command_add(out, find_word(step, "-vectorize-slp") ? "-fslp-vectorize" : "-fno-slp-vectorize");
@@ -152,6 +158,7 @@ static int run_redirected(const struct driver *driver, const struct command *ste
     return exit_status;
 }
 
+/* Lets clang build what thaw-compile has refused. `messages` are thaw-compile's, and give the warning its cause. */
 static int fall_back(struct driver *driver, struct command *step, struct streams streams,
                      const struct buffer *messages) {
     static const char prefix[] = "thaw: error: ";
@@ -163,8 +170,9 @@ static int fall_back(struct driver *driver, struct command *step, struct streams
 }
 
 /*
- * Only clang can say where in the source a back end's complaint belongs, and whether -Werror makes it an error. So the
- * front end's diagnostics are held back until it is known that clang will not run again and repeat them.
+ * Makes the step's object by way of `bitcode`. If thaw-compile prints a warning, clang compiles the source again, to
+ * /dev/null: only clang can give the warning's place in the source, and apply -Werror. The first run's diagnostics are
+ * therefore held back until it is known that no second run will repeat them.
  */
 static int compile(struct driver *driver, struct command *step, const char *bitcode) {
     bool reads_input = is_one_of(source_of(step), "- /dev/stdin");
@@ -218,7 +226,7 @@ static int run_linker(struct driver *driver, const struct command *step) {
     add_own_program(&command, "bin/thaw-ld");
     command_addf(&command, "--thaw-linker=%s", command_word(step, 0));
     if (driver->may_link_bitcode)
-        command_add(&command, "-plugin-opt=O2"); /* which makes thaw-ld look for some, and compile it */
+        command_add(&command, "-plugin-opt=O2"); /* makes thaw-ld look for bitcode inputs, and compile them */
     if (driver->embeds_ir)
         command_add(&command, "--thaw-ir");
     for (size_t i = 1; i < command_count(step); i++)

@@ -12,7 +12,8 @@ LLVMBasicBlockRef split_block(LLVMBuilderRef builder, LLVMValueRef instruction) 
     LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(instruction));
     LLVMBasicBlockRef block = LLVMGetInstructionParent(instruction);
     LLVMBasicBlockRef rest = LLVMAppendBasicBlockInContext(context, LLVMGetBasicBlockParent(block), "");
-    /* The first call also renames the block in its successors' phis. The second does not, as `rest` has none yet. */
+    /* The first call points both the branches to `block` and its successors' phis at `rest`. The second points the
+     * branches back, but leaves the phis, because `rest` has no successors yet. */
     LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(block), LLVMBasicBlockAsValue(rest));
     LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(rest), LLVMBasicBlockAsValue(block));
     LLVMPositionBuilderAtEnd(builder, rest);
@@ -20,7 +21,7 @@ LLVMBasicBlockRef split_block(LLVMBuilderRef builder, LLVMValueRef instruction) 
         next = LLVMGetNextInstruction(instruction);
         move_to_builder(builder, instruction);
     }
-    /* If the block was its own successor, the first call looked for its phis in `rest`. */
+    /* If the block branches to itself, the first call missed its own phis: that branch led to `rest` at the time. */
     LLVMValueRef end = LLVMGetBasicBlockTerminator(rest);
     bool loops = false;
     for (unsigned i = 0; i < LLVMGetNumSuccessors(end); i++)

@@ -4,13 +4,14 @@
 
 #include <llvm-c/Core.h>
 
+/* Moves the instruction to the builder's position. */
 void move_to_builder(LLVMBuilderRef builder, LLVMValueRef instruction);
 
-/* Moves the instruction and all after it to a new last block, which the successors' phis then name, and returns that.
- * Leaves the builder at the end of the old block, which has no terminator. */
+/* Moves the instruction and all after it to a new block at the function's end, and returns that block. The successors'
+ * phis then name it. Leaves the builder at the end of the old block, which has no terminator. */
 LLVMBasicBlockRef split_block(LLVMBuilderRef builder, LLVMValueRef instruction);
 
-/* Returns a new phi, which takes the old one's place. */
+/* Replaces the phi by a copy that names the predecessor `to` in place of `from`, and returns the copy. */
 LLVMValueRef redirect_phi(LLVMBuilderRef builder, LLVMValueRef phi, LLVMBasicBlockRef from, LLVMBasicBlockRef to);
 
 /* What the phi takes from one of its block's predecessors. */

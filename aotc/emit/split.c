@@ -1,6 +1,15 @@
 /*
- * Rewrites LLVM's assembly: a movable function becomes a body, an entry and a stub, and calls take their fixed forms.
- * The stub takes the function's symbol, so every address, alias and vtable slot lands on it with no further work.
+ * Rewrites LLVM's assembly line by line, for emit.c. Each movable function becomes a body, an entry and a stub. The
+ * stub takes the function's symbol, so every address, alias and vtable slot lands on it with no further work.
+ *
+ * A direct call or tail call from a method takes one of these forms (docs/reference/format.md):
+ *
+ *   call *entry+8(%rip)    to a movable method of this unit that nothing can override
+ *   addr32 call symbol     from a body to anything else; as long as the first form, so a linker can turn it into that
+ *   call *(%r10)           to `thaw.cell`, the name by which IR calls through the cell in its `nest` argument
+ *
+ * Calls in inline assembly and in TLS sequences stay as they are. The section names in compilation.h, called marks
+ * here, tell which method or variable a section of the listing belongs to.
  */
 #include "aotc/embed/snapshot.h"
 #include "aotc/emit/listing.h"
@@ -18,7 +27,7 @@ struct splitter {
     const struct compilation *job;
     const struct listing *listing;
     struct buffer *out;
-    const struct line *section; /* the last switch in the listing */
+    const struct line *section; /* the latest directive that changed the section */
     bool in_tls_sequence;
     bool needs_padding; /* the code so far is empty or ends in a call */
 };
@@ -88,7 +97,8 @@ static void open_code(struct splitter *splitter, uint32_t index) {
         open_section(splitter, index, method->record.pin ? PINNED_SECTION : BODY_SECTION, "ax");
 }
 
-/* A section that `#pragma clang section` named must not be taken for KIND.VARIABLE, whatever its suffix. */
+/* Strips `.VARIABLE` from a section name that LLVM made as KIND.VARIABLE. A name from `#pragma clang section` stays
+ * whole, even if it happens to end in the same way. */
 static struct span without_variable(struct span name, const char *symbol) {
     if (!*symbol || name.length <= strlen(symbol))
         return name;
@@ -99,8 +109,9 @@ static struct span without_variable(struct span name, const char *symbol) {
 }
 
 /*
- * Turns `.section KIND.VARIABLE,"FLAGS",TYPE,MARKindex` into a unique section with no group. Only
- * -fdata-sections keeps the variable's name in it: `rel.ro`, a static in a function, would pass for another kind.
+ * Turns `.section KIND.VARIABLE,"FLAGS",TYPE,MARKindex` into a unique section with no group. Returns false for any
+ * other line. The variable's name stays only with -fdata-sections, because it can mislead the linker: a static `ro` in
+ * a function `rel` would give `.data.rel.ro`.
  */
 static bool put_data_section(struct splitter *splitter, const struct line *line) {
     static const char mark[] = "," DATA_MARK;
@@ -164,6 +175,8 @@ static void put_section(struct splitter *splitter, const struct line *line) {
         put_line(splitter, line);
 }
 
+/* Whether the line is part of a switch table that goes into its method's code section. `line` may lie just outside the
+ * listing. */
 static bool travels_with_code(const struct splitter *splitter, const struct line *line) {
     const struct listing *listing = splitter->listing;
     return line >= listing->lines && line < listing->lines + listing->count && line->is_switch_table &&
@@ -223,9 +236,10 @@ static bool put_call(struct splitter *splitter, const struct line *line, struct 
     if (form == CALL_AS_IT_IS)
         return false;
     ptrdiff_t number = line - splitter->listing->lines;
+    /* A conditional tail call has no indirect form, so it becomes a plain one that the opposite condition skips. */
     if (skip)
         buffer_printf(splitter->out, "\t%s .Lthaw.skip.%td\n", skip, number);
-    if (form == CALL_UNBOUND && splitter->job->options->aligns_jumps) /* the assembler leaves one with a prefix alone */
+    if (form == CALL_UNBOUND && splitter->job->options->aligns_jumps) /* the assembler aligns no prefixed jump */
         buffer_printf(splitter->out, "\t.p2align 5,,%d\n", TABLE_CALL_SIZE);
     if (form == CALL_THROUGH_TABLE)
         buffer_printf(splitter->out, "\t%s *.Lthaw.entry.%u+%zu(%%rip)\n", verb, callee,
@@ -269,6 +283,7 @@ static bool belongs_to_stub(const struct splitter *splitter, const struct line *
            span_is(name, method_at(splitter->job, symbol->method)->symbol);
 }
 
+/* Replaces the function's label and `.size` with the body's. Drops those of its local alias. */
 static void put_body_edge(struct splitter *splitter, const struct line *line) {
     if (line->method == NO_METHOD)
         return;
@@ -293,17 +308,18 @@ static bool put_map_offset(struct splitter *splitter, const struct line *line) {
     return true;
 }
 
-/* The note promises landing pads and a shadow stack, and stubs and page-in provide neither. */
+/* The GNU property note is dropped. It claims support for CET's `endbr64` and shadow stack, which stubs and page-in
+ * lack. */
 static bool in_property_note(const struct splitter *splitter) {
     return splitter->section && span_starts(splitter->section->all, "\t.section\t.note.gnu.property,");
 }
 
-/* The assembler's own module names the file. */
+/* The `.file` directive is dropped, because the module in which this text is assembled emits its own. */
 static bool names_the_file(const struct line *line) {
     return span_starts(line->all, "\t.file\t\"");
 }
 
-/* With a profile, LLVM advises the linker on the order of functions, whose symbols are stubs now. */
+/* `.cg_profile` is dropped. It advises the linker on the order of functions, whose symbols are stubs now. */
 static bool advises_on_order(const struct line *line) {
     return span_starts(line->all, "\t.cg_profile");
 }
@@ -313,7 +329,7 @@ static void split_line(struct splitter *splitter, const struct line *line) {
         splitter->section = line;
     if (in_property_note(splitter) || advises_on_order(line) || (line->kind == LINE_NOTE && names_the_file(line)))
         return;
-    /* So that every return address lies inside its body, and no body is empty. */
+    /* A final int3 keeps every return address inside its body, and keeps a body from being empty. */
     if (line->kind == LINE_LABEL && splitter->needs_padding && is_movable(splitter, line->method) &&
         span_starts(line->all, ".Lfunc_end"))
         buffer_printf(splitter->out, "\tint3\n");
@@ -348,7 +364,8 @@ static void put_stub_and_entry(struct splitter *splitter, uint32_t index) {
         put_stub_symbol(splitter, ".L", method->symbol, "$local");
     buffer_printf(splitter->out, "\tjmp *.Lthaw.entry.%u+%zu(%%rip)\n", index, offsetof(struct entry, target));
 
-    /* The unit's id joins the index once it is known. The empty relocation keeps the stub from --gc-sections. */
+    /* The entry's `arg` starts as the method's index; the unit's id is added once it is known. The R_X86_64_NONE
+     * relocation makes --gc-sections keep the stub for as long as it keeps the entry. */
     open_section(splitter, index, ENTRY_SECTION, "aw");
     buffer_printf(splitter->out,
                   "\t.balign %zu\n.Lthaw.entry.%u:\n\t.reloc .Lthaw.entry.%u, R_X86_64_NONE, .Lthaw.stub.%u\n"
@@ -360,7 +377,7 @@ static void put_stub_and_entry(struct splitter *splitter, uint32_t index) {
     buffer_printf(splitter->out, "\t.long .Lthaw.labels.%u-.\n", index);
 }
 
-/* The labels of the tables must be defined before the tables. */
+/* Defines a symbol at the start of each method's computed-goto tables, before the listing fills their section. */
 static void open_label_tables(struct splitter *splitter) {
     for (uint32_t i = 0; i < method_count(splitter->job); i++) {
         if (!is_movable(splitter, i) || !method_at(splitter->job, i)->has_labels)
@@ -370,6 +387,7 @@ static void open_label_tables(struct splitter *splitter) {
     }
 }
 
+/* Lists where each of the unit's variables lies: see PLACES_SECTION. */
 static void put_places(struct splitter *splitter) {
     const struct compilation *job = splitter->job;
     buffer_printf(splitter->out, "\t.section " PLACES_SECTION ",\"\",@progbits\n\t.quad 0, %u\n", variable_count(job));

@@ -1,3 +1,7 @@
+/*
+ * Compiles bitcode inputs for ld.c. One thaw-compile runs for each file or archive member, as many at once as there are
+ * CPUs. Each input is replaced by exactly one path, so the linker's arguments keep their positions.
+ */
 #include "aotc/link/bitcode.h"
 
 #include "base/error.h"
@@ -35,6 +39,7 @@ static int finish_child(struct child *child) {
     return 0;
 }
 
+/* Waits for every child, also after a failure. Returns the first failure, which may be `status`. */
 static int finish_children(struct converter *converter, int status) {
     for (struct child *child = converter->children; child < converter->children + converter->child_count; child++) {
         if (status && child->process)
@@ -105,7 +110,7 @@ static bool list_members(const struct buffer *archive, struct buffer *members) {
     return has_bitcode;
 }
 
-/* An archive stays one, so that the linker still takes only the members that it needs. */
+/* Makes a new archive of the compiled members, so that the linker still takes only those that it needs. */
 static int add_archive(struct converter *converter, const char *input, const struct buffer *members,
                        struct command *words) {
     struct command *archiver = BUFFER_PUSH(&converter->archivers, struct command);
@@ -121,7 +126,7 @@ static int add_archive(struct converter *converter, const char *input, const str
     return status;
 }
 
-/* Whatever cannot be read is left for the linker to report. */
+/* Adds the input, or its compiled replacement, to `words`. One that cannot be read is left for the linker to report. */
 static int add_input(struct converter *converter, const char *input, struct command *words) {
     struct buffer file = {0}, members = {0};
     struct stat kind;

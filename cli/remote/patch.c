@@ -56,6 +56,7 @@ int verb_patch(char **argv) {
                                           {.name = "--revert", .target = &reverts},
                                           HELP_OPTION};
     int count = read_arguments((struct verb){.name = "patch", .help = help}, argv, options, COUNT_OF(options));
+    /* The first operand is the process. A patch needs objects after it, and --revert takes none. */
     if (count && reverts == (count > 1))
         return report_misuse("patch", reverts ? "--revert takes no object" : "no object given; give the rebuilt ones");
     if (reverts && is_forced)

@@ -25,6 +25,7 @@ LLVMContextRef create_quiet_context(void) {
     return context;
 }
 
+/* Numbers the globals in the module's order, which is the order of the snapshot's links. */
 static int list_globals(struct unit_ir *ir) {
     uint32_t count = 0, expected = ir->header->link_count;
     ir->globals = calloc(expected + 1, sizeof(LLVMValueRef));
@@ -58,7 +59,7 @@ static int read_module(struct unit_ir *ir) {
     if (!(ir->module = read_bitcode_lazily(ir->context, bytes, size)))
         return report_damage(ir);
     LLVMStripModuleDebugInfo(ir->module);
-    /* With no passes, it is the C API's one way to read a single body. */
+    /* The C API cannot parse a single body on request, but running an empty pass manager on the function does so. */
     ir->reader = LLVMCreateFunctionPassManagerForModule(ir->module);
     return list_globals(ir);
 }

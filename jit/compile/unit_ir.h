@@ -43,20 +43,21 @@ static inline uint32_t link_flags(const struct unit_ir *ir, uint32_t link) {
 /* Returns the function of a separable link that has not been taken, and parses its body if need be. */
 LLVMValueRef unit_ir_function(struct unit_ir *ir, uint32_t link);
 
-/* These give NAME_ABSENT for what has no link. */
+/* These return NAME_ABSENT for a global that has no link, or an instruction that is no direct call of one that has. */
 static inline uint32_t link_of_global(const struct unit_ir *ir, LLVMValueRef global) {
     return number_of(&ir->links_by_global, global);
 }
 uint32_t link_of_callee(const struct unit_ir *ir, LLVMValueRef instruction);
 
-/* Whether the unit defines the link's global, and whether the link is also sure to lead to that definition. */
+/* Whether the unit defines the link's global. */
 bool has_definition(const struct unit_ir *ir, uint32_t link);
+/* Whether the unit defines the link's global, and the link is sure to lead to that definition. */
 bool is_own(const struct unit_ir *ir, uint32_t link);
 
 enum batch_use { FOR_PLAIN_OBJECT, FOR_CODE_GENERATOR, FOR_OPTIMISER };
 
-/* extract.c. A module that is being built from some of a unit's functions. Every other global in it is a
- * declaration. */
+/* An LLVM module that is being built from some of a unit's functions. Every other global in it is a declaration. The
+ * functions below are in extract.c. */
 struct batch {
     struct unit_ir *ir;
     LLVMModuleRef module;
@@ -65,7 +66,7 @@ struct batch {
     struct buffer unfilled; /* links of constants whose contents the optimiser is to see */
 };
 
-/* Whether the two agree on all that code generation takes from a module as a whole. */
+/* Whether two units agree on all the module-wide settings that code generation reads. */
 bool can_share_batch(const struct unit_ir *one, const struct unit_ir *other);
 /* A foreign unit passes the home's `module`, and the home passes NULL. Returns false if memory ran out. */
 bool batch_begin(struct unit_ir *ir, enum batch_use use, LLVMModuleRef module, struct batch *out);

@@ -1,3 +1,10 @@
+/*
+ * Drives a collection: asks pacing.c whether to prove, advances the proof, holds the roll call, and has reclaim.c free
+ * what was proved idle. Page-in, the idle timer and the host's requests call it, from their jobs.
+ *
+ * No function here sleeps. To wait, it returns a time, and the job drops the lock for that long. The thread that begins
+ * a roll call is its leader, and tries the proof again at intervals; each such try is a look.
+ */
 #include "pagein/evict/collect.h"
 
 #include "pagein/call/linked.h"
@@ -12,7 +19,7 @@ enum {
     /* These limits matter only on a machine so busy that threads get no CPU. */
     WAIT_LIMIT = 25 * MILLISECOND,
     THOROUGH_WAIT_LIMIT = 250 * MILLISECOND,
-    /* After this a roll call is content once each thread has been checked, even if it has run on since. */
+    /* After this long, a roll call is content once each thread has been checked, even if some have run since. */
     STILLNESS_LIMIT = 25 * MILLISECOND,
     /* The leader looks again at intervals, since an awaited thread may block or exit instead of arriving. */
     LOOK_INTERVAL = 100 * MICROSECOND,
@@ -20,11 +27,12 @@ enum {
     PAUSE_DOUBLINGS = 7,
 };
 
-/* After several waits that came to nothing, there is a growing pause before the next. */
+/* After several roll calls in a row have failed, there is a growing pause before the next. */
 static int64_t no_wait_before, next_look;
 static unsigned vain_waits;
 static bool is_stuck; /* trying again at once would only meet the same obstacle */
 
+/* Ends the roll call, if there is one, and wakes the threads that wait in it. */
 static void end_wait(bool succeeded) {
     struct roll_call *roll_call = &pager.roll_call;
     if (!roll_call->deadline)
@@ -38,6 +46,7 @@ static void end_wait(bool succeeded) {
         vain_waits <= borne ? 0 : now + ((now - roll_call->started) << smaller(vain_waits - borne, PAUSE_DOUBLINGS));
 }
 
+/* Records in the statistics why a collection kept what it did. */
 static void note_kept(enum keep_reason reason, int tid) {
     /* Looking at a proof that is under way is no new collection. */
     pager.stats.kept[reason] += reason && !(reason == KEEP_proof_under_way && pager.stats.last_kept == reason);
@@ -45,6 +54,7 @@ static void note_kept(enum keep_reason reason, int tid) {
     pager.stats.last_kept_thread = tid;
 }
 
+/* Ends a try at the proof, with or without success, and frees whatever has been newly proved idle. */
 static void conclude(struct obstacle obstacle) {
     static uint64_t reclaimed_epoch;
     struct goal goal = pager.roll_call.goal;
@@ -72,7 +82,8 @@ static int64_t wait_in_roll_call(struct caller *caller, int64_t now) {
     return caller->leads_roll_call ? (int64_t)smaller(left, LOOK_INTERVAL + (now - roll_call->started) / 4) : left;
 }
 
-/* Returns whether to go on waiting. A last try does without stillness. */
+/* Advances the proof, and returns whether to go on waiting for threads. When the wait is over, it tries once more
+ * without demanding that the threads be still. */
 static bool try_proof(struct caller *caller, bool may_wait, bool seeks_stillness) {
     struct means means = pager.roll_call.means;
     struct obstacle obstacle = proof_advance(caller, means, seeks_stillness);
@@ -84,6 +95,8 @@ static bool try_proof(struct caller *caller, bool may_wait, bool seeks_stillness
     return false;
 }
 
+/* Checks the calling thread for the proof under way, and tries the proof if that is due. Returns how long the thread is
+ * to wait in the roll call, or 0. */
 static int64_t answer_roll_call(struct caller *caller) {
     const struct roll_call *roll_call = &pager.roll_call;
     if (caller->is_parked)
@@ -97,7 +110,7 @@ static int64_t answer_roll_call(struct caller *caller) {
     if ((threads_have_arrived() || (caller->leads_roll_call && now >= next_look) || now >= roll_call->deadline) &&
         threads_can_lead(caller)) {
         try_proof(caller, now < roll_call->deadline, now - roll_call->started < STILLNESS_LIMIT);
-        /* A look holds the lock, so it leaves the awaited threads as long again to arrive. */
+        /* A look holds the lock, which the awaited threads need. So the next comes no sooner than this one took. */
         int64_t began = now;
         now = read_clock(CLOCK_MONOTONIC);
         next_look = now + (now - began);

@@ -12,7 +12,8 @@
 
 #include "pagein/proof/threads.h"
 
-/* Begins every step of a job that can collect. */
+/* Answers a roll call, and goes on with the caller's thorough collection if it has one. A job that can collect calls
+ * this at the start of every step. */
 int64_t collect_attend(struct caller *caller);
 
 /* Frees what `goal` asks for among the bodies that are unreachable, and the retired modules, if pacing.h allows. */

@@ -1,3 +1,8 @@
+/*
+ * Paces proofs by two measures, for collect.c and proof.c. Credit is time that proofs may take: it accrues as a share
+ * of wall time, and each proof spends its cost. Fresh garbage is garbage that no proof has covered yet: as it nears the
+ * bound, a proof runs even without credit, and with stronger means. docs/internals/proof.md has the table.
+ */
 #include "pagein/evict/pacing.h"
 
 #include "pagein/sys/descriptors.h"
@@ -7,7 +12,7 @@ enum {
     /* Garbage stays under this, or under one part in RESIDENT_SHARE of resident memory if that is more. */
     LEAST_BOUND = 4 << 20,
     RESIDENT_SHARE = 50,
-    /* Proofs that nothing presses for may take one part in this of the time, and this much at a stretch. */
+    /* Proofs that are not urgent may take 1/TIME_SHARE of the time, and CREDIT_LIMIT at a stretch. */
     TIME_SHARE = 200,
     CREDIT_LIMIT = 100 * MILLISECOND,
     /* THAW_STRESS may take this many fifths of the time, and this much at a stretch. */
@@ -15,7 +20,7 @@ enum {
     STRESS_CREDIT_LIMIT = 200 * MILLISECOND,
     /* The child's scan and the parent's copy-on-write faults cost about this many times what the fork does. */
     FORK_COST_FACTOR = 40,
-    /* Memory is measured no more often than the first, and when it matters, no less often than the second. */
+    /* Memory is measured at most once in an INTERVAL. A decision that depends on a figure older than LIFE renews it. */
     MEASUREMENT_INTERVAL = 5 * MILLISECOND,
     MEASUREMENT_LIFE = 250 * MILLISECOND,
 };
@@ -24,7 +29,7 @@ static int64_t credit = CREDIT_LIMIT, stress_credit = STRESS_CREDIT_LIMIT, credi
 static struct memory_use memory;
 static size_t scanned_bytes;  /* by the last scan, which shows the shared and huge pages that `memory` does not */
 static size_t examined_bytes; /* garbage that a proof has covered and could not free */
-static size_t retry_bytes;    /* after a failure, the garbage at which to press again */
+static size_t retry_bytes;    /* after a failure, how much garbage makes a proof urgent again */
 static size_t begun_bytes[2]; /* the garbage when this proof began, and when the last unconfirmed one did */
 
 size_t pacing_garbage_bytes(void) {
@@ -74,11 +79,12 @@ bool pacing_choose_means(struct goal goal, bool may_wait, struct means *out) {
     bool is_affordable = credit > 0, is_demanded = goal.for_budget || (!goal.target_bytes && stress_credit > 0);
     if (!goal.is_requested && !is_demanded && !is_affordable && fresh < LEAST_BOUND / 4)
         return false;
-    /* Otherwise a proof is about to measure it anyway. */
+    /* A requested proof always runs and measures memory itself. Any other decision may need a fresh figure. */
     if (!goal.is_requested && now - measured_at > MEASUREMENT_LIFE &&
         (pacing_scan_size() > QUICK_SCAN_SIZE || fresh >= LEAST_BOUND / 4))
         with_private_descriptors(pacing_measure_memory, NULL);
-    /* A quarter, since a module with destructors needs two proofs, and more garbage comes while they run. */
+    /* A proof is urgent at a quarter of the bound, since a module with destructors needs two proofs, and more garbage
+     * comes while they run. */
     size_t bound = garbage_bound();
     bool has_built_up =
         is_affordable ? fresh >= bound / 4 || garbage >= bound / 2 : fresh >= bound / 4 && garbage >= retry_bytes;

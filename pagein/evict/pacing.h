@@ -18,12 +18,13 @@ size_t pacing_garbage_bytes(void);
 /* False if there is to be no proof now. `may_wait` is whether the caller can wait for threads. */
 bool pacing_choose_means(struct goal goal, bool may_wait, struct means *out);
 
-/* Needs private descriptors, and has the form of their work. */
+/* Reads the process's memory use. Needs private descriptors; the argument lets with_private_descriptors() call it. */
 void pacing_measure_memory(void *unused);
 
 /* About how much a scan of memory will read. */
 size_t pacing_scan_size(void);
 
+/* A proof reports its progress through these. */
 void pacing_note_beginning(void);
 void pacing_note_scan(size_t bytes_read);
 void pacing_note_cost(int64_t nanoseconds, bool has_forked);

@@ -7,14 +7,15 @@
 #include <sys/resource.h>
 
 /*
- * Thrashing is spending too much of the time on bringing back what was evicted. That time runs up a debt, which wall
- * time pays off at a fraction of its rate. A body that was away for long is cheap here: its program is moving between
- * phases, and no modest growth would have kept it.
+ * Thrashing is spending too much of the time on paging evicted bodies back in. That time runs up a debt, which wall
+ * time pays off at a fraction of its rate. A spell lasts until the debt is zero again. A body that was away for long is
+ * charged less: its program is moving between phases, and a slightly larger budget would not have kept it.
  *
- * The user asked for the budget, so a burst is borne: the pager gives way only when one spell of debt has lasted for
- * many rounds, first by a little and then by whatever it takes. A round is a budget's worth of bodies brought back, or
- * ROUND_TIME spent on it if that comes first. The worse the thrashing, the fewer rounds are borne. The steps lie
- * far enough apart for the debt to be paid off if the first was enough.
+ * The user asked for the budget, so the pager holds it through a short burst. It backs off only when one spell has
+ * lasted for many rounds. First it bends, and exceeds the budget by 1/BEND; then it yields, and takes whatever the
+ * program needs. A round is a budget's worth of bodies paged back in, or ROUND_TIME spent on that if it comes first.
+ * Worse thrashing gets fewer rounds. The two steps lie far enough apart for the debt to be paid off if bending was
+ * enough.
  */
 enum {
     TICKS_PER_BUDGET = 16,
@@ -23,11 +24,11 @@ enum {
     LONG_AWAY_DISCOUNT = 3,
     ROUND_TIME = 30 * MILLISECOND,
     TOUCH_COST = 2 * MICROSECOND, /* too little to time, but each tick brings one for every method in use */
-    BEND = 5,                     /* the first step is this fraction of the budget */
+    BEND = 5,                     /* bending adds 1/BEND of the budget */
 };
 
 static const struct severity {
-    uint8_t repayment; /* a spell lasts while paging takes more than this fraction of the time */
+    uint8_t repayment; /* a spell lasts while paging takes more than 1/repayment of the time */
     uint8_t rounds_to_bend, rounds_to_yield;
 } severities[] = {{5, 32, 44}, {2, 10, 16}};
 
@@ -53,6 +54,7 @@ static enum stance stance(void) {
     return result;
 }
 
+/* The budget, plus what backing off has added to it. */
 static size_t limit(void) {
     return pager.stats.budget_bytes + pager.stats.excess_bytes;
 }
@@ -106,8 +108,8 @@ bool policy_on_idle_tick(struct goal *goal) {
 
 /* ---- Backing off ---- */
 
-/* Wall time since the last answer that was not 0, without what the program visibly spent waiting for a CPU. That
- * would hide thrashing on a busy host. */
+/* Returns the wall time since it last returned more than 0. If the process never slept meanwhile, only its CPU time
+ * counts: the rest was spent waiting for a CPU, and would hide thrashing on a busy machine. */
 static uint64_t time_passed(void) {
     static struct moment {
         uint64_t wall, cpu, sleeps;
@@ -136,7 +138,8 @@ static void settle_debts(void) {
     }
 }
 
-/* Returns whether the limit now has room. Yielding lasts until the debt is paid, by a working set that fits. */
+/* Raises the limit if the program is thrashing, and returns whether `size` more bytes then fit. Yielding lasts until
+ * the working set fits and so pays off the debt. */
 static bool backs_off(size_t size) {
     settle_debts();
     enum stance now = stance();
@@ -203,7 +206,8 @@ static bool last_proof_succeeded(void) {
     return !pager.stats.last_kept || pager.stats.last_kept == KEEP_in_use;
 }
 
-/* After a few failed collections all the code would be resident, and with no more page-ins the stress would be over. */
+/* Under THAW_STRESS, retries a failed collection at a touch. Otherwise a few failures would leave all the code
+ * resident, and with no more page-ins the stress would be over. */
 bool policy_before_touch(struct goal *goal) {
     if (last_proof_succeeded() || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
         return false;
@@ -217,7 +221,7 @@ bool policy_before_page_in(const struct method *method, size_t size, struct goal
     if (!pager.stats.budget_bytes)
         return false;
     if (pager.stats.resident_bytes + size <= limit() || paged_in_bytes + size < next_attempt) {
-        /* So that the first collection can already tell hot from cold. */
+        /* Ticks start before the budget is full, so that the first collection can already tell hot from cold. */
         if (paged_in_bytes - last_tick > limit() / TICKS_PER_BUDGET && pager.stats.resident_bytes > limit() / 2 &&
             !pager.stats.evictions)
             tick();

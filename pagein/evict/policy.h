@@ -11,21 +11,21 @@
 #include "pagein/state.h"
 
 enum {
-    IDLE_TICKS = 4,      /* in the idle time */
-    STRESS_RETRIES = 32, /* of a collection that could not prove anything */
+    IDLE_TICKS = 4,      /* ticks of the idle timer in one THAW_IDLE period */
+    STRESS_RETRIES = 32, /* how often THAW_STRESS retries a collection that proved nothing */
 };
 
-/* Called before none of the last eight ticks, before some, or before each of the last four. */
+/* A method is COLD if it was not called in the last eight ticks, HOT if it was in each of the last four, else WARM. */
 enum warmth { COLD, WARM, HOT };
 
 static inline enum warmth policy_warmth(const struct method *method) {
     return !method->history ? COLD : method->history < 0xf0 ? WARM : HOT;
 }
 
-/* For a roll call: arms without ageing. */
+/* Arms every resident method, as a tick does, but leaves its record of recent calls alone. */
 void policy_arm_all(void);
 
-/* Each returns whether to collect, and if so has armed what that needs. */
+/* Each returns whether to collect. If so, it has filled `goal` and armed the entries that the collection needs. */
 bool policy_before_page_in(const struct method *method, size_t size, struct goal *goal);
 bool policy_before_touch(struct goal *goal);
 bool policy_on_request(enum collect_scope scope, struct goal *goal);

@@ -14,6 +14,7 @@ static void evict(struct method *method) {
         policy_note_eviction(method);
 }
 
+/* Evicts the idle bodies that are unwanted or that the idle timer found; with a target of 0, all idle bodies. */
 static void evict_marked(struct goal goal, uint64_t epoch) {
     struct method *method;
     FOR_EACH_OPEN_SPACE (space)
@@ -23,8 +24,11 @@ static void evict_marked(struct goal goal, uint64_t epoch) {
                 evict(method);
 }
 
-/* Within a class the highest go first. That keeps the zone dense; and when a loop does not quite fit, the same few
- * bodies come and go, where evicting the least recently used would evict each one just before its turn. */
+/*
+ * Among bodies of equal warmth, those at the highest addresses go first. That keeps the zone dense. And when a loop
+ * does not quite fit, the same few bodies come and go, whereas evicting the least recently used would evict each one
+ * just before its turn.
+ */
 static void evict_coldest(size_t target, enum warmth warmest, uint64_t epoch) {
     struct method *method;
     for (enum warmth warmth = COLD; warmth <= warmest; warmth++)
@@ -37,7 +41,8 @@ static void evict_coldest(size_t target, enum warmth warmest, uint64_t epoch) {
             }
 }
 
-/* `refill` is room that page-ins are about to use anyway. */
+/* Moves idle bodies from the top of a sparse zone down into its gaps. `refill` is room that page-ins are about to use
+ * anyway, and so does not count as a gap. */
 static void compact(struct space *space, size_t refill, uint64_t epoch) {
     size_t dense = space->used_bytes + refill;
     if (zone_top(space) - space->zone.span.start <= dense + dense / 16 + PAGE)
@@ -51,6 +56,7 @@ static void compact(struct space *space, size_t refill, uint64_t epoch) {
     }
 }
 
+/* Moves the retired groups that the proof covers to `pager.idle`, from which the loader frees them. */
 static void find_idle_tables(uint64_t epoch) {
     for (heap_ref *link = &pager.retired; *link;) {
         struct table *leader = heap_at(*link);
@@ -74,7 +80,7 @@ static void free_bodies(struct goal goal, uint64_t epoch) {
         evict_marked(goal, epoch);
     if (goal.target_bytes)
         evict_coldest(goal.target_bytes, HOT, epoch);
-    if (goal.for_budget) /* after backing off, the way down is through what has gone cold */
+    if (goal.for_budget) /* after backing off, only cold bodies go to get back under the budget */
         evict_coldest(policy_low_water(), COLD, epoch);
     if (pager.stats.resident_bytes == before)
         return;

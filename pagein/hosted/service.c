@@ -1,4 +1,7 @@
-/* Threads of Thaw's own, which features start when they are asked for. None may keep the process alive. */
+/*
+ * Runs Thaw's own threads: the idle timer, the sampler and the control socket's server. Each starts only when its
+ * feature is asked for. None may keep the process alive, so each polls pager_program_has_ended(). See pager.h.
+ */
 #include "pagein/call/lock.h"
 #include "pagein/proof/threads.h"
 
@@ -11,7 +14,7 @@ enum { SERVICE_LIMIT = 4 };
 static void (*services[SERVICE_LIMIT])(void);
 static int service_tids[SERVICE_LIMIT];
 
-/* If it is the last thread, its return makes glibc call exit(), as the program's own last thread would have. */
+/* If this is the last thread, its return makes glibc call exit(), as the program's own last thread would have. */
 static void *run_service(void *argument) {
     size_t slot = (size_t)argument;
     __atomic_store_n(&service_tids[slot], (int)kernel(gettid, 0), __ATOMIC_RELAXED);
@@ -22,7 +25,7 @@ static void *run_service(void *argument) {
 }
 
 static bool start_thread(size_t slot) {
-    /* It must never be the thread that takes one of the program's signals. */
+    /* The new thread blocks every signal, so that it never takes one that is meant for the program. */
     sigset_t all_signals;
     pthread_attr_t attributes;
     pthread_t thread;

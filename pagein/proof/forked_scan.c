@@ -47,7 +47,8 @@ static bool is_inherited(const struct mapping *mapping) {
     return !mapping->is_shared && !mapping->is_wiped_on_fork;
 }
 
-/* The list is the parent's at first, and so shows what MADV_DONTFORK has left out. */
+/* Scans the child's memory, and reports what it did not inherit. `mappings` is still the parent's list at first, so a
+ * mapping on it that the child lacks was left out by MADV_DONTFORK. */
 static bool scan_in_child(const struct caller *caller, bool is_precise) {
     FOR_EACH_ITEM (const struct mapping, mapping, &mappings)
         if (kernel(msync, mapping->span.start, mapping->span.end - mapping->span.start, MS_ASYNC) == -ENOMEM)
@@ -82,7 +83,8 @@ static bool scan_in_parent(struct span span, size_t *bytes_read) {
     return is_complete;
 }
 
-/* A stack could be copied out of this memory before the child has ended. */
+/* Scans, right at the fork, what the last child did not inherit. Later would be too late for an exact proof: a stack
+ * could be copied out of that memory while the child runs. */
 static void scan_left_out(void) {
     size_t bytes_read = 0;
     bool is_complete = true;

@@ -60,7 +60,8 @@ int interrupt_start(int tid) {
     int timer = 0;
     if (!install_handler() || kernel(timer_create, proc_cpu_clock(tid, false), &event, &timer))
         return 0;
-    /* A time that has passed already would fire from here, whatever the thread is doing. A relative one never has. */
+    /* The time is relative. An absolute one might have passed already, and would then fire at once, even in a system
+     * call. */
     if (!kernel(timer_settime, timer, 0, (&(struct itimerspec){.it_value.tv_nsec = 1})))
         return timer + 1;
     kernel(timer_delete, timer);

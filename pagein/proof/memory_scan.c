@@ -1,3 +1,10 @@
+/*
+ * Decides which words of memory keep a body, for proof.c and forked_scan.c. pages.c supplies the words, and sieve.c
+ * skips those that cannot matter.
+ *
+ * The first pass looks for resume addresses: places in a body at which a fiber could go on. One that lies in dead
+ * frames only makes its method a suspect, and a second pass decides. Whenever the scan is unsure, it keeps the body.
+ */
 #include "pagein/proof/memory_scan.h"
 
 #include "pagein/call/lock.h"
@@ -43,12 +50,16 @@ static bool find_dead_frames(const struct caller *caller, uintptr_t slot, struct
     return stacks_find_owner(slot, &out->span.start, &control_block) && !threads_use_control_block(control_block);
 }
 
-/* A saved stack pointer is out of sight in a blocked thread's registers, or while a thread that ran has resumed it. A
- * body can simply stay. A retired module would then stay for as long as some idle thread sleeps. */
+/*
+ * Whether the second pass may clear this suspect. That pass cannot see a saved stack pointer in a blocked thread's
+ * registers, or one that a running thread has just resumed. In those cases a single body is simply kept. A retired
+ * module is judged anyway, or it would stay for as long as some idle thread sleeps.
+ */
 static bool can_judge(const struct pass *pass, const struct method *method, struct dead_frames frames) {
     return table_of(method)->leader || (!frames.tid && !pass->reader.is_copy);
 }
 
+/* Keeps the method, whose resume address was seen at `slot`, or makes it a suspect. */
 static void note_sighting(struct pass *pass, struct method *method, uintptr_t slot) {
     if (!method || !awaits_proof(method))
         return;
@@ -63,7 +74,7 @@ static void note_sighting(struct pass *pass, struct method *method, uintptr_t sl
         keep(pass, method);
 }
 
-/* ---- Which words are places to go on at ---- */
+/* ---- Which words are resume addresses ---- */
 
 static bool follows_call(uintptr_t address, struct span block) {
     enum { CALL_RELATIVE = 0xe8, CALL_INDIRECT = 0xff, LONGEST_CALL = 7 };
@@ -76,7 +87,7 @@ static bool follows_call(uintptr_t address, struct span block) {
     return false;
 }
 
-/* Whether the block has a `lea address(%rip)`, as assembly does that saves a label to go on at. */
+/* Whether the block has a `lea address(%rip)`, with which a hand-written context switch saves its resume address. */
 static bool is_label(uintptr_t address, struct span block) {
     enum { LEA = 0x8d, LEA_SIZE = 6 };
     for (const uint8_t *at = (const uint8_t *)block.start; (uintptr_t)at + LEA_SIZE <= block.end; at++)
@@ -103,9 +114,11 @@ static bool has_flags_nearby(const uint64_t *words, struct span span, uintptr_t 
     return false;
 }
 
-/* The method that `address`, found at `slot` among `words`, is a place to go on at. Other pointers into code are
- * common: entries and cells, pinned functions' addresses, a profiler's samples, and all that malloc() has not yet
- * reused. */
+/*
+ * Returns the method in which `address`, found at `slot` among `words`, is a resume address; else NULL. Other pointers
+ * into code are common, and must not count: entries and cells, pinned functions' addresses, a profiler's samples, and
+ * stale words in freed memory.
+ */
 static struct method *method_resumed_by(uintptr_t address, const uint64_t *words, struct span span, uintptr_t slot) {
     const struct space *space = space_of(address);
     struct method *method = space ? method_in_zone(space, address) : NULL;
@@ -119,7 +132,7 @@ static struct method *method_resumed_by(uintptr_t address, const uint64_t *words
     /* Pinned code holds many functions, and the loader knows where each starts and where the last ends. */
     if (!method->stub && (address == code.end || unwind_has_start(&space->unwind, block, address)))
         return NULL;
-    /* Only pinned code lets a label out. The module's own variables hold its tables of them. */
+    /* Only pinned code can store a label's address. One in the module's own data is part of a computed-goto table. */
     bool may_be_label = !method->stub && !span_holds(space->parts[PART_DATA].span, slot);
     return follows_call(address, code) || has_flags_nearby(words, span, slot) ||
                    (may_be_label && is_label(address, code))
@@ -143,7 +156,8 @@ static void find_methods(struct page_reader *reader, const uint64_t *words, stru
 
 /* ---- The second pass ---- */
 
-/* A pointer to the very start is only a note of the stack's bounds. */
+/* Whether `address` could be a saved stack pointer for these frames. A pointer to their very start only records the
+ * stack's bounds. */
 static bool leads_into(struct span frames, uintptr_t address) {
     return span_holds(frames, address) && address != frames.start;
 }
@@ -197,6 +211,7 @@ static void read_memory(struct pass *pass, struct span wanted) {
     }
 }
 
+/* Reads the memory again, and keeps each suspect whose frames something outside them points into. */
 static void judge_suspects(struct pass *pass, struct span span) {
     pass->sieve = (struct sieve){0};
     for (size_t i = pass->suspect_count; i--;) {

@@ -1,3 +1,8 @@
+/*
+ * Reads memory for the scans in memory_scan.c and stacks.c. For each mapping that may hold a stack, it asks the page
+ * map or mincore() which pages were touched, and hands runs of those to the reader. A page is read in place only if
+ * that cannot fault, and is otherwise copied by the kernel. A page that matters and cannot be read fails the scan.
+ */
 #include "pagein/proof/pages.h"
 
 #include "pagein/sys/heap.h"
@@ -14,7 +19,7 @@ enum { CHUNK = 4 * PAGE, BATCH = PAGE / sizeof(uint64_t) /* pages that are looke
 #define PAGE_IS_FILES (UINT64_C(1) << 61)
 #define PAGE_IS_GUARD (UINT64_C(1) << 58)
 
-/* Looking up every page of a mapping takes a millisecond for each of these. */
+/* Looking up every page of a mapping of this size takes a millisecond. */
 #define HUGE_MAPPING ((size_t)1 << 30)
 /* Only a sanitizer's shadow memory is this large, touched, and kept out of core files. */
 #define SHADOW_MAPPING ((size_t)1 << 40)
@@ -31,13 +36,15 @@ static bool count_bytes(struct page_reader *reader, struct span span) {
     return !reader->failed;
 }
 
-/* A guard page, a protection key or a cut file would raise a signal. Kernels before 5.14 always say no. */
+/* Whether reading the span raises no signal, as a guard page, a protection key or a truncated file would. Always false
+ * before Linux 5.14. */
 static bool can_read_in_place(struct span span) {
     uintptr_t first = align_down(span.start, PAGE);
     return !runs_on_valgrind() && !kernel(madvise, first, span.end - first, MADV_POPULATE_READ);
 }
 
-/* Through `memory_file` if that is not negative, which reads even pages that the program may not. */
+/* Visits copies of the span's pages. Reads through `memory_file` if that is not negative, which reaches even pages that
+ * the program may not read. */
 static void read_copies(struct page_reader *reader, struct span span, int memory_file) {
     uint64_t *copy = scratch_get(SCRATCH_BYTES, CHUNK);
     reader->failed |= !copy;
@@ -99,7 +106,8 @@ static void read_through_alias(struct page_reader *reader, struct span span) {
 
 /* ---- Finding the touched pages ---- */
 
-/* The first page of the span that is present or swapped, or its end. Kernels before 6.7 cannot say, and give 0. */
+/* Returns the first page of the span that is present or swapped, or the span's end. The ioctl is PAGEMAP_SCAN; kernels
+ * before 6.7 lack it, and the result is then 0. */
 static uintptr_t skip_hole(const struct page_reader *reader, struct span span) {
     enum { SCAN_IS_PRESENT = 8, SCAN_IS_SWAPPED = 16 };
     uint64_t found[3] = {0};
@@ -165,7 +173,8 @@ static void read_run(struct page_reader *reader, const struct mapping *mapping, 
         read_through_alias(reader, run);
     else
         read_protected(reader, run);
-    /* Another thread could have put private memory there by now, whose contents this would destroy. */
+    /* Drops the shared pages that the read has mapped in. That is unsafe beside other threads: one could have put
+     * private memory there by now, whose contents would be lost. */
     if (use == PAGE_UNMAPPED && reader->is_alone)
         drop_pages(run);
 }
@@ -207,6 +216,8 @@ void pages_read_touched(struct page_reader *reader, struct span span) {
                          (struct span){larger(span.start, each->span.start), smaller(span.end, each->span.end)});
 }
 
+/* Whether the scan needs the mappings' details (mappings.h): if there is no page map, if swap is in use, or if a huge
+ * mapping's holes cannot be skipped. */
 static bool needs_details(const struct page_reader *reader) {
     struct sysinfo system = {0};
     if (reader->page_map < 0 || kernel(sysinfo, &system) || system.freeswap != system.totalswap)

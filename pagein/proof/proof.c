@@ -1,3 +1,7 @@
+/*
+ * Takes a proof through its parts (see proof.h), for collect.c. A scan that sees a body keeps it, by moving its
+ * `proof_epoch` past this proof's. Success only raises `pager.proved_epoch`; nothing is freed here.
+ */
 #include "pagein/proof/proof.h"
 
 #include "pagein/call/cells.h"
@@ -11,14 +15,15 @@
 #include "pagein/sys/descriptors.h"
 #include "pagein/sys/proc.h"
 
-/* Each one that threads spoil by running is wasted, so after these a proof stops waiting for them to be still. */
+/* A direct scan, made in this process, is wasted if a thread runs meanwhile. After this many, a proof stops waiting for
+ * the threads to be still. */
 enum { DIRECT_SCAN_ATTEMPTS = 2 };
 
 static struct {
     bool is_under_way;
     bool was_still_at_fork;
     unsigned direct_scans;
-    uintptr_t probe_page;       /* as the checks knew it */
+    uintptr_t probe_page;       /* the kernel's uretprobe page, as the thread checks knew it */
     uint64_t unconfirmed_epoch; /* of the last proof that was not exact */
 } proof;
 
@@ -57,7 +62,8 @@ static struct obstacle end_with(enum keep_reason reason) {
     return (struct obstacle){.reason = reason};
 }
 
-/* The hidden return address could lead into any body but those of modules that were loaded later. */
+/* Keeps the bodies of every module that was loaded by `epoch`. A uretprobe hides a return address from that time, which
+ * could lead into any of them. */
 static void keep_all_as_old_as(uint64_t epoch) {
     struct method *method;
     FOR_EACH_OPEN_SPACE (space)
@@ -66,6 +72,7 @@ static void keep_all_as_old_as(uint64_t epoch) {
                 keep_method(method);
 }
 
+/* Ends a proof whose scans are complete. An inexact one proves only the epoch of the proof before it. */
 static struct obstacle succeed(bool is_exact) {
     struct blind_spots blind_spots = threads_blind_spots();
     loans_keep_lenders();
@@ -87,7 +94,8 @@ static struct obstacle continue_forked_scan(void) {
                                        : succeed(proof.was_still_at_fork && state == FORKED_SCAN_DONE);
 }
 
-/* Stale words keep a few bodies for a while, which matters for a module and does not for a budget. */
+/* Whether the scan is to tell dead frames from live ones. Stale return addresses keep a few bodies for a while, which
+ * does no harm to a budget, but would hold up a whole retired module. */
 static bool needs_precision(struct means means, size_t size) {
     return means.is_thorough || (pager.retired && size <= QUICK_SCAN_SIZE);
 }
@@ -146,7 +154,8 @@ static struct obstacle check_and_scan(const struct step *step) {
         return end_with(KEEP_thread_foreign);
     if (!mappings_read(false))
         return end_with(KEEP_memory_scan);
-    /* The checks could not have known a probe's return address, so they are made again. */
+    /* The first uretprobe has just shown up. The thread checks could not recognise its address, so they are
+     * repeated. */
     if (probe_page().start != proof.probe_page) {
         proof.probe_page = probe_page().start;
         threads_end_checks();

@@ -136,12 +136,14 @@ struct stack_scan stack_scan(bool is_frozen) {
 
 /* ---- Hidden PCs ---- */
 
-/* The bytes 0f 05 also occur in offsets, but no instruction follows with a zero or with ff ff. */
+/* Whether `at` may be a `syscall`. Its bytes, 0f 05, also occur in offsets, but there 00 or ff ff often follows, and no
+ * likely instruction begins that way. */
 static bool is_system_call(const uint8_t *at) {
     return at[0] == 0x0f && at[1] == 0x05 && at[2] && (at[2] & at[3]) != 0xff;
 }
 
-/* The body as it would be at an address that changes every byte of its displacements; or else as it is. */
+/* Returns the body decoded for another address, at which every byte of its sites differs. A 0f 05 that both copies have
+ * is then no part of a site. Returns the body itself if no copy can be made. */
 static const uint8_t *displaced_copy(const struct method *method) {
     enum { DISPLACEMENT = 0x01010140 };
     struct tokens tokens;

@@ -1,6 +1,6 @@
 /*
- * What a word of memory says of the bodies. The scan is conservative: a word that could be a place where a thread or a
- * fiber will go on counts as one. Needs the lock.
+ * Tells which body a word on a stack or in a register leads to. The scan is conservative: a word that could be a return
+ * address, or any other place at which a thread or a fiber will resume, counts as one. Needs the lock.
  */
 #ifndef THAW_PAGEIN_PROOF_SCAN_H
 #define THAW_PAGEIN_PROOF_SCAN_H
@@ -11,7 +11,7 @@
 /* The segment registers of 64-bit code, as the kernel saves them in a signal frame and nothing else does. */
 #define SIGNAL_FRAME_MARK UINT64_C(0x002b000000000033)
 
-/* Starts the proof of a method's body and module again, for a thread that is running it or is about to. */
+/* Takes the method's body and module out of the proof under way, so that only a later proof can free them. */
 void keep_method(struct method *method);
 
 /* The method whose block holds `pc`, or whose stub it is in; NULL if there is none. Any address is safe. */
@@ -22,7 +22,8 @@ struct span detour_span(void);
 /* The return address that a detour stands for; any other word is returned as it is. */
 uintptr_t undo_detour(uintptr_t word);
 
-/* What a mark on a stack leads to. A signal frame has the interrupted PC, and the trampoline's mark has its stub. */
+/* A mark is a fixed word that identifies a frame: SIGNAL_FRAME_MARK a signal frame, which has the interrupted PC, and
+ * TRANSIT_MARK the trampoline's, which has the stub. This is what such a frame leads to. */
 struct marked_frame {
     struct method *methods[4]; /* some or all may be NULL */
     uintptr_t interrupted_sp;  /* if a signal moved the thread from there to the stack with the mark; else 0 */
@@ -38,7 +39,9 @@ struct stack_scan {
     bool saw_return_probe;    /* the kernel holds a return address, and shows only its own in its place */
 };
 
+/* `is_frozen` says that the thread is in the pager, so that its stack cannot go away and may be read in place. */
 struct stack_scan stack_scan(bool is_frozen);
+/* Keeps whatever one word, from a register or a frame, points into. */
 void scan_register(struct stack_scan *scan, uintptr_t word);
 
 /* Keeps the bodies with a `syscall` instruction, in which a blocked thread whose PC is hidden could be. It has

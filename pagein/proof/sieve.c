@@ -22,7 +22,8 @@ static struct span hull(struct span a, struct span b) {
     return a.end ? (struct span){smaller(a.start, b.start), larger(a.end, b.end)} : b;
 }
 
-/* How much that is not wanted a side would come to cover. An empty one is saved for an address that is far away. */
+/* How much one of the sieve's two spans would grow by covering `wanted`. An empty span costs 2 GiB, which saves it for
+ * an address that is far from the other. */
 static size_t cost_of_adding(struct span side, struct span wanted) {
     struct span both = hull(side, wanted);
     return side.end ? (both.end - both.start) - (side.end - side.start) : (size_t)1 << 31;
@@ -58,8 +59,11 @@ __attribute__((target("avx2"))) static size_t skip_blocks(const struct sieve *si
         shifts[i] = lowest - sieve->sides[i].start;
         ends[i] = sieve->sides[i].end + shifts[i];
     }
-    /* Each of these is known by a different 16 bits, so one comparison looks for all. An address's top bits are zero,
-     * so mangling turns them into those of the guard. */
+    /*
+     * A mangled pointer and the two marks are each recognised by a different 16 bits of a word, so one comparison looks
+     * for all three. An address's top bits are zero, so mangling turns them into the guard's. `nothing` is an unlikely
+     * value for the 16 bits that are left over.
+     */
     uint64_t mangled = pointer_guard() >> ADDRESS_BITS & 0xffff, transit = (uint64_t)TRANSIT_MARK & 0xffff0000;
     uint64_t nothing = UINT64_C(0xfedc) << 32, signal_frame = SIGNAL_FRAME_MARK & UINT64_C(0xffff) << 48;
     four_words telltales = (four_words){0} + (int64_t)(mangled | transit | nothing | signal_frame);

@@ -1,3 +1,8 @@
+/*
+ * Finds and scans a thread's frames, for threads.c. A thread's home is the stack that it started on. Any other that it
+ * is found on, a signal stack or a fiber's, is called strange, and its bounds are unknown. The scan follows signal
+ * frames from stack to stack, and reads the whole home if they do not lead back to it.
+ */
 #include "pagein/proof/stacks.h"
 
 #include "pagein/sys/descriptors.h"
@@ -108,7 +113,8 @@ static struct recorded_stack recorded_stack(uintptr_t inside) {
     return (struct recorded_stack){0};
 }
 
-/* The first thread's control block lies elsewhere. In a fork child, the thread with the process's id may be another. */
+/* Finds the stack of the thread with this robust list. glibc puts a control block at the top of its thread's stack,
+ * except for the first thread. In a fork child, the thread that has the process's id need not be that first one. */
 static bool find_home(struct home *home, uintptr_t robust_list) {
     *home = (struct home){0};
     if (!mappings_are_fresh && (!with_private_descriptors(refresh_mappings, NULL) || !mappings_are_fresh))
@@ -124,6 +130,7 @@ static bool find_home(struct home *home, uintptr_t robust_list) {
     return true;
 }
 
+/* Whether this is the first thread's stack, and the kernel may have extended it since it was looked up. */
 static bool may_have_grown(const struct home *home) {
     uint8_t resident;
     return home->span.end == (uintptr_t)__libc_stack_end &&
@@ -214,6 +221,7 @@ static uintptr_t scan_frames_from(struct stack_scan *scan, struct span home, uin
 }
 
 void stacks_scan_thread(struct stack_scan *scan, struct home *home, uintptr_t robust_list, uintptr_t sp) {
+    /* find_home() gets a second try, since the first may only find that the mappings are out of date. */
     if (!robust_list)
         *home = (struct home){0};
     else if ((home->robust_list != robust_list || may_have_grown(home)) && !find_home(home, robust_list))
@@ -222,6 +230,6 @@ void stacks_scan_thread(struct stack_scan *scan, struct home *home, uintptr_t ro
     /* Without a scan of all memory, this is what finds coroutines that are carved from below the stack pointer. */
     if (!home->lowest_frame || pager.options.stacks == STACKS_THREADS)
         scan_whole_stack(scan, home->span);
-    /* Nothing else would find the frames of a task with no stack of its own, whose place is hidden. */
+    /* With neither a home nor a stack pointer, only a scan of all memory could find the task's frames. */
     scan->reader.failed |= !robust_list && !sp && pager.options.stacks == STACKS_THREADS;
 }

@@ -1,3 +1,14 @@
+/*
+ * Keeps a record of each thread, and checks them for proof.c and collect.c (see threads.h). A thread can be:
+ *
+ *   parked    waiting in the pager, in a roll call
+ *   frozen    parked, or the caller itself: its stack pointer is known, and it cannot run on
+ *   awaited   found running, so the proof waits until it checks itself or blocks
+ *   still     blocked since its check, as its CPU time shows
+ *   inert     exited, or otherwise sure to run none of the program's code
+ *
+ * The kernel's list can skip a live thread, so a listing counts only if it agrees with the kernel's count of threads.
+ */
 #include "pagein/proof/threads.h"
 
 #include "pagein/proof/interrupt.h"
@@ -8,7 +19,8 @@
 
 enum {
     LISTING_ATTEMPTS = 4,
-    /* A thread that computes for this long is not about to call a method, or after an interrupt, to answer it. */
+    /* How much CPU time an awaited thread may use without arriving before the wait is given up, or it is
+     * interrupted. */
     PATIENCE = MILLISECOND,
     PATIENCE_AFTER_INTERRUPT = 30 * MILLISECOND,
     SLICE = 4 * MILLISECOND,
@@ -35,7 +47,7 @@ static struct list threads;
 static size_t awaited_count;
 static struct blind_spots blind_spots;
 static bool all_are_listed; /* when the last check was made */
-static bool list_is_in_use; /* a slice ended before the list did */
+static bool list_is_in_use; /* the last check ran out of time, and the next goes on with the same list */
 
 #define FOR_EACH_THREAD(each) FOR_EACH_ITEM (struct thread, each, &threads)
 
@@ -109,7 +121,8 @@ static bool add_if_sharing(int pid) {
     return process;
 }
 
-/* Threads that existed before the count was taken and still do are all the threads that there were at that moment. */
+/* Whether the list has every thread. It does if it is as long as the kernel's count, and each thread on it is still
+ * alive after that count was taken. */
 static bool list_is_complete(void) {
     size_t count = proc_thread_count(), listed = 0;
     FOR_EACH_THREAD (thread)
@@ -329,6 +342,7 @@ static struct obstacle check_one(struct thread *thread, uintptr_t sp, struct mea
     return obstacle;
 }
 
+/* Checks each listed thread that needs it, and returns the obstacle that matters most. A `deadline` of 0 is none. */
 static struct obstacle check_listed(const struct caller *caller, struct means means, bool again, int64_t deadline) {
     struct obstacle first = {0};
     bool has_children = proc_has_children();

@@ -41,11 +41,11 @@ bool threads_have_arrived(void);
 /* A parked thread waits in the pager with signals blocked, so others may scan it as if it were themselves. */
 void threads_park(struct caller *caller, bool parked);
 
-/* Whether all are, but for the caller. */
+/* Whether every thread but the caller is parked. */
 bool threads_are_all_parked(void);
 
-/* Checks those that have not been in this epoch, and with `again` also those that have run since. Needs private
- * descriptors. Unless the means allow waiting, it stops after a few milliseconds, and the next call goes on. */
+/* Checks the threads that have no check in this epoch, and with `again` also those that have run since theirs. Needs
+ * private descriptors. Unless the means allow waiting, it stops after a few milliseconds, and the next call goes on. */
 struct obstacle threads_check_all(const struct caller *caller, struct means means, bool again);
 
 /* Whether no thread but the caller has run since its check. */
@@ -70,12 +70,13 @@ struct dead_frames {
 
 /* False unless `slot` lies in such a part. */
 bool threads_find_dead_frames(const struct caller *caller, uintptr_t slot, struct dead_frames *out);
+/* Whether the glibc control block belongs to a live thread. */
 bool threads_use_control_block(struct span control_block);
 
 /* Voids all checks, and withdraws the interrupts that are still to come. */
 void threads_end_checks(void);
 
-/* Whether every thread but these has exited. True as well if that cannot be told once the first one has. */
+/* Whether every thread but `tids` has exited. Also true if the first thread has, and the others cannot be listed. */
 bool threads_have_ended_except(const int *tids, size_t count);
 
 void threads_forget_after_fork(void);

@@ -22,11 +22,12 @@ static long read_memory_of(long pid, void *to, uintptr_t from, size_t size) {
 }
 
 long proc_read_memory(void *to, uintptr_t from, size_t size) {
-    /* Not the process id, whose thread may have exited. */
+    /* This uses the thread's id, because the process id names the first thread, which may have exited. */
     return read_memory_of(kernel(gettid, 0), to, from, size);
 }
 
 size_t proc_thread_count(void) {
+    /* The folder has one link for each thread, and two more. */
     struct stat status = {0};
     return kernel(newfstatat, AT_FDCWD, task_folder, &status) || status.st_nlink < 3 ? 0 : status.st_nlink - 2;
 }
@@ -65,7 +66,7 @@ bool proc_has_children(void) {
 }
 
 bool proc_shares_memory_with(int pid) {
-    /* A fork child has an older value here. */
+    /* Writes a fresh value, and looks for it in the other process. A fork child's copy would hold an older one. */
     static uint64_t token;
     uint64_t seen = 0;
     token = (uint64_t)kernel(getpid, 0) << 40 ^ __builtin_ia32_rdtsc();
@@ -73,7 +74,7 @@ bool proc_shares_memory_with(int pid) {
 }
 
 bool proc_memory_is_shared(void) {
-    /* This changes nothing. It only fails if there would be something to unshare. */
+    /* unshare(CLONE_VM) never changes anything: it fails if the memory is shared, and else has nothing to do. */
     return !runs_on_valgrind() && kernel(unshare, CLONE_VM) == -EINVAL;
 }
 
@@ -192,7 +193,7 @@ bool proc_is_inert(int tid) {
     return text_read_number(&at, 10) & (PF_EXITING | PF_IO_WORKER);
 }
 
-/* Not the counts of context switches, which miss a thread that woke and is still running. */
+/* Reads schedstat, because the counts of context switches miss a thread that woke and is still running. */
 uint64_t proc_run_count(int tid) {
     const char *at = read_task_file(tid, "/schedstat");
     if (!at)
@@ -201,7 +202,8 @@ uint64_t proc_run_count(int tid) {
     return text_read_number(&at, 10);
 }
 
-/* A task sleeps interruptibly only in a system call, or in a page fault that userfaultfd serves. */
+/* Tells what a task is doing when its `syscall` file cannot be read. A task sleeps interruptibly only in a system call,
+ * or in a page fault that userfaultfd serves. */
 static enum task_activity hidden_activity(int tid) {
     const char *state = read_state(tid);
     if (!state)

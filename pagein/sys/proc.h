@@ -12,29 +12,30 @@
 /* Reads this process's memory without faulting. Returns the bytes read, which stop at a bad page, or minus errno. */
 long proc_read_memory(void *to, uintptr_t from, size_t size);
 
-/* 0 if unknown. */
+/* Returns the number of threads in this process, or 0 if it is unknown. */
 size_t proc_thread_count(void);
 
 /* Whether /proc numbers tasks as this process does. One that was mounted in another PID namespace does not. */
 bool proc_uses_our_ids(void);
 
-/* Reading it fails once the task has gone. */
+/* Returns the id of the task's CPU clock. Reading that clock fails once the task has gone. */
 clockid_t proc_cpu_clock(int tid, bool is_process);
 
 /* Whether a task's CPU time changes whenever it runs. Some sandboxes count it in ticks. */
 bool proc_cpu_time_is_exact(void);
 
-/* Within the control block of a thread that glibc made; 0 for any other, and for a vfork child. 0 means this one. */
+/* Returns the address of the thread's robust futex list, which lies in its glibc control block and so identifies it.
+ * Returns 0 for a thread that glibc did not make, and for a vfork child. A `tid` of 0 means the calling thread. */
 uintptr_t proc_robust_list(int tid);
 
 bool proc_has_children(void);
 bool proc_shares_memory_with(int pid);
-/* For a process with one thread. False also if the kernel will not say. */
+/* Whether another process shares this memory. Ask only with one thread. False also if the kernel will not say. */
 bool proc_memory_is_shared(void);
 /* Whether no other task uses this memory. */
 bool proc_is_alone(void);
 
-/* ---- These do ---- */
+/* ---- These open files ---- */
 
 /* Calls `visit` for each line, cut short if it is long, until it returns false. False if the file could not be read. */
 bool proc_each_line(const char *path, bool (*visit)(const char *line, void *context), void *context);
@@ -62,7 +63,8 @@ struct system_call {
     uintptr_t arguments[SYSTEM_CALL_ARGUMENTS], sp, pc;
 };
 
-/* A task that is stopped elsewhere than in a system call hides its registers, and counts as running. */
+/* Says what the task is doing, and fills `out` if it is blocked in a system call. A task that is stopped anywhere else
+ * hides its registers, and counts as running. */
 enum task_activity proc_activity(int tid, struct system_call *out);
 
 struct memory_use {

@@ -46,6 +46,7 @@ int point_symbols_at_bodies(const struct image *image, const struct module_parts
         if (is_function && i < local_count &&
             bsearch(&symbol.st_value, named.bytes, BUFFER_COUNT(&named, uint64_t), sizeof(uint64_t),
                     compare_addresses)) {
+            /* This is the body's own local symbol, which the stub's replaces. sh_info counts the local symbols. */
             table->sh_info--;
             continue;
         }

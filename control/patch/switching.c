@@ -32,6 +32,7 @@ static bool runs_old_code(const struct activity *activity, const struct step *st
     return (old && activity_includes(activity, old)) || (new && activity_includes(activity, method));
 }
 
+/* Returns another step of the same unit as `sibling`; with `breaks_promise`, only one that breaks a promise. */
 static const struct step *find_in_unit(const struct buffer *steps, const struct step *sibling, bool breaks_promise) {
     FOR_EACH (const struct step, step, steps)
         if (step != sibling && step->unit == sibling->unit && (!breaks_promise || step->breaks_promise))
@@ -120,6 +121,7 @@ static int take(struct buffer *steps, struct replacement *room, bool are_late, b
     return status;
 }
 
+/* Turns steps that have been taken into the steps that undo them, in reverse order. */
 static void turn_round(struct buffer *steps) {
     struct step *list = BUFFER_ITEMS(steps, struct step);
     size_t count = BUFFER_COUNT(steps, struct step);

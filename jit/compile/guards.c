@@ -1,3 +1,8 @@
+/*
+ * Chooses which calls in a batch's loops need a guard (see guards.h), and builds the guards before the optimiser runs.
+ * Each call of a member gets one, with two savings: a plain loop reads the flag once, before it starts, and a small C++
+ * accessor usually gets no guard.
+ */
 #include "jit/compile/guards.h"
 
 #include "aotc/embed/blocks.h"
@@ -161,7 +166,8 @@ static bool is_accessor(const struct guarder *guarder, uint32_t number) {
            count_instructions(function) <= ACCESSOR_LIMIT;
 }
 
-/* The traits of a function include those of the members that it may inline. A loop that cannot wait has to end. */
+/* A function's traits include those of the members that it may inline. MAY_WAIT means that it synchronises, or calls
+ * unknown code; a loop without that cannot be waiting for another thread, and is expected to end. */
 enum { IS_KNOWN = 1, MAY_WAIT = 2, HAS_PROGRAM_CODE = 4 /* which is not the C++ library's */ };
 
 static unsigned traits_of_member(const struct guarder *guarder, uint32_t number);

@@ -1,3 +1,8 @@
+/*
+ * Plans a batch, for recompile.c and jit/helper/first_tier.c. It takes methods off the order, the most worthwhile
+ * first, until the batch is full. The first tier then adds the callees that are likely to be called soon, and the
+ * optimising tier those that it may inline. A member that is not `is_emitted` is there only to be inlined.
+ */
 #include "jit/compile/plan.h"
 
 #include "aotc/ir/ir.h"
@@ -131,8 +136,8 @@ static void consider_inlining(struct plan *plan, struct source *source, uint32_t
         add_member(plan, (struct member){source, link, false, 1});
 }
 
-/* Considers a hot call to another unit. Foreign code is always entered through fences, so it has no tail calls to
- * keep. */
+/* Considers inlining a crossing, which is a hot call to another unit. Foreign code is always entered through fences, so
+ * it has no tail calls to keep. */
 static void consider_crossing(struct plan *plan, struct member caller, LLVMValueRef call, uint32_t from) {
     uint32_t to = from;
     const struct known_unit *unit = follow_link(plan->order, caller.source->unit, &to);
@@ -160,6 +165,7 @@ static void add_callees_to_inline(struct plan *plan, struct member caller, bool 
             uint32_t callee = link_of_callee(ir, call);
             if (crosses && count && is_hot && callee != NAME_ABSENT)
                 consider_crossing(plan, caller, call, callee);
+            /* An indirect call has two slots (counting.c). The first holds its commonest target's link, plus one. */
             if (slots && is_indirect_call(call)) {
                 callee = (uint32_t)*vote - 1;
                 vote += 2;
@@ -171,10 +177,11 @@ static void add_callees_to_inline(struct plan *plan, struct member caller, bool 
     flow_free(&layout.flow);
 }
 
-/* A call to another file can unwind from any of its instructions, whatever that file promises: C says `nounwind`, and
- * still lets a throw or a cancellation through. So none is inlined where a handler or a destructor could be waiting. */
+/* Adds hot callees from other units, unless a member has a handler or a destructor. Such a callee may unwind whatever
+ * its own unit says: C marks it `nounwind`, and still lets a throw or a cancellation through. */
 static void add_foreign_callees(struct plan *plan) {
-    /* Every member is optimised, inlined or not, and hot calls soon lead through the whole program. */
+    /* The limit is tight, since every member is optimised, inlined or not, and hot calls soon reach the whole
+     * program. */
     plan->size_limit = plan->size + FOREIGN_ALLOWANCE;
     FOR_EACH (const struct member, member, &plan->members) {
         if (LLVMHasPersonalityFn(unit_ir_function(member->source->ir, member->link)))

@@ -1,3 +1,8 @@
+/*
+ * Both sides of a scout (see scout.h). The scout spreads likelihoods from the methods that were called along the call
+ * graph, and compiles the likeliest method next. Either side claims a method in shared memory before compiling it, so
+ * the two seldom do the same work.
+ */
 #include "jit/helper/scout.h"
 
 #include "jit/compile/callees.h"
@@ -53,6 +58,7 @@ struct search {
     struct guess *guesses;
 };
 
+/* Adds to each callee's likelihood its share of what the caller's has gained since the last time. */
 static void pass_on(const struct search *search, uint32_t link) {
     struct guess *caller = &search->guesses[link];
     FOR_EACH (const struct callee, callee, callees_of(search->ir, link)) {
@@ -112,7 +118,8 @@ static _Noreturn void give_up(void) {
     _exit(EXIT_FAILURE);
 }
 
-/* The helper meets any failure again if the method is called, and reports it then. */
+/* Makes this fork die with the helper, and run at the lowest priority. It exits silently on an error, which the helper
+ * will meet again and report if the method is ever called. */
 static void become_scout(pid_t helper) {
     compiler_on_fatal_error(give_up);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != helper ||

@@ -107,11 +107,13 @@ static bool remove_from_order(struct order *order, uint32_t link) {
     return false;
 }
 
-/* The units of a parcel, its own first, as far as links still lead where they did when it was made. */
+/* The units that a cached parcel's code came from, its own first. */
 struct parcel_units {
     const struct known_unit *items[1 + PARCEL_FOREIGN_LIMIT];
 };
 
+/* Fills `units`. Returns false if a call that the parcel inlined across units no longer leads to the same
+ * definition. */
 static bool find_foreign_units(const struct task *task, const struct parcel *parcel, struct parcel_units *units) {
     for (uint32_t i = 0; i < parcel->header->crossing_count; i++) {
         uint32_t from = parcel->crossings[i].from, to = parcel->crossings[i].to, place = parcel_unit_of(parcel, &to);

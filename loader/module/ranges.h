@@ -1,4 +1,4 @@
-/* Which piece an address lies in, for addresses other than a method's stub. For use under the loader's lock. */
+/* Finds the piece in which an address lies, for addresses other than a method's stub. Needs the loader's lock. */
 #ifndef THAW_LOADER_MODULE_RANGES_H
 #define THAW_LOADER_MODULE_RANGES_H
 

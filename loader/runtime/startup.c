@@ -140,6 +140,7 @@ int piece_thread_atexit(void (*handler)(void *), void *argument, void *third, st
     return __cxa_thread_atexit_impl(run_thread_exit, pending, &__dso_handle);
 }
 
+/* Records whose code a key's destructor is. An unloaded module stays until its last such key is deleted. */
 static void set_key_owner(pthread_key_t key, struct thaw_module *owner) {
     if (key >= PTHREAD_KEYS_MAX)
         return;

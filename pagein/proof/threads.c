@@ -19,8 +19,7 @@
 
 enum {
     LISTING_ATTEMPTS = 4,
-    /* How much CPU time an awaited thread may use without arriving before the wait is given up, or it is
-     * interrupted. */
+    /* An awaited thread that uses this much CPU time without arriving is interrupted, or the wait is given up. */
     PATIENCE = MILLISECOND,
     PATIENCE_AFTER_INTERRUPT = 30 * MILLISECOND,
     SLICE = 4 * MILLISECOND,

@@ -33,7 +33,8 @@ static void add_to_filter(struct span span) {
         bitmap_fill(filter, filter_bit(at), filter_bit(at) + 1, true);
 }
 
-/* The zone's first block. The stubs lie just below it, so one FDE covers them and the thunk. */
+/* The zone's first block. `jump` is the thunk through which the space's stubs reach the trampoline. The stubs lie just
+ * below it, so one FDE covers them and the thunk. */
 struct preamble {
     uint8_t jump[8];
     void (*trampoline)(void);
@@ -209,6 +210,7 @@ bool space_write_code(const struct space *space, uintptr_t to, const void *bytes
 
 /* ---- Blocks of the zone ---- */
 
+/* Grows the bitmap of block ends, and the unwind table, to cover the zone as it is now. */
 static bool grow_descriptions(struct space *space) {
     size_t granules = granule_of(space, space->zone.span.end);
     return region_grow(&space->block_ends, space->block_ends.span.start + bitmap_size(granules)) &&

@@ -20,8 +20,6 @@ enum {
     STRESS_CREDIT_LIMIT = 200 * MILLISECOND,
     /* The child's scan and the parent's copy-on-write faults cost about this many times what the fork does. */
     FORK_COST_FACTOR = 40,
-    /* Memory is measured at most once in an INTERVAL. A decision that depends on a figure older than LIFE renews it. */
-    MEASUREMENT_INTERVAL = 5 * MILLISECOND,
     MEASUREMENT_LIFE = 250 * MILLISECOND,
 };
 
@@ -50,10 +48,7 @@ static size_t garbage_bound(void) {
 void pacing_measure_memory(void *unused) {
     (void)unused;
     size_t before = memory.resident;
-    int64_t now = read_clock(CLOCK_MONOTONIC);
-    if (now - measured_at < MEASUREMENT_INTERVAL)
-        return;
-    measured_at = now;
+    measured_at = read_clock(CLOCK_MONOTONIC);
     if (proc_memory_use(&memory) && memory.resident < before / 2)
         scanned_bytes = 0;
 }

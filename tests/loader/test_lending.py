@@ -8,11 +8,16 @@ HOST = ["-O1", "-rdynamic", f"-I{ROOT / 'include'}", f"-L{LIB}", "-lthaw", f"-Wl
 
 
 class Exceptions(Case):
+    def environment(self):
+        """AddressSanitizer stores the return address of each allocation, which a scan of memory takes for a frame."""
+        preload = self.sanitizer()
+        return {**preload, "THAW_STACKS": "threads"} if preload["LD_PRELOAD"] else preload
+
     def check(self, module, names, *more, fate="kept", **env):
         self.succeed(THAW, "compile", "-O2", PROGRAMS / f"{module}.cpp", *more, "-o", "module.o")
         for name, text in names.items():
             with self.subTest(name):
-                output = self.succeed("./host", "module.o", f"throw_{name}", env={**self.sanitizer(), **env})
+                output = self.succeed("./host", "module.o", f"throw_{name}", env={**self.environment(), **env})
                 self.assertEqual(output.splitlines(), [f"alive: {fate}", text, "destroyed: freed"])
 
     def check_thrown(self):

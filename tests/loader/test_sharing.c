@@ -151,6 +151,10 @@ TEST(a_linkonce_function_is_found_at_every_level) {
 }
 
 int main(void) {
+#ifdef __SANITIZE_ADDRESS__
+    /* It stores the return address of each malloc() for ever, and a scan of memory would take that for a frame. */
+    thaw_configure("stacks", "threads");
+#endif
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(definers_share_variables_and_functions_until_the_last_is_gone),
         cmocka_unit_test(calls_reach_the_first_definition_in_every_tier),

@@ -44,7 +44,7 @@ struct streams {
     struct buffer *output, *errors; /* appended to */
 };
 
-/* Runs the program to its end. */
+/* Runs the program to its end. Sets `exit_status` if the program ran, even if its output then cannot be read. */
 int command_capture(struct command *command, struct streams streams, int *exit_status);
 
 /* For a signal handler: sends the signal to the program that command_capture() is running, or runs next. */

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -124,6 +125,13 @@ static int stream_failure(const struct command *command, int error) {
                 command_word(command, 0), strerror(error));
 }
 
+static int read_stream(const struct command *command, int descriptor, struct buffer *out) {
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "the output of %s", command_word(command, 0));
+    return lseek(descriptor, 0, SEEK_SET) ? stream_failure(command, errno)
+                                          : file_read_descriptor(name, descriptor, out);
+}
+
 int command_capture(struct command *command, struct streams streams, int *exit_status) {
     if (command->words.failed)
         return fail_out_of_memory();
@@ -138,9 +146,7 @@ int command_capture(struct command *command, struct streams streams, int *exit_s
         *exit_status = wait_interruptibly(process);
     for (int i = 0; i < STREAM_COUNT; i++) {
         if (!status && results[i])
-            status = lseek(descriptors[i], 0, SEEK_SET)
-                         ? stream_failure(command, errno)
-                         : file_read_descriptor(command_word(command, 0), descriptors[i], results[i]);
+            status = read_stream(command, descriptors[i], results[i]);
         if (descriptors[i] >= 0)
             close(descriptors[i]);
     }

@@ -156,13 +156,13 @@ static int link_managed(const struct link_arguments *arguments, const char *supp
     struct buffer output = {0}, errors = {0};
     struct command command = {0};
     build_command(&command, arguments, support, pack_relocations);
-    int status;
-    bool started = !command_capture(&command, (struct streams){NULL, &output, &errors}, &status);
+    int status = -1;
+    bool captured = !command_capture(&command, (struct streams){NULL, &output, &errors}, &status);
     const char *text = errors.size ? (const char *)errors.bytes : "";
     char said[400];
     snprintf(said, sizeof said, "%.*s", (int)strcspn(text, "\n"), text);
-    if (!started) {
-        status = report();
+    if (!captured) {
+        status = status < 0 ? report() : withdraw_output(arguments->output);
     } else if (pack_relocations && strstr(said, PACK_RELOCATIONS)) {
         status = TOO_OLD_TO_PACK;
     } else if (!status) {
@@ -172,9 +172,9 @@ static int link_managed(const struct link_arguments *arguments, const char *supp
                       arguments->linker, said);
         status = NOT_MANAGED;
     }
-    if (started && status >= 0 && output.size)
+    if (captured && status >= 0 && output.size)
         fwrite(output.bytes, 1, output.size, stdout);
-    if (started && status >= 0 && errors.size)
+    if (captured && status >= 0 && errors.size)
         fwrite(errors.bytes, 1, errors.size, stderr);
     command_free(&command);
     buffer_free(&output);

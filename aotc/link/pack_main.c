@@ -101,7 +101,10 @@ static int pack(struct pack_command *command) {
 static int add_profile(const char *path, void *target) {
     struct pack_command *command = target;
     command->has_profile = true;
-    return read_profile(path, &command->keep) ? report_failure("%s", last_failure()) : 0;
+    if (!read_profile(path, &command->keep))
+        return 0;
+    profile_free(&command->keep);
+    return report_failure("%s", last_failure());
 }
 
 static int read_output(const char *path, void *target) {

@@ -88,6 +88,7 @@ class Patch(Case):
         return (self.work / "trace").read_text(errors="replace")
 
     def test_system_calls(self):
+        self.settle()  # the server's thread has its name by now
         names = {line.partition("(")[0] for line in self.trace().splitlines()} & set(ERRORS)
         self.assertIn("recvfrom", names)
         # The server checks its descriptors with these whenever it wakes, so they have no last call.

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 struct hash_link {
     struct hash_link *next;

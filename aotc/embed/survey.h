@@ -75,7 +75,7 @@ struct flow {
     struct flow_block {
         uint32_t predecessor_count; /* distinct ones */
         bool has_back_edge;
-    } * facts;
+    } *facts;
     LLVMBasicBlockRef *blocks;
     uint32_t count;
     struct name_map numbers;

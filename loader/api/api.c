@@ -24,7 +24,7 @@ void *thaw_symbol(thaw_module *module, const char *name) {
     const struct export *export = names_find(module, name);
     void *address = export ? (void *)export->address : NULL;
     if (export && export->is_thread_local)
-        address = tls_address(&(struct tls_index){(uintptr_t) export->piece->extras->tls, export->address});
+        address = tls_address(&(struct tls_index){(uintptr_t)export->piece->extras->tls, export->address});
     loader_unlock();
     if (!export && (!module || module->linked))
         address = module ? linked_symbol(module->linked, name) : quiet_dlsym(RTLD_DEFAULT, name);

@@ -139,7 +139,7 @@ void tls_destroy(struct tls_template *template) {
             release(block, template->size, template->alignment);
     }
     templates[template->row][template->column] = NULL;
-    size_t number = (size_t) template->row * ROW_SIZE + template->column;
+    size_t number = (size_t)template->row * ROW_SIZE + template->column;
     if (number < first_free_number)
         first_free_number = number;
     unlock();

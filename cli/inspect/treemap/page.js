@@ -1,5 +1,5 @@
-// Draws the census that cli/inspect/treemap.c puts before this script. Names come from a file that anyone may have written, so
-// they reach the document only as text, never as markup.
+// Draws the census that cli/inspect/treemap.c puts before this script. Names come from a file that anyone may have
+// written, so they reach the document only as text, never as markup.
 "use strict";
 
 /**

@@ -9,6 +9,7 @@
 #include "jit/compile/unit_ir.h"
 #include "jit/helper/confine.h"
 #include "jit/helper/request.h"
+#include "jit/object/direct_object.h"
 #include "jit/protocol/mailbox.h"
 #include "jit/protocol/starter.h"
 
@@ -123,6 +124,7 @@ static int compile(struct compiler *compiler, struct compile_request *request, s
     struct buffer bitcode = {0};
     int status = is_source(request) ? run_clang(request, warnings, &bitcode) : 0;
     struct compile_options options = request->options;
+    options.write_image = write_image_directly;
     options.warnings = warnings;
     /* Bitcode that cannot be printed goes to the compiler, which gives the better error. */
     if (!status && request->flags & REQUEST_WANTS_BITCODE)

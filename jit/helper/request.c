@@ -2,7 +2,6 @@
 
 #include "aotc/flags.h"
 #include "base/error.h"
-#include "jit/object/direct_object.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,7 +39,6 @@ int request_read(const struct message_header *header, const struct buffer *text,
         .binding = BIND_LOCALLY,
         .cpu = "native",
         .includes_files = &request->includes_files,
-        .write_image = write_image_directly,
         .fell_back = &request->fell_back,
         .embeds_ir = true,
         .reads_everything = header->flags & REQUEST_READS_EVERYTHING,

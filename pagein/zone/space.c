@@ -88,6 +88,16 @@ static bool ready_reserve(const struct space_plan *plan, struct span code) {
     return true;
 }
 
+/* A caller built with UBSan reads the eight bytes before a function, so the page before the first stub is mapped. */
+static bool map_margin(struct region *constants) {
+    if (constants->is_reserved)
+        return true;
+    struct region margin = *constants;
+    constants->limit -= PAGE;
+    margin.span = (struct span){constants->limit, constants->limit};
+    return region_grow(&margin, margin.limit);
+}
+
 /* Small bitmaps lie in the heap, where they cost no mapping and need no more address space later. */
 static bool claim_bitmaps(struct region *room, size_t size) {
     if (size > HEAP_BITMAPS_LIMIT)
@@ -126,7 +136,8 @@ static bool lay_out_areas(struct space *space, const struct space_plan *plan) {
     size_t size = 2 * area_bitmap_size(plan->zone_size, ZONE_GRANULE_LOG2);
     for (size_t i = 0; i < PART_COUNT; i++)
         size += area_bitmap_size(parts[i].limit - parts[i].span.start, PART_GRANULE_LOG2);
-    if (!ready_reserve(plan, (struct span){parts[PART_STUBS].span.start, zone.limit}) || !claim_bitmaps(&bitmaps, size))
+    if (!ready_reserve(plan, (struct span){parts[PART_STUBS].span.start, zone.limit}) ||
+        !map_margin(&parts[PART_CONSTANTS]) || !claim_bitmaps(&bitmaps, size))
         return false;
     space->slots = next_region(&slots, plan->slots_size, PROT_READ | PROT_WRITE, plan);
     space->block_ends = next_bitmap(&bitmaps, &zone, ZONE_GRANULE_LOG2);

@@ -108,6 +108,18 @@ class AddressSpace(ModeCase):
         without_privilege = ["setpriv", "--bounding-set=-ipc_lock"] if self.succeed("id", "-u") == "0\n" else []
         self.survives(*without_privilege, "./host")
 
+    def test_the_bytes_before_the_first_method_can_be_read(self):
+        """UBSan looks there for the type of whatever is called through a pointer."""
+        self.succeed(THAW, "compile", self.write("five.c", "int five(void) { return 5; }"))
+        host = """#include <thaw/thaw.h>
+                  int main(void) {
+                      thaw_module *module;
+                      return thaw_load("five.o", 0, &module) || ((int (*)(void))thaw_symbol(module, "five"))() != 5;
+                  }"""
+        self.succeed(CLANG, self.write("host.c", host), "-fsanitize=function", "-fsanitize-trap=function",
+                     f"-I{ROOT}/include", f"-L{LIB}", f"-Wl,-rpath,{LIB}", "-lthaw", "-o", "host")
+        self.survives("./host")
+
     def test_limit_from_the_start(self):
         source = """#include <stdlib.h>
                     int main(int argc, char **argv) {

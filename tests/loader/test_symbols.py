@@ -281,6 +281,7 @@ class Symbols(Case):
         self.refuse(THAW, "run", "main.c", env=self.preloading("libpreloaded.so"), saying=["own allocator", "thaw-cc"])
 
     def test_so_is_one_that_names_its_own_initialiser_to_the_linker(self):
+        self.skip_with_sanitizer()
         self.write("main.c", ALLOCATOR + "int main(void) {}")
         text = "void *malloc(unsigned long), *volatile block; void start(void) { block = malloc(1); }"
         self.library("idle.c", text)

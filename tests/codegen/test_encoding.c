@@ -1,5 +1,6 @@
 /* Random instructions from the encoder must read back, in LLVM's disassembler, as what was asked for. */
 #include "jit/codegen/x86.h"
+#include "tests/codegen/programs/random.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -140,16 +141,6 @@ static LLVMDisasmContextRef disassembler;
 static struct escape escape;
 static struct arena arena = {.escape = &escape};
 static struct assembler as;
-
-static uint64_t random_bits(void) {
-    static uint64_t state = 15;
-    state = state * 6364136223846793005 + 1442695040888963407;
-    return state ^ state >> 29;
-}
-
-static unsigned below(unsigned limit) {
-    return (unsigned)(random_bits() >> 32) % limit;
-}
 
 /* Often near a bound of a shorter encoding. */
 static int32_t random_number(void) {

@@ -1,4 +1,6 @@
 /* Calls a generated function and LLVM's version of it on the same operands, and prints where they differ. */
+#include "random.h"
+
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -7,16 +9,6 @@
 enum { ROUNDS = 300, OPERAND_SIZE = 64, OPERAND_COUNT = 3, RESULT_SIZE = 128 };
 
 typedef void operation(void *operands, void *result);
-
-static uint64_t random_bits(void) {
-    static uint64_t state = 15;
-    state = state * 6364136223846793005 + 1442695040888963407;
-    return state ^ state >> 29;
-}
-
-static unsigned below(unsigned limit) {
-    return (unsigned)(random_bits() >> 32) % limit;
-}
 
 /* Half are within one of a power of two or of its negation, where carries and signs change. */
 static void fill_integer(unsigned char *lane, unsigned bits, unsigned size) {

@@ -27,16 +27,7 @@ struct order {
     uint32_t unit_count;
     bool is_alone; /* compile no likely callees */
     bool is_ranked;
-    /* While a scout shares the work, `claims` says by link which process compiles it, or 0. `claimant` is this
-     * process. */
-    uint8_t *claims, claimant;
 };
-
-/* Returns false if the link was claimed already. */
-static inline bool order_claim(const struct order *order, uint32_t link) {
-    return !order->claims || __atomic_compare_exchange_n(&order->claims[link], &(uint8_t){0}, order->claimant, false,
-                                                         __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
-}
 
 /* Returns the foreign unit to whose method a link leads, or NULL. Renumbers `*link` for that unit. */
 static inline const struct known_unit *follow_link(const struct order *order, const struct known_unit *from,

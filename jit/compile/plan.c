@@ -71,10 +71,6 @@ bool has_labels(LLVMValueRef function) {
     return false;
 }
 
-static bool is_claimed(const struct order *order, uint32_t link) {
-    return order->claims && __atomic_load_n(&order->claims[link], __ATOMIC_RELAXED);
-}
-
 /* An interpreter may be called only once, and a call under way keeps its code. So it skips the slow first tier. */
 static bool starts_by_profiling(const struct source *home, uint32_t link) {
     return link_flags(home->ir, link) & LINK_IS_OPTIMISABLE && has_labels(unit_ir_function(home->ir, link));
@@ -87,9 +83,9 @@ static void add_likely_callees(struct plan *plan, struct member caller) {
         double chance = caller.likelihood * callee->chance;
         uint32_t link = callee->link;
         if (is_candidate(home, link, LINK_IS_SEPARABLE) && chance > 0.25 && plan->size < FIRST_BATCH_LIMIT &&
-            !home->unit->knowledge[link].has_code && !is_claimed(plan->order, link) &&
+            !home->unit->knowledge[link].has_code &&
             (1 - chance) * size_of(home, link) < chance * BATCH_OVERHEAD && passes_verifier(plan, home, link) &&
-            !starts_by_profiling(home, link) && order_claim(plan->order, link))
+            !starts_by_profiling(home, link))
             add_member(plan, (struct member){home, link, true, chance});
     }
 }

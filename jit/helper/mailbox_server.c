@@ -4,14 +4,12 @@
  */
 #include "base/error.h"
 #include "jit/helper/first_tier.h"
-#include "jit/helper/scout.h"
 #include "jit/helper/task.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -22,7 +20,6 @@ struct resident_unit {
     struct digest key;
     struct buffer name, snapshot;
     struct unit_ir ir;
-    struct scout *scout;
     bool is_open;
 };
 
@@ -58,8 +55,6 @@ static void watch_host(int signal) {
 /* ---- Requests ---- */
 
 static void close_unit(struct resident_unit *unit) {
-    scout_stop(unit->scout);
-    unit->scout = NULL;
     unit_ir_close(&unit->ir);
     buffer_free(&unit->name);
     buffer_free(&unit->snapshot);
@@ -128,18 +123,6 @@ static void store_in_cache(const struct task *task, enum cache_kind kind, const 
         cache_append(&mailbox->cache, task->header->key, (struct cache_record){kind, bytes, size});
 }
 
-static int consult_scout(struct compiler *compiler, struct resident_unit *unit, struct task *task) {
-    if (!unit->scout)
-        unit->scout = scout_start(compiler, &unit->ir, &task->order);
-    size_t size;
-    const uint8_t *parcel = unit->scout ? scout_ask(unit->scout, &task->order, &size) : NULL;
-    if (!parcel)
-        return 0;
-    task->order.count = 0;
-    store_in_cache(task, CACHED_PARCEL, parcel, size);
-    return reply(task, parcel, size);
-}
-
 static int run_task(struct compiler *compiler, struct resident_unit *unit, struct task *task) {
     bool consults = has_cache() && task->order.tier != TIER_FIRST;
     /* Only a background helper waits for another that is compiling the same unit. */
@@ -147,8 +130,6 @@ static int run_task(struct compiler *compiler, struct resident_unit *unit, struc
     consult_cache(task);
     if (task->order.count || !task->header->wanted_count)
         store_in_cache(task, CACHED_MEASUREMENTS, task->measurements.at, reader_left(&task->measurements));
-    if (task->order.tier == TIER_FIRST && task->order.count == 1 && !task->order.is_alone)
-        status = consult_scout(compiler, unit, task);
     while (task->order.count) {
         struct buffer parcel = {0};
         int outcome = compile_next_batch(compiler, &unit->ir, &task->order, &parcel);
@@ -205,7 +186,6 @@ int serve_mailbox(int id) {
     mailbox = shmat(segment = id, NULL, 0);
     if ((intptr_t)mailbox == -1 || mailbox->version != MAILBOX_VERSION)
         return EXIT_FAILURE;
-    madvise(mailbox, sizeof *mailbox + mailbox->capacity, MADV_DONTFORK); /* a scout must not count as the host */
     attach();
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + (int)mailbox->niceness);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = watch_host, .sa_flags = SA_RESTART}, NULL);
@@ -216,7 +196,5 @@ int serve_mailbox(int id) {
         answer_and_exit();
     for (bool goes_on = true; goes_on && wait_for_request(); goes_on = !mailbox->niceness)
         answer(serve_request(compiler));
-    for (struct resident_unit *unit = resident_units; unit < resident_units + RESIDENT_LIMIT; unit++)
-        scout_stop(unit->scout);
     _exit(EXIT_SUCCESS); /* freeing LLVM's modules would be slow */
 }

@@ -71,7 +71,8 @@ bool pacing_choose_means(struct goal goal, bool may_wait, struct means *out) {
     size_t fresh = garbage - examined_bytes;
     /* A budget is enforced whatever that costs, while the memory is small. The policy backs off if it must. */
     earn_credit(now);
-    bool is_affordable = credit > 0, is_demanded = goal.for_budget || (!goal.target_bytes && stress_credit > 0);
+    bool is_affordable = credit > 0, is_stressing = !goal.target_bytes && stress_credit > 0;
+    bool is_demanded = goal.for_budget || is_stressing;
     if (!goal.is_requested && !is_demanded && !is_affordable && fresh < LEAST_BOUND / 4)
         return false;
     /* A requested proof always runs and measures memory itself. Any other decision may need a fresh figure. */
@@ -93,7 +94,7 @@ bool pacing_choose_means(struct goal goal, bool may_wait, struct means *out) {
     }
     *out = (struct means){.may_wait = may_wait,
                           .may_interrupt = has_built_up,
-                          .may_fork = has_built_up || (may_wait && is_affordable),
+                          .may_fork = has_built_up || (may_wait && (is_affordable || is_stressing)),
                           .may_be_large = has_built_up};
     return has_built_up || is_demanded || is_affordable;
 }

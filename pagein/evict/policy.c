@@ -206,12 +206,18 @@ static bool last_proof_succeeded(void) {
     return !pager.stats.last_kept || pager.stats.last_kept == KEEP_in_use;
 }
 
+/* Whether the last proof met no obstacle, and only needs more time: for its turn, its child or its confirmation. */
+static bool last_proof_was_put_off(void) {
+    return pager.stats.last_kept == KEEP_too_little || pager.stats.last_kept == KEEP_proof_under_way ||
+           pager.stats.last_kept == KEEP_second_proof;
+}
+
 /* Under THAW_STRESS, retries a failed collection at a touch. Otherwise a few failures would leave all the code
  * resident, and with no more page-ins the stress would be over. */
 bool policy_before_touch(struct goal *goal) {
     if (last_proof_succeeded() || stress_retries == STRESS_RETRIES || !stress_is_due(goal))
         return false;
-    stress_retries += pager.stats.last_kept != KEEP_too_little;
+    stress_retries += !last_proof_was_put_off();
     return true;
 }
 

@@ -128,6 +128,14 @@ static void test_stress_retries_a_failed_proof_only_so_often(void **state) {
     assert_int_equal(stress_retries_after(KEEP_in_use), 0);
 }
 
+/* Busy threads touch far more methods than that while a forked child scans. */
+static void test_stress_goes_on_until_a_slow_proof_ends(void **state) {
+    (void)state;
+    module = make_module(1, BODY, 0);
+    assert_int_equal(stress_retries_after(KEEP_proof_under_way), 2 * STRESS_RETRIES);
+    assert_int_equal(stress_retries_after(KEEP_second_proof), 2 * STRESS_RETRIES);
+}
+
 int main(void) {
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
     const struct CMUnitTest tests[] = {TEST(test_hot_methods_outlast_a_stream_of_cold_ones),
@@ -135,6 +143,7 @@ int main(void) {
                                        TEST(test_the_first_step_back_gets_time_to_work),
                                        TEST(test_a_method_larger_than_the_budget_runs),
                                        TEST(test_survivors_close_ranks),
-                                       TEST(test_stress_retries_a_failed_proof_only_so_often)};
+                                       TEST(test_stress_retries_a_failed_proof_only_so_often),
+                                       TEST(test_stress_goes_on_until_a_slow_proof_ends)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

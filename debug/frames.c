@@ -30,16 +30,20 @@ static uintptr_t address_in(const struct head *head, const uint8_t *byte) {
 
 static bool read_records(const struct inferior *inferior, uintptr_t address, struct records *out) {
     struct head fde, cie;
-    struct reader reader = read_head(inferior, address, &fde), factors;
-    fde_skip_header(&reader);
-    if (reader.failed)
+    struct reader fields = read_head(inferior, address, &fde), factors;
+    if (reader_left(&fields) < FDE_MIN_SIZE)
         return false;
-    out->range = load32(fde.bytes + FDE_RANGE);
-    out->fde_program = (struct span){address_in(&fde, reader.at), fde.record.end};
-
-    reader = read_head(inferior, fde_cie(fde.bytes, address), &cie);
+    struct reader reader = read_head(inferior, fde_cie(fde.bytes, address), &cie);
     if (!cie_skip_header(&reader, &factors))
         return false;
+    /* The CIE's header ends in the encoding of its FDEs' pointers, which are wide in the large code model. */
+    bool is_wide = reader.at[-1] == EH_PC_RELATIVE_64;
+    read_bytes(&fields, is_wide ? 2 * sizeof(uint32_t) : 0);
+    fde_skip_header(&fields);
+    if (fields.failed)
+        return false;
+    out->range = load32(fde.bytes + (is_wide ? WIDE_FDE_RANGE : FDE_RANGE));
+    out->fde_program = (struct span){address_in(&fde, fields.at), fde.record.end};
     out->factors = (struct span){address_in(&cie, factors.at), address_in(&cie, factors.end)};
     out->cie_program = (struct span){address_in(&cie, reader.at), cie.record.end};
     return !eh_is_fde(cie.bytes) && cie.bytes[CIE_VERSION] == 1;

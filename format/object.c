@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* <elf.h> lacks these: the large code model's common symbols, and LLVM's compact relocations. */
+enum { SHN_LARGE_COMMON = 0xff02, SHT_COMPACT_RELOCATIONS = 0x40000014 };
+
 /* What is needed only while an object is being opened. */
 struct opening {
     struct object *object;
@@ -108,7 +111,7 @@ static int read_sections(struct opening *opening) {
     return 0;
 }
 
-static int read_units(struct object *object) {
+static int read_units(struct object *object, bool are_required) {
     const struct object_section *found = NULL;
     for (uint32_t i = 1; i < object->section_count; i++) {
         const struct object_section *section = &object->sections[i];
@@ -118,12 +121,11 @@ static int read_units(struct object *object) {
             return object_damaged(object, "it has two " UNIT_SECTION " sections");
         found = section;
     }
-    if (!found)
+    if (!found && are_required)
         return fail(THAW_EFORMAT,
-                    "%s: a foreign object, which Thaw did not compile; compile its source with 'thaw compile', or "
-                    "link it into a shared library and name that",
+                    "%s: a foreign object, which Thaw did not compile; compile its source with 'thaw compile'",
                     object->file);
-    return unit_list_parse(object->file, found->bytes, found->size, &object->units);
+    return found ? unit_list_parse(object->file, found->bytes, found->size, &object->units) : 0;
 }
 
 /* `indices` is the table of section numbers that do not fit a symbol, or NULL. */
@@ -147,7 +149,7 @@ static int read_symbol(const struct opening *opening, const struct object_sectio
         symbol->section = OBJECT_ABSOLUTE;
         return 0;
     }
-    if (raw.st_shndx == SHN_COMMON) {
+    if (raw.st_shndx == SHN_COMMON || raw.st_shndx == SHN_LARGE_COMMON) {
         symbol->section = OBJECT_COMMON;
         bool sound = !(raw.st_value & (raw.st_value - 1)) && (raw.st_value | raw.st_size) < OBJECT_SECTION_LIMIT;
         return sound && symbol->binding != STB_LOCAL ? 0 : object_damaged(object, "a common symbol is malformed");
@@ -222,18 +224,21 @@ static int connect_sections(const struct opening *opening) {
             status = attach_group(opening, i);
         else if (type == SHT_REL)
             status = object_damaged(opening->object, "it has relocations without addends");
+        else if (type == SHT_COMPACT_RELOCATIONS)
+            status = fail(THAW_EUNSUPPORTED, "%s: has compact relocations; compile it without --crel",
+                          opening->object->file);
     }
     return status;
 }
 
-static int open_object(const char *file, const void *bytes, size_t size, bool has_units, struct object *out) {
+static int open_object(const char *file, const void *bytes, size_t size, bool needs_units, struct object *out) {
     struct object object = {.file = file, .size = size};
     struct opening opening = {.object = &object, .bytes = bytes, .size = size};
     int status = read_header(&opening);
     if (!status)
         status = read_sections(&opening);
-    if (!status && has_units)
-        status = read_units(&object);
+    if (!status)
+        status = read_units(&object, needs_units);
     if (!status)
         status = read_symbols(&opening);
     if (!status)

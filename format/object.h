@@ -1,5 +1,5 @@
 /*
- * Reads a Thaw object. All that it returns has been checked: contents lie in the file, indices name real sections and
+ * Reads an object. All that it returns has been checked: contents lie in the file, indices name real sections and
  * symbols, and a symbol lies in its section. A relocation's field is checked when it is read.
  */
 #ifndef THAW_FORMAT_OBJECT_H
@@ -58,9 +58,14 @@ static inline bool bitcode_has_magic(const void *bytes, size_t size) {
 
 /* Borrows `file`, which is for messages, and `bytes`. Refuses an object that Thaw did not compile. */
 int object_open(const char *file, const void *bytes, size_t size, struct object *out);
-/* The same for one that is as LLVM emitted it, and so has no units. */
+/* The same, for any compiler's object. */
 int object_open_plain(const char *file, const void *bytes, size_t size, struct object *out);
 void object_close(struct object *object);
+
+/* Whether Thaw did not compile it. */
+static inline bool object_is_foreign(const struct object *object) {
+    return !object->units.count;
+}
 
 /* Checks nothing: for an object that is fresh from LLVM, or a relocation that object_read_relocation() has passed. */
 struct object_relocation object_relocation_at(const struct object_section *section, size_t index);

@@ -16,6 +16,7 @@ const struct relocation_type relocation_types[RELOCATION_NUMBER_LIMIT + 1] = {
     [R_X86_64_PLTOFF64] = {8, RELOC_PLT, FROM_GOT, .mobility = PINS_BODY},
     [R_X86_64_GOT32] = {4, RELOC_GOT_SLOT, FROM_GOT, .mobility = PINS_BODY},
     [R_X86_64_GOT64] = {8, RELOC_GOT_SLOT, FROM_GOT, .mobility = PINS_BODY},
+    [R_X86_64_GOTPLT64] = {8, RELOC_GOT_SLOT, FROM_GOT, .mobility = PINS_BODY},
     [R_X86_64_GOTPCREL] = {4, RELOC_GOT_SLOT, FROM_PC, .mobility = IS_SITE},
     [R_X86_64_GOTPCREL64] = {8, RELOC_GOT_SLOT, FROM_PC, .mobility = PINS_BODY},
     [R_X86_64_GOTPCRELX] = {4, RELOC_GOT_SLOT, FROM_PC, .mobility = IS_SITE, .is_relaxable = true},

@@ -353,7 +353,7 @@ bool is_class_data(const char *symbol) {
 }
 
 const char *pin_reason_text(enum pin_reason reason) {
-    static const char *const texts[PIN_REASON_COUNT] = {
+    static const char *const texts[] = {
         [PIN_NONE] = "movable",
         [PIN_LABELS_ESCAPE] = "the address of a label escapes",
         [PIN_PREFIX_DATA] = "has prefix data or a patchable entry",
@@ -361,6 +361,7 @@ const char *pin_reason_text(enum pin_reason reason) {
         [PIN_IFUNC_RESOLVER] = "runs as part of an ifunc resolver",
         [PIN_OWN_SECTION] = "asks for a section of its own",
         [PIN_TOO_LARGE] = "too large, or aligned too strictly",
+        [PIN_FOREIGN] = "not compiled by Thaw",
     };
     return texts[reason];
 }

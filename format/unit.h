@@ -35,7 +35,8 @@ enum pin_reason {
     PIN_IFUNC_RESOLVER,
     PIN_OWN_SECTION,
     PIN_TOO_LARGE,
-    PIN_REASON_COUNT
+    PIN_REASON_COUNT,
+    PIN_FOREIGN = PIN_REASON_COUNT /* in no unit: the loader's reason for the functions of a foreign object */
 };
 
 /* A relocation in a body that the linker may leave as a displacement. */

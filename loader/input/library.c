@@ -85,7 +85,7 @@ int library_find(const char *name, const struct buffer *folders, struct buffer *
     add_folders(&chosen, secure_getenv("LIBRARY_PATH"));
     add_folders(&usual, secure_getenv("LD_LIBRARY_PATH"));
     add_folders(&usual, SYSTEM_FOLDERS);
-    /* The system's archives hold foreign objects, so they come last. */
+    /* The system's archives come last, since each process would hold its own copy of their code. */
     bool found = try_each(&chosen, try_shared_or_archive, name, path) || try_each(&usual, try_shared, name, path) ||
                  try_each(&chosen, try_versions, name, path) || try_each(&usual, try_versions, name, path) ||
                  try_each(&usual, try_archive, name, path);

@@ -55,7 +55,7 @@ static void find_pinned_methods(struct link *link, const struct input *input) {
                 continue;
             name_map_add(&names, method->name, strlen(method->name),
                          (uint32_t)BUFFER_COUNT(&described, struct catalog_source));
-            buffer_append(&described, &(struct catalog_source){method->name, unit, method, {0, 0}},
+            buffer_append(&described, &(struct catalog_source){method->name, unit, method, .pin = method->pin},
                           sizeof(struct catalog_source));
         }
     }
@@ -67,7 +67,8 @@ static void find_pinned_methods(struct link *link, const struct input *input) {
         if (symbol->type != STT_FUNC || !section || section->place.area != AREA_PINNED)
             continue;
         uint32_t index = name_map_find(&names, symbol->name, strlen(symbol->name));
-        struct catalog_source source = {.name = symbol->name};
+        struct catalog_source source = {symbol->name,
+                                        .pin = object_is_foreign(&input->object) ? PIN_FOREIGN : PIN_ASSEMBLY};
         if (index < BUFFER_COUNT(&described, struct catalog_source))
             source = BUFFER_ITEMS(&described, struct catalog_source)[index];
         source.pinned = (struct code_span){address_of(link, section->place) + symbol->value, symbol->size};

@@ -78,9 +78,12 @@ static int find_code(struct link *link, const struct section *section) {
         if (!frame->is_fde || relocation.offset != frame->start + FDE_START)
             continue;
         uint32_t index = object->symbols[relocation.symbol].section;
-        if (relocation.type != R_X86_64_PC32 || index >= object->section_count)
+        if (index >= object->section_count)
             return malformed(section);
         frame->code = &section->input->sections[index];
+        /* The large code model has 64-bit distances, whose lower half says as much. Only pinned code may use it. */
+        if (relocation.type != R_X86_64_PC32 && (relocation.type != R_X86_64_PC64 || frame->code->role == ROLE_BODIES))
+            return malformed(section);
     }
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "loader/link/link.h"
 
 #include "base/error.h"
+#include "loader/program/program.h"
 
 #include <string.h>
 
@@ -108,8 +109,20 @@ static void write_thunk(const struct link *link, const struct symbol *symbol) {
             (uint32_t)(cell_address(link, symbol->target_cell) - address_of(link, at) - TABLE_CALL_SIZE));
 }
 
+/* Only a program's own variables can have a fixed distance from the thread pointer: see program.c. */
+static void assign_static_tls(struct link *link, struct symbol *symbol) {
+    const struct section *section = section_of(symbol);
+    const uint8_t *block = section && section->place.area == AREA_TLS ? program_tls_room(link) : NULL;
+    if (!block)
+        return;
+    symbol->target = (uintptr_t)block + symbol->address - (uintptr_t)__builtin_thread_pointer();
+    symbol->is_static_tls = link->needs_static_tls = true;
+}
+
 static void assign_address(struct link *link, struct symbol *symbol) {
     symbol->address = plain_address(link, symbol);
+    if (symbol->uses & USE_STATIC_TLS)
+        assign_static_tls(link, symbol);
     if (symbol->target_cell && symbol->kind != SYMBOL_BOUND)
         symbol->call_cell = cell_address(link, symbol->target_cell);
     if (is_ifunc(symbol)) {

@@ -152,11 +152,28 @@ static int add_symbols(struct link *link, struct input *input) {
     return 0;
 }
 
+/* Refuses what other compilers can ask for, and Thaw cannot give. */
+static int check_foreign(const struct object *object) {
+    for (uint32_t i = 0; i < object->symbol_count; i++)
+        if (object->symbols[i].section == OBJECT_COMMON && !strcmp(object->symbols[i].name, "__gnu_lto_slim"))
+            return fail(THAW_EUNSUPPORTED,
+                        "%s: holds gcc's intermediate code and no machine code; compile it without -flto, or with "
+                        "-ffat-lto-objects",
+                        object->file);
+    for (uint32_t i = 0; i < object->section_count; i++)
+        if (object->sections[i].flags & SHF_EXECINSTR && !strcmp(object->sections[i].name, ".note.GNU-stack"))
+            return fail(THAW_EUNSUPPORTED,
+                        "%s: needs an executable stack; do not take the address of a nested function", object->file);
+    return 0;
+}
+
 int link_add_object(struct link *link, const char *file, const void *bytes, size_t size) {
     uint32_t number = (uint32_t)BUFFER_COUNT(&link->inputs, struct input *);
     struct input **slot = BUFFER_PUSH(&link->inputs, struct input *);
     struct input *input = slot ? *slot = calloc(1, sizeof *input) : NULL;
-    int status = input ? object_open(file, bytes, size, &input->object) : fail_out_of_memory();
+    int status = input ? object_open_plain(file, bytes, size, &input->object) : fail_out_of_memory();
+    if (!status && object_is_foreign(&input->object))
+        status = check_foreign(&input->object);
     if (status)
         return status;
     input->sections = calloc(input->object.section_count, sizeof *input->sections);

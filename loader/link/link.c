@@ -28,6 +28,7 @@ int link_draft(struct link *link) {
         lay_out_frames,
         resolve_imports,
         reserve_indirection,
+        plan_veneers,
         /* From here on there are addresses. */
         reserve_areas,
         assign_addresses,
@@ -35,6 +36,7 @@ int link_draft(struct link *link) {
         find_methods,
         bind_entries,
         relocate_rest,
+        write_veneers,
         reverse_older_lists,
         relocate_frames,
         complete_bodies,
@@ -99,8 +101,8 @@ void link_free(struct link *link) {
     for (size_t i = 0; i < AREA_COUNT; i++)
         if (is_draft(i))
             free(link->areas[i].bytes);
-    struct buffer *buffers[] = {&link->inputs, &link->sections, &link->globals, &link->imported,  &link->named_spans,
-                                &link->frames, &link->sources,  &link->ifuncs,  &link->dependants};
+    struct buffer *buffers[] = {&link->inputs, &link->sections, &link->globals, &link->imported,   &link->named_spans,
+                                &link->frames, &link->sources,  &link->ifuncs,  &link->dependants, &link->veneers};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     libraries_close(&link->libraries);

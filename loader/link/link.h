@@ -83,6 +83,7 @@ enum {
     USE_TLS = 32,
     USE_TLS_INDEX = 64,
     USE_TLS_OFFSET = 128, /* through a cell that holds its distance from the thread pointer */
+    USE_STATIC_TLS = 256, /* by that distance, with or without a cell */
 };
 
 struct symbol {
@@ -95,8 +96,9 @@ struct symbol {
     /* Offsets in AREA_DATA, or for the thunk in AREA_STUBS, plus one so that 0 means none. */
     uint32_t storage, address_cell, target_cell, tls_index_cells, tls_block_cells, tls_offset_cell, thunk;
     uint32_t common_alignment;
-    uint8_t kind, uses;
-    bool is_static_tls;    /* imported, and `target` bytes from the thread pointer in every thread */
+    uint16_t uses;
+    uint8_t kind;
+    bool is_static_tls;    /* it lies `target` bytes from the thread pointer in every thread */
     bool is_required : 1;  /* some reference is not weak */
     bool is_in_reach : 1;  /* an imported method of this space */
     bool is_forwarded : 1; /* a thread-local variable of another piece, whose struct export is at `target` */
@@ -146,7 +148,7 @@ struct link {
     struct buffer dependants;
 
     struct area areas[AREA_COUNT];
-    struct buffer named_spans, frames;
+    struct buffer named_spans, frames, veneers;
     struct function_list constructors, destructors;
     uint64_t initialised_size; /* of AREA_DATA, up to its zeroed sections */
     uint64_t tls_initial_size;
@@ -154,7 +156,8 @@ struct link {
     uint32_t own_tls_cells; /* as a symbol's cells: the tls_index of the piece's whole block */
     uint32_t dso_handle;    /* likewise */
     bool has_variables, needs_own_tls_index, needs_dso_handle;
-    bool must_be_redone; /* after a failure of link_attach(): see names_missed_definition() */
+    bool needs_static_tls; /* code reaches the piece's own block by its distance from the thread pointer */
+    bool must_be_redone;   /* after a failure of link_attach(): see names_missed_definition() */
 
     uint32_t method_count;
     struct method_plan *plans;
@@ -238,6 +241,12 @@ int relocate_rest(struct link *link);
 /* The relocation's field lies at `field`, in `section` or in a piece of it. */
 int relocate(struct link *link, const struct section *section, const struct object_relocation *relocation,
              struct place field);
+
+/* veneers.c */
+int plan_veneers(struct link *link);
+int write_veneers(struct link *link);
+/* Whether write_veneers() takes care of the relocation. */
+bool needs_veneer(const struct section *section, const struct object_relocation *relocation);
 
 /* bodies.c */
 int find_methods(struct link *link);

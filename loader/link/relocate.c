@@ -16,7 +16,7 @@ static bool is_long_call(const struct section *section, const struct object_relo
            is_unbound_call(section->source->bytes + relocation->offset);
 }
 
-static uint8_t uses_of(const struct section *section, const struct object_relocation *relocation) {
+static uint16_t uses_of(const struct section *section, const struct object_relocation *relocation) {
     const struct relocation_type *how = relocation->how;
     switch (how->kind) {
     case RELOC_NONE:
@@ -30,7 +30,9 @@ static uint8_t uses_of(const struct section *section, const struct object_reloca
     case RELOC_TLS_GD:
         return USE_TLS | USE_TLS_INDEX;
     case RELOC_TLS_IE:
-        return USE_TLS | USE_TLS_OFFSET;
+        return USE_TLS | USE_TLS_OFFSET | USE_STATIC_TLS;
+    case RELOC_TLS_LE:
+        return USE_TLS | USE_FIXED | USE_STATIC_TLS;
     default:
         return how->kind > RELOC_TLS_GD ? USE_TLS | USE_FIXED : USE_FIXED;
     }
@@ -70,6 +72,20 @@ static const char *file_of(const struct fix *fix) {
     return fix->section->input->object.file;
 }
 
+static int refuse_overflow(const struct fix *fix, uint64_t value) {
+    const char *name = fix->symbol->source->name, *section = fix->section->source->name;
+    if (fix->how->base == FROM_ZERO && fix->how->kind == RELOC_SYMBOL &&
+        object_is_foreign(&fix->section->input->object))
+        return fail(THAW_EUNSUPPORTED,
+                    "%s: cannot reach '%s' from %s, which takes addresses to be below 4 GiB; compile it with -fPIC or "
+                    "-mcmodel=large",
+                    file_of(fix), name, section);
+    return fail(THAW_EUNSUPPORTED,
+                "%s: cannot reach '%s' from %s: %#" PRIx64 " does not fit in %d bits; compile it with -fPIC, and "
+                "do not declare hidden or dso_local what another module defines",
+                file_of(fix), name, section, value, 8 * fix->how->size);
+}
+
 /* Stores `target + addend - base` in the field. */
 static int put(const struct fix *fix, uint64_t target) {
     const struct relocation_type *how = fix->how;
@@ -82,10 +98,7 @@ static int put(const struct fix *fix, uint64_t target) {
     bool is_signed = how->sign == FIELD_SIGNED || (how->sign == FIELD_EITHER_SIGN && (int64_t)value < 0);
     uint64_t limit = UINT64_C(1) << 8 * how->size;
     if (value + (is_signed ? limit / 2 : 0) >= limit)
-        return fail(THAW_EUNSUPPORTED,
-                    "%s: cannot reach '%s' from %s: %#" PRIx64 " does not fit in %d bits; compile it with -fPIC, and "
-                    "do not declare hidden or dso_local what another module defines",
-                    file_of(fix), fix->symbol->source->name, fix->section->source->name, value, 8 * how->size);
+        return refuse_overflow(fix, value);
     if (how->size == sizeof(uint32_t)) /* nearly always, and a constant size saves a call */
         store32(fix->field, (uint32_t)value);
     else
@@ -146,7 +159,8 @@ static int apply(const struct fix *fix, const struct object_relocation *relocati
     const struct symbol *symbol = fix->symbol;
     switch (fix->how->kind) {
     case RELOC_SYMBOL:
-        return put(fix, symbol->address);
+        return symbol->kind == SYMBOL_IMPORTED && needs_veneer(fix->section, relocation) ? 0
+                                                                                         : put(fix, symbol->address);
     case RELOC_PLT:
         return put_call(fix, is_long_call(fix->section, relocation));
     case RELOC_GOT_SLOT:

@@ -17,8 +17,7 @@ static int add_pinned(struct catalog *catalog, const struct catalog_source *sour
         return fail_out_of_memory();
     for (uint32_t i = 0; i < catalog->pinned_count; i++) {
         catalog->tables->pinned[i] = sources[i].pinned;
-        bool has_reason = sources[i].method && sources[i].method->pin;
-        catalog->methods[catalog->method_count + i].pin = has_reason ? sources[i].method->pin : PIN_ASSEMBLY;
+        catalog->methods[catalog->method_count + i].pin = sources[i].pin;
     }
     return 0;
 }

@@ -36,6 +36,7 @@ struct catalog_source {
     const struct unit *unit;          /* NULL for a declared method or one in assembly */
     const struct unit_method *method; /* likewise */
     struct code_span pinned;
+    enum pin_reason pin;
 };
 
 /* The pinned sources follow the `method_count` others, sorted by address. */

@@ -119,7 +119,7 @@ static int find_sources(const char *file, const struct table_info *info, const s
         const struct unit *unit = &units->units[i];
         for (const struct unit_method *method = unit->methods; method < unit->methods + unit->method_count; method++)
             if (method->pin)
-                buffer_append(sources, &(struct catalog_source){method->name, unit, method, {0, 0}},
+                buffer_append(sources, &(struct catalog_source){method->name, unit, method, .pin = method->pin},
                               sizeof(struct catalog_source));
     }
     return sources->failed ? fail_out_of_memory() : 0;

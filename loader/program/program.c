@@ -118,10 +118,10 @@ static bool exports_tls(const struct exports *exports) {
 /* Libraries can use the program's thread-local variables only if those lie in a block that ld.so allocated. */
 static void move_tls_into_executable(const struct link *link) {
     const struct area *area = &link->areas[AREA_TLS];
-    if (area->size > PROGRAM_TLS_SIZE || area->alignment > PROGRAM_TLS_ALIGNMENT)
+    uint8_t *room = program_tls_room(link);
+    if (!room)
         return;
     struct mapped_file executable = mapped_executable();
-    uint8_t *room = link->options->user;
     tls_offset = (size_t)(room - executable.tls_block);
     uintptr_t image = executable.bias + mapped_segment(&executable, PT_TLS)->p_vaddr + tls_offset;
     if ((has_fixed_tls = mapped_write(&executable, (void *)image, area->bytes, link->tls_initial_size))) {
@@ -136,8 +136,11 @@ int program_note_definitions(const struct link *link) {
     identity_set(link_name(link), data->address, data->size);
     for (size_t i = 0; i < COUNT_OF(landmarks); i++)
         landmarks[i].address = landmark_address(link, landmarks[i].name);
-    if (exports_tls(link->piece->exports))
+    if (link->needs_static_tls || exports_tls(link->piece->exports))
         move_tls_into_executable(link);
+    if (link->needs_static_tls && !has_fixed_tls)
+        return fail(THAW_EUNSUPPORTED, "%s: its thread-local variables cannot be set up; allow mprotect()",
+                    link_name(link));
     buffer_append(&named_libraries, link->libraries.bytes, link->libraries.size);
     return named_libraries.failed ? fail_out_of_memory() : 0;
 }

@@ -18,6 +18,14 @@ static inline bool is_program(const thaw_load_options *options) {
     return options->flags & LOAD_AS_PROGRAM;
 }
 
+/* This thread's room for the link's thread-local data in the executable's block. NULL if the link is no program, or
+ * its data does not fit. */
+static inline uint8_t *program_tls_room(const struct link *link) {
+    const struct area *area = &link->areas[AREA_TLS];
+    bool fits = area->size <= PROGRAM_TLS_SIZE && area->alignment <= PROGRAM_TLS_ALIGNMENT;
+    return is_program(link->options) && fits ? link->options->user : NULL;
+}
+
 /* After the last object has been added. `paths` is an array of strings, each with a slash. */
 int program_open_libraries(struct link *link, const struct buffer *paths);
 int program_note_definitions(const struct link *link);

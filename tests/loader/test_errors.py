@@ -25,7 +25,7 @@ class Errors(Case):
     def test_foreign_object(self):
         self.write("native.c", MAIN)
         self.succeed(CLANG, "-c", "native.c")
-        self.fails("run", "native.o", saying=["native.o", "foreign object", "thaw compile"])
+        self.fails("inspect", "native.o", saying=["native.o", "foreign object", "thaw compile"])
         self.succeed(CLANG, "--target=aarch64-linux-gnu", "-c", "native.c", "-o", "arm.o")
         self.fails("run", "arm.o", saying=["arm.o", "another machine"])
         self.fails("run", self.write("picture.png", b"\x89PNG\0\0\0\r"), saying=["picture.png", "not an object"])
@@ -89,7 +89,7 @@ class Errors(Case):
                    saying=["main.c", "/absent/thaw-jit", "No such file", "install"])
 
     def test_static_thread_local_model(self):
-        self.compile("main", '_Thread_local int fast; int main(void) { int x;'
+        self.compile("main", '_Thread_local int fast, large[1024]; int main(void) { int x;'
                      '__asm__("movl %%fs:fast@tpoff, %0" : "=r"(x)); return x; }')
         self.fails("run", "main.o", saying=["main.o", "'fast'", "local-exec", "global-dynamic"])
 

@@ -28,4 +28,6 @@ class SeparateObjects(Case):
         self.succeed(BIN / "thaw-cc", "-O2", "-fPIC", "-c", "a.c", "b.c")
         self.assertEqual(self.succeed(THAW, "run", "a.o", "b.o"), "7\n")
         self.succeed(BIN / "thaw-cc", "-O2", "-fPIE", "-c", "a.c", "b.c")
-        self.refuse(THAW, "run", "a.o", "b.o", saying=["a.o", "'count'", "initial-exec", "-fPIC"])
+        self.assertEqual(self.succeed(THAW, "run", "a.o", "b.o"), "7\n")
+        self.write("large.c", "_Thread_local int large[1024];")
+        self.refuse(THAW, "run", "a.o", "b.o", "large.c", saying=["a.o", "'count'", "initial-exec", "-fPIC"])

@@ -54,8 +54,8 @@ int main(int argc, char **argv) {
     }
     if (codegen)
         codegen_write_parcel(codegen, 0, &parcel);
-    fprintf(stderr, "%u functions, %u declined; a parcel of %zu bytes in %.1f ms\n", count, declined, parcel.size,
-            1e3 * (double)(clock() - start) / CLOCKS_PER_SEC);
+    printf("%u functions, %u declined; a parcel of %zu bytes in %.1f ms\n", count, declined, parcel.size,
+           1e3 * (double)(clock() - start) / CLOCKS_PER_SEC);
     int status = codegen && !parcel.failed ? EXIT_SUCCESS : EXIT_FAILURE;
     buffer_free(&parcel);
     codegen_destroy(codegen);

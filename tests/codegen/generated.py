@@ -14,7 +14,7 @@ class GeneratedCase(ModeCase):
 
     def declined(self, module):
         """Returns the reason for each function of the IR file that the generator declines."""
-        return dict(line.split(": ") for line in self.succeed(GENERATE, module).splitlines())
+        return dict(line.split(": ") for line in self.succeed(GENERATE, module).splitlines()[:-1])
 
     def run_generated(self, module, *others, methods=1, fallbacks=0, env=None):
         """Returns the output of a program that stays in the first tier, which must have at least so many methods."""

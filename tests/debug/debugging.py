@@ -9,6 +9,7 @@ SOURCE = HERE / "debuggee.c"
 SCRIPT = LIB / "thaw-gdb.py"
 STRESS = {"THAW_STRESS": 1}
 OUTPUT = "sum 935"
+FIRST_TIER = ["--lazy=1", f"--threshold={10**12}"]
 
 
 def line(mark):
@@ -33,6 +34,8 @@ class Debugging(Case):
             return [THAW, "run", "subject.o", "--"]
         if mode == "jit":
             return [THAW, "run", *flags, SOURCE, "--"]
+        if mode == "first tier":
+            return [THAW, "run", *FIRST_TIER, *flags, SOURCE, "--"]
         self.succeed(BIN / "thaw-cc", *flags, SOURCE, "-o", "subject")
         if mode != "mapped":
             self.write("hot.txt", "# thaw profile 1\n" + ("main\nmiddle\n" if mode == "kept" else ""))

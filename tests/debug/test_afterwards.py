@@ -29,7 +29,7 @@ class CoreFiles(Debugging):
         return next(self.work.glob("core*"))
 
     def test_a_stock_gdb_finds_names(self):
-        for mode in ("mapped", "packed", "object"):
+        for mode in ("mapped", "packed", "object", "first tier"):
             with self.subTest(mode):
                 command = self.subject(mode, "-O2")
                 output = self.gdb(["backtrace"], command[0], self.crash(*command, "crash", env=STRESS))
@@ -102,6 +102,16 @@ class Attaching(Debugging):
         output = self.attach(process, ["backtrace", "break last", "wake", "continue", "backtrace"])
         self.assert_frames(output, NAMES)
         self.assert_frames(output, ["last", "main"])
+
+    def test_frames_of_thaw_s_own_code_generator(self):
+        for level in ("-O0", "-O2"):
+            with self.subTest(level):
+                process = self.start([*self.subject("first tier", level), "wait"], {"THAW_DEBUG": "0"})
+                self.assert_frames(self.attach(process, [f"source {SCRIPT}", "backtrace"]), NAMES)
+                self.assertIn(OUTPUT, process.communicate("\n")[0])
+                counters = self.read_json("stats.json")
+                self.assertGreaterEqual(counters["first_tier_methods"], len(NAMES))
+                self.assertEqual(counters["fallback_methods"], 0)
 
     def test_a_breakpoint_goes_with_its_module(self):
         for flags, where in [(["-g"], "first.c:3"), ([], "entry")]:

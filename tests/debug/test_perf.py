@@ -2,7 +2,7 @@
 import re
 import struct
 
-from debugging import HERE, STRESS
+from debugging import FIRST_TIER, HERE, STRESS
 from harness import BIN, THAW, Case
 
 SOURCE = HERE / "turns.c"
@@ -12,6 +12,8 @@ class Perf(Case):
     def build(self, mode):
         if mode == "jit":
             return [THAW, "run", "-O1", SOURCE]
+        if mode == "first tier":
+            return [THAW, "run", *FIRST_TIER, "-O1", SOURCE]
         self.succeed(BIN / "thaw-cc", "-O1", SOURCE, "-o", "turns")
         if mode == "packed":
             self.succeed(THAW, "pack", "turns")
@@ -61,6 +63,12 @@ class Perf(Case):
         self.record(self.build("packed"), "--call-graph", "dwarf,2048")
         stacks = self.perf("script", "-i", "jit.data", "-F", "ip,sym", "--no-inline")
         self.assertRegex(stacks, r"\w+ ping\s+\w+ main\s")
+
+    def test_names_and_call_graphs_of_thaw_s_own_code_generator(self):
+        self.record(self.build("first tier"), "--call-graph", "dwarf,2048")
+        stacks = self.perf("script", "-i", "jit.data", "-F", "ip,sym", "--no-inline")
+        for name in ("ping", "pong"):
+            self.assertRegex(stacks, rf"\w+ {name}\s+\w+ main\s")
 
     def test_the_file_has_each_body_as_it_came(self):
         """Needs no perf."""

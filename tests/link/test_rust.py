@@ -103,5 +103,16 @@ class Cargo(LinkCase):
         self.assertEqual(output, EXPECTED)
         self.assertGreater(counters["optimised_methods"], 0)
 
+    def test_crates_and_the_standard_library_run_in_the_first_tier(self):
+        self.write(".cargo/config.toml", "")
+        for level in (0, 3):
+            self.succeed("cargo", "rustc", "--offline", "--profile", "whole", "--target-dir", "target", "--config",
+                         f"profile.whole.opt-level={level}", "--", "-Ccodegen-units=1", "-Cstrip=debuginfo",
+                         f"--emit=llvm-bc={self.work}/workers.bc", timeout=600)
+            output, (counters,) = self.observe(THAW, "run", "--lazy=1", f"--threshold={10**12}", "workers.bc",
+                                               env={"THAW_STRESS": 20})
+            self.assertEqual(output, EXPECTED)
+            self.assertLess(counters["fallback_methods"], counters["first_tier_methods"] / 10)
+
     def test_fat_lto_takes_in_the_standard_library(self):
         self.assertIn("rust_eh_personality", self.check("whole", "whole"))

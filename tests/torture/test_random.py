@@ -12,6 +12,10 @@ class Random(Torture):
                                    "--ways", "object", "eager", "lazy", "tiered", "cached", "padded")
         self.assertRegex(output, r"^csmith: [1-9]\d* bodies freed.* 4 padded;.*\n5 passed, 0 failed\n$")
 
+    def test_csmith_in_the_first_tier(self):
+        output = self.differential("--suites", "csmith", "--count", 3, "--ways", "first-O0", "first-O2")
+        self.assertRegex(output, r"ran 3 first-O0, 3 first-O2;.* LLVM made 0 of .*\n3 passed, 0 failed\n$")
+
     def test_cases_in_every_way(self):
         output = self.differential("--suites", "cases", "--only", "/(tail_calls|throw_through|weak_alias)[.]")
         self.assertRegex(output, r"ran 3 eager, 3 lazy, 3 tiered, 3 padded;.*\n3 passed, 0 failed\n$")

@@ -22,5 +22,6 @@ class Unwinding(Torture):
         self.succeed("rustc", "--edition=2021", "-O", "-Clto=fat", "-Ccodegen-units=1", "-Cstrip=debuginfo",
                      "--emit=llvm-bc,link", HERE / "panics.rs")
         self.succeed(THAW, "compile", "-O2", "panics.bc", "-o", "panics.o")
-        self.commands = {"object": [THAW, "run", "panics.o", "--"]}
+        self.commands = {"object": [THAW, "run", "panics.o", "--"],
+                         "first tier": [THAW, "run", "--lazy=1", f"--threshold={10**12}", "panics.bc", "--"]}
         self.survive_stress("panics")

@@ -110,19 +110,22 @@ class Application:
 
 
 def from_objects(workshop: Workshop, name: str, sources: Sequence[Path], flags: Sequence[object],
-                 libraries: Sequence[str], arguments: Sequence[object]) -> Application:
+                 libraries: Sequence[str], arguments: Sequence[object], embeds_ir: bool = False) -> Application:
     def link(toolchain: str, folder: Path, output: Path, options: Sequence[str] = ()) -> Path:
         Command([*workshop.compiler(toolchain), *options, *sorted(folder.glob("*.o")), *libraries, "-o", output]).run()
         return output
 
     def compile_all(toolchain: str) -> Path:
-        words = [workshop.compiler(toolchain)[0], *flags, *([SECTIONS] if toolchain == "native" else []), "-c"]
+        has_ir = embeds_ir and toolchain == "linked"
+        own_flags = [SECTIONS] if toolchain == "native" else ["-fthaw-ir"] if has_ir else []
+        words = [workshop.compiler(toolchain)[0], *flags, *own_flags, "-c"]
 
         def make(folder: Path) -> float:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 return sum(pool.map(lambda source: Command([*words, source], cwd=folder).run().cpu, sources))
 
-        return workshop.cached(f"{name.lower()}-objects", toolchain, " ".join(map(str, flags)), make).path
+        product = f"{name.lower()}{'-ir' if has_ir else ''}-objects"
+        return workshop.cached(product, toolchain, " ".join(map(str, flags)), make).path
 
     native, linked = compile_all("native"), compile_all("linked")
     return Application(name, workshop, link("native", native, native / name.lower()),
@@ -134,17 +137,21 @@ def sqlite(workshop: Workshop) -> Application:
     return from_objects(workshop, "SQLite", sqlite_sources(), SQLITE_FLAGS, ["-lm"], ["--size", 5, "speedtest.db"])
 
 
-def cppcheck(workshop: Workshop) -> Application:
+def cppcheck_sources() -> tuple[list[Path], list[str]]:
+    """Returns the sources and their flags."""
     root = script("corpus", "cppcheck")
     folders = [root / "lib", root / "cli",
                *(root / "externals" / name for name in ("simplecpp", "tinyxml2", "picojson"))]
-    flags = ["-O2", "-DNDEBUG", "-std=c++11", "-w", *(f"-I{folder}" for folder in folders)]
+    return (sorted(path for folder in folders for path in folder.glob("*.cpp")),
+            ["-O2", "-DNDEBUG", "-std=c++11", "-w", *(f"-I{folder}" for folder in folders)])
+
+
+def cppcheck(workshop: Workshop, embeds_ir: bool = False) -> Application:
     # Without the macro, it stops at an #error in Lua's headers.
     arguments = ["--quiet", "--enable=style", "-DLLONG_MAX", script("corpus", "lua5.4") / "src/lstrlib.c"]
-    application = from_objects(workshop, "Cppcheck", [path for folder in folders for path in folder.glob("*.cpp")],
-                               flags, ["-lstdc++", "-lm"], arguments)
+    application = from_objects(workshop, "Cppcheck", *cppcheck_sources(), ["-lstdc++", "-lm"], arguments, embeds_ir)
     for program in (application.native, application.linked):
-        shutil.copytree(root / "cfg", program.with_name("cfg"), dirs_exist_ok=True)
+        shutil.copytree(script("corpus", "cppcheck") / "cfg", program.with_name("cfg"), dirs_exist_ok=True)
     return application
 
 

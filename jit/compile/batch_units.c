@@ -67,9 +67,19 @@ const struct snapshot_link *batch_units_link(const struct batch_units *units, ui
     return &snapshot_links(source->ir->header)[link];
 }
 
+/* A name is the home's, unless only a foreign unit was linked against it, as against a personality routine. */
+static uint32_t link_of_name(const struct batch_units *units, const char *name) {
+    FOR_EACH_SOURCE (source, units) {
+        uint32_t link = name_map_find(&source->ir->links_by_name, name, strlen(name));
+        if (link != NAME_ABSENT && source->has_members && snapshot_links(source->ir->header)[link].distance)
+            return source->ir->first_link + link;
+    }
+    return name_map_find(&units->sources->ir->links_by_name, name, strlen(name));
+}
+
 uint32_t batch_units_link_of_symbol(const struct batch_units *units, const char *symbol) {
     if (!starts_with(symbol, LINK_PREFIX))
-        return name_map_find(&units->sources->ir->links_by_name, symbol, strlen(symbol));
+        return link_of_name(units, symbol);
     char *end;
     unsigned long link = strtoul(symbol + strlen(LINK_PREFIX), &end, 10);
     return !*end && link < units->link_count ? (uint32_t)link : NAME_ABSENT;

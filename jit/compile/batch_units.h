@@ -3,7 +3,8 @@
  * Batch-wide link numbers run through the home's links, and then through each foreign unit's.
  *
  * Each unit has its own declarations in the batch, whatever their names, so only the linker decides what a name means.
- * That is sound because the optimiser cannot follow a value from one unit's code into another's: see fences.h.
+ * That is sound because the optimiser cannot follow a value from one unit's code into another's: see fences.h. The
+ * exceptions are a few library functions that LLVM must know by name, which extract.c lists.
  */
 #ifndef THAW_JIT_COMPILE_BATCH_UNITS_H
 #define THAW_JIT_COMPILE_BATCH_UNITS_H

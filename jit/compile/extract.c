@@ -7,6 +7,7 @@
 
 #include "aotc/ir/ir.h"
 #include "base/strings.h"
+#include "jit/compile/handlers.h"
 
 #include <ctype.h>
 #include <llvm-c/Target.h>
@@ -15,6 +16,11 @@
 
 /* A larger constant is a table that no optimiser would look into. */
 enum { SHOWN_CONSTANT_LIMIT = 4096 };
+
+/* LLVM knows these by name: it inlines only within one personality routine, and expands a short comparison. So all the
+ * units of a batch share one declaration of each. */
+#define COMPARISONS "memcmp bcmp"
+#define SHARED_FUNCTIONS KNOWN_PERSONALITIES " " COMPARISONS
 
 static LLVMValueRef rebuild(struct batch *batch, LLVMValueRef constant);
 
@@ -35,7 +41,20 @@ static LLVMMetadataRef flag_of(const struct unit_ir *ir, const char *name) {
     return LLVMGetModuleFlag(ir->module, name, strlen(name));
 }
 
+static bool defines_shared_function(const struct unit_ir *ir) {
+    for (const char *name = SHARED_FUNCTIONS; *name; name += strspn(name, " ")) {
+        size_t length = strcspn(name, " ");
+        uint32_t link = name_map_find(&ir->links_by_name, name, length);
+        if (link != NAME_ABSENT && has_definition(ir, link))
+            return true;
+        name += length;
+    }
+    return false;
+}
+
 bool can_share_batch(const struct unit_ir *one, const struct unit_ir *other) {
+    if (defines_shared_function(one) || defines_shared_function(other))
+        return false;
     for (size_t i = 0; i < COUNT_OF(code_flags); i++)
         if (flag_of(one, code_flags[i]) != flag_of(other, code_flags[i]))
             return false;
@@ -141,14 +160,27 @@ static bool has_ordinary_name(LLVMValueRef global) {
            !same_text(name, "__tls_get_addr") && !same_text(name, "_GLOBAL_OFFSET_TABLE_");
 }
 
+/* A foreign unit that takes a comparison's address needs its own link for that, since the home's may lead to the PLT.
+ */
+static bool keeps_name(const struct unit_ir *ir, uint32_t link) {
+    LLVMValueRef global = ir->globals[link];
+    if (is_local(global) || !has_ordinary_name(global))
+        return false;
+    return !ir->is_foreign || (LLVMIsAFunction(global) &&
+                               is_one_of(name_of(global), link_flags(ir, link) & LINK_IS_INDIRECT ? KNOWN_PERSONALITIES
+                                                                                                  : SHARED_FUNCTIONS));
+}
+
 LLVMValueRef batch_global(struct batch *batch, uint32_t link) {
     if (batch->copies[link])
         return batch->copies[link];
     LLVMValueRef global = batch->ir->globals[link];
     char numbered[sizeof LINK_PREFIX + 10];
     snprintf(numbered, sizeof numbered, LINK_PREFIX "%u", batch->ir->first_link + link);
-    bool keeps_name = !batch->ir->is_foreign && !is_local(global) && has_ordinary_name(global);
-    LLVMValueRef copy = declare(batch, global, keeps_name ? name_of(global) : numbered);
+    const char *name = keeps_name(batch->ir, link) ? name_of(global) : numbered;
+    if ((batch->copies[link] = LLVMGetNamedFunction(batch->module, name)))
+        return batch->copies[link];
+    LLVMValueRef copy = declare(batch, global, name);
     batch->copies[link] = copy;
     if (is_label_table(global))
         take_label_table(batch, global, copy);

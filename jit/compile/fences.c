@@ -1,10 +1,75 @@
 #include "jit/compile/fences.h"
 
+#include "aotc/embed/blocks.h"
 #include "aotc/embed/survey.h"
 #include "aotc/ir/ir.h"
 #include "base/strings.h"
+#include "jit/compile/handlers.h"
+
+#include <llvm-c/Target.h>
 
 enum { ATTRIBUTE_LIMIT = 64 };
+/* The most bytes that a callee's objects may add to its caller's frame, since the caller may recurse. */
+enum { OBJECTS_LIMIT = 128 };
+
+/* ---- Variables on the stack ---- */
+
+static bool has_argument_attribute(LLVMValueRef call, unsigned argument, const char *name) {
+    return LLVMGetCallSiteEnumAttribute(call, argument + 1, attribute_kind(name));
+}
+
+/* C++ and Rust mark `this`, a reference and the place for a result, where C has only pointers. */
+static bool is_passed_as_object(LLVMValueRef call, LLVMValueRef address) {
+    for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++)
+        if (LLVMGetOperand(call, i) == address && !has_argument_attribute(call, i, "dereferenceable") &&
+            !has_argument_attribute(call, i, "sret"))
+            return false;
+    return true;
+}
+
+static LLVMValueRef base_of(LLVMValueRef address) {
+    while (LLVMIsAGetElementPtrInst(address))
+        address = LLVMGetOperand(address, 0);
+    return address;
+}
+
+/* Whether the address serves only to reach the object. Any other may mark where a collector's scan of the stack begins.
+ * An object may point into itself, as a short string does. */
+static bool is_used_as_object(LLVMValueRef address) {
+    FOR_EACH_USE (use, address) {
+        LLVMValueRef user = LLVMGetUser(use);
+        bool is_plain = false;
+        if (LLVMIsAGetElementPtrInst(user))
+            is_plain = is_used_as_object(user);
+        else if (LLVMIsALoadInst(user))
+            is_plain = !LLVMGetVolatile(user);
+        else if (LLVMIsAStoreInst(user))
+            is_plain = !LLVMGetVolatile(user) && base_of(LLVMGetOperand(user, 1)) == base_of(address);
+        else if (LLVMIsAICmpInst(user))
+            is_plain = LLVMGetICmpPredicate(user) == LLVMIntEQ || LLVMGetICmpPredicate(user) == LLVMIntNE;
+        else if (is_call(user))
+            is_plain = LLVMIsAIntrinsicInst(user) || is_passed_as_object(user, address);
+        if (!is_plain)
+            return false;
+    }
+    return true;
+}
+
+/* A function with a stack protector has its variables behind a canary. */
+static bool has_only_small_objects(LLVMValueRef function) {
+    LLVMTargetDataRef layout = LLVMGetModuleDataLayout(LLVMGetGlobalParent(function));
+    uint64_t size = 0;
+    FOR_EACH_INSTRUCTION (variable, function) {
+        if (!LLVMIsAAllocaInst(variable))
+            continue;
+        LLVMValueRef count = LLVMIsAConstantInt(LLVMGetOperand(variable, 0));
+        size += LLVMABISizeOfType(layout, LLVMGetAllocatedType(variable));
+        if (!count || LLVMConstIntGetZExtValue(count) != 1 || size > OBJECTS_LIMIT || has_stack_protector(function) ||
+            !is_used_as_object(variable))
+            return false;
+    }
+    return true;
+}
 
 /* ---- Functions ---- */
 
@@ -30,16 +95,15 @@ static bool call_needs_frame(LLVMValueRef call) {
         return true;
     if (callee && LLVMGetIntrinsicID(callee))
         return is_one_of(name_of(callee), "llvm.returnaddress* llvm.addressofreturn* llvm.frameaddress* llvm.stack* "
-                                          "llvm.eh.* llvm.thread* llvm.read* llvm.write* llvm.x86.*");
+                                          "llvm.eh.* llvm.thread* llvm.read* llvm.write* llvm.x86.*") &&
+               !starts_with(name_of(callee), "llvm.eh.typeid.for");
     unsigned memory = attribute_kind("memory");
     return ignores_memory(LLVMGetCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, memory)) ||
            (callee && ignores_memory(LLVMGetEnumAttributeAtIndex(callee, LLVMAttributeFunctionIndex, memory)));
 }
 
-/* A stack variable may have a canary, or mark where a collector's scan begins; and the caller may recurse. */
 static bool needs_frame(LLVMValueRef instruction) {
-    if (LLVMIsAAllocaInst(instruction) || LLVMIsAIndirectBrInst(instruction) ||
-        (is_call(instruction) && call_needs_frame(instruction)))
+    if (LLVMIsAIndirectBrInst(instruction) || (is_call(instruction) && call_needs_frame(instruction)))
         return true;
     for (int i = 0; i < LLVMGetNumOperands(instruction); i++) {
         LLVMValueRef operand = LLVMGetOperand(instruction, (unsigned)i);
@@ -53,7 +117,7 @@ bool can_run_in_other_frame(LLVMValueRef function) {
     FOR_EACH_INSTRUCTION (instruction, function)
         if (needs_frame(instruction))
             return false;
-    return !LLVMHasPersonalityFn(function);
+    return has_only_small_objects(function) && has_portable_handlers(function);
 }
 
 /* Whether the function has all of the other's string attributes, which hold the compiler's options. */
@@ -96,6 +160,14 @@ static const char *constraints_for(LLVMTypeRef type) {
     }
 }
 
+/* A pair is returned in two registers, and each gets a fence. */
+static bool can_fence_result(LLVMTypeRef type) {
+    if (LLVMGetTypeKind(type) != LLVMStructTypeKind)
+        return constraints_for(type);
+    return LLVMCountStructElementTypes(type) == 2 && constraints_for(LLVMStructGetTypeAtIndex(type, 0)) &&
+           constraints_for(LLVMStructGetTypeAtIndex(type, 1));
+}
+
 /* Code generation looks through a branch to a shared return. */
 static bool may_be_tail_call(LLVMValueRef call) {
     LLVMValueRef callee = direct_callee(call);
@@ -125,9 +197,9 @@ static bool may_end_in_call(LLVMValueRef function) {
 
 bool can_fence(LLVMValueRef call, LLVMValueRef callee, bool keeps_tail_calls) {
     LLVMTypeRef type = LLVMGlobalGetValueType(callee);
-    LLVMValueRef caller = LLVMGetBasicBlockParent(LLVMGetInstructionParent(call));
-    if (!LLVMIsACallInst(call) || LLVMGetTailCallKind(call) == LLVMTailCallKindMustTail ||
-        !has_options_of(caller, callee) || !has_options_of(callee, caller))
+    LLVMValueRef caller = function_of(call);
+    if ((LLVMIsACallInst(call) && LLVMGetTailCallKind(call) == LLVMTailCallKindMustTail) ||
+        !can_share_personality(caller, callee) || !has_options_of(caller, callee) || !has_options_of(callee, caller))
         return false;
     if (LLVMGetCalledFunctionType(call) != type || LLVMIsFunctionVarArg(type) || LLVMGetNumOperandBundles(call) ||
         LLVMGetInstructionCallConv(call) != LLVMCCallConv || LLVMGetFunctionCallConv(callee) != LLVMCCallConv)
@@ -135,7 +207,7 @@ bool can_fence(LLVMValueRef call, LLVMValueRef callee, bool keeps_tail_calls) {
     for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++)
         if (!constraints_for(LLVMTypeOf(LLVMGetOperand(call, i))))
             return false;
-    return constraints_for(LLVMTypeOf(call)) &&
+    return can_fence_result(LLVMTypeOf(call)) &&
            !(keeps_tail_calls && may_be_tail_call(call) && may_end_in_call(callee));
 }
 
@@ -161,6 +233,43 @@ static LLVMValueRef build_fence(LLVMBuilderRef builder, LLVMContextRef context, 
     return build_empty_assembly(builder, context, value, value ? constraints_for(LLVMTypeOf(value)) : "~{memory}");
 }
 
+/* Puts the builder where only the call's return leads. An invoke gets a new block for that. */
+static void position_after(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef call) {
+    if (LLVMIsACallInst(call)) {
+        LLVMPositionBuilderBefore(builder, LLVMGetNextInstruction(call));
+        return;
+    }
+    LLVMBasicBlockRef next = LLVMGetNormalDest(call), between = LLVMInsertBasicBlockInContext(context, next, "");
+    for (LLVMValueRef phi = LLVMGetFirstInstruction(next); LLVMIsAPHINode(phi); phi = LLVMGetNextInstruction(phi))
+        phi = redirect_phi(builder, phi, LLVMGetInstructionParent(call), between);
+    LLVMSetNormalDest(call, between);
+    LLVMPositionBuilderAtEnd(builder, between);
+    LLVMPositionBuilderBefore(builder, LLVMBuildBr(builder, next));
+}
+
+static LLVMValueRef build_pair_of_fences(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef pair) {
+    LLVMValueRef fenced = LLVMGetPoison(LLVMTypeOf(pair));
+    for (unsigned i = 0; i < 2; i++) {
+        LLVMValueRef half = build_fence(builder, context, LLVMBuildExtractValue(builder, pair, i, ""));
+        fenced = LLVMBuildInsertValue(builder, fenced, half, i, "");
+    }
+    return fenced;
+}
+
+static void fence_result(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef call) {
+    position_after(builder, context, call);
+    if (!LLVMGetFirstUse(call)) {
+        build_fence(builder, context, NULL);
+        return;
+    }
+    /* A stand-in holds the call's present uses, to keep them apart from the fences' own. */
+    LLVMValueRef stand_in = LLVMBuildFreeze(builder, LLVMGetPoison(LLVMTypeOf(call)), "");
+    LLVMReplaceAllUsesWith(call, stand_in);
+    bool is_pair = LLVMGetTypeKind(LLVMTypeOf(call)) == LLVMStructTypeKind;
+    LLVMReplaceAllUsesWith(stand_in, (is_pair ? build_pair_of_fences : build_fence)(builder, context, call));
+    LLVMInstructionEraseFromParent(stand_in);
+}
+
 void fence_call(LLVMValueRef call, LLVMValueRef callee) {
     LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(call));
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(context);
@@ -174,12 +283,19 @@ void fence_call(LLVMValueRef call, LLVMValueRef callee) {
     /* `alwaysinline`, on the call or on the callee, would make the inliner skip its own checks. */
     LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("alwaysinline"));
     remove_attribute(callee, "alwaysinline");
-    LLVMPositionBuilderBefore(builder, LLVMGetNextInstruction(call));
-    bool has_result = LLVMGetTypeKind(LLVMTypeOf(call)) != LLVMVoidTypeKind;
-    LLVMValueRef fence = build_fence(builder, context, has_result ? call : NULL);
-    if (has_result) {
-        LLVMReplaceAllUsesWith(call, fence);
-        LLVMSetOperand(fence, 0, call);
+    fence_result(builder, context, call);
+    LLVMDisposeBuilder(builder);
+}
+
+void fence_unwinding(LLVMValueRef function) {
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(context);
+    FOR_EACH_BLOCK (block, function) {
+        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+        if (!LLVMIsAResumeInst(end))
+            continue;
+        LLVMPositionBuilderBefore(builder, end);
+        build_fence(builder, context, NULL);
     }
     LLVMDisposeBuilder(builder);
 }

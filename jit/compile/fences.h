@@ -19,6 +19,9 @@ bool can_fence(LLVMValueRef call, LLVMValueRef callee, bool keeps_tail_calls);
 
 void fence_call(LLVMValueRef call, LLVMValueRef callee);
 
+/* Fences the ends of a function's cleanups, which lead straight into its caller's handlers once it is inlined. */
+void fence_unwinding(LLVMValueRef function);
+
 void add_call_attribute(LLVMValueRef call, const char *name);
 
 /* Passes `value`, which may be NULL, through empty assembly, so that the optimiser knows nothing of the result. */

@@ -24,6 +24,8 @@ enum {
     SMALL_CALLEE = 100,
     HOT_CALLEE = 800,
 };
+/* The most blocks that a callee from another unit may run in an average call. */
+enum { SHORT_CALL = 200 };
 
 static struct source *home_of(struct plan *plan) {
     return plan->units.sources;
@@ -83,9 +85,8 @@ static void add_likely_callees(struct plan *plan, struct member caller) {
         double chance = caller.likelihood * callee->chance;
         uint32_t link = callee->link;
         if (is_candidate(home, link, LINK_IS_SEPARABLE) && chance > 0.25 && plan->size < FIRST_BATCH_LIMIT &&
-            !home->unit->knowledge[link].has_code &&
-            (1 - chance) * size_of(home, link) < chance * BATCH_OVERHEAD && passes_verifier(plan, home, link) &&
-            !starts_by_profiling(home, link))
+            !home->unit->knowledge[link].has_code && (1 - chance) * size_of(home, link) < chance * BATCH_OVERHEAD &&
+            passes_verifier(plan, home, link) && !starts_by_profiling(home, link))
             add_member(plan, (struct member){home, link, true, chance});
     }
 }
@@ -124,12 +125,31 @@ static void find_hot_count(struct plan *plan) {
     buffer_free(&counts);
 }
 
+/* A long call gains nothing from being inlined between fences. It is also where an asynchronous cancellation finds a
+ * thread, and a frame with handlers can be unwound only from a call. */
+static bool returns_soon(struct member member, LLVMValueRef function) {
+    if (!(link_flags(member.source->ir, member.link) & LINK_HAS_LOOP))
+        return true;
+    struct slot_layout layout;
+    const uint64_t *slots = slots_of(member, function, &layout);
+    uint64_t blocks = 0;
+    for (uint32_t i = 0; slots && i < layout.flow.count; i++)
+        blocks += slots[layout.first_block + i];
+    flow_free(&layout.flow);
+    return slots && blocks / slots[layout.first_block] <= SHORT_CALL;
+}
+
+static bool can_leave_its_unit(struct member member) {
+    LLVMValueRef function = unit_ir_function(member.source->ir, member.link);
+    return can_run_in_other_frame(function) && returns_soon(member, function);
+}
+
 static void consider_inlining(struct plan *plan, struct source *source, uint32_t link, bool is_hot) {
+    struct member member = {source, link, false, 1};
     if (is_candidate(source, link, LINK_IS_INLINABLE) && !source->unit->knowledge[link].must_be_called &&
         plan->size < plan->size_limit && size_of(source, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE) &&
-        passes_verifier(plan, source, link) &&
-        (source == home_of(plan) || can_run_in_other_frame(unit_ir_function(source->ir, link))))
-        add_member(plan, (struct member){source, link, false, 1});
+        passes_verifier(plan, source, link) && (source == home_of(plan) || can_leave_its_unit(member)))
+        add_member(plan, member);
 }
 
 /* Considers inlining a crossing, which is a hot call to another unit. Foreign code is always entered through fences, so
@@ -173,17 +193,12 @@ static void add_callees_to_inline(struct plan *plan, struct member caller, bool 
     flow_free(&layout.flow);
 }
 
-/* Adds hot callees from other units, unless a member has a handler or a destructor. Such a callee may unwind whatever
- * its own unit says: C marks it `nounwind`, and still lets a throw or a cancellation through. */
 static void add_foreign_callees(struct plan *plan) {
     /* The limit is tight, since every member is optimised, inlined or not, and hot calls soon reach the whole
      * program. */
     plan->size_limit = plan->size + FOREIGN_ALLOWANCE;
-    FOR_EACH (const struct member, member, &plan->members) {
-        if (LLVMHasPersonalityFn(unit_ir_function(member->source->ir, member->link)))
-            return;
+    FOR_EACH (const struct member, member, &plan->members)
         plan->size_limit += member->is_emitted ? 2 * size_of(member->source, member->link) : 0;
-    }
     for (size_t i = 0; i < member_count(plan); i++)
         add_callees_to_inline(plan, member_at(plan, i), true);
 }

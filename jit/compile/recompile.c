@@ -4,7 +4,7 @@
 #include "aotc/embed/tail_calls.h"
 #include "aotc/ir/ir.h"
 #include "base/error.h"
-#include "jit/compile/fences.h"
+#include "jit/compile/crossings.h"
 #include "jit/compile/guards.h"
 #include "jit/compile/parcel_writer.h"
 #include "jit/compile/plan.h"
@@ -29,14 +29,6 @@ static void prepare_to_optimise(struct member member, LLVMValueRef function) {
         forbid_inlining(function);
 }
 
-static void fence_foreign_calls(const struct batch_units *units) {
-    FOR_EACH (const struct crossing, crossing, &units->crossings) {
-        uint32_t link = crossing->links.to;
-        struct source *foreign = batch_units_source_of(units, &link);
-        fence_call(crossing->call, batch_global(&foreign->batch, link));
-    }
-}
-
 /* Moves the members into the batch and prepares them for their tier. Returns the size of the counts, or sets
  * `bodies->failed`. */
 static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
@@ -57,7 +49,7 @@ static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
         if (member->is_emitted)
             buffer_append(bodies, &body, sizeof body);
     }
-    fence_foreign_calls(&plan->units);
+    prepare_crossings(plan);
     bool is_guarded = false;
     if (plan->tier == TIER_OPTIMISED)
         bodies->failed |= !guard_loops(plan, &is_guarded);

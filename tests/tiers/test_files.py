@@ -4,8 +4,8 @@ from tiered import API, CC, EVERY_TIER, LIBTHAW, NO_HELPER, PROGRAMS, TieredCase
 
 SEPARATE = PROGRAMS / "separate"
 INLINED = ["statics", "polling", "wiping", "punning", "passed_address", "address_as_integer", "returned_address",
-           "overflow", "wide_shift", "rounding", "read_only_view"]
-CALLED = ["stack_scan", "return_address", "tail_calls", "fibers", "exceptions"]
+           "overflow", "wide_shift", "rounding", "read_only_view", "exceptions"]
+CALLED = ["stack_scan", "return_address", "tail_calls", "fibers"]
 
 TOTAL = """
 int step(int), (*volatile pointer)(int) = step;

@@ -20,4 +20,4 @@ class Replacing(TieredCase):
         step = "int step(int value) { return value > -5; }\nint (*volatile step_pointer)(int) = step;\n"
         self.succeed(CC, "-O2", "-fthaw-ir", "-c", self.write("step.c", step))
         self.succeed(BIN / "thaw-c++", "-O2", "-fthaw-ir", *API, ENDLESS, "step.o", *LIBTHAW, "-o", "endless")
-        self.check(["./endless"], ["direct", "nested", "counted"])
+        self.check(["./endless"], ["direct", "nested", "counted", "direct_unwinding"])

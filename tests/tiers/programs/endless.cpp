@@ -67,12 +67,12 @@ struct Witness {
     }
 };
 
-CALLED static void unwinding() {
+template <bool is_direct> CALLED static void unwinding() {
     int total = 0;
     try {
         Witness witness;
         while (goes_on())
-            total += step_pointer(-1 - input);
+            total += (is_direct ? step : step_pointer)(-1 - input);
     } catch (int) {
         CHECK(total > 0);
     }
@@ -108,8 +108,9 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*loop)();
-    } kinds[] = {{"direct", direct},   {"indirect", indirect},   {"nested", nested},
-                 {"counted", counted}, {"unwinding", unwinding}, {"ring", ring}};
+    } kinds[] = {{"direct", direct},   {"indirect", indirect},          {"nested", nested},
+                 {"counted", counted}, {"unwinding", unwinding<false>}, {"direct_unwinding", unwinding<true>},
+                 {"ring", ring}};
     void (*loop)() = nullptr;
     for (const auto &kind : kinds)
         loop = std::strcmp(kind.name, argv[argc - 1]) ? loop : kind.loop;
@@ -127,6 +128,6 @@ int main(int argc, char **argv) {
     CHECK(!thaw_replace((void *)step, (void *)new_step, nullptr));
     CHECK(thaw_statistic("undone_methods")); // so it had been inlined
     pthread_join(thread, nullptr);
-    CHECK(loop != unwinding || destroyed == calls + 1);
+    CHECK(!std::strstr(argv[argc - 1], "unwinding") || destroyed == calls + 1);
     std::puts("ok");
 }

@@ -1,7 +1,7 @@
-add_library(thaw-remote OBJECT remote/remote.c show.c)
+add_library(thaw-remote OBJECT remote/process_tree.c remote/remote.c show.c)
 
 thaw_sources_in(sources inspect inspect/treemap run)
-add_executable(thaw-cli main.c ${sources} remote/patch.c remote/trace.c remote/trim.c)
+add_executable(thaw-cli main.c ${sources} remote/patch.c remote/profile.c remote/trace.c remote/trim.c)
 set_target_properties(thaw-cli PROPERTIES OUTPUT_NAME thaw)
 target_compile_definitions(thaw-cli PRIVATE THAW_LLVM_MAJOR=${THAW_LLVM_MAJOR})
 target_link_libraries(thaw-cli PRIVATE thaw thaw-remote thaw-format)

@@ -22,6 +22,7 @@ static const struct command {
     {"pack", exec_program, "Compress the cold code of an executable or shared library"},
     {"inspect", verb_inspect, "Show the methods of an object or module, and where its bytes go"},
     {"top", exec_program, "Watch a running process page its code in and out"},
+    {"profile", verb_profile, "Record which methods a running process and its children use"},
     {"trim", verb_trim, "Have a running process free the code that it can"},
     {"trace", verb_trace, "Count and time the calls of a running process's methods"},
     {"patch", verb_patch, "Give a running process the changed methods of rebuilt objects"},

@@ -29,7 +29,7 @@ static ino_t file_inode;
 
 /* ---- Descriptors ---- */
 
-static bool take_descriptor(int number, struct descriptor *out) {
+bool descriptor_take(int number, struct descriptor *out) {
     struct stat status;
     int moved = fcntl(number, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
     if (moved < 0)
@@ -37,14 +37,14 @@ static bool take_descriptor(int number, struct descriptor *out) {
     close(number);
     if (moved < 0 || fstat(moved, &status))
         return false;
-    *out = (struct descriptor){moved, status.st_ino};
+    *out = (struct descriptor){moved, status.st_dev, status.st_ino};
     return true;
 }
 
 bool descriptor_is_open(struct descriptor *descriptor) {
     struct stat status;
-    if (descriptor->number &&
-        (fstat(descriptor->number, &status) || !S_ISSOCK(status.st_mode) || status.st_ino != descriptor->inode))
+    if (descriptor->number && (fstat(descriptor->number, &status) || status.st_dev != descriptor->device ||
+                               status.st_ino != descriptor->inode))
         descriptor->number = 0;
     return descriptor->number;
 }
@@ -132,7 +132,7 @@ static int listen_at(const struct sockaddr_un *path, struct descriptor *listener
     struct stat status;
     int number = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     unlink(path->sun_path);
-    if (number >= 0 && take_descriptor(number, listener) &&
+    if (number >= 0 && descriptor_take(number, listener) &&
         !bind(listener->number, (const struct sockaddr *)path, sizeof *path) &&
         !chmod(path->sun_path, S_IRUSR | S_IWUSR) && !lstat(path->sun_path, &status) &&
         !listen(listener->number, BACKLOG)) {
@@ -169,7 +169,7 @@ void endpoint_remove(void) {
 
 bool endpoint_accept(const struct descriptor *listener, struct descriptor *out, bool *is_allowed) {
     int number = accept4(listener->number, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (number < 0 || !take_descriptor(number, out))
+    if (number < 0 || !descriptor_take(number, out))
         return false;
     struct ucred peer;
     socklen_t size = sizeof peer;

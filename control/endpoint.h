@@ -8,9 +8,12 @@
 /* The program may close any descriptor and get its number again, so each is checked before it is used. */
 struct descriptor {
     int number; /* 0 for none: Thaw's lie above the standard streams */
+    dev_t device;
     ino_t inode;
 };
 
+/* Moves a new descriptor out of the program's way. */
+bool descriptor_take(int number, struct descriptor *out);
 /* Clears the descriptor and returns false if the program has closed it. */
 bool descriptor_is_open(struct descriptor *descriptor);
 void descriptor_close(struct descriptor *descriptor);

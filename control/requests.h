@@ -15,6 +15,13 @@ int serve_revert(const struct control_request *request, struct buffer *reply);
 
 size_t patch_count(void);
 
+/* `descriptor` is 0 if none came with the request. */
+int serve_profile(const struct control_request *request, int descriptor);
+/* Adds the methods that were under way when a profile began, such as a server's loop, which no call will show. That can
+ * take a while, so it follows the reply. */
+void profile_running_methods(void);
+void profile_stop(void);
+
 /* This lock is held while methods are switched, so that a forked child sees all of a change or none. The only code of
  * the program's that runs under it is the allocator. */
 void changes_lock(void);

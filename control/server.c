@@ -33,7 +33,7 @@ enum { CHILD_DELAY_MILLISECONDS = 30 };
 enum { EXIT_PATIENCE_MILLISECONDS = 3000 };
 
 struct client {
-    struct descriptor socket;
+    struct descriptor socket, passed; /* the second came with the request that is being read */
     struct buffer in, out;
     size_t sent;
     time_t last_heard;
@@ -41,7 +41,7 @@ struct client {
 };
 
 static struct descriptor listener;
-static struct client clients[CLIENT_LIMIT], *tracer;
+static struct client clients[CLIENT_LIMIT], *tracer, *profiler;
 static atomic_bool has_started, is_exiting, owes_results;
 
 /* ---- Forks ---- */
@@ -70,19 +70,30 @@ void changes_lock(void) {
 }
 
 /* Runs in a forked child. The fork may have interrupted a realloc() of the buffers, so they are not freed. */
-static void forget_parents_sockets(void) {
+static void leave_parents_sockets(void) {
     int saved_errno = errno;
     descriptor_close(&listener);
     for (size_t i = 0; i < CLIENT_LIMIT; i++) {
         descriptor_close(&clients[i].socket);
+        descriptor_close(&clients[i].passed);
         clients[i] = (struct client){0};
     }
-    tracer = NULL;
+    tracer = profiler = NULL;
     owes_results = false;
+    /* A worker of root's is about to drop the rights that it needs to listen for root. */
+    if (!geteuid() && !is_exiting)
+        endpoint_open(&listener);
     errno = saved_errno;
 }
 
 /* ---- Requests ---- */
+
+static int profile_for(struct client *client, const struct control_request *request) {
+    if (profiler && profiler != client)
+        return fail(THAW_EINVAL, "it is being profiled already; stop the other 'thaw profile' first");
+    profiler = client;
+    return serve_profile(request, descriptor_is_open(&client->passed) ? client->passed.number : 0);
+}
 
 static int dispatch(struct client *client, const struct control_request *request) {
     static int (*const servers[REQUEST_KIND_END])(const struct control_request *, struct buffer *) = {
@@ -92,6 +103,8 @@ static int dispatch(struct client *client, const struct control_request *request
         [REQUEST_FORCED_PATCH] = serve_patch, [REQUEST_COMPILE_FAILURE] = serve_compile_failure,
     };
     enum request_kind kind = request->kind;
+    if (kind == REQUEST_PROFILE)
+        return profile_for(client, request);
     if (kind == REQUEST_TRACE && tracer)
         return fail(THAW_EINVAL, "it is being traced already; stop the other 'thaw trace' first");
     if ((kind == REQUEST_KEEP_TRACING || kind == REQUEST_STOP_TRACING) && tracer != client)
@@ -115,7 +128,7 @@ static void put_failure(struct client *client, int status) {
 }
 
 static void answer(struct client *client) {
-    struct control_request request;
+    struct control_request request = {.kind = REQUEST_STATUS};
     int status = control_parse_request(client->in.bytes, client->in.size, &request);
     client->is_done = status;
     control_begin(&client->out);
@@ -123,7 +136,8 @@ static void answer(struct client *client) {
         status = client->out.failed ? fail_out_of_memory() : dispatch(client, &request);
     if (status || (status = control_end(&client->out, 0)))
         put_failure(client, status);
-    bool was_large = client->in.size >= READ_SIZE;
+    bool was_large = client->in.size >= READ_SIZE || (client->passed.number && request.flag);
+    descriptor_close(&client->passed);
     buffer_free(&client->in);
     if (was_large)
         malloc_trim(0);
@@ -133,11 +147,31 @@ static void answer(struct client *client) {
 
 static void drop(struct client *client) {
     descriptor_close(&client->socket);
+    descriptor_close(&client->passed);
     buffer_free(&client->in);
     buffer_free(&client->out);
     *client = (struct client){0};
     if (tracer == client)
         tracer = NULL;
+    if (profiler == client) {
+        profiler = NULL;
+        profile_stop();
+    }
+}
+
+/* There is room for one descriptor, and the kernel closes any more. */
+static ssize_t receive_some(struct client *client, void *bytes, size_t size) {
+    struct passed_descriptor passed = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &passed,
+                             .msg_controllen = CMSG_LEN(sizeof passed.number)};
+    ssize_t count = recvmsg(client->socket.number, &message, MSG_CMSG_CLOEXEC);
+    if (passed.level == SOL_SOCKET && passed.type == SCM_RIGHTS) {
+        descriptor_close(&client->passed);
+        descriptor_take(passed.number, &client->passed);
+    }
+    return count;
 }
 
 /* Grows the buffer as bytes arrive, and not by the size that a header claims. Returns false to drop the client. */
@@ -147,7 +181,7 @@ static bool receive(struct client *client) {
     size_t wanted = (whole > 0 ? (size_t)whole : sizeof(struct control_header)) - in->size;
     wanted = wanted < READ_SIZE ? wanted : READ_SIZE;
     uint8_t *room = buffer_extend(in, wanted);
-    ssize_t count = room ? recv(client->socket.number, room, wanted, 0) : 0;
+    ssize_t count = room ? receive_some(client, room, wanted) : 0;
     if (count <= 0 && (!count || errno != EAGAIN))
         return false;
     in->size -= wanted - (count > 0 ? (size_t)count : 0);
@@ -173,7 +207,7 @@ static bool transmit(struct client *client) {
 static struct client *make_room(void) {
     struct client *quietest = NULL;
     for (struct client *client = clients; client < clients + CLIENT_LIMIT; client++)
-        if (client != tracer && (!quietest || client->last_heard < quietest->last_heard))
+        if (client != tracer && client != profiler && (!quietest || client->last_heard < quietest->last_heard))
             quietest = client;
     drop(quietest);
     return quietest;
@@ -239,6 +273,8 @@ static void serve(void) {
         attend();
         if (!tracer)
             trace_stop();
+        if (profiler && !profiler->out.size)
+            profile_running_methods();
         if (!tracer && !is_sending())
             owes_results = false;
     }
@@ -256,7 +292,7 @@ static int start(const char *folder) {
     int status = endpoint_choose(folder);
     if (!status)
         status = endpoint_open(&listener);
-    if (!status && (pthread_atfork(NULL, NULL, forget_parents_sockets) || pager_start_service(serve))) {
+    if (!status && (pthread_atfork(NULL, NULL, leave_parents_sockets) || pager_start_service(serve))) {
         descriptor_close(&listener);
         endpoint_remove();
         status = fail(THAW_ENOMEM, "its thread cannot be started; raise the limit on threads or memory");

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 
+#include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/un.h>
 
@@ -43,6 +44,9 @@ enum request_kind {
     REQUEST_FORCED_PATCH,
     /* The reply is a string: why the latest compile failed. Only a process that counts `failed_compiles` knows it. */
     REQUEST_COMPILE_FAILURE,
+    /* Passes the descriptor of a profile, in which the process marks the methods that run until the client leaves. The
+     * flag begins that; later requests take in the modules that were loaded since. The reply is empty. */
+    REQUEST_PROFILE,
     REQUEST_KIND_END
 };
 
@@ -52,6 +56,14 @@ struct control_request {
     uint32_t count;
     struct reader items; /* checked: reading `count` of them succeeds, and uses it up */
 };
+
+/* The ancillary data of a request that passes a descriptor. */
+struct passed_descriptor {
+    size_t size;
+    int level, type, number;
+};
+#define PASSED_DESCRIPTOR(number) {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS, number}
+_Static_assert(sizeof(struct passed_descriptor) == CMSG_SPACE(sizeof(int)), "a struct cmsghdr and its data");
 
 /* Returns the size of the message that `bytes` begin with, 0 if its header is not whole yet, or a THAW_E* code. */
 int64_t control_message_size(const void *bytes, size_t size);

@@ -144,9 +144,6 @@ const char *pager_set_option(const char *name, const char *value) PAGER_API(set_
 /* 0 removes the budget. */
 int pager_set_budget(size_t bytes) PAGER_API(set_budget);
 
-/* Where to merge the names of the loaded methods that ran, to be freed by the caller; NULL if nowhere. */
-char *pager_profile_path(void) PAGER_API(profile_path);
-
 /* Registers a fiber's stack; a size of 0 removes the one at `base`. */
 int pager_set_stack(const void *base, size_t size) PAGER_API(set_stack);
 
@@ -170,6 +167,36 @@ bool pager_program_has_ended(void) PAGER_API(program_has_ended);
 
 /* Differs from its value in every ancestor of this process, however the process was forked. */
 uint32_t pager_fork_generation(void) PAGER_API(fork_generation);
+
+/* ---- Profiles. These call malloc(). Those that return a string give NULL, or what is wrong. ---- */
+
+/* THAW_PROFILE and `thaw profile` can record at the same time. */
+enum recorder { RECORDER_SETTING, RECORDER_COMMAND, RECORDER_COUNT };
+
+struct recording_plan {
+    enum recorder recorder;
+    int descriptor;   /* of the profile. It is not kept, and nobody else may add to the file during the call */
+    bool is_from_now; /* and not from the table's start */
+};
+
+/* Calls profile_add() for a method of the table whose `user` is given. */
+struct profile;
+typedef void method_namer(const void *user, uint32_t index, struct profile *names);
+
+/* From now on, each of the table's methods is marked in the file as it runs. Does nothing if that is so already. */
+const char *pager_record_table(const struct recording_plan *plan, struct table *table, method_namer *name_of)
+    PAGER_API(record_table);
+/* The same for every linked module. */
+const char *pager_record_linked(const struct recording_plan *plan) PAGER_API(record_linked);
+/* Marks for RECORDER_COMMAND the methods whose code holds these addresses, which are sorted. */
+void pager_record_places(const uintptr_t *places, size_t count) PAGER_API(record_places);
+/* For one table, before it is destroyed, or with NULL for all. Returns whether all that ran of it is marked. */
+bool pager_stop_recording(enum recorder recorder, struct table *table) PAGER_API(stop_recording);
+
+/* These are for THAW_PROFILE, and print their failures. The last merges the names into the file, and frees them. */
+bool pager_wants_profile(void) PAGER_API(wants_profile);
+void pager_record_for_setting(struct table *table, method_namer *name_of) PAGER_API(record_for_setting);
+void pager_finish_profile(struct profile *names, bool is_marked) PAGER_API(finish_profile);
 
 /* ---- Methods, of loaded and of linked modules ---- */
 

@@ -35,10 +35,10 @@ static const char *look_up(pid_t pid, const char *file, const char *key, struct 
     return found ? found + strlen(key) : "";
 }
 
-static bool has_in(pid_t pid, const char *file, const char *key) {
-    struct buffer text = {0};
-    bool has = *look_up(pid, file, key, &text);
-    buffer_free(&text);
+bool process_maps(pid_t pid, const char *text) {
+    struct buffer maps = {0};
+    bool has = *look_up(pid, "maps", text, &maps);
+    buffer_free(&maps);
     return has;
 }
 
@@ -93,7 +93,7 @@ static int report_unreachable(const struct remote *remote, int error) {
                               remote->pid);
     if (error != ENOENT && error != ECONNREFUSED && error != ECONNRESET)
         return report_failure("process %d: cannot connect to it: %s", remote->pid, strerror(error));
-    if (!has_in(remote->pid, "maps", "/libthaw"))
+    if (!process_maps(remote->pid, "/libthaw"))
         return report_failure(
             "process %d: it does not use Thaw; build it with thaw-cc and start it with THAW_CONTROL=1", remote->pid);
     return report_failure("process %d: it is not listening; start it with THAW_CONTROL=1, and with the same "
@@ -115,34 +115,58 @@ static int greet(struct remote *remote) {
 }
 
 /* Returns an errno value, or GREETING_FAILED. */
-static int connect_patiently(struct remote *remote) {
+static int connect_once(struct remote *remote) {
+    int error = try_to_connect(remote, geteuid());
     /* A process that root started may have changed its user since. */
-    uid_t user = user_of(remote->pid);
+    if (error && user_of(remote->pid) != geteuid())
+        error = try_to_connect(remote, user_of(remote->pid));
+    return error ? error : greet(remote);
+}
+
+static int connect_patiently(struct remote *remote) {
     for (int attempt = 1;; attempt++) {
-        int error = try_to_connect(remote, geteuid());
-        if (error && user != geteuid())
-            error = try_to_connect(remote, user);
-        if (!error && (error = greet(remote)) != ECONNRESET)
+        int error = connect_once(remote);
+        if (!error || error == GREETING_FAILED)
             return error;
         /* A process that has only just been started has not mapped its libraries yet. */
         bool may_listen_soon =
-            attempt * CONNECT_PAUSE_MILLISECONDS < START_MILLISECONDS || has_in(remote->pid, "maps", "/libthaw.so");
+            attempt * CONNECT_PAUSE_MILLISECONDS < START_MILLISECONDS || process_maps(remote->pid, "/libthaw.so");
         if (error == EACCES || attempt == CONNECT_ATTEMPTS || !may_listen_soon)
             return error;
         poll(NULL, 0, CONNECT_PAUSE_MILLISECONDS);
     }
 }
 
-int remote_open(const char *verb, const char *pid, struct remote *out) {
+int read_pid(const char *verb, const char *text, pid_t *out) {
     uint64_t number;
-    *out = (struct remote){.socket = -1};
-    if (!pid)
+    if (!text)
         return report_misuse(verb, "no process given; give its PID");
-    if (parse_count(pid, &number) || !number || number > INT32_MAX)
-        return report_misuse(verb, "'%s' is not a PID", pid);
-    out->pid = (pid_t)number;
-    if (kill(out->pid, 0) && errno == ESRCH)
-        return report_failure("process %d: there is no such process", out->pid);
+    if (parse_count(text, &number) || !number || number > INT32_MAX)
+        return report_misuse(verb, "'%s' is not a PID", text);
+    *out = (pid_t)number;
+    return kill(*out, 0) && errno == ESRCH ? report_failure("process %d: there is no such process", *out) : 0;
+}
+
+int read_positive_duration(const char *verb, const char *text, uint64_t *nanoseconds) {
+    const char *problem = parse_duration(text, nanoseconds);
+    if (problem || !*nanoseconds)
+        return report_misuse(verb, "--duration '%s': %s", text, problem ? problem : "it must be above 0");
+    return 0;
+}
+
+bool remote_try(pid_t pid, struct remote *out) {
+    *out = (struct remote){.pid = pid, .socket = -1};
+    int error = connect_once(out);
+    if (error)
+        remote_close(out);
+    return !error;
+}
+
+int remote_open(const char *verb, const char *pid, struct remote *out) {
+    *out = (struct remote){.socket = -1};
+    int status = read_pid(verb, pid, &out->pid);
+    if (status)
+        return status;
     int error = connect_patiently(out);
     return error == GREETING_FAILED ? report_failure("%s", last_failure()) : error ? report_unreachable(out, error) : 0;
 }
@@ -159,10 +183,23 @@ void remote_close(struct remote *remote) {
     buffer_free(&remote->reply);
 }
 
+static ssize_t send_some(struct remote *remote, uint8_t *bytes, size_t size) {
+    struct passed_descriptor passed = PASSED_DESCRIPTOR(remote->passed);
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &passed,
+                             .msg_controllen = remote->passed ? sizeof passed : 0};
+    ssize_t count = sendmsg(remote->socket, &message, MSG_NOSIGNAL);
+    if (count > 0)
+        remote->passed = 0;
+    return count;
+}
+
 /* Returns an errno value. */
-static int transfer(int socket, short direction, uint8_t *bytes, size_t size) {
+static int transfer(struct remote *remote, short direction, uint8_t *bytes, size_t size) {
+    int socket = remote->socket;
     while (size) {
-        ssize_t count = direction == POLLOUT ? send(socket, bytes, size, MSG_NOSIGNAL) : recv(socket, bytes, size, 0);
+        ssize_t count = direction == POLLOUT ? send_some(remote, bytes, size) : recv(socket, bytes, size, 0);
         if (count > 0) {
             bytes += count;
             size -= (size_t)count;
@@ -193,12 +230,12 @@ static int report_silence(struct remote *remote, int error) {
 int remote_ask(struct remote *remote, struct buffer *request, enum request_kind kind, struct reader *out) {
     int status = control_end(request, kind);
     /* A refusal can be read even if the request could not be sent. */
-    int error = status ? 0 : transfer(remote->socket, POLLOUT, request->bytes, request->size);
+    int error = status ? 0 : transfer(remote, POLLOUT, request->bytes, request->size);
     buffer_free(request);
     if (status)
         return report_failure("%s", last_failure());
     struct control_header header;
-    if (error == ETIMEDOUT || (error = transfer(remote->socket, POLLIN, (uint8_t *)&header, sizeof header)))
+    if (error == ETIMEDOUT || (error = transfer(remote, POLLIN, (uint8_t *)&header, sizeof header)))
         return report_silence(remote, error);
     if (control_message_size(&header, sizeof header) < 0)
         return report(remote, last_failure());
@@ -206,7 +243,7 @@ int remote_ask(struct remote *remote, struct buffer *request, enum request_kind 
     uint8_t *payload = buffer_extend(&remote->reply, header.size + 1);
     if (!payload)
         return report_failure("out of memory");
-    if ((error = transfer(remote->socket, POLLIN, payload, header.size)))
+    if ((error = transfer(remote, POLLIN, payload, header.size)))
         return report_silence(remote, error);
     *out = reader_over(payload, header.size);
     return header.code ? report(remote, (const char *)payload) : 0;

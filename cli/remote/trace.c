@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "base/quantity.h"
 #include "cli/commands.h"
 #include "cli/remote/remote.h"
 #include "cli/show.h"
@@ -268,11 +267,7 @@ static int run(struct trace *trace) {
 }
 
 static int read_duration(const char *value, void *target) {
-    uint64_t *duration = target;
-    const char *problem = parse_duration(value, duration);
-    if (problem || !*duration)
-        return report_misuse("trace", "--duration '%s': %s", value, problem ? problem : "it must be above 0");
-    return 0;
+    return read_positive_duration("trace", value, target);
 }
 
 static int read_timeline_path(const char *value, void *target) {

@@ -6,6 +6,7 @@
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
 #include "loader/module/names.h"
+#include "loader/module/profiling.h"
 #include "loader/runtime/tls.h"
 #include "loader/space/space.h"
 #include "loader/upcalls.h"
@@ -116,6 +117,7 @@ int piece_attach(struct piece *piece) {
     /* If the module is retired, the idleness proof under way does not cover this piece. A brief hold cancels it. */
     module_hold(piece->module);
     module_release(piece->module);
+    profile_piece(piece);
     return 0;
 }
 
@@ -127,8 +129,10 @@ void piece_refuse(struct piece *piece) {
 /* Runs under the lock, so that a method which another thread found by address stays valid until it unlocks. */
 void piece_destroy_table(struct piece *piece) {
     remove_ranges(piece);
-    if (piece->pager)
+    if (piece->pager) {
+        stop_profiling_piece(piece);
         pager_destroy_table(piece->pager);
+    }
     piece->pager = NULL;
 }
 

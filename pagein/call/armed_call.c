@@ -1,6 +1,7 @@
 /* A call has reached the trampoline. Compiled with -mgeneral-regs-only: the caller's vector registers are live. */
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
+#include "pagein/call/marks.h"
 #include "pagein/call/method.h"
 #include "pagein/call/page_in.h"
 #include "pagein/call/trampoline.h"
@@ -61,7 +62,8 @@ static int64_t armed_call_step(void *job) {
         return wait;
     if (call->page_in.status)
         give_up(call->page_in.status);
-    method->was_called = method->ever_ran = true;
+    method_note_run(method);
+    method->was_called = true;
     method->body_ran = method->block != 0;
     method->idle_ticks = 0;
     return 0;

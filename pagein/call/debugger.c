@@ -2,6 +2,7 @@
 
 #include "pagein/call/cells.h"
 #include "pagein/call/linked.h"
+#include "pagein/call/marks.h"
 #include "pagein/call/page_in.h"
 #include "pagein/zone/store.h"
 
@@ -52,7 +53,7 @@ void debugger_settle(struct table *table) {
         /* The policy has no say, and a full zone only leaves the body out. */
         page_in_step(&(struct page_in){.progress = ZONE_EMPTIED}, method);
         /* Its calls are no longer seen, so it has to count as having run. */
-        method->ever_ran = true;
+        method_note_run(method);
     }
     if (debug_tools)
         debug_tools->note_settled();

@@ -2,6 +2,7 @@
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
 #include "pagein/hosted/options.h"
+#include "pagein/hosted/recorder.h"
 #include "pagein/hosted/report.h"
 #include "pagein/proof/stacks.h"
 
@@ -40,6 +41,7 @@ void attach_module(struct linked_header *header) {
         debugger_expect_zone();
     run_locked(attach_step, header);
     pager_announce_table(heap_at((heap_ref)header->runtime));
+    recorder_attach(heap_at((heap_ref)header->runtime));
     if (watcher)
         watcher(heap_at((heap_ref)header->runtime), header, true);
 }
@@ -55,6 +57,6 @@ void detach_module(struct linked_header *header) {
         return;
     if (watcher)
         watcher(table, header, false);
-    report_profile(table);
     run_locked(detach_step, table);
+    recorder_detach(table);
 }

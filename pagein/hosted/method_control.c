@@ -2,6 +2,7 @@
 #include "pagein/call/cells.h"
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
+#include "pagein/call/marks.h"
 #include "pagein/call/method.h"
 #include "pagein/call/page_in.h"
 #include "pagein/evict/collect.h"
@@ -235,7 +236,8 @@ static int64_t prefetch(void *argument) {
     if (wait || (has_body && (wait = page_in_step(&job->page_in, method))) || job->page_in.status)
         return wait;
     /* Its calls are no longer seen, so it has to count as having run. */
-    method->was_called = method->ever_ran = true;
+    method_note_run(method);
+    method->was_called = true;
     method->body_ran = method->block != 0;
     method->idle_ticks = 0;
     if (job->hold && method->holds == UINT16_MAX)

@@ -8,6 +8,7 @@
 #include "pagein/evict/policy.h"
 #include "pagein/hosted/idle.h"
 #include "pagein/hosted/open_library.h"
+#include "pagein/hosted/recorder.h"
 #include "pagein/hosted/report.h"
 #include "pagein/sys/text.h"
 #include "pagein/zone/writer.h"
@@ -47,8 +48,6 @@ static int64_t apply_change(void *argument) {
         pager.options.stress = change->value;
     else if (change->setting == SETTING_STACKS)
         pager.options.stacks = (enum stacks_option)change->value;
-    else if (change->setting == SETTING_PROFILE)
-        pager.options.profile = change->value;
     else if (change->setting == SETTING_DEBUG)
         pager.options.debug = (enum debug_option)change->value;
     for (struct table *table = heap_at(pager.linked); table && !was_evicting; table = heap_at(table->next))
@@ -104,6 +103,8 @@ static const char *set_from_text(enum setting setting, const char *text) {
     const char *problem = read_value(setting, text, &value);
     if (problem)
         return problem;
+    if (setting == SETTING_PROFILE)
+        recorder_follow_setting(value);
     if (!change_setting(setting, value))
         return "nothing can be evicted, because " NO_WRITER_TEXT;
     if (pager.has_had_modules && (is_evicting() || setting == SETTING_DEBUG))

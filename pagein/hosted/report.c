@@ -2,8 +2,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "format/profile.h"
-#include "pagein/call/linked.h"
 #include "pagein/sys/text.h"
 
 #include <inttypes.h>
@@ -35,8 +33,7 @@ const char *report_set_path(enum report report, const char *path) {
     return NULL;
 }
 
-/* To be freed; NULL if there is none. */
-static char *path_of(enum report report) {
+char *report_path(enum report report) {
     const struct destination *destination = __atomic_load_n(&destinations[report], __ATOMIC_ACQUIRE);
     struct buffer path = {0};
     for (size_t i = 0; destination && destination->path[i]; i++) {
@@ -52,10 +49,6 @@ static char *path_of(enum report report) {
         buffer_free(&path);
     }
     return (char *)path.bytes;
-}
-
-char *pager_profile_path(void) {
-    return path_of(REPORT_PROFILE);
 }
 
 static void write_json(const struct pager_stats *stats, struct buffer *json) {
@@ -81,7 +74,7 @@ static void write_json(const struct pager_stats *stats, struct buffer *json) {
 }
 
 void report_stats(void) {
-    char *path = path_of(REPORT_STATS);
+    char *path = report_path(REPORT_STATS);
     struct pager_stats stats = {0};
     if (path)
         pager_read_stats(&stats);
@@ -93,24 +86,5 @@ void report_stats(void) {
             say("no statistics: ", last_failure());
         buffer_free(&json);
     }
-    free(path);
-}
-
-void report_profile(const struct table *linked) {
-    char *path = path_of(REPORT_PROFILE);
-    if (!path)
-        return;
-    struct profile profile = {0};
-    struct span facts = linked_span(linked->header, linked->header->facts);
-    struct method_name name;
-    /* Other threads may still be running, but they only add to the front of the list. */
-    for (const struct method *method = heap_at(linked->methods); method; method = heap_at(method->next))
-        if (method->ever_ran &&
-            facts_method_name((const uint8_t *)facts.start, facts.end - facts.start, method->index, &name))
-            profile_add(&profile, name);
-    const char *problem = profile_merge_into(&profile, path);
-    if (problem)
-        say("no profile: ", path, ": ", problem);
-    profile_free(&profile);
     free(path);
 }

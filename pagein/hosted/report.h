@@ -9,8 +9,10 @@ enum report { REPORT_STATS, REPORT_PROFILE, REPORT_COUNT };
 /* Returns NULL, or what is wrong. An empty path asks for no report. */
 const char *report_set_path(enum report report, const char *path);
 
-/* Both say on the standard error if they fail: the user asked for the file, and nobody else can tell them. */
+/* With the process's id for each %p. To be freed; NULL if there is none. */
+char *report_path(enum report report);
+
+/* Says on the standard error if it fails: the user asked for the file, and nobody else can tell them. */
 void report_stats(void);
-void report_profile(const struct table *linked);
 
 #endif

@@ -26,6 +26,11 @@ long proc_read_memory(void *to, uintptr_t from, size_t size) {
     return read_memory_of(kernel(gettid, 0), to, from, size);
 }
 
+long proc_write_memory(uintptr_t to, const void *from, size_t size) {
+    struct iovec local = {(void *)from, size}, remote = {(void *)to, size};
+    return kernel(process_vm_writev, kernel(gettid, 0), &local, 1, &remote, 1);
+}
+
 size_t proc_thread_count(void) {
     /* The folder has one link for each thread, and two more. */
     struct stat status = {0};

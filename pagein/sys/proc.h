@@ -11,6 +11,8 @@
 
 /* Reads this process's memory without faulting. Returns the bytes read, which stop at a bad page, or minus errno. */
 long proc_read_memory(void *to, uintptr_t from, size_t size);
+/* Likewise writes. */
+long proc_write_memory(uintptr_t to, const void *from, size_t size);
 
 /* Returns the number of threads in this process, or 0 if it is unknown. */
 size_t proc_thread_count(void);

@@ -14,12 +14,17 @@ class Running(FaultCase):
         old = b"# thaw profile 1\nearlier\n"
         self.write("profile", old)
 
+        def listed(text):
+            """A process that fails to tidy the file leaves its marks there."""
+            self.assertTrue(text.startswith(b"# thaw profile 1\n"))
+            return {line for line in text.splitlines() if line and not line.startswith(b"#")}
+
         def check(run, clean):
             self.assertEqual(sorted(run.files), ["profile", "sample"])
-            self.assertIn(run.files["profile"], (old, clean.files["profile"]))
-            is_unchanged = run.files["profile"] == old
+            self.assertIn(listed(run.files["profile"]), (listed(old), listed(clean.files["profile"])))
+            is_unchanged = listed(run.files["profile"]) == listed(old)
             self.assertTrue(run.stderr or not is_unchanged, "a silent failure")
-            return is_unchanged
+            return run.files["profile"] != clean.files["profile"]
 
         self.for_each_fault(["./sample"], {"THAW_PROFILE": "profile"}, check)
 

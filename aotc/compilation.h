@@ -78,6 +78,8 @@ struct compilation {
     uint8_t coverage;           /* likewise */
     bool lacks_types;           /* some input does not describe them */
 
+    bool has_runtime_code; /* some was imported */
+
     struct buffer partial_globals; /* after a partial read, the globals in the order of the bitcode */
     struct snapshot *snapshot;     /* if the object is to have one */
 
@@ -130,6 +132,17 @@ int read_inputs(struct compilation *job);
 
 /* producer.c. The major version, or 0 if the bitcode does not say. */
 long bitcode_llvm_version(const struct compile_input *input);
+
+/* features.c */
+int apply_features(struct compilation *job);
+
+/* runtimes.c. Call the first before the optimiser, and the second after it. */
+int import_runtime_code(struct compilation *job);
+int drop_runtime_code(struct compilation *job);
+
+/* offers.c. Appends a PRODUCT_RUNTIME. Call the first before the optimiser. */
+int keep_copies_for_inlining(struct compilation *job);
+int emit_runtime(struct compilation *job, struct buffer *out);
 
 /* binding.c */
 int bind_definitions(struct compilation *job);
@@ -195,6 +208,8 @@ void decode_odd_name(const char *name, struct buffer *out);
 /* emit.c */
 int emit_object(struct compilation *job, struct buffer *out);
 int emit_plain_object(struct compilation *job, struct buffer *out);
+int emit_assembly(struct compilation *job, struct buffer *out);
+int emit_ir(struct compilation *job, struct buffer *out);
 
 /* bodies.c. False if it pinned more methods, so that the listing must be split again. */
 bool survey_bodies(struct compilation *job, const struct object *object);

@@ -144,40 +144,67 @@ static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
     LLVMDisposeMessage(text);
 }
 
-static int run_passes(struct compilation *job, struct buffer *object) {
-    static int (*const passes[])(struct compilation *) = {
-        read_partially,
-        read_inputs,
-        name_the_unnamed,
-        bind_definitions,
-        choose_laziness,
-        group_numbered_names,
-        optimise,
-        take_code_fingerprints,
-        take_snapshot,
-        /* These see the optimised IR under its own names. */
-        list_methods,
-        inlining_record,
-        describe_signatures,
-        place_labels,
-        choose_separable,
-        list_variables,
-        /* These prepare it for code generation. */
-        widen_dynamic_allocas,
-        expand_library_calls,
-        encode_odd_names,
-        list_symbols,
-        lower_constructors,
-        bind_references,
-    };
-    for (size_t i = 0; i <= COUNT_OF(passes); i++) {
-        int status = i < COUNT_OF(passes) ? passes[i](job) : emit_object(job, object);
+typedef int pass(struct compilation *job);
+
+static pass *const passes_for_object[] = {
+    read_partially,
+    read_inputs,
+    apply_features,
+    name_the_unnamed,
+    bind_definitions,
+    import_runtime_code,
+    choose_laziness,
+    group_numbered_names,
+    optimise,
+    drop_runtime_code,
+    take_code_fingerprints,
+    take_snapshot,
+    /* These see the optimised IR under its own names. */
+    list_methods,
+    inlining_record,
+    describe_signatures,
+    place_labels,
+    choose_separable,
+    list_variables,
+    /* These prepare it for code generation. */
+    widen_dynamic_allocas,
+    expand_library_calls,
+    encode_odd_names,
+    list_symbols,
+    lower_constructors,
+    bind_references,
+    NULL,
+};
+static pass *const passes_for_assembly[] = {
+    read_inputs,       apply_features,        bind_definitions,     import_runtime_code, optimise,
+    drop_runtime_code, widen_dynamic_allocas, expand_library_calls, bind_references,     NULL,
+};
+static pass *const passes_for_ir[] = {
+    read_inputs, apply_features, bind_definitions, import_runtime_code, optimise, drop_runtime_code, NULL,
+};
+static pass *const passes_for_runtime[] = {
+    read_inputs, apply_features, keep_copies_for_inlining, bind_definitions, optimise, NULL,
+};
+
+static const struct recipe {
+    pass *const *passes;
+    int (*emit)(struct compilation *job, struct buffer *out);
+} recipes[] = {
+    [PRODUCT_OBJECT] = {passes_for_object, emit_object},
+    [PRODUCT_ASSEMBLY] = {passes_for_assembly, emit_assembly},
+    [PRODUCT_OPTIMISED_IR] = {passes_for_ir, emit_ir},
+    [PRODUCT_RUNTIME] = {passes_for_runtime, emit_runtime},
+};
+
+static int run_passes(struct compilation *job, struct buffer *out) {
+    const struct recipe *recipe = &recipes[job->options->product];
+    for (pass *const *next = recipe->passes;; next++) {
+        int status = *next ? (*next)(job) : recipe->emit(job, out);
         if (compilation_lacks_memory(job))
             return fail(THAW_ENOMEM, "%s: out of memory while compiling it", job->name);
-        if (status)
+        if (status || !*next)
             return status;
     }
-    return 0;
 }
 
 /* Looking up one target machine may evict the other from the cache, but not once both are in it. */
@@ -224,7 +251,8 @@ static void suspend_vectorisers(const struct compile_options *options, bool susp
 /* LLVM's pipelines for O1 and Oz have no vectorisers, so those that are asked for run after them. */
 static void add_vectorisers(struct compilation *job, struct compile_options *options) {
     bool loops = options->loop_vectoriser == PASS_ON, slp = options->slp_vectoriser == PASS_ON;
-    if ((loops || slp) && (options->optimisation == OPTIMISE_O1 || options->optimisation == OPTIMISE_OZ))
+    bool lacks_them = options->optimisation == OPTIMISE_O1 || options->optimisation == OPTIMISE_OZ;
+    if ((loops || slp) && lacks_them && !options->passes)
         options->passes =
             compilation_format(job, "default<%s>,function(%s%sinstcombine<no-verify-fixpoint>,simplifycfg)",
                                options->optimisation == OPTIMISE_O1 ? "O1" : "Oz", loops ? "loop-vectorize," : "",

@@ -3,6 +3,8 @@
 #define THAW_AOTC_COMPILE_H
 
 #include "base/buffer.h"
+#include "base/name_map.h"
+#include "format/product.h"
 
 enum optimisation {
     OPTIMISE_NOTHING, /* takes the IR as it is, and generates code as O2 does */
@@ -34,12 +36,25 @@ struct compile_input {
     size_t size;
 };
 
+/* The runtimes that compiles may inline from. Starts as {0}. */
+struct runtimes {
+    struct buffer bitcodes; /* of struct compile_input */
+    struct buffer offers;   /* see aotc/ir/runtimes.c */
+    struct name_map offer_indexes;
+};
+
+/* Borrows a PRODUCT_RUNTIME. Of several runtimes that offer a name, the first counts. */
+int runtimes_add(struct runtimes *runtimes, const void *bytes, size_t size);
+void runtimes_free(struct runtimes *runtimes);
+
 struct compilation;
 
 struct compile_options {
+    enum product product; /* up to PRODUCT_RUNTIME */
     enum optimisation optimisation;
     enum binding binding;
     const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
+    const char *features;    /* likewise: NULL, or changes to that CPU's, such as "+aes,-fma" */
     struct buffer *warnings; /* if not NULL, receives LLVM's warnings as lines of text */
     bool *includes_files;    /* if not NULL, is set if the IR's assembly has .include or .incbin */
     const char *source;      /* for the unit, if it is not the first input's name */
@@ -53,7 +68,9 @@ struct compile_options {
     bool keeps_linkonce;   /* with BIND_LOCALLY: such definitions are emitted even if nothing uses them */
     bool aligns_jumps;     /* so that none crosses or ends at a multiple of 32 bytes */
     bool is_plain;         /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
-    const char *passes;    /* if not NULL, LLVM's passes in place of those of the level */
+    const char *passes;    /* if not NULL, LLVM's passes in place of those of the level; "" is none */
+    const struct runtimes *runtimes;
+    uint32_t runtime_count; /* how many of those apply */
     /* If not NULL, replaces LLVM's back end for an eager job at -O0. If it returns false, `*fell_back` is set. */
     bool (*write_image)(struct compilation *job, struct buffer *image);
     bool *fell_back;
@@ -68,7 +85,7 @@ int compiler_add_llvm_option(const char *option);
 int compiler_create(struct compiler **out);
 void compiler_destroy(struct compiler *compiler);
 
-/* Merges the inputs and appends one object to `object`. Bad IR and bad assembly are failures like any other, but IR
+/* Merges the inputs and appends one product to `object`. Bad IR and bad assembly are failures like any other, but IR
  * that LLVM cannot lower ends the process: see compiler_on_fatal_error(). */
 int compiler_run(struct compiler *compiler, const struct compile_input *inputs, size_t count,
                  const struct compile_options *options, struct buffer *object);

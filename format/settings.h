@@ -31,6 +31,7 @@
     X(TIER, "tier", "", "Recompile the hot methods of code that was compiled with -fthaw-ir")                          \
     X(THRESHOLD, "threshold", "N", "Take a lazy method for hot after N calls and back edges")                          \
     X(WAIT, "wait", "", "Wait for each recompile, to test")                                                            \
+    X(KEEP_HELPER, "keep-helper", "", "Start the JIT helper at once, and keep it while it is idle")                    \
     X(CACHE, "cache", "FOLDER|off", "Keep compiled code there between runs")                                           \
     X(CACHE_SIZE, "cache-size", "SIZE", "Keep the cache under SIZE")
 

@@ -31,8 +31,10 @@ enum method_need {
 };
 
 extern struct upcalls {
-    /* Compiles source or IR to an object, or to the text of its IR. */
+    /* Makes the job's product. `out` starts empty. */
     int (*compile)(const struct compile_job *job, struct buffer *out, struct buffer *warnings);
+    /* Whether a load had better compile these IR files as one than each on its own. */
+    bool (*should_merge)(const struct compile_job *job);
 
     /* Returns false if the JIT has no option of that name. Otherwise `*problem` is NULL, or says what is wrong. */
     bool (*configure_jit)(const char *name, const char *value, const char **problem);

@@ -105,8 +105,8 @@ static void replace_unread_functions(struct compilation *job, LLVMModuleRef modu
 
 int read_partially(struct compilation *job) {
     const struct compile_input *input = job->inputs;
-    if (!job->options->laziness || job->options->reads_everything || job->input_count != 1 ||
-        input->size < LARGE_BITCODE)
+    if (!job->options->laziness || job->options->reads_everything || job->input_count != 1 || job->options->features ||
+        job->options->runtime_count || input->size < LARGE_BITCODE)
         return 0;
     struct buffer summaries = {0};
     LLVMModuleRef module = NULL;

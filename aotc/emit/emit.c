@@ -102,6 +102,11 @@ static bool includes_files(LLVMModuleRef module) {
     return includes;
 }
 
+static void note_included_files(const struct compilation *job) {
+    if (job->options->includes_files)
+        *job->options->includes_files = includes_files(job->module);
+}
+
 /* False if the job is left to LLVM. */
 static bool emit_without_llvm(struct compilation *job, struct buffer *out) {
     if (!job->options->write_image || job->options->optimisation != OPTIMISE_O0 || job->snapshot)
@@ -125,8 +130,7 @@ int emit_object(struct compilation *job, struct buffer *out) {
     if (emit_without_llvm(job, out))
         return 0;
     separate_data(job); /* last, since its groups make a definition look overridable */
-    if (job->options->includes_files)
-        *job->options->includes_files = includes_files(job->module);
+    note_included_files(job);
     struct buffer assembly = {0};
     struct listing listing = {0};
     list_deferred_methods(job, &assembly);
@@ -159,4 +163,14 @@ int emit_plain_object(struct compilation *job, struct buffer *out) {
             LLVMSetComdat(function, LLVMGetOrInsertComdat(job->module, name_of(function)));
     }
     return append_code(job, job->machine, job->module, LLVMObjectFile, out);
+}
+
+int emit_assembly(struct compilation *job, struct buffer *out) {
+    note_included_files(job);
+    return append_code(job, job->machine, job->module, LLVMAssemblyFile, out);
+}
+
+int emit_ir(struct compilation *job, struct buffer *out) {
+    append_module_text(job->module, out);
+    return out->failed ? fail_out_of_memory() : 0;
 }

@@ -116,17 +116,7 @@ static LLVMValueRef declare_twin(struct compilation *job, LLVMValueRef global) {
     const char *name = compilation_keep(job, unmangled ? "" : "\1", name_of(global), length - unmangled);
     if (LLVMGetNamedFunction(job->module, name) || LLVMGetNamedGlobal(job->module, name))
         return NULL;
-    LLVMTypeRef type = LLVMGlobalGetValueType(global);
-    LLVMValueRef twin;
-    if (LLVMGetTypeKind(type) == LLVMFunctionTypeKind) {
-        twin = LLVMAddFunction(job->module, name, type);
-    } else {
-        twin = LLVMAddGlobalInAddressSpace(job->module, type, name, LLVMGetPointerAddressSpace(LLVMTypeOf(global)));
-        LLVMValueRef variable = LLVMIsAGlobalVariable(follow_aliases(global));
-        LLVMSetThreadLocal(twin, variable && LLVMIsThreadLocal(variable));
-        LLVMSetGlobalConstant(twin, variable && LLVMIsGlobalConstant(variable));
-        LLVMSetAlignment(twin, variable ? LLVMGetAlignment(variable) : 0);
-    }
+    LLVMValueRef twin = declare_like(job->module, global, name);
     if (LLVMGetLinkage(global) == LLVMExternalWeakLinkage)
         LLVMSetLinkage(twin, LLVMExternalWeakLinkage);
     return twin;

@@ -139,6 +139,26 @@ void move_blocks(LLVMValueRef from, LLVMValueRef to) {
     }
 }
 
+LLVMValueRef declare_like(LLVMModuleRef module, LLVMValueRef global, const char *name) {
+    LLVMTypeRef type = LLVMGlobalGetValueType(global);
+    if (LLVMGetTypeKind(type) == LLVMFunctionTypeKind)
+        return LLVMAddFunction(module, name, type);
+    LLVMValueRef variable = LLVMIsAGlobalVariable(follow_aliases(global));
+    LLVMValueRef declared =
+        LLVMAddGlobalInAddressSpace(module, type, name, LLVMGetPointerAddressSpace(LLVMTypeOf(global)));
+    LLVMSetThreadLocal(declared, variable && LLVMIsThreadLocal(variable));
+    LLVMSetGlobalConstant(declared, variable && LLVMIsGlobalConstant(variable));
+    LLVMSetAlignment(declared, variable ? LLVMGetAlignment(variable) : 0);
+    return declared;
+}
+
+void append_module_text(LLVMModuleRef module, struct buffer *text) {
+    char *printed = LLVMPrintModuleToString(module);
+    text->failed |= !printed;
+    buffer_append(text, printed, printed ? strlen(printed) : 0);
+    LLVMDisposeMessage(printed);
+}
+
 void copy_attributes_at(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index, struct buffer *room) {
     unsigned count = LLVMGetAttributeCountAtIndex(from, index);
     room->size = 0;

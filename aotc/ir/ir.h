@@ -58,6 +58,9 @@ void copy_attributes_at(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex i
 
 /* Appends all of one function's blocks to another. */
 void move_blocks(LLVMValueRef from, LLVMValueRef to);
+/* Adds a declaration of the same kind and type as `global`, which may be of another module. */
+LLVMValueRef declare_like(LLVMModuleRef module, LLVMValueRef global, const char *name);
+void append_module_text(LLVMModuleRef module, struct buffer *text);
 /* What goes before name_of() in assembly. */
 const char *assembly_prefix(LLVMValueRef global);
 

@@ -64,7 +64,9 @@ static void hide_replaceable(LLVMModuleRef module, struct buffer *hidden) {
 
 /* Setting up the passes of O0 would be a fair part of a small compile, and most IR gives them nothing to do. */
 static bool needs_passes(const struct compilation *job) {
-    if (job->options->optimisation > OPTIMISE_O0 || job->options->passes)
+    if (job->options->passes)
+        return *job->options->passes;
+    if (job->options->optimisation > OPTIMISE_O0)
         return true;
     FOR_EACH_FUNCTION (function, job->module)
         if (has_attribute(function, "alwaysinline") || has_attribute(function, "instrument-function-entry") ||
@@ -83,8 +85,10 @@ int run_llvm_passes(struct compilation *job, const char *pipeline) {
     LLVMDisposePassBuilderOptions(options);
     if (error) {
         char *message = LLVMGetErrorMessage(error);
-        buffer_printf(&job->errors, "%s", message);
+        set_failure("%s: LLVM %d cannot run the passes '%s': %s; 'opt --print-passes' lists those that it has",
+                    job->name, LLVM_VERSION_MAJOR, pipeline, message);
         LLVMDisposeErrorMessage(message);
+        return THAW_EINVAL;
     }
     const char *cause = compilation_take_errors(job);
     return cause ? fail(THAW_ECOMPILE, "%s: cannot be optimised; fix the code: %s", job->name, cause) : 0;
@@ -107,7 +111,8 @@ int optimise(struct compilation *job) {
     end_narrowed_optimisation(job);
     statics_end(job);
     buffer_free(&hidden);
-    return status;
+    /* A host's own pipeline may strip names. */
+    return !status && job->options->passes ? name_the_unnamed(job) : status;
 }
 
 /* The pass leaves the call that is to become an instruction marked as touching no memory. */

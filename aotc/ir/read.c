@@ -114,12 +114,31 @@ static int check_duplicates(struct compilation *job, struct name_map *owners, ui
     return 0;
 }
 
+static bool is_linked_on_demand(LLVMValueRef global) {
+    LLVMLinkage linkage = LLVMGetLinkage(global);
+    return linkage == LLVMLinkOnceODRLinkage || linkage == LLVMLinkOnceAnyLinkage ||
+           linkage == LLVMAvailableExternallyLinkage;
+}
+
+/* LLVM's linker takes such a definition only if the files before it have its name, but a later file or the host may
+ * want it too. */
+static void demand_definitions(LLVMModuleRef merged, LLVMModuleRef module) {
+    FOR_EACH_GLOBAL (global, module) {
+        size_t length;
+        const char *name = LLVMGetValueName2(global, &length);
+        if (length && is_linked_on_demand(global) && !LLVMGetNamedFunction(merged, name) &&
+            !LLVMGetNamedGlobal(merged, name) && !LLVMGetNamedGlobalAlias(merged, name, length))
+            declare_like(merged, global, name);
+    }
+}
+
 /* Takes ownership of `module`. */
 static int merge(struct compilation *job, const char *name, LLVMModuleRef module) {
     if (!job->module) {
         job->module = module;
         return 0;
     }
+    demand_definitions(job->module, module);
     LLVMBool failed = LLVMLinkModules2(job->module, module);
     const char *cause = compilation_take_errors(job);
     if (failed || cause)

@@ -42,6 +42,7 @@ enum {
     THAW_EUNSUPPORTED = -9, /* the input or the host rules this out */
     THAW_ELIMIT = -10,      /* the input is past a documented limit */
     THAW_EFIXED = -11,      /* the method cannot be replaced: it is sealed, inlined or unable to move */
+    THAW_ECANCELED = -12,   /* the host cancelled the compile */
 };
 
 /* This thread's last failure, in words. Never NULL; valid until its next failure. */
@@ -64,7 +65,8 @@ typedef struct {
     const char *name; /* for messages and records; by default the path */
     uint32_t flags;
     uint32_t opt_level; /* for IR and source; by default THAW_O2 */
-    const char *cpu;    /* for functions that name none; by default this machine's */
+    /* For functions that name none; by default this machine's. Features may follow, as in "x86-64-v3,+aes,-fma". */
+    const char *cpu;
     /* NULL, or words as cc takes them, ending in NULL: more files, which are linked into the same module; -lNAME, -LDIR
      * and -uSYMBOL; and flags for compiling source. */
     const char *const *arguments;
@@ -78,6 +80,12 @@ typedef struct {
     void (*freed)(void *user);
     void *user;
     uint64_t timeout_ms; /* for each compile; by default ten minutes */
+    /* LLVM's passes, as `opt -passes=` takes them, in place of those of `opt_level`, which then only says how hard the
+     * code generator tries. "" is none, for IR that is optimised already. */
+    const char *passes;
+    /* If not NULL, a compile fails with THAW_ECANCELED as soon as this is not 0. Another thread or a signal handler may
+     * set it. It is read only until the call returns. */
+    const volatile int *cancel;
 } thaw_load_options;
 
 /* Loads an object, bitcode, IR text, or C or C++ source, and runs its constructors. A failed load leaves nothing
@@ -88,7 +96,7 @@ THAW_API int thaw_load(const char *path, const thaw_load_options *options, thaw_
 THAW_API int thaw_load_bytes(const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out);
 
 /* The address of a function or variable that is not static, or NULL. A variable never moves, and lasts until the module
- * is freed. A NULL module searches the global modules and then the process. */
+ * is freed. A NULL module searches what thaw_define() has defined, the global modules and then the process. */
 THAW_API void *thaw_symbol(thaw_module *module, const char *name);
 
 /*
@@ -97,6 +105,29 @@ THAW_API void *thaw_symbol(thaw_module *module, const char *name);
  * proved idle, this or a later thaw_unload(), thaw_collect() or thaw_trim() runs its destructors and frees it.
  */
 THAW_API int thaw_unload(thaw_module *module);
+
+/* Lets later loads import a function or variable by this name, ahead of global modules and the process. NULL takes the
+ * name back. An address in a module keeps that module alive while it is defined. */
+THAW_API int thaw_define(const char *name, void *address);
+
+/* ---- Compiling without loading ---- */
+
+/* These two take source or IR as thaw_load_bytes() does, or from the file that the options name if `bytes` is NULL. Of
+ * the options they use those that concern compiling. */
+
+enum {
+    THAW_OBJECT = 1, /* for thaw_load_bytes(), in this process or another */
+    THAW_ASSEMBLY,   /* LLVM's, as text to read */
+    THAW_IR,         /* after the passes, as text */
+};
+
+/* Sets `*out` to the output in that form, followed by a NUL that `*out_size` does not count. Pass it to free(). */
+THAW_API int thaw_compile(const void *bytes, size_t size, const thaw_load_options *options, int form, void **out,
+                          size_t *out_size);
+
+/* Registers, for good, the code of functions and constants that the host has already, so that later compiles can inline
+ * them. Nothing is loaded: what is not inlined is imported by its name, as is whatever inlined code refers to. */
+THAW_API int thaw_add_runtime(const void *bytes, size_t size, const thaw_load_options *options);
 
 /* ---- Memory ---- */
 

@@ -30,6 +30,7 @@ static pthread_cond_t returned = PTHREAD_COND_INITIALIZER;
 static struct helper helpers[MOST_HELPERS];
 static size_t limit;
 static pid_t owner;
+static bool keeps_helper; /* the first, which find_free() prefers */
 
 static bool has_its_socket(const struct helper *helper) {
     struct stat status;
@@ -130,38 +131,95 @@ static void dismiss_idle_with_other_rights(const struct rights *rights) {
             forget(helper);
 }
 
-int pool_take(const char *name, struct helper **out) {
+static void enter_pool(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
-    struct rights rights = rights_read();
     take_lock();
     /* _Fork() runs no handlers. */
     if (owner != getpid())
         forget_inherited();
-    struct helper *helper;
-    while (!(helper = find_free()))
-        pthread_cond_wait(&returned, &lock);
-    dismiss_idle_with_other_rights(&rights);
+}
+
+/* Returns NULL if the wait is cancelled. */
+static struct helper *wait_for_free(const volatile int *cancel) {
+    struct helper *helper = NULL;
+    while (!is_cancelled(cancel) && !(helper = find_free())) {
+        uint64_t time = monotonic_nanoseconds() + UINT64_C(1000000) * CANCEL_INTERVAL_MS;
+        struct timespec until = {(time_t)(time / 1000000000), (long)(time % 1000000000)};
+        if (cancel)
+            pthread_cond_clockwait(&returned, &lock, CLOCK_MONOTONIC, &until);
+        else
+            pthread_cond_wait(&returned, &lock);
+    }
+    return helper;
+}
+
+/* Sees that the slot holds a helper with these rights. */
+static int fill(struct helper *helper, const char *name, const struct rights *rights) {
+    dismiss_idle_with_other_rights(rights);
     if (!has_its_socket(helper))
         forget(helper);
     int status = helper->pid ? 0 : start(name, helper);
-    helper->rights = rights;
-    helper->is_taken = !status;
+    helper->rights = *rights;
+    return status;
+}
+
+int pool_take(const char *name, const volatile int *cancel, struct helper **out) {
+    struct rights rights = rights_read();
+    enter_pool();
+    struct helper *helper = wait_for_free(cancel);
+    int status = helper ? fill(helper, name, &rights) : THAW_ECANCELED;
     if (status)
         pthread_cond_signal(&returned);
+    else
+        helper->is_taken = true;
     drop_lock();
     *out = helper;
+    return status;
+}
+
+static bool has_left(const struct helper *helper) {
+    return !has_its_socket(helper) || poll(&(struct pollfd){helper->socket, 0, 0}, 1, 0);
+}
+
+/* Starts, keeps or dismisses the first helper, which is idle, as `keeps_helper` says. Without /proc none can be used
+ * twice, so none is kept. */
+static int settle_first(struct rights rights) {
+    struct helper *first = helpers;
+    if (!keeps_helper && first->is_kept)
+        forget(first);
+    if (!keeps_helper || !rights.is_known)
+        return 0;
+    if (has_left(first))
+        forget(first);
+    int status = fill(first, "libthaw", &rights);
+    if (!status && !first->is_kept)
+        message_send(first->socket, (struct message_header){.flags = NOTICE_TO_STAY}, NULL, NULL, NO_DEADLINE);
+    first->is_kept = !status;
+    first->is_fresh = false;
     return status;
 }
 
 void pool_return(struct helper *helper, enum helper_fate fate) {
     take_lock();
     /* While its end of the socket is open, the helper lives and the pid is its own. The group includes clang. */
-    if (fate == HELPER_IS_STUCK && has_its_socket(helper) && !poll(&(struct pollfd){helper->socket, 0, 0}, 1, 0))
+    if (fate == HELPER_IS_STUCK && !has_left(helper))
         kill(-helper->pid, SIGKILL);
     if (fate != HELPER_STAYS)
         forget(helper);
     helper->is_taken = helper->is_fresh = false;
+    /* One that was gone gets no successor here: its compile tries again, and must learn if no helper can start. */
+    if (helper == helpers && fate != HELPER_WAS_GONE && keeps_helper != (helper->pid && helper->is_kept))
+        settle_first(helper->rights);
     pthread_cond_signal(&returned);
     drop_lock();
+}
+
+int pool_keep_helper(bool keeps) {
+    struct rights rights = rights_read();
+    enter_pool();
+    keeps_helper = keeps;
+    int status = helpers[0].is_taken ? 0 : settle_first(rights);
+    drop_lock();
+    return status;
 }

@@ -1,7 +1,9 @@
 #include "jit/host/settings.h"
 
+#include "base/error.h"
 #include "base/quantity.h"
 #include "format/settings.h"
+#include "jit/host/pool.h"
 #include "jit/host/tiers/unit.h"
 #include "jit/host/upcalls.h"
 #include "loader/space/space.h"
@@ -123,6 +125,13 @@ static const char *set_lazy(const char *value) {
     return NULL;
 }
 
+static const char *set_keep_helper(const char *value) {
+    static _Atomic bool is_on;
+    bool was_on = is_on;
+    const char *problem = set_switch(value, &is_on);
+    return problem ? problem : (is_on || was_on) && pool_keep_helper(is_on) ? last_failure() : NULL;
+}
+
 static const char *set_threshold(const char *value) {
     uint64_t count = DEFAULT_THRESHOLD;
     const char *problem = *value ? parse_count(value, &count) : NULL;
@@ -142,6 +151,8 @@ static const char *set(enum setting setting, const char *value) {
         return set_threshold(value);
     case SETTING_WAIT:
         return set_switch(value, &settings.wait);
+    case SETTING_KEEP_HELPER:
+        return set_keep_helper(value);
     case SETTING_CACHE:
         return set_cache(value);
     case SETTING_CACHE_SIZE:
@@ -167,7 +178,7 @@ void settings_read(void) {
 
 /* Tiering must be on before linked modules attach, or their methods cannot start in cached optimised code. */
 __attribute__((constructor)) static void read_settings_early(void) {
-    if (secure_getenv("THAW_TIER"))
+    if (secure_getenv("THAW_TIER") || secure_getenv("THAW_KEEP_HELPER"))
         settings_read();
 }
 

@@ -3,6 +3,7 @@
 
 __attribute__((constructor(UPCALLS_PRIORITY))) static void fill_in_upcalls(void) {
     upcalls.compile = compile_for_load;
+    upcalls.should_merge = should_merge_inputs;
     upcalls.configure_jit = tiering_configure;
     upcalls.has_tiers = tiering_is_on;
     upcalls.enrol = tiering_enrol;

@@ -5,6 +5,7 @@
 #include "loader/upcalls.h"
 
 int compile_for_load(const struct compile_job *job, struct buffer *out, struct buffer *warnings);
+bool should_merge_inputs(const struct compile_job *job);
 bool tiering_configure(const char *name, const char *value, const char **problem);
 bool tiering_is_on(void);
 int tiering_enrol(const struct enrolment *enrolments, size_t count);

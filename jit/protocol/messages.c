@@ -12,10 +12,14 @@ uint64_t monotonic_nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-int socket_wait(int socket, short events, uint64_t deadline) {
-    for (uint64_t now; (now = monotonic_nanoseconds()) < deadline;) {
-        uint64_t milliseconds = (deadline - now) / 1000000 + 1;
-        int ready = poll(&(struct pollfd){socket, events, 0}, 1, milliseconds > INT_MAX ? INT_MAX : (int)milliseconds);
+int socket_wait(int socket, short events, struct deadline deadline) {
+    for (uint64_t now; (now = monotonic_nanoseconds()) < deadline.time;) {
+        if (is_cancelled(deadline.cancel))
+            return ECANCELED;
+        uint64_t milliseconds = (deadline.time - now) / 1000000 + 1;
+        uint64_t longest = deadline.cancel ? CANCEL_INTERVAL_MS : INT_MAX;
+        int ready =
+            poll(&(struct pollfd){socket, events, 0}, 1, (int)(milliseconds < longest ? milliseconds : longest));
         if (ready > 0)
             return 0;
         if (ready < 0 && errno != EINTR)
@@ -25,7 +29,7 @@ int socket_wait(int socket, short events, uint64_t deadline) {
 }
 
 /* Moves all the parts, with as few system calls as the socket allows. */
-static int transfer(int socket, bool sends, struct iovec *parts, size_t count, uint64_t deadline) {
+static int transfer(int socket, bool sends, struct iovec *parts, size_t count, struct deadline deadline) {
     for (size_t done = 0;;) {
         for (; count && done >= parts->iov_len; parts++, count--)
             done -= parts->iov_len;
@@ -48,7 +52,8 @@ static bool is_too_large(const struct message_header *header) {
     return header->text_size > MESSAGE_TEXT_LIMIT || header->payload_size > MESSAGE_PAYLOAD_LIMIT;
 }
 
-int message_send(int socket, struct message_header header, const void *text, const void *payload, uint64_t deadline) {
+int message_send(int socket, struct message_header header, const void *text, const void *payload,
+                 struct deadline deadline) {
     header.magic = PROTOCOL_MAGIC;
     header.version = PROTOCOL_VERSION;
     struct iovec parts[] = {
@@ -57,7 +62,7 @@ int message_send(int socket, struct message_header header, const void *text, con
 }
 
 /* In steps, so that a header alone cannot ask for much memory. */
-static int receive_part(int socket, uint64_t size, struct buffer *out, uint64_t deadline) {
+static int receive_part(int socket, uint64_t size, struct buffer *out, struct deadline deadline) {
     enum { STEP = 1 << 20 };
     int error;
     do {
@@ -70,7 +75,7 @@ static int receive_part(int socket, uint64_t size, struct buffer *out, uint64_t 
 }
 
 int message_receive(int socket, struct message_header *header, struct buffer *text, struct buffer *payload,
-                    uint64_t deadline) {
+                    struct deadline deadline) {
     int error = transfer(socket, false, &(struct iovec){header, sizeof *header}, 1, deadline);
     if (error)
         return error;

@@ -1,6 +1,7 @@
 /* The API's functions that need no file of their own. */
 #include "base/error.h"
 #include "loader/input/library.h"
+#include "loader/module/host_names.h"
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
 #include "loader/module/names.h"
@@ -21,12 +22,13 @@ void *thaw_symbol(thaw_module *module, const char *name) {
         return NULL;
     }
     loader_lock();
-    const struct export *export = names_find(module, name);
-    void *address = export ? (void *)export->address : NULL;
+    void *defined = module ? NULL : host_name_find(name);
+    const struct export *export = defined ? NULL : names_find(module, name);
+    void *address = export ? (void *)export->address : defined;
     if (export && export->is_thread_local)
         address = tls_address(&(struct tls_index){(uintptr_t)export->piece->extras->tls, export->address});
     loader_unlock();
-    if (!export && (!module || module->linked))
+    if (!export && !defined && (!module || module->linked))
         address = module ? linked_symbol(module->linked, name) : quiet_dlsym(RTLD_DEFAULT, name);
     if (!address)
         set_failure("%s: undefined symbol '%s'; check its spelling, and that it is not static",

@@ -23,7 +23,9 @@ enum { LARGE_LOAD = 512 << 10 };
 /* An internal status: another thread published a weak name first, so this load must link again to share it. */
 enum { LOAD_AGAIN = INT_MIN };
 
-static int read_options(const char *name, const thaw_load_options *given, thaw_load_options *options) {
+int read_load_options(const char *name, const thaw_load_options *given, thaw_load_options *options) {
+    if (!upcalls.compile)
+        return fail(THAW_EUNSUPPORTED, "libthaw has not started yet; load from a constructor or from main()");
     int status = read_sized("thaw_load_options", given, options, sizeof *options);
     if (status)
         return status;
@@ -119,7 +121,7 @@ static int check_unread_libcalls(struct gathering *gathering) {
 static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
                  const thaw_hooks *hooks, struct attempt *attempt, struct start *start) {
     struct link link = {.options = options, .piece = piece};
-    struct gathering gathering = {.link = &link, .hooks = hooks, .attempt = attempt->kind};
+    struct gathering gathering = {.link = &link, .options = options, .hooks = hooks, .attempt = attempt->kind};
     int status = gather(&gathering, source);
     if (!status) {
         status = check_unread_libcalls(&gathering);
@@ -216,7 +218,7 @@ static int try_load(const char *path, const void *bytes, size_t size, const thaw
     if (!path && !bytes)
         return fail(THAW_EINVAL, "a load needs a path or bytes, and was given NULL");
     thaw_load_options options;
-    int status = read_options(path ? path : "<bytes>", given, &options), cancellation;
+    int status = read_load_options(path ? path : "<bytes>", given, &options), cancellation;
     if (status)
         return status;
     struct thaw_module *module = open_module(&options);
@@ -236,8 +238,6 @@ static int try_load(const char *path, const void *bytes, size_t size, const thaw
 
 /* A lazy object imports names that no unread function uses, and names in code that the optimiser would remove. */
 static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
-    if (!upcalls.compile)
-        return fail(THAW_EUNSUPPORTED, "libthaw has not started yet; load from a constructor or from main()");
     for (enum load_attempt kind = TRY_AS_ASKED;;) {
         struct attempt attempt = {kind, 0};
         int status = try_load(path, bytes, size, options, &attempt, out);

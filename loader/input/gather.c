@@ -1,5 +1,5 @@
 /*
- * Reads a load's arguments as a compiler driver does. It compiles source and IR through upcalls.compile, opens shared
+ * Reads a load's arguments as a compiler driver does. It hands source and IR to compiling.c, opens shared
  * libraries, follows linker scripts, and pulls the archive members that the link needs. api/load.c calls it.
  */
 #include "loader/input/gather.h"
@@ -9,10 +9,9 @@
 #include "base/strings.h"
 #include "format/archive.h"
 #include "format/flags.h"
-#include "loader/api/tool_hooks.h"
+#include "loader/input/compiling.h"
 #include "loader/input/library.h"
 #include "loader/program/program.h"
-#include "loader/upcalls.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -24,8 +23,7 @@ enum { SCRIPT_DEPTH_LIMIT = 8 };
 
 static int add_file(struct gathering *gathering, const char *path);
 
-/* Makes the gathering own `memory`, and returns it. Returns NULL if `memory` is NULL or memory runs out. */
-static void *keep(struct gathering *gathering, void *memory) {
+void *gathering_keep(struct gathering *gathering, void *memory) {
     buffer_append(&gathering->owned, &memory, sizeof memory);
     if (!gathering->owned.failed)
         return memory;
@@ -33,74 +31,8 @@ static void *keep(struct gathering *gathering, void *memory) {
     return NULL;
 }
 
-/* ---- IR and source ---- */
-
-static bool is_bitcode(const struct load_source *source) {
-    return bitcode_has_magic(source->bytes, source->size);
-}
-
-/* Frees the warnings, having passed them on unless `status` is a failure. Returns `status`. */
-static int deliver_warnings(const struct gathering *gathering, int status, struct buffer *warnings) {
-    if (!status && warnings->size && gathering->hooks->warned)
-        gathering->hooks->warned(gathering->hooks->user, (const char *)warnings->bytes);
-    buffer_free(warnings);
-    return status;
-}
-
-static int compile(struct gathering *gathering, const struct compile_job *job, struct buffer *out) {
-    struct buffer warnings = {0};
-    return deliver_warnings(gathering, upcalls.compile(job, out, &warnings), &warnings);
-}
-
-/* Runs the host's filter hook on the job's IR. The host has no LLVM, so the helper turns the input into text first. */
-static int filter(struct gathering *gathering, struct compile_job *job) {
-    struct buffer text = {0};
-    char *rewritten = NULL;
-    job->wants_text = true;
-    int status = compile(gathering, job, &text);
-    if (!keep(gathering, text.bytes))
-        return status ? status : fail_out_of_memory();
-    if (!status)
-        status = run_filter(gathering->hooks, gathering->link->piece->module, job->source.name,
-                            (const char *)text.bytes, &rewritten);
-    if (rewritten && !keep(gathering, rewritten))
-        return fail_out_of_memory();
-    job->source.bytes = rewritten ? rewritten : (const char *)text.bytes;
-    job->source.size = rewritten ? strlen(rewritten) : text.size;
-    job->wants_text = false;
-    job->is_ir = true;
-    return status;
-}
-
-/* Whether the host may ask for linkonce names. C++ source has one for each inline function of every header that it
- * uses, so those are kept only for a module that shares its names or is asked for some. */
-static bool keeps_linkonce(const struct gathering *gathering, const struct load_source *source) {
-    uint32_t flags = gathering->link->options->flags;
-    return !(flags & LOAD_AS_PROGRAM) && (flags & THAW_GLOBAL || gathering->wanted.size ||
-                                          input_kind_of(source->name, gathering->language) == INPUT_IR);
-}
-
-static int add_compiled(struct gathering *gathering, const struct load_source *source) {
-    struct compile_job job = {gathering->attempt, *source, gathering->link->options, .flags = &gathering->flags};
-    job.source.language = gathering->language;
-    gathering->input_kinds |= is_bitcode(source) ? INPUT_IR : input_kind_of(source->name, gathering->language);
-    job.keeps_linkonce = keeps_linkonce(gathering, source);
-    /* Callers often count a string's terminator in its size. */
-    const char *text = source->bytes;
-    if (!is_bitcode(source) && job.source.size && !text[job.source.size - 1])
-        job.source.size--;
-    if (!is_bitcode(source) && memchr(text, 0, job.source.size))
-        return fail(THAW_EFORMAT,
-                    "%s: not an object, bitcode, or IR or source in UTF-8; make an object with 'thaw compile'",
-                    source->name);
-    struct buffer object = {0};
-    int status = gathering->hooks->filter ? filter(gathering, &job) : 0;
-    if (!status)
-        status = compile(gathering, &job, &object);
-    if (!keep(gathering, object.bytes) && !status)
-        status = fail_out_of_memory();
-    gathering->byte_count += object.size;
-    return status ? status : link_add_object(gathering->link, source->name, object.bytes, object.size);
+static int refuse_unless_loading(const struct gathering *gathering, const char *name) {
+    return gathering->link ? 0 : fail(THAW_EINVAL, "%s: only source and IR can be compiled; give it to the load", name);
 }
 
 /* ---- Libraries and archives ---- */
@@ -108,7 +40,7 @@ static int add_compiled(struct gathering *gathering, const struct load_source *s
 static int open_library(struct gathering *gathering, const char *path) {
     struct link *link = gathering->link;
     char *full_path;
-    if (asprintf(&full_path, "%s%s", strchr(path, '/') ? "" : "./", path) < 0 || !keep(gathering, full_path))
+    if (asprintf(&full_path, "%s%s", strchr(path, '/') ? "" : "./", path) < 0 || !gathering_keep(gathering, full_path))
         return fail_out_of_memory();
     if (!is_program(link->options))
         return library_open(full_path, link->options->flags & THAW_GLOBAL, &link->libraries);
@@ -118,7 +50,9 @@ static int open_library(struct gathering *gathering, const char *path) {
 
 static int add_library(struct gathering *gathering, const char *name) {
     struct buffer path = {0};
-    int status = library_find(name, &gathering->folders, &path);
+    int status = refuse_unless_loading(gathering, name);
+    if (!status)
+        status = library_find(name, &gathering->folders, &path);
     if (!status && path.size)
         status = add_file(gathering, (const char *)path.bytes);
     buffer_free(&path);
@@ -131,7 +65,7 @@ static int add_script_file(struct gathering *gathering, const char *name) {
     if (name[0] == '/' || !access(name, F_OK))
         return add_file(gathering, name);
     char *exact;
-    if (asprintf(&exact, ":%s", name) < 0 || !keep(gathering, exact))
+    if (asprintf(&exact, ":%s", name) < 0 || !gathering_keep(gathering, exact))
         return fail_out_of_memory();
     return add_library(gathering, exact);
 }
@@ -166,7 +100,7 @@ static int pull_member(struct gathering *gathering, const char *name) {
             return status;
         if (!member.bytes)
             continue;
-        if (asprintf(&file, "%s(%s)", archive->file, member.name) < 0 || !keep(gathering, file))
+        if (asprintf(&file, "%s(%s)", archive->file, member.name) < 0 || !gathering_keep(gathering, file))
             return fail_out_of_memory();
         return link_add_object(gathering->link, file, member.bytes, member.size);
     }
@@ -206,18 +140,35 @@ bool gathering_passed_over_member(struct gathering *gathering) {
 
 /* ---- Files and arguments ---- */
 
+static int add_object(struct gathering *gathering, const struct load_source *source) {
+    int status = add_waiting_ir(gathering);
+    return status ? status : link_add_object(gathering->link, source->name, source->bytes, source->size);
+}
+
+static int add_shared_library(struct gathering *gathering, const struct load_source *source) {
+    return open_library(gathering, source->name);
+}
+
+typedef int source_adder(struct gathering *gathering, const struct load_source *source);
+
+static source_adder *adder_for(const struct load_source *source) {
+    if (source->is_file && is_shared_library(source->bytes, source->size))
+        return add_shared_library;
+    if (archive_has_magic(source->bytes, source->size))
+        return add_archive;
+    if (object_has_magic(source->bytes, source->size) ||
+        (ends_with(source->name, ".o") && source->is_file && !bitcode_has_magic(source->bytes, source->size)))
+        return add_object;
+    if (source->is_file && (ends_with(source->name, ".so") || ends_with(source->name, ".a")))
+        return add_script;
+    return add_compiled;
+}
+
 static int add_source(struct gathering *gathering, const struct load_source *source) {
     gathering->byte_count += source->size;
-    if (source->is_file && is_shared_library(source->bytes, source->size))
-        return open_library(gathering, source->name);
-    if (archive_has_magic(source->bytes, source->size))
-        return add_archive(gathering, source);
-    if (object_has_magic(source->bytes, source->size) ||
-        (ends_with(source->name, ".o") && source->is_file && !is_bitcode(source)))
-        return link_add_object(gathering->link, source->name, source->bytes, source->size);
-    if (source->is_file && (ends_with(source->name, ".so") || ends_with(source->name, ".a")))
-        return add_script(gathering, source);
-    return add_compiled(gathering, source);
+    source_adder *add = adder_for(source);
+    int status = add == add_compiled ? 0 : refuse_unless_loading(gathering, source->name);
+    return status ? status : add(gathering, source);
 }
 
 /* Checks only the header, to avoid reading megabytes that ld.so will map. pread() consumes nothing from a pipe. */
@@ -233,12 +184,12 @@ static bool starts_as_library(const char *path) {
 }
 
 static int add_file(struct gathering *gathering, const char *path) {
-    if (starts_as_library(path))
+    if (gathering->link && starts_as_library(path))
         return open_library(gathering, path);
     struct buffer bytes = {0};
     int status = file_read(path, &bytes);
-    struct load_source source = {keep(gathering, strdup(path)), keep(gathering, bytes.bytes), bytes.size,
-                                 .is_file = true};
+    struct load_source source = {gathering_keep(gathering, strdup(path)), gathering_keep(gathering, bytes.bytes),
+                                 bytes.size, .is_file = true};
     if (status)
         return status;
     return source.name && source.bytes ? add_source(gathering, &source) : fail_out_of_memory();
@@ -280,15 +231,15 @@ static int read_flags(struct gathering *gathering, const char *const *words) {
 
 /* Whether a flag has anything to act on is known only once the files have been read. */
 static int check_flags_again(const struct gathering *gathering, const char *const *words) {
+    const char *name = gathering->link ? link_name(gathering->link) : gathering->options->name;
     struct buffer warnings = {0};
     unsigned inputs = gathering->input_kinds | INPUT_OBJECT;
-    return deliver_warnings(gathering, check_flags(TAKER_LOAD, words, inputs, link_name(gathering->link), &warnings),
-                            &warnings);
+    return deliver_warnings(gathering, check_flags(TAKER_LOAD, words, inputs, name, &warnings), &warnings);
 }
 
 int gather(struct gathering *gathering, const struct load_source *first) {
     static const char *const none[] = {NULL};
-    const char *const *all = gathering->link->options->arguments ? gathering->link->options->arguments : none;
+    const char *const *all = gathering->options->arguments ? gathering->options->arguments : none;
     const char *const *words = all;
     int status = read_flags(gathering, words);
     if (!status)
@@ -301,8 +252,12 @@ int gather(struct gathering *gathering, const struct load_source *first) {
         else if (words[0][1] == 'x')
             read_language(gathering, words);
     }
+    if (!status && gathering->link)
+        status = add_waiting_ir(gathering);
     if (!status)
         status = check_flags_again(gathering, all);
+    if (!gathering->link)
+        return status;
     if (!status && gathering->archives.size)
         status = pull_members(gathering);
     if (!status && is_program(gathering->link->options))
@@ -321,6 +276,7 @@ void gathering_free(struct gathering *gathering) {
     buffer_free(&gathering->flags);
     buffer_free(&gathering->folders);
     buffer_free(&gathering->wanted);
+    buffer_free(&gathering->waiting);
     buffer_free(&gathering->archives);
     buffer_free(&gathering->library_paths);
     buffer_free(&gathering->owned);

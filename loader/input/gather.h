@@ -5,9 +5,10 @@
 #include "loader/api/load.h"
 #include "loader/link/link.h"
 
-/* Starts with the first three set and the rest zero. */
+/* Starts with the first four set and the rest zero. */
 struct gathering {
-    struct link *link;
+    struct link *link; /* NULL if the files are only to be compiled: see compiling.h */
+    const thaw_load_options *options;
     const thaw_hooks *hooks;
     enum load_attempt attempt;
 
@@ -15,6 +16,7 @@ struct gathering {
     struct buffer folders, wanted; /* of const char *: from -L and -u */
     const char *language;          /* that of the -x in force, or NULL */
     unsigned input_kinds;          /* a set of those that were compiled */
+    struct buffer waiting;         /* of struct load_source: yet to be compiled */
     struct buffer archives;
     struct buffer library_paths; /* of const char *: a program's, which are opened last */
     struct buffer owned;         /* of void *: names and bytes that the link borrows */
@@ -26,6 +28,8 @@ struct gathering {
 int gather(struct gathering *gathering, const struct load_source *first);
 /* Whether an archive has a member for a name that is only referred to weakly. Gather no more afterwards. */
 bool gathering_passed_over_member(struct gathering *gathering);
+/* Makes the gathering own `memory`, and returns it. Returns NULL if `memory` is NULL or memory runs out. */
+void *gathering_keep(struct gathering *gathering, void *memory);
 void gathering_free(struct gathering *gathering);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * Finds what the objects leave undefined, in this order: the module's earlier pieces, Thaw's builtins, the host's
- * `resolve`, global modules, the names that a linker defines, and native code.
+ * `resolve`, what the host has defined, global modules, the names that a linker defines, and native code.
  */
 #include "loader/link/link.h"
 
@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "loader/input/library.h"
 #include "loader/method/history.h"
+#include "loader/module/host_names.h"
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
 #include "loader/module/names.h"
@@ -97,6 +98,16 @@ static bool import_from_own_module(struct link *link, struct symbol *symbol) {
            (module->linked && import_pointer(link, symbol, linked_symbol(module->linked, symbol->source->name)));
 }
 
+static bool import_from_host(struct link *link, struct symbol *symbol) {
+    loader_lock();
+    void *address = host_name_find(symbol->source->name);
+    const struct piece *piece = address ? piece_at(address) : NULL;
+    if (piece)
+        hold_imported(link, piece->module);
+    loader_unlock();
+    return import_pointer(link, symbol, address);
+}
+
 static bool import_native(struct link *link, struct symbol *symbol) {
     const char *name = symbol->source->name;
     void *address = native_symbol(&link->libraries, name);
@@ -116,8 +127,8 @@ static bool resolve_undefined(struct link *link, struct symbol *symbol) {
     /* ELF resolves a protected reference only in its own module, so a weak one becomes null. Thaw allows a strong
      * one. */
     bool may_leave = symbol->is_required || !symbol->is_protected;
-    if ((may_leave && import_export(link, symbol, NULL)) || resolve_landmark(link, symbol) ||
-        (may_leave && import_native(link, symbol)))
+    if ((may_leave && (import_from_host(link, symbol) || import_export(link, symbol, NULL))) ||
+        resolve_landmark(link, symbol) || (may_leave && import_native(link, symbol)))
         return true;
     symbol->kind = SYMBOL_IMPORTED;
     return !symbol->is_required;
@@ -154,10 +165,13 @@ static int share_definition(struct link *link, struct symbol *symbol, const stru
     return link->dependants.failed ? fail_out_of_memory() : 0;
 }
 
-/* A weak definition is overridden by one that its module has already, and in a global module by any global one. C++
- * also wants one copy in the process of each inline variable, vtable and type_info, which are comdats. */
+/* A weak definition is overridden by one that its module has already, and in a global module by the host's or any
+ * global one. C++ also wants one copy in the process of each inline variable, vtable and type_info, which are comdats.
+ */
 static int resolve_weak(struct link *link, struct symbol *symbol) {
     if (can_give_way(symbol) && import_export(link, symbol, link->piece->module))
+        return 0;
+    if (is_shareable(link, symbol) && import_from_host(link, symbol))
         return 0;
     loader_lock();
     const struct export *first = is_shareable(link, symbol) ? names_first_definition(symbol->source->name) : NULL;

@@ -6,6 +6,7 @@
 #include "loader/method/replace.h"
 
 #include "base/error.h"
+#include "loader/input/runtimes.h"
 #include "loader/method/declare.h"
 #include "loader/method/history.h"
 #include "loader/module/catalog.h"
@@ -34,6 +35,11 @@ static struct history *history_at(struct piece *piece, uint32_t index) {
 static int check_inliners(const struct method_ref *ref) {
     const struct catalog *catalog = ref->piece->catalog;
     const struct catalog_method *method = &catalog->methods[ref->index];
+    if (is_offered_by_runtime(method->name))
+        return fail(THAW_EFIXED,
+                    "%s: '%s' is in a runtime from thaw_add_runtime(), so any load may have inlined it; mark it "
+                    "THAW_REPLACEABLE there",
+                    ref->piece->module->name, method->name);
     struct buffer names = {0};
     size_t count = 0;
     for (uint32_t i = 0; i < method->inliner_count; i++) {

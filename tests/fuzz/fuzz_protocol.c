@@ -15,8 +15,11 @@ static void as_request(const struct message_header *header, const struct buffer 
     if (!request_read(header, text, payload, &request)) {
         assert(request.options.optimisation >= OPTIMISE_O0 && request.options.optimisation <= OPTIMISE_OZ);
         assert_within(request.folder, strlen(request.folder) + 1, strings);
-        for (const char **flag = BUFFER_ITEMS(&request.clang_flags, const char *); *flag; flag++)
-            if (*flag != request.march && strcmp(*flag, "-ffast-math") != 0) /* which stands for -Ofast */
+        FOR_EACH (const struct compile_input, input, &request.inputs)
+            assert_within(input->bytes, input->size, reader_over(payload->bytes, payload->size));
+        const char **flags = BUFFER_ITEMS(&request.clang_flags, const char *);
+        for (const char **flag = flags + command_count(&request.cpu_flags); *flag; flag++)
+            if (strcmp(*flag, "-ffast-math") != 0) /* which stands for -Ofast */
                 assert_within(*flag, strlen(*flag) + 1, strings);
     }
     request_free(&request);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
@@ -68,7 +69,7 @@ static void assert_compiles(void) {
 struct compile {
     pthread_t thread;
     char fifo[32], error[256];
-    int writer, status;
+    int writer, status, cancel;
     thaw_module *module;
 };
 
@@ -76,7 +77,8 @@ static void *run_compile(void *argument) {
     struct compile *compile = argument;
     char source[64];
     snprintf(source, sizeof source, "#include \"%s\"\n", compile->fifo);
-    if ((compile->status = try_load(source, OPTIONS(.name = "waiting.c"), &compile->module)))
+    if ((compile->status =
+             try_load(source, OPTIONS(.name = "waiting.c", .cancel = &compile->cancel), &compile->module)))
         snprintf(compile->error, sizeof compile->error, "%s", thaw_error());
     return NULL;
 }
@@ -84,6 +86,7 @@ static void *run_compile(void *argument) {
 /* Returns once the compiler is reading. */
 static void begin(struct compile *compile) {
     static int count;
+    compile->cancel = 0;
     snprintf(compile->fifo, sizeof compile->fifo, "fifo%d-%d", getpid(), count++);
     assert_int_equal(mkfifo(compile->fifo, 0600) || pthread_create(&compile->thread, NULL, run_compile, compile), 0);
     compile->writer = open(compile->fifo, O_WRONLY | O_CLOEXEC);
@@ -228,6 +231,131 @@ TEST(a_host_that_inherits_orphans_is_left_no_zombies) {
     assert_int_equal(waitpid(helper, NULL, WNOHANG), -1);
 }
 
+/* ---- Cancelling ---- */
+
+static void assert_cancelled(struct compile *compile) {
+    pthread_join(compile->thread, NULL);
+    assert_int_equal(compile->status, THAW_ECANCELED);
+    assert_string_equal(compile->error, "waiting.c: the host cancelled its compile");
+    /* Nothing reads the source any more. */
+    assert_int_equal(poll(&(struct pollfd){compile->writer, 0, 0}, 1, PATIENCE_MS), 1);
+    close(compile->writer);
+}
+
+TEST(another_thread_cancels_one_compile) {
+    struct compile bystander, victim;
+    begin(&bystander);
+    begin(&victim);
+    __atomic_store_n(&victim.cancel, 1, __ATOMIC_RELAXED);
+    assert_cancelled(&victim);
+    finish(&bystander, 7);
+    assert_refused(try_load("", OPTIONS(.cancel = &victim.cancel), NULL), THAW_ECANCELED, "cancelled");
+    assert_compiles();
+}
+
+static struct compile interrupted;
+
+static void cancel_interrupted(int signal) {
+    interrupted.cancel = signal;
+}
+
+TEST(a_signal_handler_cancels_the_compile_of_its_own_thread) {
+    signal(SIGUSR1, cancel_interrupted);
+    begin(&interrupted);
+    assert_int_equal(pthread_kill(interrupted.thread, SIGUSR1), 0);
+    assert_cancelled(&interrupted);
+    assert_compiles();
+}
+
+static void *cancel_soon(void *flag) {
+    usleep(50 * 1000);
+    __atomic_store_n((int *)flag, 1, __ATOMIC_RELAXED);
+    return NULL;
+}
+
+TEST(a_compile_that_waits_for_a_helper_can_be_cancelled) {
+    enum { HELPERS_ON_ONE_CORE = 4 };
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    struct compile compiles[HELPERS_ON_ONE_CORE];
+    for (int i = 0; i < HELPERS_ON_ONE_CORE; i++)
+        begin(&compiles[i]);
+    int flag = 0;
+    pthread_t canceller;
+    assert_int_equal(pthread_create(&canceller, NULL, cancel_soon, &flag), 0);
+    assert_refused(try_load("", OPTIONS(.cancel = &flag), NULL), THAW_ECANCELED, "cancelled");
+    pthread_join(canceller, NULL);
+    for (int i = 0; i < HELPERS_ON_ONE_CORE; i++)
+        finish(&compiles[i], i);
+}
+
+/* ---- Keeping ---- */
+
+/* Returns the helper that starts after the file with its pid was removed. */
+static pid_t wait_for_start(void) {
+    struct stat status;
+    for (int waited = 0; waited < PATIENCE_MS && (stat("pid", &status) || !status.st_size); waited++)
+        usleep(1000);
+    return newest_helper();
+}
+
+TEST(a_kept_helper_starts_at_once_and_outlasts_an_idle_one) {
+    unlink("pid");
+    assert_ok(thaw_configure("keep-helper", "1"));
+    pid_t kept = wait_for_start();
+    struct compile first, second;
+    begin(&first);
+    begin(&second);
+    pid_t other = newest_helper();
+    finish(&first, 1);
+    finish(&second, 2);
+    wait_for_end(other);
+    assert_compiles();
+    assert_int_equal(newest_helper(), other);
+    assert_int_equal(kill(kept, 0), 0);
+    assert_ok(thaw_configure("keep-helper", "0"));
+    wait_for_end(kept);
+}
+
+TEST(a_kept_helper_that_is_stopped_or_dies_gets_a_successor) {
+    assert_ok(thaw_configure("keep-helper", "1"));
+    struct compile compile;
+    begin(&compile);
+    assert_int_equal(unlink("pid"), 0);
+    __atomic_store_n(&compile.cancel, 1, __ATOMIC_RELAXED);
+    assert_cancelled(&compile);
+    pid_t successor = wait_for_start();
+    assert_compiles();
+    assert_int_equal(newest_helper(), successor);
+    assert_int_equal(kill(successor, SIGKILL), 0);
+    wait_for_end(successor);
+    assert_compiles();
+}
+
+TEST(a_helper_that_cannot_be_kept_is_reported) {
+    setenv("THAW_HELPER", "absent", 1);
+    assert_refused(thaw_configure("keep-helper", "1"), THAW_EINVAL, "cannot start the JIT helper");
+}
+
+TEST(a_kept_helper_that_never_serves_fails_the_compile) {
+    setenv("THAW_HELPER", "/bin/false", 1);
+    assert_ok(thaw_configure("keep-helper", "1"));
+    for (int i = 0; i < 3; i++)
+        assert_refused(try_load("", NULL, NULL), THAW_EHELPER, "the JIT helper");
+}
+
+TEST(each_helper_gets_the_runtimes) {
+    const char runtime[] = "define i32 @twice(i32 %x) { %y = add i32 %x, %x  ret i32 %y }";
+    const char user[] = "declare i32 @twice(i32)  define i32 @f(i32 %x) { %y = call i32 @twice(i32 %x)  ret i32 %y }";
+    assert_ok(thaw_add_runtime(runtime, strlen(runtime), NULL));
+    for (int round = 0; round < 2; round++) {
+        assert_int_equal(call(load(user, NULL), "f", 4), 8);
+        assert_int_equal(kill(newest_helper(), SIGKILL), 0);
+        wait_for_end(newest_helper());
+    }
+}
+
 /* ---- Threads and forks ---- */
 
 TEST(several_threads_compile_at_once) {
@@ -308,6 +436,14 @@ int main(void) {
         cmocka_unit_test(it_leaves_when_idle_and_the_host_notices_nothing),
         cmocka_unit_test(the_host_may_close_and_reuse_every_descriptor),
         cmocka_unit_test(a_host_that_inherits_orphans_is_left_no_zombies),
+        cmocka_unit_test(another_thread_cancels_one_compile),
+        cmocka_unit_test(a_signal_handler_cancels_the_compile_of_its_own_thread),
+        cmocka_unit_test(a_compile_that_waits_for_a_helper_can_be_cancelled),
+        cmocka_unit_test(a_kept_helper_starts_at_once_and_outlasts_an_idle_one),
+        cmocka_unit_test(a_kept_helper_that_is_stopped_or_dies_gets_a_successor),
+        cmocka_unit_test(a_helper_that_cannot_be_kept_is_reported),
+        cmocka_unit_test(a_kept_helper_that_never_serves_fails_the_compile),
+        cmocka_unit_test(each_helper_gets_the_runtimes),
         cmocka_unit_test(several_threads_compile_at_once),
         cmocka_unit_test(more_threads_than_helpers_each_get_their_own_code),
         cmocka_unit_test(a_fork_in_mid_compile_leaves_both_sides_working),

@@ -33,8 +33,9 @@ struct snapshot {
     struct compile_options lazy_options;
     enum optimisation asked_level;
     bool is_lazy, promotes, has_changed;
-    struct buffer links, libcalls, stored;
-    struct buffer held; /* see hold_back_functions() */
+    struct buffer links, libcalls;
+    struct buffer stored; /* empty if the input is stored as it is */
+    struct buffer held;   /* see hold_back_functions() */
     size_t bitcode_size;
 };
 
@@ -160,7 +161,7 @@ int take_snapshot(struct compilation *job) {
     if (snapshot->is_lazy && has_debug_information(job->module))
         LLVMStripModuleDebugInfo(job->module);
     if (!has_changed && job->input_count == 1 && bitcode_has_magic(job->inputs->bytes, job->inputs->size)) {
-        store(snapshot, job->inputs->bytes, job->inputs->size);
+        snapshot->bitcode_size = job->inputs->size;
     } else {
         LLVMMemoryBufferRef bitcode = write_bitcode(job);
         store(snapshot, LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
@@ -330,24 +331,37 @@ void put_snapshot_links(const struct compilation *job, const struct listing *lis
     name_map_free(&linked);
 }
 
-void complete_snapshot(const struct compilation *job, const struct object_section *assembled, struct buffer *out) {
+static struct snapshot_header header_of(const struct compilation *job, const struct object_section *assembled) {
     const struct snapshot *snapshot = job->snapshot;
+    size_t stored_size = snapshot->stored.size ? snapshot->stored.size : snapshot->bitcode_size;
     struct snapshot_header header = {.version = SNAPSHOT_VERSION,
                                      .flags = snapshot->is_lazy ? SNAPSHOT_IS_LAZY : SNAPSHOT_IS_COMPRESSED,
                                      .link_count = (uint32_t)BUFFER_COUNT(&snapshot->links, struct link),
-                                     .stored_size = (uint32_t)snapshot->stored.size,
+                                     .stored_size = (uint32_t)stored_size,
                                      .bitcode_size = (uint32_t)snapshot->bitcode_size};
     size_t libcalls_size = assembled->size - sizeof header - header.link_count * sizeof(struct snapshot_link);
     header.libcall_count = (uint32_t)(libcalls_size / sizeof(struct snapshot_libcall));
     header.flags |= job->options->binding == BIND_LOCALLY ? SNAPSHOT_IS_FOR_LOADER : 0;
     header.flags |= job->partial_globals.size ? SNAPSHOT_IS_UNREAD : 0;
     snprintf(header.cpu, sizeof header.cpu, "%s", job->options->cpu ? job->options->cpu : "x86-64");
-    buffer_append(out, &header, sizeof header);
-    buffer_append(out, assembled->bytes + sizeof header, assembled->size - sizeof header);
-    buffer_append(out, snapshot->stored.bytes, snapshot->stored.size);
-    buffer_extend(out, snapshot_size(&header) - out->size);
-    if (!out->failed)
-        BUFFER_ITEMS(out, struct snapshot_header)->digest = digest_bytes((struct digest){0}, out->bytes, out->size);
+    return header;
+}
+
+size_t complete_snapshot_size(const struct compilation *job, const struct object_section *assembled) {
+    struct snapshot_header header = header_of(job, assembled);
+    return snapshot_size(&header);
+}
+
+void complete_snapshot(const struct compilation *job, const struct object_section *assembled, uint8_t *out) {
+    struct snapshot_header header = header_of(job, assembled);
+    const struct buffer *stored = &job->snapshot->stored;
+    size_t size = snapshot_size(&header), used = assembled->size + header.stored_size;
+    memcpy(out, assembled->bytes, assembled->size);
+    memcpy(out, &header, sizeof header);
+    memcpy(out + assembled->size, stored->size ? stored->bytes : job->inputs->bytes, header.stored_size);
+    memset(out + used, 0, size - used);
+    header.digest = digest_bytes((struct digest){0}, out, size);
+    memcpy(out, &header, sizeof header);
 }
 
 void snapshot_free(struct compilation *job) {

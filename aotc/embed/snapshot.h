@@ -27,8 +27,9 @@ void defer_methods(struct compilation *job);
 void list_deferred_methods(const struct compilation *job, struct buffer *assembly);
 
 void put_snapshot_links(const struct compilation *job, const struct listing *listing, struct buffer *out);
-/* `assembled` is the section that put_snapshot_links() began. */
-void complete_snapshot(const struct compilation *job, const struct object_section *assembled, struct buffer *out);
+/* `assembled` is the section that put_snapshot_links() began. `out` has room for complete_snapshot_size() bytes. */
+size_t complete_snapshot_size(const struct compilation *job, const struct object_section *assembled);
+void complete_snapshot(const struct compilation *job, const struct object_section *assembled, uint8_t *out);
 void snapshot_free(struct compilation *job);
 
 #endif

@@ -78,14 +78,14 @@ static void restore_names(struct buffer *image, const Elf64_Shdr *table, struct 
     }
 }
 
-static void move_section(Elf64_Shdr *header, const struct buffer *contents, uint64_t *end) {
+static void move_section(Elf64_Shdr *header, uint64_t size, uint64_t *end) {
     header->sh_offset = *end;
-    header->sh_size = contents->size;
-    *end += contents->size;
+    header->sh_size = size;
+    *end += size;
 }
 
 void finish_object(struct compilation *job, struct buffer *image, const struct object *object, struct buffer *out) {
-    struct buffer unit = {0}, strings = {0}, snapshot = {0};
+    struct buffer unit = {0}, strings = {0};
     uint64_t id = write_unit(job, &unit);
     for (uint32_t i = 0; i < method_count(job); i++)
         if (!method_at(job, i)->record.pin)
@@ -96,24 +96,27 @@ void finish_object(struct compilation *job, struct buffer *image, const struct o
 
     Elf64_Ehdr *file = BUFFER_ITEMS(image, Elf64_Ehdr);
     uint64_t headers = file->e_shoff, end = headers;
-    if (job->snapshot) {
-        uint32_t index = find_section(object, SNAPSHOT_SECTION);
-        complete_snapshot(job, &object->sections[index], &snapshot);
-        move_section(header_at(image, index), &snapshot, &end);
-    }
-    move_section(header_at(image, find_section(object, UNIT_SECTION)), &unit, &end);
+    uint32_t snapshot = job->snapshot ? find_section(object, SNAPSHOT_SECTION) : 0;
+    if (snapshot)
+        move_section(header_at(image, snapshot), complete_snapshot_size(job, &object->sections[snapshot]), &end);
+    uint64_t snapshot_end = end;
+    move_section(header_at(image, find_section(object, UNIT_SECTION)), unit.size, &end);
     if (strings.size)
-        move_section(header_at(image, symbols->sh_link), &strings, &end);
+        move_section(header_at(image, symbols->sh_link), strings.size, &end);
     file->e_shoff = align_up(end, sizeof(uint64_t));
 
-    buffer_append(out, image->bytes, headers);
-    buffer_append(out, snapshot.bytes, snapshot.size);
+    /* A snapshot can be most of the object, so it is written in place, and the buffer grows only once. */
+    if (buffer_make_room(out, file->e_shoff + image->size - headers)) {
+        memcpy(out->bytes, image->bytes, headers);
+        if (snapshot)
+            complete_snapshot(job, &object->sections[snapshot], out->bytes + headers);
+        out->size = snapshot_end;
+    }
     buffer_append(out, unit.bytes, unit.size);
     buffer_append(out, strings.bytes, strings.size);
     buffer_extend(out, file->e_shoff - end);
     buffer_append(out, image->bytes + headers, image->size - headers);
-    job->out_of_memory |= snapshot.failed || unit.failed || strings.failed || out->failed;
-    buffer_free(&snapshot);
+    job->out_of_memory |= unit.failed || strings.failed || out->failed;
     buffer_free(&unit);
     buffer_free(&strings);
 }

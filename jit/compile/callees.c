@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+/* Parsing a body is half of what compiling it costs. From this size on, a wrong guess wastes more than a request of its
+ * own would. */
+enum { LARGE_BODY_BYTES = 1000 };
+
 /* Estimates the chance that any call reaches each block. A function is called many times, so a branch does not halve
  * it. */
 static void estimate_reach(const struct flow *flow, float *reach) {
@@ -24,7 +28,7 @@ static void estimate_reach(const struct flow *flow, float *reach) {
 static void list_calls(const struct unit_ir *ir, LLVMBasicBlockRef block, float chance, struct buffer *out) {
     for (LLVMValueRef call = LLVMGetFirstInstruction(block); call; call = LLVMGetNextInstruction(call)) {
         struct callee callee = {link_of_callee(ir, call), chance};
-        if (link_flags(ir, callee.link) & LINK_IS_SEPARABLE)
+        if (link_flags(ir, callee.link) & LINK_IS_SEPARABLE && ir->body_sizes[callee.link] < LARGE_BODY_BYTES)
             buffer_append(out, &callee, sizeof callee);
     }
 }

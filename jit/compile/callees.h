@@ -9,7 +9,8 @@ struct callee {
     float chance;  /* that this call is ever made, if its function is called */
 };
 
-/* Returns a struct callee for each call. The list is kept, and stays available once the function has been taken. */
+/* Returns a struct callee for each call of a small function. The list is kept, and stays available once the function
+ * has been taken. */
 const struct buffer *callees_of(struct unit_ir *ir, uint32_t link);
 
 #endif

@@ -1,5 +1,6 @@
 #include "jit/compile/unit_ir.h"
 
+#include "aotc/embed/bitstream.h"
 #include "aotc/ir/ir.h"
 #include "base/error.h"
 #include "base/strings.h"
@@ -31,7 +32,8 @@ static int list_globals(struct unit_ir *ir) {
     ir->globals = calloc(expected + 1, sizeof(LLVMValueRef));
     ir->is_taken = calloc(expected + 1, sizeof(bool));
     ir->callees = calloc(expected + 1, sizeof(struct buffer));
-    if (!ir->globals || !ir->is_taken || !ir->callees)
+    ir->body_sizes = calloc(expected + 1, sizeof(uint32_t));
+    if (!ir->globals || !ir->is_taken || !ir->callees || !ir->body_sizes)
         return fail_out_of_memory();
     FOR_EACH_GLOBAL (global, ir->module) {
         if (!is_linked(global))
@@ -48,6 +50,18 @@ static int list_globals(struct unit_ir *ir) {
     return count == expected ? 0 : report_damage(ir);
 }
 
+/* Bodies lie in the bitcode in the order of their links. */
+static void measure_bodies(struct unit_ir *ir, const uint8_t *bitcode, size_t size) {
+    struct buffer summaries = {0};
+    size_t count = summarise_functions(bitcode, size, TRAP_FUNCTION, &summaries)
+                       ? BUFFER_COUNT(&summaries, struct function_summary)
+                       : 0;
+    for (uint32_t link = 0, next = 0; link < ir->header->link_count && next < count; link++)
+        if (LLVMIsAFunction(ir->globals[link]) && !LLVMIsDeclaration(ir->globals[link]))
+            ir->body_sizes[link] = BUFFER_ITEMS(&summaries, struct function_summary)[next++].size;
+    buffer_free(&summaries);
+}
+
 static int read_module(struct unit_ir *ir) {
     const struct snapshot_header *header = ir->header;
     const uint8_t *bytes = header->flags & SNAPSHOT_IS_COMPRESSED ? ir->inflated.bytes : snapshot_bitcode(header);
@@ -61,7 +75,10 @@ static int read_module(struct unit_ir *ir) {
     LLVMStripModuleDebugInfo(ir->module);
     /* The C API cannot parse a single body on request, but running an empty pass manager on the function does so. */
     ir->reader = LLVMCreateFunctionPassManagerForModule(ir->module);
-    return list_globals(ir);
+    int status = list_globals(ir);
+    if (!status && header->flags & SNAPSHOT_IS_LAZY)
+        measure_bodies(ir, bytes, size);
+    return status;
 }
 
 static void forget_module(struct unit_ir *ir) {
@@ -74,6 +91,7 @@ static void forget_module(struct unit_ir *ir) {
     for (uint32_t link = 0; ir->callees && link < ir->header->link_count; link++)
         buffer_free(&ir->callees[link]);
     free(ir->callees);
+    free(ir->body_sizes);
     free(ir->globals);
     free(ir->is_taken);
     name_map_free(&ir->links_by_global);

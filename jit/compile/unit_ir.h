@@ -21,6 +21,7 @@ struct unit_ir {
     LLVMPassManagerRef reader;
     LLVMValueRef *globals;  /* by link */
     bool *is_taken;         /* by link: the body has moved into a batch */
+    uint32_t *body_sizes;   /* by link, in bytes of bitcode; 0 unless the unit is lazy and its bitcode as expected */
     struct buffer *callees; /* by link: see callees.h */
     struct name_map links_by_global, links_by_name;
 };

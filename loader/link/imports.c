@@ -75,6 +75,23 @@ static bool import_export(struct link *link, struct symbol *symbol, const struct
     return export;
 }
 
+/* Under the lock. For this thread's address of a loaded module's variable, as thaw_symbol() gives it. */
+static bool import_loaded_tls(struct link *link, struct symbol *symbol, const void *pointer) {
+    uintptr_t offset;
+    for (struct thaw_module *module = newest_module(); module; module = module->older) {
+        for (const struct piece *piece = module->pieces; piece; piece = piece->older) {
+            if (piece->extras && tls_holds(piece->extras->tls, pointer, &offset)) {
+                hold_imported(link, module);
+                symbol->kind = SYMBOL_IMPORTED;
+                symbol->tls_module = (uintptr_t)piece->extras->tls;
+                symbol->address = offset;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool import_pointer(struct link *link, struct symbol *symbol, void *pointer) {
     if (!pointer)
         return false;
@@ -87,7 +104,8 @@ bool import_pointer(struct link *link, struct symbol *symbol, void *pointer) {
         return true;
     }
     loader_lock();
-    import_address(link, symbol, (uintptr_t)pointer);
+    if (!(symbol->uses & USE_TLS && import_loaded_tls(link, symbol, pointer)))
+        import_address(link, symbol, (uintptr_t)pointer);
     loader_unlock();
     return true;
 }

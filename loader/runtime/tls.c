@@ -231,16 +231,27 @@ __attribute__((noinline, cold, force_align_arg_pointer)) static void *first_touc
 
 void *__tls_get_addr(const struct tls_index *index);
 
+/* NULL if this thread has touched none of the template's variables. */
+__attribute__((no_sanitize("address", "undefined"))) static inline uint8_t *
+own_block(const struct tls_template *template) {
+    if (template->static_distance)
+        return (uint8_t *)__builtin_thread_pointer() + template->static_distance;
+    struct thread *self = this_thread;
+    slot *row = self ? self->rows[template->row] : NULL;
+    return row ? row[template->column] : NULL;
+}
+
 __attribute__((no_sanitize("address", "undefined"))) void *tls_address(const struct tls_index *index) {
     if (index->module < HOST_MODULE_LIMIT)
         return __tls_get_addr(index);
-    const struct tls_template *template = (const struct tls_template *)index->module;
-    if (template->static_distance)
-        return (uint8_t *)__builtin_thread_pointer() + template->static_distance + index->offset;
-    struct thread *self = this_thread;
-    slot *row = self ? self->rows[template->row] : NULL;
-    uint8_t *block = row ? row[template->column] : NULL;
+    uint8_t *block = own_block((const struct tls_template *)index->module);
     return block ? block + index->offset : first_touch(index);
+}
+
+bool tls_holds(const struct tls_template *template, const void *address, uintptr_t *offset) {
+    const uint8_t *block = template ? own_block(template) : NULL;
+    *offset = (uintptr_t)address - (uintptr_t)block;
+    return block && *offset < template->size;
 }
 
 struct search {

@@ -25,8 +25,11 @@ void tls_destroy(struct tls_template *template);
 /* What loaded code calls as __tls_get_addr(). Safe in a signal handler for a template's variables. */
 void *tls_address(const struct tls_index *index);
 
-/* Finds the variable that this thread has at `address`. `*is_static` tells whether it lies at the same distance from
- * the thread pointer in every thread. False if it is not thread-local. */
+/* Whether `address` is in this thread's block of the template, and then at which offset. Takes NULL. */
+bool tls_holds(const struct tls_template *template, const void *address, uintptr_t *offset);
+
+/* Finds the native variable that this thread has at `address`. `*is_static` tells whether it lies at the same
+ * distance from the thread pointer in every thread. False if it is not thread-local. */
 bool tls_locate(const void *address, struct tls_index *out, bool *is_static);
 
 #endif

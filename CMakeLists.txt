@@ -46,7 +46,7 @@ function(thaw_sources_in variable)
     set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-foreach(folder base format pagein aotc jit loader debug control cli)
+foreach(folder base format pagein aotc jit loader debug control cli orc)
     add_subdirectory(${folder})
 endforeach()
 

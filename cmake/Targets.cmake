@@ -1,6 +1,7 @@
 # The names by which other projects know Thaw, whether they find it installed or build it as a part of themselves.
 
 add_library(thaw::thaw ALIAS thaw)
+add_library(thaw::orc ALIAS thaw-orc)
 foreach(program cli cc cxx)
     add_executable(thaw::${program} ALIAS thaw-${program})
     set_target_properties(thaw-${program} PROPERTIES EXPORT_NAME ${program})

@@ -1,10 +1,10 @@
 # Installing. Programs and libraries find each other by relative paths, so bin/ and lib/ are fixed and the tree can move.
 # The component "runtime" needs no LLVM; "toolchain" adds all that compiles, and what a host is built with.
 
-set_target_properties(thaw-cli thaw PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(thaw-cli thaw thaw-orc PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 set_target_properties(thaw-compile thaw-jit PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 # The build tree has the same layout. CMake would pad its run paths with colons, which name the working folder.
-set_target_properties(thaw-cli thaw thaw-compile thaw-jit PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(thaw-cli thaw thaw-orc thaw-compile thaw-jit PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS thaw-cli thaw thaw-rt EXPORT thaw
     RUNTIME DESTINATION bin COMPONENT runtime
@@ -14,6 +14,7 @@ install(TARGETS thaw-pack thaw-top thaw-debug
     RUNTIME DESTINATION bin COMPONENT runtime
     LIBRARY DESTINATION lib COMPONENT runtime)
 install(TARGETS thaw-cc thaw-cxx EXPORT thaw DESTINATION bin COMPONENT toolchain)
+install(TARGETS thaw-orc EXPORT thaw DESTINATION lib COMPONENT toolchain)
 install(TARGETS thaw-compile thaw-jit thaw-ld DESTINATION bin COMPONENT toolchain)
 
 set(support ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)

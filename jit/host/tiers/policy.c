@@ -5,6 +5,7 @@
 #include "jit/host/tiers/unit.h"
 
 #include "jit/host/settings.h"
+#include "jit/host/tiers/next_run.h"
 
 enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MILLISECOND, RUN_PER_WINDOW = 100 };
 enum { START_UP_GAP = 30 * MILLISECOND, LONG_RUN = 100 * MILLISECOND, MANY_NEW_METHODS = 10 };

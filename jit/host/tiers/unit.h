@@ -170,21 +170,20 @@ void free_detached_units(const struct table *attaching);
 void resolve_libcalls(void);
 uintptr_t libcall_address(const char *wanted);
 
-/* mailbox_client.c. Has a helper compile the methods that want `tier`. Unless `waits`, it sends nothing while a helper
- * is busy with that tier. */
-void send_for_code(enum tier tier, bool waits);
-/* Queues the requests of one module, or of all, whose code only the cache will get. They are sent when enough have
- * gathered, or by send_for_next_run(). Unless `is_linked`, a large request is dropped. */
-void order_for_next_run(const struct table *module, bool is_linked);
-/* Sends that queue as the process ends. */
-void send_for_next_run(void);
-/* Makes sure that first calls can reach a helper even if the host drops its rights. Drops the lock meanwhile. */
+/* first_calls.c. Makes sure that first calls can reach a helper even if the host drops its rights. Drops the lock
+ * meanwhile. */
 void prepare_first_calls(const struct tiered_unit *unit);
 /* Gets first-tier code for the method and its likely callees, and drops the lock meanwhile. Returns NULL, or an
  * error. */
 const char *fetch_first_code(struct tiered *method);
+
+/* background.c. Has a helper compile the methods that want `tier`. Unless `waits`, it sends nothing while a helper is
+ * busy with that tier. */
+void send_for_code(enum tier tier, bool waits);
 /* Installs what has arrived from the background. */
 void collect_background_code(void);
+/* Waits until the helpers have their requests, so that they can fill the cache after the process has ended. */
+void await_background_helpers(void);
 
 /* policy.c */
 void note_first_call(void);

@@ -8,6 +8,7 @@
 #include "format/linked.h"
 #include "jit/host/settings.h"
 #include "jit/host/tiers/address_index.h"
+#include "jit/host/tiers/next_run.h"
 #include "jit/host/upcalls.h"
 #include "jit/protocol/mailbox.h"
 #include "loader/module/catalog.h"
@@ -237,6 +238,7 @@ __attribute__((destructor)) static void promote_at_exit(void) {
     tiers_lock(&mask);
     promote_before_leaving(NULL, true);
     send_for_next_run();
+    await_background_helpers();
     tiers_unlock(&mask);
 }
 

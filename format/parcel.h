@@ -13,7 +13,7 @@
 #include "base/digest.h"
 #include "format/body/record.h"
 
-enum { PARCEL_VERSION = 3, PARCEL_ALIGNMENT = 8, PARCEL_FOREIGN_LIMIT = 63 };
+enum { PARCEL_VERSION = 4, PARCEL_ALIGNMENT = 8, PARCEL_FOREIGN_LIMIT = 63 };
 
 /* The values are those of THAW_TIER_*. */
 enum tier { TIER_BUILT, TIER_FIRST, TIER_PROFILING, TIER_OPTIMISED, TIER_COUNT };
@@ -73,9 +73,11 @@ struct parcel_body {
     uint32_t fixup_count, inlined_count;
     uint32_t counts_offset; /* of its method_counts, unless it is optimised */
     uint32_t slot_count, site_count;
+    uint16_t gate_count;
+    uint16_t entry_gate;   /* 0, unless it is a continuation of calls from the gate with this index plus one */
     uint32_t microseconds; /* its share of the time that the compile took */
 };
-_Static_assert(sizeof(struct parcel_header) == 40 && sizeof(struct fixup) == 12 && sizeof(struct parcel_body) == 48,
+_Static_assert(sizeof(struct parcel_header) == 40 && sizeof(struct fixup) == 12 && sizeof(struct parcel_body) == 52,
                "part of the format");
 
 static inline uint64_t parcel_labels_offset(const struct parcel_body *body) {
@@ -94,15 +96,32 @@ struct method_counts {
     int64_t countdown; /* of calls and back edges; the code calls POLL_FUNCTION when it is below zero */
     void *owner;
     uint64_t calls, back_edges;
+    /* The host's own. */
+    int64_t watched_since; /* the CPU time when it last cleared the gates' turns, or 0 */
+    uint32_t slot_count;
+    uint16_t gate_count;
+    uint8_t version; /* of the method, when it got this body */
     uint64_t slots[];
 };
+
+/* These follow the slots, one for each place where a call can move to better code: see jit/compile/gates.h. */
+struct gate_state {
+    uintptr_t continuation; /* 0 while the gate is closed */
+    uint64_t turns;         /* how often the code has passed it */
+};
+
+static inline uint32_t gate_state_offset(uint32_t slot_count, uint32_t gate) {
+    return (uint32_t)(sizeof(struct method_counts) + slot_count * sizeof(uint64_t) + gate * sizeof(struct gate_state));
+}
+
+static inline uint32_t counts_size_of(const struct parcel_body *body) {
+    return gate_state_offset(body->slot_count, body->gate_count);
+}
 
 /* The counts of an optimised parcel, if it has any, are a flag. Once that is set, its loops call what they inlined. */
 enum { STALE_FLAG_SIZE = 1 };
 
-/* Each takes the method_counts. Code with no slots leaves its counting to the first two. */
-#define COUNT_CALL_FUNCTION "thaw.count_call"
-#define COUNT_BACK_EDGE_FUNCTION "thaw.count_back_edge"
+/* It takes the method_counts. */
 #define POLL_FUNCTION "thaw.poll"
 
 /* Points to the parts of a parcel. */

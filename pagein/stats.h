@@ -31,11 +31,13 @@
     X(first_tier_methods) /* bodies of each tier that have been installed */                                           \
     X(profiling_methods)                                                                                               \
     X(optimised_methods)                                                                                               \
-    X(fallback_methods) /* first-tier bodies that LLVM compiled, since Thaw's own generator declined them */           \
-    X(fallback_loads)   /* eager loads at -O0 that LLVM compiled, likewise */                                          \
-    X(failed_compiles)  /* requests for a later tier that the helper did not fulfil */                                 \
-    X(undone_methods)   /* optimised bodies dropped because what they inlined was replaced */                          \
-    X(cache_hits)       /* objects, and batches of bodies, that came from the cache */
+    X(continuations)      /* bodies that take over a call in mid-loop */                                               \
+    X(reprofiled_methods) /* optimised methods that were profiled again, since their workload had changed */           \
+    X(fallback_methods)   /* first-tier bodies that LLVM compiled, since Thaw's own generator declined them */         \
+    X(fallback_loads)     /* eager loads at -O0 that LLVM compiled, likewise */                                        \
+    X(failed_compiles)    /* requests for a later tier that the helper did not fulfil */                               \
+    X(undone_methods)     /* optimised bodies dropped because what they inlined was replaced */                        \
+    X(cache_hits)         /* objects, and batches of bodies, that came from the cache */
 
 /* Why a collection had to keep bodies. */
 #define KEEP_REASONS(X)                                                                                                \

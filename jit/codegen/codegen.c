@@ -59,7 +59,10 @@ static void compile(struct codegen *codegen, LLVMValueRef function, uint32_t lin
     emit_function(&graph, &code);
     if (code.body.bytes.count > BODY_SIZE_LIMIT)
         decline(graph.arena, "a huge function");
-    struct parcel_body body = {.link = link, .slot_count = profile.slot_count, .site_count = profile.site_count};
+    struct parcel_body body = {.link = link,
+                               .slot_count = profile.slot_count,
+                               .site_count = profile.site_count,
+                               .gate_count = (uint16_t)profile.gate_count};
     parcel_builder_add(&codegen->parcel, body, &code, codegen->facts.symbols.items);
 }
 

@@ -2,12 +2,11 @@
 #include "jit/codegen/lowering.h"
 
 #include "jit/compile/counting.h"
+#include "jit/compile/gates.h"
 
-struct profile_shape lay_out_counters(struct lowering *lowering) {
-    if (lowering->counting != COUNT_NOTHING)
-        lowering->graph->poll_symbol = symbol_of_library_call(lowering, POLL_FUNCTION);
-    if (lowering->counting != COUNT_PROFILE)
-        return (struct profile_shape){0};
+#include <string.h>
+
+static struct profile_shape lay_out_profile(struct lowering *lowering) {
     struct slot_layout layout;
     bool is_read = lay_out_slots(lowering->function, &layout);
     for (uint32_t i = 0, site = 0, branch = layout.first_branch; is_read && i < layout.flow.count; i++) {
@@ -21,7 +20,38 @@ struct profile_shape lay_out_counters(struct lowering *lowering) {
     if (!is_read)
         give_up(lowering, "a lack of memory");
     lowering->first_block_slot = layout.first_block;
-    return (struct profile_shape){layout.slot_count, layout.site_count};
+    return (struct profile_shape){layout.slot_count, layout.site_count, 0};
+}
+
+/* Copies the gates into the arena, since declining the function frees nothing else. Returns their number. */
+static uint32_t lay_out_gates(struct lowering *lowering, uint32_t slot_count) {
+    struct gates gates;
+    bool is_read = gates_find(lowering->function, &gates);
+    uint32_t count = 0;
+    FOR_EACH (const struct gate, gate, &gates.items) {
+        struct source_gate *copy = arena_allocate(lowering->graph->arena, sizeof *copy + gate->values.size);
+        *copy = (struct source_gate){gate_state_offset(slot_count, count++),
+                                     (uint32_t)BUFFER_COUNT(&gate->values, LLVMValueRef)};
+        if (gate->values.size)
+            memcpy(copy->values, gate->values.bytes, gate->values.size);
+        lowering->blocks[gate->block].gate = copy;
+    }
+    gates_free(&gates);
+    if (!is_read)
+        give_up(lowering, "a lack of memory");
+    return count;
+}
+
+struct profile_shape lay_out_counters(struct lowering *lowering) {
+    struct profile_shape shape = {0};
+    if (lowering->counting == COUNT_NOTHING)
+        return shape;
+    lowering->graph->poll_symbol = symbol_of_library_call(lowering, POLL_FUNCTION);
+    if (lowering->counting == COUNT_PROFILE)
+        shape = lay_out_profile(lowering);
+    if (lowering->graph->loops.count)
+        shape.gate_count = lay_out_gates(lowering, shape.slot_count);
+    return shape;
 }
 
 static node_id slot_address(struct graph *graph, uint32_t slot) {
@@ -41,6 +71,29 @@ void count_entry(struct lowering *lowering) {
 void count_back_edge(struct lowering *lowering) {
     if (lowering->counting != COUNT_NOTHING && lowering->graph->blocks[lowering->block].has_back_edge)
         add_node(lowering->graph, (struct node){NODE_COUNT, .constant = offsetof(struct method_counts, back_edges)});
+}
+
+void add_gate(struct lowering *lowering) {
+    struct graph *graph = lowering->graph;
+    const struct source_gate *gate = lowering->blocks[lowering->block].gate;
+    if (!gate)
+        return;
+    uint32_t first = graph->transfers.count;
+    for (uint32_t i = 0; i < gate->value_count; i++) {
+        const struct value *value = value_of(lowering, gate->values[i]);
+        for (uint32_t j = 0; j < value->type->part_count; j++) {
+            node_id part = value->parts[j];
+            enum bank bank = bank_of_part(value->type->parts[j]);
+            if (node_at(graph, part)->kind == NODE_VARIABLE) {
+                bank = node_at(graph, part)->bank;
+                part = add_node(graph, (struct node){NODE_GET, bank, .in = {part}});
+            }
+            PUSH(graph->arena, graph->transfers, {part, bank == BANK_XMM ? XMM15 : RCX});
+        }
+    }
+    struct node node = {NODE_GATE, .in = {lowering->result_pointer}, .count = graph->transfers.count - first,
+                        .index = first};
+    PUSH(graph->arena, graph->gates, {add_node(graph, node), .state_offset = gate->state_offset});
 }
 
 void count_block(struct lowering *lowering) {

@@ -46,6 +46,8 @@ static void emit_block(struct emitter *emitter, uint32_t index) {
             emit_value(emitter, node);
         } else if (node->kind == NODE_COUNT) {
             emit_count(emitter, node);
+        } else if (node->kind == NODE_GATE) {
+            emit_gate(emitter);
         } else if (node->kind == NODE_CALL) {
             emit_call(emitter, id);
         } else if (node->kind <= NODE_RETURN) {

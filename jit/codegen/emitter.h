@@ -31,7 +31,7 @@ struct emitter {
     struct graph *graph;
     struct assembler *as, *data;
     const struct block *block;
-    uint32_t next_invoke;
+    uint32_t next_invoke, next_gate;
 
     ARRAY(struct move) moves;
     uint32_t *reader_counts, *writers; /* by home, for resolving the moves; zero in between */
@@ -85,6 +85,7 @@ void emit_call_instruction(struct emitter *emitter, const struct node *node);
 /* Takes rax bytes of stack, and returns their address. */
 struct x86_operand emit_allocation(struct emitter *emitter);
 void emit_count(struct emitter *emitter, const struct node *node);
+void emit_gate(struct emitter *emitter);
 void emit_slow_paths(struct emitter *emitter);
 
 #endif

@@ -159,7 +159,54 @@ static void emit_poll(struct emitter *emitter) {
     x86_emit_plain(emitter->as, X86_RET);
 }
 
+/* ---- Gates (jit/compile/gates.h) ---- */
+
+void emit_gate(struct emitter *emitter) {
+    struct assembler *as = emitter->as;
+    struct gate_exit *gate = &emitter->graph->gates.items[emitter->next_gate++];
+    int32_t state = (int32_t)gate->state_offset;
+    x86_emit(as, X86_INC, 8, 0, x86_relative(AREA_COUNTS, 0, state + (int32_t)offsetof(struct gate_state, turns)));
+    x86_emit(as, X86_MOV, 8, RAX, x86_relative(AREA_COUNTS, 0, state));
+    x86_emit(as, X86_TEST, 8, RAX, x86_register(RAX));
+    x86_jump(as, IF_NOT_EQUAL, gate->label = x86_new_label(as));
+}
+
+static void push_values(struct emitter *emitter, const struct node *node) {
+    for (uint32_t i = node->count; i--;) {
+        struct transfer transfer = emitter->graph->transfers.items[node->index + i];
+        unsigned reg = in_register(emitter, transfer.node, transfer.reg);
+        if (is_xmm(reg)) {
+            adjust_stack(emitter, X86_SUB, 2 * WORD);
+            x86_emit(emitter->as, X86_MOVUPS_STORE, 4, reg, x86_memory(RSP, 0));
+        } else {
+            x86_push(emitter->as, reg);
+        }
+    }
+    if (node->in[0])
+        move_to_home(emitter, RSI, node->in[0]);
+}
+
+/* The continuation is in rax. It leaves its result where this function must, and the epilogue keeps that. */
+static void emit_gate_exits(struct emitter *emitter) {
+    const struct graph *graph = emitter->graph;
+    struct assembler *as = emitter->as;
+    uint32_t handover = x86_new_label(as);
+    for (uint32_t i = 0; i < emitter->next_gate; i++) {
+        if (i)
+            x86_jump(as, ALWAYS, handover);
+        x86_bind(as, graph->gates.items[i].label);
+        push_values(emitter, node_at(graph, graph->gates.items[i].node));
+    }
+    x86_bind(as, handover);
+    x86_emit(as, X86_MOV, 8, RDI, x86_register(RSP));
+    x86_emit_constant(as, X86_AND, 8, x86_register(RSP), -STACK_ALIGNMENT);
+    x86_emit(as, X86_CALL, 4, 0, x86_register(RAX));
+    emit_epilogue(emitter, &(struct node){.kind = NODE_RETURN});
+}
+
 void emit_slow_paths(struct emitter *emitter) {
+    if (emitter->next_gate)
+        emit_gate_exits(emitter);
     if (emitter->poll_label)
         emit_poll(emitter);
     if (emitter->canary_label) {

@@ -52,6 +52,7 @@ enum node_kind {
     NODE_ALLOCATE,         /* in[0] bytes of stack, a multiple of 16 */
     NODE_SET_STACK,        /* to in[0] */
     NODE_COUNT,            /* a call or a back edge, in the counter at offset `constant` */
+    NODE_GATE,             /* hands its transfers and the result pointer in[0] to a continuation, if it is open */
     NODE_CALL,             /* of the place in[0], or else of r11; with `count` transfers from `index` */
     NODE_TAIL_CALL,        /* likewise; the rest of its block is dead */
 
@@ -114,7 +115,7 @@ struct loop {
     uint32_t first_rank, last_rank, parent, depth;
 };
 
-/* A value that a call or a return wants in a register. */
+/* A value that a call or a return wants in a register. A gate may use the register to push the value. */
 struct transfer {
     node_id node;
     uint8_t reg;
@@ -131,6 +132,12 @@ struct invoke {
     uint32_t edge;
     uint32_t action;          /* as the call-site table has it */
     uint32_t start, end, pad; /* the call's offsets and the landing pad's label, from emission */
+};
+
+struct gate_exit {
+    node_id node;
+    uint32_t state_offset; /* in the counts */
+    uint32_t label;        /* from emission */
 };
 
 struct exception_tables {
@@ -156,6 +163,7 @@ struct graph {
     ARRAY(struct switch_case) cases; /* those of one switch are sorted */
     ARRAY(node_id) calls;
     ARRAY(node_id) variables;
+    ARRAY(struct gate_exit) gates;
     ARRAY(uint32_t) label_words; /* blocks, or NONE for a null pointer */
     struct exception_tables exceptions;
 

@@ -95,6 +95,15 @@ static void visit_transfers(const struct walk *walk, const struct node *node, no
     }
 }
 
+/* A gate is passed once at most, so it gives its values no claim to a register. */
+static void visit_gate(struct walk walk, const struct node *node, node_id id) {
+    walk.weight = 0;
+    if (node->in[0])
+        use(&walk, node->in[0], id);
+    for (uint32_t i = 0; i < node->count; i++)
+        use(&walk, walk.graph->transfers.items[node->index + i].node, id);
+}
+
 static void visit(const struct walk *walk, node_id id) {
     struct node *node = node_at(walk->graph, id);
     if ((node->kind < NODE_BLOCK && !node->end) || node->kind == NODE_VARIABLE)
@@ -105,6 +114,8 @@ static void visit(const struct walk *walk, node_id id) {
         visit_get(walk, node, id);
     } else if (node->kind == NODE_SET) {
         visit_set(walk, node, id);
+    } else if (node->kind == NODE_GATE) {
+        visit_gate(*walk, node, id);
     } else {
         for (unsigned i = 0; i < NODE_INPUT_LIMIT; i++)
             if (node->in[i])

@@ -15,7 +15,7 @@ static void list_blocks(struct lowering *lowering) {
     lowering->blocks = NEW_ARRAY(graph->arena, struct source_block, graph->block_count);
     LLVMBasicBlockRef source = LLVMGetFirstBasicBlock(lowering->function);
     for (uint32_t i = 0; source; i++, source = LLVMGetNextBasicBlock(source)) {
-        lowering->blocks[i] = (struct source_block){source, NONE, 0, NONE};
+        lowering->blocks[i] = (struct source_block){source, NONE, 0, NONE, NULL};
         pointer_map_add(graph->arena, &lowering->blocks_by_source, source, &lowering->blocks[i]);
     }
 }

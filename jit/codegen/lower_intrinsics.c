@@ -8,11 +8,6 @@
 
 enum { VA_LIST_SIZE = 24, NAME_SIZE = 64 };
 
-bool is_lifetime_marker(LLVMValueRef instruction) {
-    LLVMValueRef callee = direct_callee(instruction);
-    return callee && LLVMGetIntrinsicID(callee) && starts_with(name_of(callee), "llvm.lifetime.");
-}
-
 /* The functions of this file read their own operands, some of which are metadata. */
 static node_id word_operand(struct lowering *lowering, const struct intrinsic_call *call, unsigned index) {
     return as_word(lowering, operand_of(lowering, call->instruction, index), false);

@@ -1,31 +1,11 @@
 /* Allocas, addresses, loads and stores. */
 #include "jit/codegen/lowering.h"
 
+#include "jit/compile/gates.h"
+
 enum { INLINE_MEMORY_LIMIT = 64 /* bytes that are copied or filled without a call */ };
 
 /* ---- Allocas ---- */
-
-/* Unoptimised IR keeps every local in an alloca. One that is only loaded and stored whole can live in a register. */
-static bool can_be_variable(LLVMValueRef alloca) {
-    LLVMTypeRef type = LLVMGetAllocatedType(alloca);
-    LLVMTypeKind kind = LLVMGetTypeKind(type);
-    if (kind != LLVMPointerTypeKind && kind != LLVMFloatTypeKind && kind != LLVMDoubleTypeKind &&
-        (kind != LLVMIntegerTypeKind || LLVMGetIntTypeWidth(type) > 64))
-        return false;
-    for (LLVMUseRef use = LLVMGetFirstUse(alloca); use; use = LLVMGetNextUse(use)) {
-        LLVMValueRef user = LLVMGetUser(use);
-        LLVMValueRef moved = LLVMIsAStoreInst(user) ? LLVMGetOperand(user, 0) : LLVMIsALoadInst(user);
-        if (moved ? moved == alloca || LLVMTypeOf(moved) != type || LLVMGetVolatile(user) || LLVMGetOrdering(user)
-                  : !is_lifetime_marker(user))
-            return false;
-    }
-    return true;
-}
-
-static bool is_static(const struct lowering *lowering, LLVMValueRef alloca) {
-    LLVMValueRef count = LLVMGetOperand(alloca, 0);
-    return !lowering->block && LLVMIsAConstantInt(count) && LLVMGetIntTypeWidth(LLVMTypeOf(count)) <= 64;
-}
 
 static uint64_t element_size(struct lowering *lowering, LLVMTypeRef type) {
     if (LLVMGetTypeKind(type) == LLVMScalableVectorTypeKind)
@@ -33,11 +13,12 @@ static uint64_t element_size(struct lowering *lowering, LLVMTypeRef type) {
     return LLVMABISizeOfType(lowering->facts->types.layout, type);
 }
 
+/* Unoptimised IR keeps every local in an alloca. One that is only loaded and stored whole can live in a register. */
 static void place_alloca(struct lowering *lowering, LLVMValueRef alloca, uint64_t count) {
     struct graph *graph = lowering->graph;
     LLVMTypeRef type = LLVMGetAllocatedType(alloca);
     node_id node;
-    if (count == 1 && can_be_variable(alloca)) {
+    if (is_variable(alloca)) {
         enum bank bank = bank_of_part(describe_type(&lowering->facts->types, type)->parts[0]);
         PUSH(graph->arena, graph->variables, node = add_node(graph, (struct node){NODE_VARIABLE, .bank = bank}));
     } else {
@@ -58,7 +39,7 @@ void lower_static_allocas(struct lowering *lowering) {
     bool buffers_come_first = lowering->attributes & ASKS_CANARY;
     ARRAY(LLVMValueRef) later = {0};
     for (LLVMValueRef at = LLVMGetFirstInstruction(lowering->blocks[0].source); at; at = LLVMGetNextInstruction(at)) {
-        if (!LLVMIsAAllocaInst(at) || !is_static(lowering, at))
+        if (!is_static_alloca(at))
             continue;
         uint64_t count = LLVMConstIntGetZExtValue(LLVMGetOperand(at, 0));
         LLVMTypeKind kind = LLVMGetTypeKind(LLVMGetAllocatedType(at));
@@ -72,7 +53,7 @@ void lower_static_allocas(struct lowering *lowering) {
 }
 
 struct value *lower_alloca(struct lowering *lowering, LLVMValueRef instruction) {
-    if (is_static(lowering, instruction))
+    if (is_static_alloca(instruction))
         return NULL;
     struct graph *graph = lowering->graph;
     uint64_t alignment = LLVMGetAlignment(instruction);

@@ -21,6 +21,7 @@ static void lower_block(struct lowering *lowering, uint32_t block) {
         define(lowering, instruction, lower_landing_pad(lowering, instruction));
         instruction = LLVMGetNextInstruction(instruction);
     }
+    add_gate(lowering);
     count_block(lowering);
     for (; (next = LLVMGetNextInstruction(instruction)); instruction = next) {
         const struct value *value = lower_operation(lowering, instruction, LLVMGetInstructionOpcode(instruction));

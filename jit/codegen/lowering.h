@@ -30,9 +30,9 @@ struct unit_facts {
     ARRAY(uint32_t) library_symbols;
 };
 
-/* The numbers of a profile's slots and sites, as in struct parcel_body. */
+/* The numbers of a body's slots, sites and gates, as in struct parcel_body. */
 struct profile_shape {
-    uint32_t slot_count, site_count;
+    uint32_t slot_count, site_count, gate_count;
 };
 
 /* `graph` must be zero but for its arena. */
@@ -51,10 +51,17 @@ struct argument_cursor {
     uint32_t general_count, xmm_count, stack_size;
 };
 
+/* One of jit/compile/gates.h. */
+struct source_gate {
+    uint32_t state_offset, value_count;
+    LLVMValueRef values[];
+};
+
 struct source_block {
     LLVMBasicBlockRef source;
     uint32_t edge_from_current;       /* from the block that is being worked on */
     uint32_t first_site, branch_slot; /* in a profile; the second may be NONE */
+    struct source_gate *gate;         /* or NULL */
 };
 
 struct lowering {
@@ -218,7 +225,6 @@ bool is_in_tail_position(LLVMValueRef call, LLVMValueRef returned);
 /* lower_intrinsics.c */
 
 struct value *lower_intrinsic(struct lowering *lowering, LLVMValueRef instruction, LLVMValueRef callee);
-bool is_lifetime_marker(LLVMValueRef instruction);
 
 /* lower_control.c */
 
@@ -240,6 +246,7 @@ uint32_t selector_of(struct lowering *lowering, LLVMValueRef type_info);
 
 struct profile_shape lay_out_counters(struct lowering *lowering);
 void count_entry(struct lowering *lowering);
+void add_gate(struct lowering *lowering);
 void count_block(struct lowering *lowering);
 void count_back_edge(struct lowering *lowering);
 void count_branch(struct lowering *lowering, node_id truth);

@@ -89,7 +89,7 @@ void parcel_builder_add(struct parcel_builder *builder, struct parcel_body body,
     append_part(&builder->bodies, code->body.bytes.items, code->body.bytes.count);
     append_fixups(&placement, &code->body, 0, &builder->bodies);
     buffer_extend(&builder->bodies, align_up(builder->bodies.size, PARCEL_ALIGNMENT) - builder->bodies.size);
-    builder->counts_size += sizeof(struct method_counts) + body.slot_count * sizeof(uint64_t);
+    builder->counts_size += counts_size_of(&body);
     builder->code_size += body.code_size;
     builder->body_count++;
 }

@@ -1,6 +1,7 @@
 #include "jit/codegen/types.h"
 
 #include "jit/codegen/nodes.h"
+#include "jit/compile/gates.h"
 
 #include <string.h>
 
@@ -50,8 +51,7 @@ static void describe_vector(struct draft *draft, LLVMTypeRef source) {
         decline(draft->table->arena, "a vector of wide lanes");
     unsigned bits = lane->bits * type->lane_count;
     type->has_bit_lanes = lane->bits < 8 || !is_power_of_two(lane->bits);
-    if (!type->has_bit_lanes && type->lane_count > 1 && type->lane_count <= 16 &&
-        (bits == 32 || bits == 64 || bits == 128)) {
+    if (is_packed_vector(lane->bits, type->lane_count)) {
         describe_whole(draft, TYPE_PACKED, bits);
         return;
     }

@@ -1,6 +1,7 @@
 #include "jit/compile/batch_units.h"
 
 #include "base/strings.h"
+#include "jit/compile/continuation.h"
 
 #include <stdlib.h>
 
@@ -82,5 +83,5 @@ uint32_t batch_units_link_of_symbol(const struct batch_units *units, const char 
         return link_of_name(units, symbol);
     char *end;
     unsigned long link = strtoul(symbol + strlen(LINK_PREFIX), &end, 10);
-    return !*end && link < units->link_count ? (uint32_t)link : NAME_ABSENT;
+    return (!*end || same_text(end, CONTINUATION_SUFFIX)) && link < units->link_count ? (uint32_t)link : NAME_ABSENT;
 }

@@ -1,18 +1,17 @@
-/*
- * First-tier code must be cheap to compile, so it counts by calling the runtime. Profiling code must be cheap to run,
- * so it counts in line. LLVM's own instrumentation would need compiler-rt, and a file to hand its counts back in.
- */
+/* LLVM's own instrumentation would need compiler-rt, and a file to hand its counts back in. */
 #include "jit/compile/counting.h"
 
 #include "aotc/embed/blocks.h"
 #include "aotc/embed/tail_calls.h"
 #include "aotc/ir/ir.h"
+#include "jit/compile/continuation.h"
+#include "jit/compile/handover.h"
 
 #include <stddef.h>
-#include <string.h>
+#include <stdlib.h>
 
 struct counter {
-    LLVMValueRef function;
+    LLVMValueRef function; /* that has the blocks */
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
@@ -79,17 +78,16 @@ static LLVMValueRef add_to(const struct counter *counter, LLVMValueRef place, LL
     return sum;
 }
 
-static LLVMValueRef call_runtime(const struct counter *counter, const char *name) {
-    LLVMValueRef counts = field(counter, 0), function = LLVMGetNamedFunction(counter->module, name);
+static void call_poll(const struct counter *counter) {
+    LLVMValueRef counts = field(counter, 0), function = LLVMGetNamedFunction(counter->module, POLL_FUNCTION);
     LLVMTypeRef pointer = LLVMTypeOf(counts);
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(counter->context), &pointer, 1, false);
     if (!function) {
-        function = LLVMAddFunction(counter->module, name, type);
+        function = LLVMAddFunction(counter->module, POLL_FUNCTION, type);
         add_attribute(function, "nounwind", 0);
-        if (!strcmp(name, POLL_FUNCTION))
-            add_attribute(function, "cold", 0);
+        add_attribute(function, "cold", 0);
     }
-    return LLVMBuildCall2(counter->builder, type, function, &counts, 1, "");
+    LLVMBuildCall2(counter->builder, type, function, &counts, 1, "");
 }
 
 /* Returns the first instruction after the phis, the landing pad and the allocas, which must stay at the start. */
@@ -98,17 +96,6 @@ static LLVMValueRef first_free_place(LLVMBasicBlockRef block) {
     while (LLVMIsAPHINode(instruction) || LLVMIsALandingPadInst(instruction) || LLVMIsAAllocaInst(instruction))
         instruction = LLVMGetNextInstruction(instruction);
     return instruction;
-}
-
-static void count_lightly(const struct counter *counter, const struct flow *flow) {
-    LLVMPositionBuilderBefore(counter->builder, first_free_place(flow->blocks[0]));
-    call_runtime(counter, COUNT_CALL_FUNCTION);
-    for (uint32_t i = 0; i < flow->count; i++) {
-        if (!flow->facts[i].has_back_edge)
-            continue;
-        LLVMPositionBuilderBefore(counter->builder, LLVMGetBasicBlockTerminator(flow->blocks[i]));
-        call_runtime(counter, COUNT_BACK_EDGE_FUNCTION);
-    }
 }
 
 /* Finds a call's commonest target by Boyer and Moore's majority vote, in two slots: the candidate and its lead. */
@@ -133,11 +120,12 @@ static void count_event(const struct counter *counter, size_t total, LLVMBasicBl
     LLVMBasicBlockRef poll = LLVMAppendBasicBlockInContext(counter->context, counter->function, "");
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, left, number(counter, 0), ""), poll, next);
     LLVMPositionBuilderAtEnd(builder, poll);
-    call_runtime(counter, POLL_FUNCTION);
+    call_poll(counter);
     LLVMBuildBr(builder, next);
 }
 
-static void count_calls(const struct counter *counter, LLVMBasicBlockRef entry) {
+static void count_calls(const struct counter *counter) {
+    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(counter->function);
     LLVMPositionBuilderAtEnd(counter->builder, LLVMInsertBasicBlockInContext(counter->context, entry, ""));
     for (LLVMValueRef instruction = LLVMGetFirstInstruction(entry), next; instruction; instruction = next) {
         next = LLVMGetNextInstruction(instruction);
@@ -153,7 +141,7 @@ static void count_back_edges(const struct counter *counter, LLVMBasicBlockRef bl
     count_event(counter, offsetof(struct method_counts, back_edges), tail);
 }
 
-static void count_fully(const struct counter *counter, const struct slot_layout *layout) {
+static void count_blocks(const struct counter *counter, const struct slot_layout *layout) {
     const struct flow *flow = &layout->flow;
     uint32_t site = 0, branch = layout->first_branch;
     FOR_EACH_INSTRUCTION (instruction, counter->function)
@@ -169,29 +157,93 @@ static void count_fully(const struct counter *counter, const struct slot_layout 
         add_to(counter, slot(counter, branch++),
                LLVMBuildZExt(counter->builder, LLVMGetCondition(end), counter->word, ""));
     }
-    count_calls(counter, flow->blocks[0]);
-    for (uint32_t i = 0; i < flow->count; i++)
+}
+
+/* ---- Gates ---- */
+
+/* Returns a block for each gate that hands its values over, or NULL. These are built before any edit that may replace
+ * a value. Nothing leads to them yet, and their calls have no callee. */
+static LLVMBasicBlockRef *build_exits(const struct counter *counter, const struct gates *gates) {
+    LLVMBuilderRef builder = counter->builder;
+    LLVMBasicBlockRef *exits = calloc(BUFFER_COUNT(&gates->items, struct gate) + 1, sizeof(LLVMBasicBlockRef));
+    if (!exits || !gates->items.size)
+        return exits;
+    LLVMPositionBuilderBefore(builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(counter->function)));
+    LLVMValueRef room = LLVMBuildArrayAlloca(builder, counter->word, number(counter, 1), "");
+    uint64_t size = sizeof(uint64_t), count = 0;
+    FOR_EACH (const struct gate, gate, &gates->items) {
+        LLVMPositionBuilderAtEnd(builder, exits[count++] =
+                                              LLVMAppendBasicBlockInContext(counter->context, counter->function, ""));
+        struct handover handover = {builder, room, 0};
+        FOR_EACH (const LLVMValueRef, value, &gate->values)
+            handover_store(&handover, is_variable(*value)
+                                          ? LLVMBuildLoad2(builder, LLVMGetAllocatedType(*value), *value, "")
+                                          : *value);
+        size = handover.offset > size ? handover.offset : size;
+        build_handover_call(builder, counter->function, LLVMGetPoison(LLVMTypeOf(room)), room);
+    }
+    LLVMSetOperand(room, 0, number(counter, (int64_t)(size / sizeof(uint64_t))));
+    return exits;
+}
+
+static void build_gate(const struct counter *counter, LLVMBasicBlockRef head, uint32_t offset, LLVMBasicBlockRef exit) {
+    LLVMBuilderRef builder = counter->builder;
+    LLVMBasicBlockRef rest = split_block(builder, first_free_place(head));
+    LLVMMoveBasicBlockAfter(rest, head);
+    add_to(counter, field(counter, offset + offsetof(struct gate_state, turns)), number(counter, 1));
+    LLVMValueRef state = field(counter, offset + offsetof(struct gate_state, continuation));
+    LLVMValueRef continuation = LLVMBuildLoad2(builder, LLVMTypeOf(state), state, "");
+    LLVMSetVolatile(continuation, true);
+    weigh_as_never_taken(LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, continuation, ""), exit, rest));
+    LLVMValueRef call = LLVMGetPreviousInstruction(LLVMGetBasicBlockTerminator(exit));
+    LLVMSetOperand(call, (unsigned)LLVMGetNumOperands(call) - 1, continuation);
+}
+
+/* ---- The whole ---- */
+
+static bool instrument(struct counter *counter, const struct slot_layout *layout, const struct gates *gates,
+                       const struct parcel_body *body) {
+    const struct flow *flow = &layout->flow;
+    remove_attribute(counter->function, "memory");
+    return_after_tail_calls(counter->function);
+    if (layout->slot_count)
+        count_blocks(counter, layout);
+    LLVMBasicBlockRef *exits = build_exits(counter, gates);
+    if (exits && body->entry_gate)
+        counter->function = make_continuation(counter->function, body->link, gates, body->entry_gate - 1U);
+    bool is_whole = exits && counter->function;
+    if (is_whole && body->entry_gate && layout->slot_count) { /* a profile with no entry would count as none */
+        LLVMPositionBuilderBefore(counter->builder, first_free_place(LLVMGetEntryBasicBlock(counter->function)));
+        add_to(counter, slot(counter, layout->first_block), number(counter, 1));
+    }
+    if (is_whole)
+        count_calls(counter);
+    for (uint32_t i = 0; is_whole && i < flow->count; i++)
         if (flow->facts[i].has_back_edge)
             count_back_edges(counter, flow->blocks[i]);
+    for (uint32_t i = 0; is_whole && i < body->gate_count; i++)
+        build_gate(counter, flow->blocks[BUFFER_ITEMS(&gates->items, struct gate)[i].block],
+                   gate_state_offset(layout->slot_count, i), exits[i]);
+    free(exits);
+    return is_whole;
 }
 
 bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body) {
     struct slot_layout layout = {.site_count = 0};
-    bool is_read = profiles ? lay_out_slots(function, &layout) : flow_read(function, &layout.flow);
+    struct gates gates;
+    bool is_read = gates_find(function, &gates) &&
+                   (profiles ? lay_out_slots(function, &layout) : flow_read(function, &layout.flow));
+    body->gate_count = (uint16_t)BUFFER_COUNT(&gates.items, struct gate);
     if (is_read) {
         LLVMModuleRef module = LLVMGetGlobalParent(function);
         LLVMContextRef context = LLVMGetModuleContext(module);
         struct counter counter = {
             function,           context, module, LLVMCreateBuilderInContext(context), LLVMInt64TypeInContext(context),
             body->counts_offset};
-        remove_attribute(function, "memory");
-        return_after_tail_calls(function);
-        if (profiles)
-            count_fully(&counter, &layout);
-        else
-            count_lightly(&counter, &layout.flow);
+        is_read = instrument(&counter, &layout, &gates, body);
         LLVMDisposeBuilder(counter.builder);
     }
+    gates_free(&gates);
     body->slot_count = layout.slot_count;
     body->site_count = layout.site_count;
     flow_free(&layout.flow);

@@ -16,8 +16,9 @@ struct measurement {
     uint32_t slot_count;
 };
 
-/* Counts calls and back edges, and if `profiles`, branches and indirect calls too. Takes body->counts_offset, and sets
- * the numbers of slots and sites. False if memory ran out. */
+/* Counts calls and back edges, and if `profiles`, branches and indirect calls too, and adds gates (gates.h). Takes the
+ * body's `counts_offset`, and sets its numbers of slots, sites and gates. If the body has an `entry_gate`, this also
+ * makes the function a continuation. False if memory ran out. */
 bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body);
 
 /* The order of a function's slots: indirect call sites, blocks, then the branches that block counts cannot

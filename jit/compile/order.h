@@ -25,7 +25,8 @@ struct order {
     const struct known_unit *unit;
     const struct known_unit *units; /* all that foreign links can name, this one included */
     uint32_t unit_count;
-    bool is_alone; /* compile no likely callees */
+    uint16_t entry_gate; /* if not 0, the one link is to get a continuation: see struct parcel_body */
+    bool is_alone;       /* compile no likely callees */
     bool is_ranked;
 };
 

@@ -4,6 +4,7 @@
 #include "aotc/embed/tail_calls.h"
 #include "aotc/ir/ir.h"
 #include "base/error.h"
+#include "jit/compile/continuation.h"
 #include "jit/compile/crossings.h"
 #include "jit/compile/guards.h"
 #include "jit/compile/parcel_writer.h"
@@ -14,45 +15,72 @@ bool starts_with_profile(const struct unit_ir *ir, uint32_t link) {
     return link_flags(ir, link) & LINK_IS_OPTIMISABLE && ir->header->bitcode_size < SMALL_SNAPSHOT;
 }
 
-static void prepare_to_optimise(struct member member, LLVMValueRef function) {
+static LLVMValueRef continue_from_gate(LLVMValueRef function, const struct parcel_body *body) {
+    struct gates gates;
+    LLVMValueRef continuation =
+        gates_find(function, &gates) ? make_continuation(function, body->link, &gates, body->entry_gate - 1U) : NULL;
+    gates_free(&gates);
+    return continuation;
+}
+
+/* Returns the function that has the member's blocks by then, or NULL if memory ran out. */
+static LLVMValueRef prepare_to_optimise(struct member member, LLVMValueRef function, const struct parcel_body *body) {
     const struct unit_ir *ir = member.source->ir;
     struct slot_layout layout;
     const uint64_t *slots = slots_of(member, function, &layout);
     if (slots)
         add_weights(&member.source->batch, function, &layout, slots);
     flow_free(&layout.flow);
+    if (body->entry_gate && !(function = continue_from_gate(function, body)))
+        return NULL;
     target_this_cpu(function, ir->header->cpu);
     /* The program's malloc() may be one that has no calloc() to go with it. */
     add_attribute(function, "no-builtin-calloc", 0);
     if (member.source->unit->knowledge[member.link].must_be_called ||
         !(link_flags(ir, member.link) & LINK_IS_INLINABLE))
         forbid_inlining(function);
+    return function;
+}
+
+/* A continuation stands in for its method, which is the first member, while the guards are built. */
+static bool guard_members(const struct plan *plan, LLVMValueRef continuation, bool *is_guarded) {
+    const struct member *first = BUFFER_ITEMS(&plan->members, struct member);
+    LLVMValueRef *place = &first->source->batch.copies[first->link], method = *place;
+    *place = continuation ? continuation : method;
+    bool is_whole = guard_loops(plan, is_guarded);
+    *place = method;
+    return is_whole;
 }
 
 /* Moves the members into the batch and prepares them for their tier. Returns the size of the counts, or sets
  * `bodies->failed`. */
 static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
     uint32_t counts_size = 0;
+    LLVMValueRef continuation = NULL;
     FOR_EACH (const struct member, member, &plan->members) {
         const struct unit_ir *ir = member->source->ir;
         LLVMValueRef function = batch_take(&member->source->batch, member->link, member->is_emitted);
-        struct parcel_body body = {.link = member->link, .tier = plan->tier, .counts_offset = counts_size};
+        struct parcel_body body = {.link = member->link,
+                                   .tier = plan->tier,
+                                   .counts_offset = counts_size,
+                                   .entry_gate = member->is_emitted ? plan->order->entry_gate : 0};
         if (plan->tier == TIER_OPTIMISED) {
-            prepare_to_optimise(*member, function);
+            bodies->failed |= !(function = prepare_to_optimise(*member, function, &body));
+            continuation = body.entry_gate ? function : continuation;
         } else {
             bool profiles = plan->tier == TIER_PROFILING ? link_flags(ir, member->link) & LINK_IS_OPTIMISABLE
                                                          : starts_with_profile(ir, member->link);
             remove_attribute(function, "alwaysinline");
             bodies->failed |= !add_counting(function, profiles, &body);
-            counts_size += sizeof(struct method_counts) + body.slot_count * sizeof(uint64_t);
+            counts_size += body.entry_gate ? 0 : counts_size_of(&body); /* a continuation shares its method's */
         }
         if (member->is_emitted)
             buffer_append(bodies, &body, sizeof body);
     }
     prepare_crossings(plan);
     bool is_guarded = false;
-    if (plan->tier == TIER_OPTIMISED)
-        bodies->failed |= !guard_loops(plan, &is_guarded);
+    if (plan->tier == TIER_OPTIMISED && !bodies->failed)
+        bodies->failed |= !guard_members(plan, continuation, &is_guarded);
     if (plan->highest_count)
         add_summary(plan->units.sources->batch.module, plan->hot_count, plan->highest_count);
     return is_guarded ? STALE_FLAG_SIZE : counts_size;

@@ -85,8 +85,10 @@ static void weigh_branches(LLVMContextRef context, const struct slot_layout *lay
     for (uint32_t i = 0; repeats && i < flow->count; i++) {
         LLVMValueRef end = LLVMGetBasicBlockTerminator(flow->blocks[i]);
         unsigned count = LLVMGetNumSuccessors(end);
+        uint64_t taken = needs_branch_slot(flow, i) ? *branch++ : 0;
+        if (counts[i] <= 1) /* even odds would make a loop that has not run yet seem short */
+            continue;
         if (needs_branch_slot(flow, i)) {
-            uint64_t taken = *branch++;
             set_weights(context, end, (double[]){(double)taken, counts[i] > taken ? (double)(counts[i] - taken) : 0},
                         2);
             continue;

@@ -145,6 +145,18 @@ static int run_task(struct compiler *compiler, struct resident_unit *unit, struc
     return status;
 }
 
+/* The cache keeps no continuation, since a later run starts in the method's better code. */
+static int run_continuation_task(struct compiler *compiler, struct resident_unit *unit, struct task *task) {
+    struct buffer records = {0}, parcel = {0};
+    read_measurements(task, &task->cached[1], &records);
+    int status = compile_next_batch(compiler, &unit->ir, &task->order, &parcel);
+    if (!status)
+        status = reply(task, parcel.bytes, parcel.size);
+    buffer_free(&records);
+    buffer_free(&parcel);
+    return status;
+}
+
 /* One task's failure does not stop the others. */
 static int serve_request(struct compiler *compiler) {
     struct task_list tasks;
@@ -159,7 +171,7 @@ static int serve_request(struct compiler *compiler) {
         struct resident_unit *unit;
         if (!task->header->is_only_for_inlining && !(status = find_or_open_unit(task, &unit)) &&
             (task->knowledge || !(status = task_prepare(task, unit->ir.header))))
-            status = run_task(compiler, unit, task);
+            status = (task->order.entry_gate ? run_continuation_task : run_task)(compiler, unit, task);
         failure = status < 0 ? status : failure;
     }
     task_list_free(&tasks);

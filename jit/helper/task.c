@@ -19,10 +19,11 @@ static bool read_parts(struct reader *request, struct task *out) {
     out->foreign_links = parcel_part(request, header->foreign_link_count, sizeof *out->foreign_links);
     const void *measurements = parcel_part(request, header->measurements_size, 1);
     if (request->failed || !header->name_size || out->name[header->name_size - 1] || header->tier < TIER_FIRST ||
-        header->tier >= TIER_COUNT)
+        header->tier >= TIER_COUNT || (header->entry_gate && (header->wanted_count != 1 || header->tier == TIER_FIRST)))
         return false;
     out->measurements = reader_over(measurements, header->measurements_size);
-    out->order = (struct order){header->tier, wanted, header->wanted_count, .is_alone = header->is_alone};
+    out->order = (struct order){header->tier, wanted, header->wanted_count, .entry_gate = header->entry_gate,
+                                .is_alone = header->is_alone};
     struct reader sent = reader_over(snapshot, header->snapshot_size);
     if (header->snapshot_size && !(out->snapshot = snapshot_read(&sent)))
         return false;

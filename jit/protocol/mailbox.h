@@ -22,7 +22,7 @@
 /* Followed by the segment's id. */
 #define MAILBOX_ARGUMENT "--mailbox="
 
-enum { MAILBOX_VERSION = 3, MAILBOX_LACKS_SNAPSHOT = 1 };
+enum { MAILBOX_VERSION = 4, MAILBOX_LACKS_SNAPSHOT = 1 };
 
 struct mailbox {
     uint32_t version;
@@ -46,7 +46,8 @@ struct task_header {
     uint32_t name_size, snapshot_size; /* snapshot_size is 0 if the helper has the snapshot already */
     uint32_t wanted_count, link_state_count;
     uint32_t foreign_link_count; /* 0, or one for each link if inlining may cross units */
-    uint32_t is_only_for_inlining;
+    uint16_t is_only_for_inlining;
+    uint16_t entry_gate; /* if not 0, it asks for one continuation: see struct parcel_body */
     uint64_t measurements_size;
 };
 

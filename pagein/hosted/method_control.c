@@ -6,6 +6,7 @@
 #include "pagein/call/method.h"
 #include "pagein/call/page_in.h"
 #include "pagein/evict/collect.h"
+#include "pagein/hosted/renew.h"
 #include "pagein/zone/body.h"
 
 #include <thaw/thaw.h>
@@ -94,12 +95,20 @@ uintptr_t pager_mapped_body(struct table *table, uint32_t index, uint32_t *size)
     return job.address;
 }
 
+/* Another thread may supersede the body meanwhile. If that spoils the first try, it has ended before the second. */
 struct method *pager_method_at(uintptr_t pc, uintptr_t *code_start) {
     const struct space *space = space_of(pc);
-    struct method *method = space ? method_in_zone(space, pc) : NULL;
-    if (method)
-        *code_start = space->zone.span.start + method->block;
-    return method;
+    for (int attempt = 0; space && attempt < 2; attempt++) {
+        struct method *method = method_in_zone(space, pc);
+        uint32_t block = method ? __atomic_load_n(&method->block, __ATOMIC_SEQ_CST) : 0;
+        if (!block || method_in_zone(space, pc) != method)
+            method = method_being_superseded(space, pc, &block);
+        if (method) {
+            *code_start = space->zone.span.start + block;
+            return method;
+        }
+    }
+    return NULL;
 }
 
 struct table *pager_next_linked_table(const struct table *previous) {

@@ -4,6 +4,8 @@
  * The old block passes to a state that no entry leads to. That makes it unreachable, so it is freed on the usual proof.
  * A second such state keeps the record that the method was built with.
  */
+#include "pagein/hosted/renew.h"
+
 #include "pagein/call/cells.h"
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
@@ -21,6 +23,8 @@ struct job {
 };
 
 static bool has_lost_block;
+/* The method whose block is being superseded, in the upper half, and that block; or 0. */
+static uint64_t in_passing;
 
 static void set_record(struct method *method, struct record_ref record) {
     __atomic_store(&method->record, &record, __ATOMIC_SEQ_CST);
@@ -50,6 +54,7 @@ static void supersede_block(struct method *method) {
     struct method *old = method_create(table_of(method), method->index, 0, (struct record_ref){0});
     body_set_unwanted(method, false);
     debugger_note_body(method, false);
+    __atomic_store_n(&in_passing, old ? (uint64_t)heap_ref_of(method) << 32 | method->block : 0, __ATOMIC_SEQ_CST);
     __atomic_store_n(&method->block, 0, __ATOMIC_SEQ_CST);
     has_lost_block |= !old;
     if (!old)
@@ -64,6 +69,16 @@ static void supersede_block(struct method *method) {
     body_set_unwanted(old, true);
     debugger_note_body(old, true);
     space_write_code(table_of(method)->space, block.end - OWNER_SIZE, &owner, OWNER_SIZE);
+    __atomic_store_n(&in_passing, 0, __ATOMIC_SEQ_CST);
+}
+
+struct method *method_being_superseded(const struct space *space, uintptr_t address, uint32_t *block) {
+    uint64_t passing = __atomic_load_n(&in_passing, __ATOMIC_SEQ_CST);
+    struct method *method = heap_at((heap_ref)(passing >> 32));
+    *block = (uint32_t)passing;
+    bool holds_address =
+        method && table_of(method)->space == space && address - space->zone.span.start - *block < method->block_size;
+    return holds_address && __atomic_load_n(&in_passing, __ATOMIC_SEQ_CST) == passing ? method : NULL;
 }
 
 /* Leaves the method evicted, with the record that it was built with. A hold passes to the next body. */
@@ -126,7 +141,7 @@ static int64_t prune(void *argument) {
     heap_ref *link = &job->table->methods;
     for (struct method *method; (method = heap_at(*link));) {
         bool is_former = method->stub && is_superseded(method);
-        if (is_former && method->block)
+        if (is_former && method->block && !method->holds) /* only a continuation is held */
             job->note((void *)method->stub);
         if (!is_former || method->block) {
             link = &method->next;

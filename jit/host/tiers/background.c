@@ -7,6 +7,7 @@
 #include "loader/module/failed_compiles.h"
 
 static struct mailbox_client clients[TIER_COUNT];
+static struct mailbox_client continuation_client;
 static struct mailbox_client blocking_client; /* under THAW_WAIT */
 
 /* Returns false if no helper could be started. */
@@ -70,22 +71,41 @@ void send_for_code(enum tier tier, bool waits) {
         end_request(tier, true);
 }
 
+bool is_awaiting_continuation(void) {
+    return client_is_open(&continuation_client);
+}
+
+void send_for_continuation(struct tiered *method, uint32_t gate, bool waits) {
+    struct tier_request request = {method->tier, .only = method, .entry_gate = (uint16_t)(gate + 1)};
+    request_add_tasks(&request);
+    method_count_continuation_request(method);
+    if (waits)
+        send_and_wait(request);
+    else
+        send_to_new_helper(&continuation_client, request, request_niceness(&request));
+}
+
+/* Installs the replies of an open client, and closes it if its request is over. Returns whether it did. */
+static bool collect(struct mailbox_client *client) {
+    bool is_over = client_has_answered(client) || !client_is_alive(client);
+    client_install_replies(client, true);
+    if (is_over) {
+        count_if_failed(client->mailbox, client_has_answered(client) ? NULL : client_fate(client));
+        client_close(client);
+    }
+    return is_over;
+}
+
 void collect_background_code(void) {
     for (enum tier tier = TIER_PROFILING; tier < TIER_COUNT; tier++) {
-        struct mailbox_client *client = &clients[tier];
-        if (!client->mailbox)
+        if (!clients[tier].mailbox)
             continue;
-        bool is_inherited = !client_is_open(client);
-        bool is_over = is_inherited || client_has_answered(client) || !client_is_alive(client);
-        if (!is_inherited)
-            client_install_replies(client, true);
-        if (is_over && !is_inherited)
-            count_if_failed(client->mailbox, client_has_answered(client) ? NULL : client_fate(client));
-        if (is_over) {
-            client_close(client);
+        bool is_inherited = !client_is_open(&clients[tier]);
+        if (is_inherited || collect(&clients[tier]))
             end_request(tier, !is_inherited);
-        }
     }
+    if (client_is_open(&continuation_client))
+        collect(&continuation_client);
 }
 
 void await_background_helpers(void) {

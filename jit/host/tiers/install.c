@@ -168,16 +168,27 @@ static bool place_constants(struct installer *installer) {
 
 /* ---- Bodies ---- */
 
+static bool is_better(const struct installer *installer, const struct tiered *method, const struct parcel_body *body) {
+    if (body->tier <= method->tier || (method->is_final && (has_code(method) || body->inlined_count)))
+        return false;
+    if (body->tier == TIER_PROFILING && installer->is_from_cache && method->is_cold)
+        return false;
+    /* The method is measured already, and runs its built code until the optimised body arrives. */
+    return !(body->tier == TIER_PROFILING && has_code(method) && (method->wanted | method->sent) == TIER_OPTIMISED);
+}
+
+/* A continuation is of its method's tier. One that profiles shares the counts of the method's body. */
+static bool can_continue(const struct tiered *method, const struct parcel_body *body) {
+    if (body->tier != method->tier || body->tier < TIER_PROFILING || method->is_final)
+        return false;
+    return body->tier == TIER_OPTIMISED ||
+           (body->slot_count == method->counts->slot_count && body->gate_count == method->counts->gate_count);
+}
+
 /* Returns the method that should get the body, or NULL if the body is no improvement or is out of date. */
 static struct tiered *recipient_of(const struct installer *installer, struct parcel_item item) {
     struct tiered *method = method_at_link(installer->unit, item.body->link);
-    if (!method || item.body->tier <= method->tier || (method->is_final && has_code(method)) ||
-        (method->is_final && item.body->inlined_count))
-        return NULL;
-    if (item.body->tier == TIER_PROFILING && installer->is_from_cache && method->is_cold)
-        return NULL;
-    /* The method is measured already, and runs its built code until the optimised body arrives. */
-    if (item.body->tier == TIER_PROFILING && has_code(method) && (method->wanted | method->sent) == TIER_OPTIMISED)
+    if (!method || !(item.body->entry_gate ? can_continue(method, item.body) : is_better(installer, method, item.body)))
         return NULL;
     for (uint32_t i = 0; i < item.body->inlined_count; i++)
         if (!inlinable_at(installer, item.inlined[i]))
@@ -219,38 +230,62 @@ static struct method *target_of(struct tiered *method) {
     return info.state == METHOD_DECLARED ? target : NULL;
 }
 
-static void install_body(const struct installer *installer, struct tiered *method, struct parcel_item item) {
+static uint8_t *stale_flag_of(const struct installer *installer, const struct parcel_body *body) {
+    bool is_guarded = body->tier == TIER_OPTIMISED && body->inlined_count && installer->parcel.header->counts_size;
+    return is_guarded ? (uint8_t *)installer->targets[TARGET_COUNTS] : NULL;
+}
+
+static struct method_counts *prepare_counts(const struct installer *installer, struct tiered *method,
+                                            const struct parcel_body *body) {
+    struct method_counts *counts = (struct method_counts *)(installer->targets[TARGET_COUNTS] + body->counts_offset);
+    /* A method that was hot already reports its first call, which starts its window. */
+    bool was_hot = body->tier == TIER_PROFILING && (has_code(method) || installer->is_from_cache);
+    *counts = (struct method_counts){was_hot && !settings.wait ? 0 : (int64_t)settings.threshold - 1, method,
+                                     .slot_count = body->slot_count, .gate_count = body->gate_count};
+    return counts;
+}
+
+static bool renew_method(const struct installer *installer, struct tiered *method, struct parcel_item item,
+                         struct tiered **inlined) {
     const struct parcel_body *body = item.body;
-    size_t inlined_size = body->inlined_count * sizeof(struct tiered *);
-    struct tiered **inlined = inlined_size ? pager_allocate(inlined_size, sizeof(struct tiered *)) : NULL;
-    struct method_counts *counts = NULL;
-    if (body->tier != TIER_OPTIMISED) {
-        counts = (struct method_counts *)(installer->targets[TARGET_COUNTS] + body->counts_offset);
-        counts->owner = method;
-        /* A method that was hot already reports its first call, which starts its window. */
-        bool was_hot = body->tier == TIER_PROFILING && (has_code(method) || installer->is_from_cache);
-        counts->countdown = was_hot && !settings.wait ? 0 : (int64_t)settings.threshold - 1;
-    }
+    struct method_counts *counts = body->tier == TIER_OPTIMISED ? NULL : prepare_counts(installer, method, body);
     struct method *target = target_of(method);
     struct body_view view;
-    bool is_ready = (inlined || !inlined_size) && target && relocate_body(installer, item, &view);
-    int status = is_ready ? pager_renew(target, &view, record_compress, &method->as_built) : THAW_ENOMEM;
+    if (!target || !relocate_body(installer, item, &view))
+        return false;
+    int status = pager_renew(target, &view, record_compress, &method->as_built);
     /* A failed pager_renew() has dropped the former body, so the tier state must follow. */
-    if (is_ready && status && status != THAW_EFIXED)
+    if (status && status != THAW_EFIXED)
         method_restore(method);
-    if (!status) {
-        for (uint32_t i = 0; inlined && i < body->inlined_count; i++)
-            inlined[i] = inlinable_at(installer, item.inlined[i]);
-        bool is_guarded = !counts && body->inlined_count && installer->parcel.header->counts_size;
-        uint8_t *stale_flag = is_guarded ? (uint8_t *)installer->targets[TARGET_COUNTS] : NULL;
-        method_install(method, body, inlined, counts, stale_flag, installer->is_from_cache);
-        pager_count(tier_counters[body->tier], 1);
-        if (body->tier == TIER_FIRST && !body->is_generated)
-            pager_count(PAGER_COUNTER(fallback_methods), 1);
+    if (status)
+        return false;
+    method_install(method, body, inlined, counts, stale_flag_of(installer, body), installer->is_from_cache);
+    pager_count(tier_counters[body->tier], 1);
+    if (body->tier == TIER_FIRST && !body->is_generated)
+        pager_count(PAGER_COUNTER(fallback_methods), 1);
+    return true;
+}
+
+static bool continue_method(const struct installer *installer, struct tiered *method, struct parcel_item item,
+                            struct tiered **inlined) {
+    struct installer sharing = *installer;
+    if (item.body->tier == TIER_PROFILING)
+        sharing.targets[TARGET_COUNTS] = (uintptr_t)method->counts;
+    struct body_view view;
+    return relocate_body(&sharing, item, &view) &&
+           add_continuation(method, item.body, &view, inlined, stale_flag_of(installer, item.body));
+}
+
+static void install_body(const struct installer *installer, struct tiered *method, struct parcel_item item) {
+    size_t inlined_size = item.body->inlined_count * sizeof(struct tiered *);
+    struct tiered **inlined = inlined_size ? pager_allocate(inlined_size, sizeof(struct tiered *)) : NULL;
+    for (uint32_t i = 0; inlined && i < item.body->inlined_count; i++)
+        inlined[i] = inlinable_at(installer, item.inlined[i]);
+    if ((inlined || !inlined_size) &&
+        (item.body->entry_gate ? continue_method : renew_method)(installer, method, item, inlined))
         note_installed_body(method, item);
-    } else {
+    else
         pager_release(inlined, inlined_size);
-    }
 }
 
 /* Returns the room that the largest body needs, with its table of relocation sites. */

@@ -60,14 +60,8 @@ void resolve_libcalls(void) {
 }
 
 uintptr_t libcall_address(const char *wanted) {
-    static const struct {
-        const char *name;
-        void (*function)(struct method_counts *);
-    } counters[] = {
-        {COUNT_CALL_FUNCTION, count_call}, {COUNT_BACK_EDGE_FUNCTION, count_back_edge}, {POLL_FUNCTION, poll_counts}};
-    for (size_t i = 0; i < COUNT_OF(counters); i++)
-        if (!strcmp(wanted, counters[i].name))
-            return (uintptr_t)counters[i].function;
+    if (!strcmp(wanted, POLL_FUNCTION))
+        return (uintptr_t)poll_counts;
     for (const char *name = names; name < names + sizeof names - 1; name += strlen(name) + 1)
         if (!strcmp(wanted, name))
             return addresses[(name - names) / SHORTEST_NAME];

@@ -64,6 +64,10 @@ void method_end_measuring(struct tiered *method, bool is_cold) {
     method->wanted = is_cold ? 0 : TIER_OPTIMISED;
 }
 
+void method_count_continuation_request(struct tiered *method) {
+    method->continuation_requests++;
+}
+
 void method_mark_sent(struct tiered *method) {
     method->sent = method->wanted;
     method->wanted = 0;
@@ -90,7 +94,7 @@ static void begin_version(struct tiered *method, enum tier tier, struct tiered *
     method->tier = tier;
     method->stale_flag = NULL;
     method->hot_since = 0;
-    method->samples = 0;
+    method->samples = method->continuation_requests = 0;
     method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
     method->sent = method->sent > tier ? method->sent : 0;
 }
@@ -102,6 +106,7 @@ void method_install(struct tiered *method, const struct parcel_body *body, struc
     method->stale_flag = stale_flag;
     if (!counts)
         return;
+    counts->version = method->version;
     method->is_from_cache = is_from_cache;
     method->is_cold = false;
     method->earlier_calls += method->counts ? method->counts->calls : 0;
@@ -143,11 +148,14 @@ static void deoptimise(struct tiered *method) {
 
 void method_forbid_inlining(struct tiered *callee) {
     callee->must_be_called = true;
-    FOR_EACH_UNIT_OF (unit, callee->unit->module)
-        FOR_EACH_TIERED (caller, unit)
+    FOR_EACH_UNIT_OF (unit, callee->unit->module) {
+        FOR_EACH_TIERED (caller, unit) {
+            deoptimise_continuations(caller, callee);
             for (uint32_t i = 0; i < caller->inlined_count; i++)
                 if (caller->inlined[i] == callee)
                     deoptimise(caller);
+        }
+    }
 }
 
 /* The body must not hold inlined callees, which could be replaced later, and has no more use for counters. */

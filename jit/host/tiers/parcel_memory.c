@@ -67,10 +67,12 @@ static bool may_escape(struct parcel_item item) {
     return takes_counts && has_tail_call;
 }
 
+/* A continuation counts as superseded from the start, since it lasts as long as the bodies that may call it. */
 void note_installed_body(struct tiered *method, struct parcel_item item) {
     struct parcel_memory *memory = method->unit->parcel_memory;
     memory->has_escaped |= may_escape(item);
-    memory->bodies[memory->body_count] = (struct body_name){link_of(method), method->version};
+    memory->bodies[memory->body_count] =
+        (struct body_name){link_of(method), (uint8_t)(method->version - !!item.body->entry_gate)};
     keep_store_order();
     memory->body_count++;
 }
@@ -109,6 +111,9 @@ static void sweep_module(struct table *module) {
     if (!pager_prune_superseded(module, mark_superseded))
         return;
     FOR_EACH_UNIT_OF (unit, module) {
+        FOR_EACH_TIERED (method, unit)
+            if (!method->has_superseded_body)
+                drop_continuations(method, true);
         for (struct parcel_memory **link = &unit->parcel_memory; *link;) {
             if (is_in_use(unit, *link))
                 link = &(*link)->next;
@@ -134,8 +139,10 @@ void sweep_parcel_memory(void) {
 static void free_unit_with(struct tiered_unit *unit, void (*free_table)(struct table *)) {
     while (unit->parcel_memory)
         free_first(&unit->parcel_memory, free_table);
-    FOR_EACH_TIERED (method, unit)
+    FOR_EACH_TIERED (method, unit) {
         pager_release(method->inlined, method->inlined_count * sizeof(struct tiered *));
+        drop_continuations(method, false);
+    }
     pager_release(unit, unit_size(unit->method_count));
 }
 

@@ -125,36 +125,34 @@ void promote_before_leaving(const struct table *module, bool has_live_table) {
 }
 
 /* Under THAW_WAIT, the batches grow, so that the program does not wait once for each hot method. */
-static bool is_time_to_promote(const struct tiered *method) {
+static bool is_time_to_promote(const struct method_counts *counts) {
+    const struct tiered *method = counts->owner;
     static uint32_t reported, due;
     if (!settings.wait)
         return read_clock(CLOCK_MONOTONIC) >= __atomic_load_n(&next_step, __ATOMIC_RELAXED);
-    if (++reported < due && !method->hot_since)
+    if (++reported < due && !method->hot_since && counts->version == method->version)
         return false;
     due = reported + reported / 2;
     return true;
 }
 
-/* The counts may be those of an earlier version, in a call that has not returned: that too makes a method hot. */
+/* The counts may be those of an earlier version, in a call that has not returned. That too makes a method hot, unless
+ * the call can move on and be measured there. */
 void poll_counts(struct method_counts *counts) {
     uint64_t mask;
+    struct tiered *method = counts->owner;
     counts->countdown = POLL_INTERVAL;
-    bool is_time = is_time_to_promote(counts->owner);
-    method_mark_hot(counts->owner);
+    bool is_time = is_time_to_promote(counts);
+    if (counts->version == method->version || !counts->gate_count)
+        method_mark_hot(method);
     if (is_time && tiers_try_lock(&mask)) {
+        bool was_current = counts->version == method->version;
         promote();
+        /* Under THAW_WAIT, a loop moves as soon as it has reached the threshold itself. */
+        if (was_current && counts->version != method->version && settings.wait)
+            counts->countdown = (int64_t)smaller(settings.threshold, POLL_INTERVAL);
+        else
+            move_call_on(counts);
         tiers_unlock(&mask);
     }
-}
-
-void count_call(struct method_counts *counts) {
-    counts->calls++;
-    if (--counts->countdown < 0)
-        poll_counts(counts);
-}
-
-void count_back_edge(struct method_counts *counts) {
-    counts->back_edges++;
-    if (--counts->countdown < 0)
-        poll_counts(counts);
 }

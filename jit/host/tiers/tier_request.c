@@ -66,7 +66,8 @@ static void add_task(struct tier_request *request, struct tiered_unit *unit) {
                                .link_state_count = unit->method_count,
                                .foreign_link_count =
                                    request->has_foreign_units && !is_lazy(unit) ? unit->snapshot->link_count : 0,
-                               .is_only_for_inlining = !asks_for_itself(request, unit)};
+                               .is_only_for_inlining = !asks_for_itself(request, unit),
+                               .entry_gate = request->entry_gate};
     struct task_header *written = add_part(request, &task, sizeof task);
     add_part(request, unit->name, task.name_size);
     add_part(request, unit->snapshot, task.snapshot_size);

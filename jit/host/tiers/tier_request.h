@@ -8,6 +8,7 @@ struct tier_request {
     enum tier tier;
     const struct table *module;
     struct tiered *only; /* NULL asks for every method that wants the tier */
+    uint16_t entry_gate; /* if not 0, it asks for a continuation of `only` */
     bool is_alone, has_lazy_unit, has_foreign_units;
     uint8_t *bytes;      /* where it is written; NULL while it is being measured */
     uint64_t reader;     /* the serial of the helper that gets it, if that is known */

@@ -22,15 +22,17 @@ struct tiered {
     struct method_counts *counts; /* of the latest body that had counters */
     struct tiered **inlined;      /* the methods that its body has inlined */
     uint8_t *stale_flag;          /* of its optimised body's parcel, or NULL: see guards.h */
+    struct continuation *continuations;
     uint32_t inlined_count, slot_count, site_count;
     uint32_t microseconds;
     uint64_t earlier_calls, earlier_back_edges;
     int64_t hot_since; /* process_cpu_time() when this body became hot, or 0 */
     uint8_t tier;
-    uint8_t version;      /* counts its changes of body */
-    uint8_t wanted, sent; /* the tier to ask for, and the tier that a helper is compiling; or 0 */
-    uint8_t samples;      /* how many samples found it called */
-    uint8_t failures;     /* requests that brought it no code */
+    uint8_t version;               /* counts its changes of body */
+    uint8_t wanted, sent;          /* the tier to ask for, and the tier that a helper is compiling; or 0 */
+    uint8_t samples;               /* how many samples found it called */
+    uint8_t failures;              /* requests that brought it no code */
+    uint8_t continuation_requests; /* since it got its body */
     bool has_run, is_from_cache;
     bool is_cold;       /* a whole run has shown that it is not worth optimising */
     bool has_warmed_up; /* it was cold once, and was found hot since */
@@ -137,6 +139,7 @@ void method_count_sample(struct tiered *method);
 void method_mark_hot(struct tiered *method);
 void method_want_profiling(struct tiered *method);
 void method_end_measuring(struct tiered *method, bool is_cold);
+void method_count_continuation_request(struct tiered *method);
 void method_mark_sent(struct tiered *method);
 /* The request ended without code for the method. After a few that a helper served, the method becomes final. */
 void method_end_request(struct tiered *method, bool was_served);
@@ -180,10 +183,24 @@ const char *fetch_first_code(struct tiered *method);
 /* background.c. Has a helper compile the methods that want `tier`. Unless `waits`, it sends nothing while a helper is
  * busy with that tier. */
 void send_for_code(enum tier tier, bool waits);
+/* Whether a helper is compiling a continuation. There is only one at a time. */
+bool is_awaiting_continuation(void);
+/* Has a helper compile a continuation from the gate, in the method's tier. */
+void send_for_continuation(struct tiered *method, uint32_t gate, bool waits);
 /* Installs what has arrived from the background. */
 void collect_background_code(void);
 /* Waits until the helpers have their requests, so that they can fill the cache after the process has ended. */
 void await_background_helpers(void);
+
+/* continuations.c. Takes a step toward better code for a call whose counts have just run out. */
+void move_call_on(struct method_counts *counts);
+/* Gives the body to the pager. The method owns `inlined` from here on, unless this returns false. */
+bool add_continuation(struct tiered *method, const struct parcel_body *body, const struct body_view *view,
+                      struct tiered **inlined, uint8_t *stale_flag);
+/* Has the method's continuations stop using their copies of the callee. */
+void deoptimise_continuations(struct tiered *method, const struct tiered *callee);
+/* If `frees_code`, the method must have no superseded body left. Otherwise its table's end frees the code. */
+void drop_continuations(struct tiered *method, bool frees_code);
 
 /* policy.c */
 void note_first_call(void);
@@ -191,9 +208,7 @@ void note_first_call(void);
 void promote(void);
 /* Orders the next run's code, for a module or for all. It starts no helper, unless THAW_WAIT asks for that. */
 void promote_before_leaving(const struct table *module, bool has_live_table);
-/* Generated code calls these from any context, without the lock: see format/parcel.h. */
-void count_call(struct method_counts *counts);
-void count_back_edge(struct method_counts *counts);
+/* Generated code calls this from any context, without the lock: see format/parcel.h. */
 void poll_counts(struct method_counts *counts);
 
 /* sampler.c. sample_unit() arms a precompiled unit's entries. Call start_sampler() after it, without the lock. */

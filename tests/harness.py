@@ -1,6 +1,8 @@
 """What every end-to-end test needs. CTest sets BUILD_DIR and LLVM_BINDIR."""
 import json
 import os
+import re
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -56,6 +58,14 @@ class Case(unittest.TestCase):
 
     def read_json(self, name):
         return json.loads((self.work / name).read_text())
+
+    def require_rust(self):
+        if not shutil.which("cargo"):
+            self.skipTest("cargo is not installed")
+        theirs = int(re.findall(r"LLVM version: (\d+)", self.succeed("rustc", "-vV"))[0])
+        ours = int(self.succeed(LLVM / "llvm-config", "--version").split(".")[0])
+        if theirs > ours:
+            self.skipTest(f"rustc writes bitcode of LLVM {theirs}, which LLVM {ours} cannot read")
 
     def sanitizer(self):
         """What lets a program that clang built use a libthaw that was built with AddressSanitizer."""

@@ -1,8 +1,5 @@
 """A Cargo project, built as docs/guides/rust.md says."""
-import re
-import shutil
-
-from harness import LLVM, THAW
+from harness import THAW
 from linking import CC, LinkCase
 
 TARGET = "x86_64-unknown-linux-gnu"
@@ -69,12 +66,7 @@ EXPECTED = "".join(f"({sum(n * n for n in range(50 * i, 50 * i + 50) if n % 5 !=
 class Cargo(LinkCase):
     def setUp(self):
         super().setUp()
-        if not shutil.which("cargo"):
-            self.skipTest("cargo is not installed")
-        theirs = int(re.findall(r"LLVM version: (\d+)", self.succeed("rustc", "-vV"))[0])
-        ours = int(self.succeed(LLVM / "llvm-config", "--version").split(".")[0])
-        if theirs > ours:
-            self.skipTest(f"rustc writes bitcode of LLVM {theirs}, which LLVM {ours} cannot read")
+        self.require_rust()
         self.write(".cargo/config.toml", CONFIGURATION)
         self.write("Cargo.toml", MANIFEST)
         self.write("src/main.rs", MAIN)

@@ -34,8 +34,7 @@ def time_rows(application: Application) -> Iterator[Row]:
 
 
 def measure(workshop: Workshop) -> Iterator[Union[Row, Exhibit]]:
-    for build in (applications.sqlite, applications.redis, applications.cppcheck):
-        application = build(workshop)
+    for application in (applications.sqlite(workshop), applications.redis(workshop), applications.cppcheck(workshop)):
         yield from time_rows(application)
         yield memory_table(application)
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Iterator, Sequence
 
+import applications
 from measure import Command, Outcome, compare, interleave
 from report import Group, Row, ratio_row
 from workshop import LUA_FLAGS, PROGRAMS, SQLITE_FLAGS, Workshop, digest, lua_sources, sqlite_sources
@@ -16,6 +17,7 @@ FEW_ROUNDS, ROUNDS, MANY_ROUNDS = 3, 11, 41
 FIRST_RUNS = 9
 WARMING_RUNS = 5
 SHORT = ["--size", "1", "--memdb"]
+TRAINING = ["--size", "20", "--memdb"]
 LONG = ["--size", "30", "--memdb"]
 FIRST_RUN_SECONDS = 10
 
@@ -43,6 +45,18 @@ def warmed(command: Command, cache: Path) -> Command:
         command.run()
         settle(cache)
     return command
+
+
+class FromCopy(Command):
+    """A command whose every run starts from a copy of its cache, and so learns nothing from the run before."""
+
+    def run(self) -> Outcome:
+        with tempfile.TemporaryDirectory(prefix="thaw-tiers-", ignore_cleanup_errors=True) as folder:
+            copy = Path(folder) / "cache"
+            shutil.copytree(str(self.env["THAW_CACHE"]), copy)
+            outcome = self.with_env(THAW_CACHE=copy).run()
+            settle(copy)
+            return outcome
 
 
 def sqlite_bitcode(workshop: Workshop) -> Path:
@@ -86,11 +100,16 @@ def measure_start(workshop: Workshop, work: Path) -> Iterator[Row]:
     yield ratio_row("The same with a warm cache; peer the native executable", compare(ours, native, wall), "s", 3)
 
 
-def measure_peak(name: str, built: Sequence[Command], cache: Path) -> Iterator[Row]:
-    tiered, native, offline = built
-    ours, theirs, trained = interleave([warmed(tiered, cache), native, offline], MANY_ROUNDS)
-    yield ratio_row(f"{name}, `THAW_TIER=1` with a warm cache", compare(ours, theirs, wall), "s", 0.9)
-    yield ratio_row(f"{name}, offline profile for this CPU in place of Thaw", compare(trained, theirs, wall), "s")
+def measure_peak(name: str, programs: Sequence[Path], training: Sequence[object], timed: Sequence[object], cache: Path,
+                 at_most: float) -> Iterator[Row]:
+    """`programs` are the one with IR, the native one, and if there is one, that with an offline profile."""
+    tiered, *peers = programs
+    env = warmed(Command([tiered, *training], {"THAW_TIER": 1}), cache).env
+    ours, native, *offline = interleave([FromCopy([tiered, *timed], env),
+                                         *(Command([peer, *timed]) for peer in peers)], MANY_ROUNDS)
+    yield ratio_row(f"{name}, `THAW_TIER=1` with a warm cache", compare(ours, native, wall), "s", at_most)
+    for trained in offline:
+        yield ratio_row(f"{name}, offline profile for this CPU in place of Thaw", compare(trained, native, wall), "s")
 
 
 def measure_first_run(program: Path, cache: Path) -> Row:
@@ -116,25 +135,18 @@ def measure(workshop: Workshop) -> Iterator[Row]:
                     workshop.program(name, "native", sources, flags, ["-lm"]).path,
                     with_offline_profile(workshop, name, sources, flags, training)]
 
-        def commands(paths: Sequence[Path], arguments: Sequence[str]) -> list[Command]:
-            return [Command([path, *arguments], {} if i else {"THAW_TIER": 1}) for i, path in enumerate(paths)]
-
-        sqlite = programs("speedtest1", sqlite_sources(), SQLITE_FLAGS, LONG)
-        yield from measure_peak("SQLite", commands(sqlite, LONG), work / "sqlite")
+        sqlite = programs("speedtest1", sqlite_sources(), SQLITE_FLAGS, TRAINING)
+        yield from measure_peak("SQLite", sqlite, TRAINING, LONG, work / "sqlite", 0.82)
+        cppcheck = applications.cppcheck(workshop, embeds_ir=True)
+        yield from measure_peak("Cppcheck", [cppcheck.linked, cppcheck.native], cppcheck.arguments, cppcheck.arguments,
+                                work / "cppcheck", 0.9)
         script = [os.fspath(PROGRAMS / "workload.lua")]
         lua = programs("lua", lua_sources(), LUA_FLAGS, script)
-        yield from measure_peak("Lua", commands(lua, script), work / "lua")
+        yield from measure_peak("Lua", lua, script, script, work / "lua", 0.9)
 
-        # Each run starts from a copy of the cache as the other script left it.
-        tiered, *peers = commands(lua, [os.fspath(PROGRAMS / "unseen.lua")])
-        ours = []
-        native, offline = [], []
-        for turn in range(ROUNDS):
-            copy = shutil.copytree(work / "lua", work / f"unseen-{turn}")
-            ours.append(tiered.with_env(THAW_CACHE=copy).run())
-            settle(copy)
-            native.append(peers[0].run())
-            offline.append(peers[1].run())
+        tiered, *peers = ([path, PROGRAMS / "unseen.lua"] for path in lua)
+        ours, native, offline = interleave([FromCopy(tiered, {"THAW_TIER": 1, "THAW_CACHE": work / "lua"}),
+                                            *map(Command, peers)], ROUNDS)
         yield ratio_row("Lua, a script that the cache has not seen", compare(ours, native, wall), "s")
         yield ratio_row("Lua, that script, offline profile in place of Thaw", compare(offline, native, wall), "s")
         yield measure_first_run(sqlite[0], work / "empty")
@@ -143,10 +155,12 @@ def measure(workshop: Workshop) -> Iterator[Row]:
 GROUP = Group("tiers", "Wall time with the tiers", f"""
     From bitcode, SQLite runs `speedtest1 {' '.join(SHORT)}`, linked into one `-O2` file. The other rows are of programs
     built by `thaw-cc -O2 -fthaw-ir`, and unless a row names another, their peer is the `clang -O2` executable. There
-    SQLite runs `speedtest1 {' '.join(LONG)}`, or for its first run a size that takes about {FIRST_RUN_SECONDS} seconds,
-    and Lua runs `bench/programs/workload.lua` and `unseen.lua`.
+    SQLite runs `speedtest1 {' '.join(LONG)}`, or for its first run a size that takes about {FIRST_RUN_SECONDS} seconds.
+    Cppcheck checks one of Lua's source files, and Lua runs `bench/programs/workload.lua` and `unseen.lua`.
 
-    A cache is warm after {WARMING_RUNS} runs, each followed by a wait for its helpers. The offline profiles are trained
-    on the very runs that warm the cache. Rows with a warm cache are over {MANY_ROUNDS} rounds, `lli` over {FEW_ROUNDS},
-    the first run over {FIRST_RUNS} and the others over {ROUNDS}. Background compiles have the second core.
+    A cache is warm after {WARMING_RUNS} runs, each followed by a wait for its helpers. SQLite's are at another size
+    than is timed, `{' '.join(TRAINING[:2])}`. Each timed run of a built program starts from a copy of that cache, and
+    the offline profiles are trained on the very runs that warm it. Rows with a warm cache are over {MANY_ROUNDS}
+    rounds, `lli` over {FEW_ROUNDS}, the first run over {FIRST_RUNS} and the others over {ROUNDS}. Background compiles
+    have the second core.
     """, measure)

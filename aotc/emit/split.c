@@ -89,12 +89,18 @@ static void open_section(struct splitter *splitter, uint32_t method, const char 
                   is_retained(splitter, method) ? "R" : "", (int)group.length, group.text, method);
 }
 
+/* Linkers put the initialisers of all files side by side. Scattered, they would make most of the code resident. */
+static const char *body_section(const struct splitter *splitter, const struct method *method) {
+    bool is_initialiser = span_has(splitter->listing->lines[method->section_line].all, ".text.startup,");
+    return is_initialiser ? BODY_SECTION ".startup" : BODY_SECTION;
+}
+
 static void open_code(struct splitter *splitter, uint32_t index) {
     const struct method *method = method_at(splitter->job, index);
     if (method->needs_plain_text && !group_of(splitter, index).length)
         buffer_printf(splitter->out, "\t.text\n");
     else
-        open_section(splitter, index, method->record.pin ? PINNED_SECTION : BODY_SECTION, "ax");
+        open_section(splitter, index, method->record.pin ? PINNED_SECTION : body_section(splitter, method), "ax");
 }
 
 /* Strips `.VARIABLE` from a section name that LLVM made as KIND.VARIABLE. A name from `#pragma clang section` stays

@@ -49,8 +49,10 @@ enum pin_reason reason_to_pin(struct compilation *job, LLVMValueRef function) {
 }
 
 static void mark_section(LLVMValueRef function, uint32_t index) {
-    char mark[sizeof CODE_MARK + 10];
-    snprintf(mark, sizeof mark, CODE_MARK "%u", index);
+    /* The mark keeps this one hint, for aotc/emit/split.c. */
+    static const char startup[] = ".text.startup";
+    char mark[sizeof CODE_MARK + 10 + sizeof startup];
+    snprintf(mark, sizeof mark, CODE_MARK "%u%s", index, same_text(section_of(function), startup) ? startup : "");
     LLVMSetSection(function, mark);
     /* With a section, LLVM takes an alignment as exact and not as a minimum, and C++ member functions all ask for 2. */
     unsigned alignment = LLVMGetAlignment(function);

@@ -15,7 +15,7 @@ SECTIONS { .thaw.vacant : { *(.bss.thaw.vacant) } } INSERT AFTER .bss;
  * the placeholders' permissions are whatever makes each linker start three segments, under any option.
  */
 SECTIONS {
-    .thaw.bodies : ALIGN(CONSTANT(MAXPAGESIZE)) { *(.text.thaw.body) *(.text.thaw.end) }
+    .thaw.bodies : ALIGN(CONSTANT(MAXPAGESIZE)) { *(.text.thaw.body.startup) *(.text.thaw.body) *(.text.thaw.end) }
     .thaw.store ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.data.thaw.store) }
     .thaw.facts : { *(.data.thaw.facts) }
     .thaw.unwind ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.rodata.thaw.unwind) }

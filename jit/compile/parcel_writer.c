@@ -128,7 +128,7 @@ static void place_bodies(struct parcel_writer *writer, const struct buffer *plan
     for (const struct object_symbol *symbol = object->symbols; symbol < object->symbols + object->symbol_count;
          symbol++) {
         if (symbol->type != STT_FUNC || !symbol->section || symbol->section >= object->section_count ||
-            (object->units.count && !same_text(object->sections[symbol->section].name, BODY_SECTION)))
+            (object->units.count && !starts_with(object->sections[symbol->section].name, BODY_SECTION)))
             continue;
         uint32_t link = batch_units_link_of_symbol(writer->units, symbol->name);
         FOR_EACH (const struct parcel_body, plan, plans)

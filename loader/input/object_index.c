@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/name_map.h"
+#include "base/strings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,10 +10,10 @@
 enum { PLACES_HEADER_SIZE = 16 };
 
 static bool lies_in(const struct object *object, uint32_t section, const char *name) {
-    return section < object->section_count && !strcmp(object->sections[section].name, name);
+    return section < object->section_count && starts_with(object->sections[section].name, name);
 }
 
-/* The section called `name` that a relocation of `from` leads to, or 0. */
+/* The section whose name begins with `name` that a relocation of `from` leads to, or 0. */
 static uint32_t follow(const struct object *object, uint32_t from, const char *name) {
     const struct object_section *section = &object->sections[from];
     struct object_relocation relocation;

@@ -7,7 +7,7 @@
 
 #define LINKED_MAGIC UINT64_C(0x4b4e494c57414854) /* "THAWLINK" */
 
-enum { LINKED_VERSION = 1 };
+enum { LINKED_VERSION = 2 };
 
 /* A position-independent executable exports its header under this name. No other module does. */
 #define PROGRAM_HEADER_SYMBOL "__thaw_program"
@@ -36,8 +36,17 @@ struct linked_header {
     uint32_t dictionary_size;
     uint32_t token_limit; /* the most tokens that a packed record expands to */
     uint32_t pinned_count;
+
+    /* Since version 2. */
+    struct extent open_stubs; /* a copy of each page that only stubs lie in, with none closed; empty if none is */
+    uint32_t awake_count;     /* no entry before this one is dormant */
+    uint32_t mapped_limit;    /* no entry from this one on has a mapped body */
 };
-_Static_assert(sizeof(struct linked_header) == 96, "the header's layout is part of the format");
+_Static_assert(sizeof(struct linked_header) == 112, "the header's layout is part of the format");
+
+static inline size_t linked_header_size(uint32_t version) {
+    return version < 2 ? offsetof(struct linked_header, open_stubs) : sizeof(struct linked_header);
+}
 
 /*
  * `unwind` is an .eh_frame_hdr with EH_HDR_ENCODINGS and the entries of all code that is mapped.
@@ -55,7 +64,7 @@ enum { ZONE_BLOCK_OVERHEAD = 20 };
  */
 enum { THUNK_HEADER_OFFSET = 8 };
 
-/* An entry's arg in the file. Its target is the body if that is mapped, and armed if it is packed. */
+/* An entry's arg in the file. Its target is the body if that is mapped, and else armed, or 0 if it is dormant. */
 static inline uint64_t linked_arg(int32_t stub_from_anchor, uint32_t record_in_store, bool packed) {
     return (uint64_t)(uint32_t)stub_from_anchor << 32 | record_in_store << 2 | (uint32_t)packed << 1 | 1;
 }
@@ -80,7 +89,7 @@ static inline const uint8_t *linked_facts(const struct linked_header *header) {
 /* FNV-1a over everything after `runtime`. */
 static inline uint32_t linked_header_checksum(const struct linked_header *header) {
     uint32_t hash = 2166136261u;
-    for (size_t i = offsetof(struct linked_header, table); i < sizeof *header; i++)
+    for (size_t i = offsetof(struct linked_header, table); i < linked_header_size(header->version); i++)
         hash = (hash ^ ((const uint8_t *)header)[i]) * 16777619u;
     return hash;
 }

@@ -16,10 +16,10 @@ static int read_header(struct linked_module *module) {
     const Elf64_Shdr *section = image_section(image, MODULE_HEADER);
     if (!section)
         return fail(THAW_EFORMAT, "%s: Thaw manages none of its code; compile and link it with thaw-cc", image->file);
-    const uint8_t *bytes = image_at(image, section->sh_addr, sizeof *header);
+    const uint8_t *bytes = image_at(image, section->sh_addr, sizeof *header); /* an entry follows a shorter one */
     if (!bytes || load64(bytes) != LINKED_MAGIC)
         return image_damaged(image, "its Thaw header is missing");
-    memcpy(header, bytes, sizeof *header);
+    memcpy(header, bytes, linked_header_size(load32(bytes + offsetof(struct linked_header, version))));
     if (header->version > LINKED_VERSION)
         return fail(THAW_EVERSION,
                     "%s: has format %" PRIu32 ", from a newer Thaw, and this one reads format %d; "
@@ -48,7 +48,8 @@ static bool read_method(const struct linked_module *module, uint32_t index, stru
     method->record = linked_arg_record(arg);
     method->packed = linked_arg_is_packed(arg);
     const uint8_t *stub = image_at(&module->image, method->stub, STUB_JUMP_SIZE);
-    if (!stub || !stub_has_jump(stub) || stub_entry_address(stub, method->stub) != module->anchor + entry ||
+    if (!stub || !(stub_has_jump(stub) || stub_is_closed(stub)) ||
+        stub_entry_address(stub, method->stub) != module->anchor + entry ||
         !facts_find(module->facts, module->header.facts.size, index, &method->fact, &method->name))
         return false;
     method->described = unit_list_find(&module->units, method->fact.key, &method->unit);
@@ -77,7 +78,8 @@ int module_open(const char *file, uint8_t *bytes, size_t size, struct linked_mod
     if (!status)
         status = read_header(&module);
     if (!status)
-        status = facts_read(file, module.facts, module.header.facts.size, &module.unit_storage, NULL, &module.units);
+        status = facts_read(file, module.facts, module.header.facts.size, &module.unit_storage, &module.sections,
+                            &module.units);
     if (!status)
         status = read_methods(&module);
     if (status)

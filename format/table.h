@@ -18,14 +18,26 @@ _Static_assert(sizeof(struct entry) == 16, "entries are 16 bytes");
  *
  * A stub is always known by its symbol's address. In an object the call is five more int3 bytes, so that the object
  * links without a runtime; the loader or the link step writes it.
+ *
+ * A packed module may have *closed* stubs, whose `ff 25` is `eb f9`: a short jump back to the call.
  */
-enum { STUB_CALL_SIZE = 5, STUB_JUMP_SIZE = 6, STUB_SIZE = 12 };
+enum { STUB_CALL_SIZE = 5, STUB_OPCODE_SIZE = 2, STUB_JUMP_SIZE = 6, STUB_SIZE = 12, STUB_ALIGNMENT = 2 };
 
 /* `call *target(%rip)` and its unbound form, `addr32 call symbol`, both take this much. So do the jumps. */
 enum { TABLE_CALL_SIZE = 6 };
 
 static inline bool stub_has_jump(const uint8_t *symbol) {
     return symbol[0] == 0xff && symbol[1] == 0x25;
+}
+
+/* Leaves out the first byte, where a debugger may have put a breakpoint. */
+static inline bool stub_is_closed(const uint8_t *symbol) {
+    return symbol[1] == 0xf9;
+}
+
+static inline void stub_set_open(uint8_t *symbol, bool open) {
+    symbol[0] = open ? 0xff : 0xeb;
+    symbol[1] = open ? 0x25 : 0xf9;
 }
 
 /* `symbol` holds the bytes of the stub that lies at `address`. */

@@ -1,5 +1,5 @@
 # Neither program links LLVM, so a module can be packed where it runs.
-add_library(thaw-link STATIC layout.c pack.c pointers.c sites.c step.c symbols.c unwind.c)
+add_library(thaw-link STATIC layout.c pack.c pointers.c sites.c step.c symbols.c table_plan.c unwind.c)
 target_link_libraries(thaw-link PUBLIC thaw-format)
 
 add_executable(thaw-ld ld.c arguments.c bitcode.c)

@@ -93,6 +93,11 @@ static struct extent section_extent(const struct writer *writer, const Elf64_Shd
     return extent_of(writer, section->sh_addr, section->sh_size);
 }
 
+/* Tools mishandle an empty segment. */
+static uint64_t bodies_size(const struct layout *layout) {
+    return page_up(layout->bodies.size ? layout->bodies.size : 1);
+}
+
 /* Sections fill whole pages, so that ld.so has no page to dirty by clearing its end. */
 static void place_sections(const struct writer *writer, uint64_t unwind_room) {
     const struct layout *layout = writer->layout;
@@ -101,9 +106,8 @@ static void place_sections(const struct writer *writer, uint64_t unwind_room) {
     /* So that a debugger takes the symbols of packed bodies for functions, before the program runs. */
     parts->vacant->sh_flags |= layout->token_limit ? SHF_EXECINSTR : 0;
     parts->data_segment->p_memsz = section_end(parts->vacant) - parts->data_segment->p_vaddr;
-    /* Tools mishandle an empty segment. */
     place_section(parts->bodies, SHT_PROGBITS, SHF_EXECINSTR, layout->bodies_address,
-                  page_up(layout->bodies.size ? layout->bodies.size : 1));
+                  bodies_size(layout) + layout->open_stubs.size);
     parts->bodies->sh_addralign = IMAGE_PAGE_SIZE;
     place_section(parts->store, SHT_PROGBITS, 0, section_end(parts->bodies), layout->store.size);
     place_section(parts->facts, SHT_PROGBITS, 0, section_end(parts->store), layout->facts.size);
@@ -127,10 +131,10 @@ static int assign_addresses(const struct writer *writer) {
 
     struct linked_header header = {
         .magic = LINKED_MAGIC,
-        .version = LINKED_VERSION,
+        .version = layout->version,
         .table = section_extent(writer, parts->table),
         .stubs = section_extent(writer, parts->stubs),
-        .bodies = section_extent(writer, parts->bodies),
+        .bodies = extent_of(writer, layout->bodies_address, bodies_size(layout)),
         .store = section_extent(writer, parts->store),
         .facts = section_extent(writer, parts->facts),
         .unwind = extent_of(writer, parts->unwind->sh_addr, unwind_room),
@@ -139,8 +143,12 @@ static int assign_addresses(const struct writer *writer) {
         .dictionary_size = layout->dictionary_size,
         .token_limit = layout->token_limit,
         .pinned_count = layout->pinned_count,
+        .open_stubs = extent_of(writer, layout->bodies_address + bodies_size(layout), layout->open_stubs.size),
+        .awake_count = layout->awake_count,
+        .mapped_limit = layout->mapped_limit,
     };
-    uint8_t *written = memcpy(image_at(writer->image, parts->header->sh_addr, sizeof header), &header, sizeof header);
+    uint8_t *written = image_at(writer->image, parts->header->sh_addr, sizeof header);
+    memcpy(written, &header, linked_header_size(header.version));
     store32(written + offsetof(struct linked_header, checksum),
             linked_header_checksum((struct linked_header *)written));
     return 0;
@@ -230,7 +238,9 @@ static void append_segments(const struct writer *writer) {
     const struct module_parts *parts = &writer->parts;
     struct buffer *out = writer->out;
     pad_to(out, IMAGE_PAGE_SIZE);
-    append_section(out, parts->bodies, layout->bodies, INT3);
+    uint8_t *code = append_section(out, parts->bodies, layout->bodies, INT3);
+    if (code && layout->open_stubs.size)
+        memcpy(code + bodies_size(layout), layout->open_stubs.bytes, layout->open_stubs.size);
     append_section(out, parts->store, layout->store, 0);
     append_section(out, parts->facts, layout->facts, 0);
     pad_to(out, IMAGE_PAGE_SIZE);

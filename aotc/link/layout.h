@@ -26,11 +26,12 @@ struct contents {
 };
 
 struct layout {
+    uint32_t version;
     uint64_t bodies_address; /* a page boundary, at or above the original bodies */
-    struct contents bodies, store, facts;
+    struct contents bodies, open_stubs, store, facts;
     const struct unwind_table *unwind;
     uint32_t zone_size, joining_size; /* the two parts of the reserve */
-    uint32_t dictionary_size, token_limit, pinned_count;
+    uint32_t dictionary_size, token_limit, pinned_count, awake_count, mapped_limit;
     enum strip strip;
 };
 

@@ -2,12 +2,11 @@
  * Packs a linked module, for `thaw pack`. It turns every body into tokens, whether the body is mapped or packed now.
  * Cold bodies are then compressed, and kept ones are decoded above the original bodies. The original addresses stay
  * vacant, because debug information still refers to them and must never describe the wrong code.
+ * The table may get a new order too: see table_plan.h.
  */
 #include "aotc/link/pack.h"
 
-#include "aotc/link/layout.h"
-#include "aotc/link/pointers.h"
-#include "aotc/link/sites.h"
+#include "aotc/link/table_plan.h"
 #include "base/error.h"
 #include "format/body/dictionary.h"
 
@@ -29,11 +28,13 @@ struct packer {
     struct module_parts parts;
     struct pointers pointers;
     struct unwind_table unwind;
-    struct body *bodies;  /* by method */
+    struct table_plan plan;
+    struct body *bodies;  /* by the methods' old indexes */
     struct body **sorted; /* by one of their addresses */
     uint64_t kept_address;
-    struct buffer tokens, kept, store;
+    struct buffer tokens, kept, open_stubs, store, facts;
     struct buffer code, labels, sites; /* of the current body */
+    uint32_t last_site;
     uint32_t dictionary_size, token_limit;
     struct compressor *compressor;
 };
@@ -100,7 +101,7 @@ static int read_module(struct packer *packer) {
         status = unwind_read(packer->image, &packer->unwind);
     for (uint32_t i = 0; !status && i < count; i++)
         status = read_body(packer, i);
-    return status;
+    return status ? status : table_plan_start(packer->module, &packer->pointers, &packer->plan);
 }
 
 /* ---- Placing ---- */
@@ -200,12 +201,112 @@ static void move_symbols(const struct packer *packer) {
     }
 }
 
+/* ---- The table ---- */
+
+static void list_site(void *context, struct body_part code, uint32_t site, bool to_labels) {
+    (void)code;
+    struct packer *packer = context;
+    uint8_t bytes[VARINT_MAX_SIZE];
+    buffer_append(&packer->sites, bytes, (size_t)(put_site(bytes, packer->last_site, site, to_labels) - bytes));
+    packer->last_site = site;
+}
+
+static void wake_callee(void *context, struct body_part code, uint32_t site, bool to_labels) {
+    if (!to_labels)
+        table_plan_note_site(&((struct packer *)context)->plan, code, site);
+}
+
+static void redirect_and_list_site(void *context, struct body_part code, uint32_t site, bool to_labels) {
+    if (!to_labels)
+        table_plan_redirect_site(&((struct packer *)context)->plan, code, site);
+    list_site(context, code, site, to_labels);
+}
+
+/* Writes the FDE and the labels at their original addresses. For a cold body, that restores what the linker wrote. The
+ * view has the sites that `note` lists. */
+static int decode_body(struct packer *packer, const struct body *body, site_noter *note, struct body_view *view) {
+    const struct method_fact *fact = &body->method->fact;
+    uint64_t fde = at_anchor(packer, fact->fde);
+    uint8_t *code = body->kept ? packer->kept.bytes + (body->new_address - packer->kept_address)
+                               : scratch(&packer->code, body->shape.code_size);
+    uint8_t *labels = scratch(&packer->labels, 8 * body->shape.label_count);
+    if (!code || !labels)
+        return fail_out_of_memory();
+    *view = (struct body_view){body->shape, .place = {{code, body->new_address},
+                                                      {labels, at_anchor(packer, fact->labels)},
+                                                      {image_at(packer->image, fde, body->shape.fde_size), fde}}};
+    packer->sites.size = packer->last_site = 0;
+    if (!view->place.fde.bytes ||
+        !record_decode_sites(packer->tokens.bytes + body->tokens, body->token_size, packer->module->anchor,
+                             &view->place, &(struct site_watcher){note, packer}) ||
+        !pointers_write(&packer->pointers, view->place.labels.address, body->shape.label_count, labels))
+        return damaged_body(packer);
+    view->sites = packer->sites.bytes;
+    view->sites_size = packer->sites.size;
+    return packer->sites.failed ? fail_out_of_memory() : 0;
+}
+
+/* Appends to `tokens` those that name the body's callees by their new indexes. */
+static int encode_anew(struct packer *packer, struct body *body, struct buffer *tokens) {
+    struct body_view view;
+    int status = decode_body(packer, body, redirect_and_list_site, &view);
+    if (status)
+        return status;
+    body->tokens = tokens->size;
+    uint8_t *room = buffer_extend(tokens, record_token_bound(&view.shape));
+    if (!room)
+        return fail_out_of_memory();
+    body->token_size = record_encode(&view, packer->module->anchor, room);
+    tokens->size = body->tokens + body->token_size;
+    return body->token_size ? 0 : damaged_body(packer);
+}
+
+static int arrange_table(struct packer *packer) {
+    uint32_t count = packer->module->method_count;
+    int status = 0;
+    for (uint32_t i = 0; !status && i < count; i++) {
+        if (!packer->bodies[i].kept)
+            continue;
+        table_plan_keep(&packer->plan, i);
+        status = decode_body(packer, &packer->bodies[i], wake_callee, &(struct body_view){0});
+    }
+    if (status || (status = table_plan_apply(&packer->plan, &packer->open_stubs)))
+        return status;
+    struct buffer tokens = {0};
+    for (uint32_t i = 0; !status && i < count; i++)
+        status = encode_anew(packer, &packer->bodies[i], &tokens);
+    buffer_free(&packer->tokens);
+    packer->tokens = tokens;
+    return status;
+}
+
+static struct body *body_of_new_index(const struct packer *packer, uint32_t index) {
+    return &packer->bodies[packer->plan.old_index[index]];
+}
+
+/* The facts have a row for each entry, in the table's order. */
+static int arrange_facts(struct packer *packer) {
+    const struct linked_module *module = packer->module;
+    if (!table_plan_reorders(&packer->plan)) {
+        buffer_append(&packer->facts, module->facts, module->header.facts.size);
+        return packer->facts.failed ? fail_out_of_memory() : 0;
+    }
+    struct method_fact *rows = calloc(module->method_count, sizeof *rows);
+    if (!rows)
+        return fail_out_of_memory();
+    for (uint32_t i = 0; i < module->method_count; i++)
+        rows[i] = body_of_new_index(packer, i)->method->fact;
+    int status = facts_write(rows, module->method_count, &module->units, module->sections, &packer->facts);
+    free(rows);
+    return status;
+}
+
 /* ---- Writing ---- */
 
 static int train_dictionary(struct packer *packer) {
     struct buffer cold = {0}, sizes = {0};
     for (uint32_t i = 0; i < packer->module->method_count; i++) {
-        const struct body *body = &packer->bodies[i];
+        const struct body *body = body_of_new_index(packer, i);
         if (body->kept)
             continue;
         buffer_append(&cold, packer->tokens.bytes + body->tokens, body->token_size);
@@ -223,36 +324,15 @@ static int train_dictionary(struct packer *packer) {
     return failed ? fail_out_of_memory() : 0;
 }
 
-/* Writes the FDE and the labels at their original addresses. For a cold body, that restores what the linker wrote. */
-static int decode_body(struct packer *packer, const struct body *body, struct body_view *view) {
-    const struct method_fact *fact = &body->method->fact;
-    uint64_t fde = at_anchor(packer, fact->fde);
-    uint8_t *code = body->kept ? packer->kept.bytes + (body->new_address - packer->kept_address)
-                               : scratch(&packer->code, body->shape.code_size);
-    uint8_t *labels = scratch(&packer->labels, 8 * body->shape.label_count);
-    if (!code || !labels)
-        return fail_out_of_memory();
-    *view = (struct body_view){body->shape, .place = {{code, body->new_address},
-                                                      {labels, at_anchor(packer, fact->labels)},
-                                                      {image_at(packer->image, fde, body->shape.fde_size), fde}}};
-    if (!view->place.fde.bytes ||
-        !record_decode(packer->tokens.bytes + body->tokens, body->token_size, packer->module->anchor, &view->place) ||
-        !pointers_write(&packer->pointers, view->place.labels.address, body->shape.label_count, labels))
-        return damaged_body(packer);
-    return 0;
+static int store_mapped(struct packer *packer, const struct body *body, uint32_t index) {
+    struct body_view view;
+    int status = decode_body(packer, body, list_site, &view);
+    if (!status)
+        append_mapped_record(&packer->store, &view, packer->module->anchor, index);
+    return !status && packer->store.failed ? fail_out_of_memory() : status;
 }
 
-static int store_mapped(struct packer *packer, uint32_t index, struct body_view *view) {
-    if (!find_sites(packer->bodies[index].method->described, view->place.code, NULL, &packer->sites))
-        return damaged_body(packer);
-    view->sites = packer->sites.bytes;
-    view->sites_size = packer->sites.size;
-    append_mapped_record(&packer->store, view, packer->module->anchor, index);
-    return packer->sites.failed || packer->store.failed ? fail_out_of_memory() : 0;
-}
-
-static int store_packed(struct packer *packer, uint32_t index) {
-    const struct body *body = &packer->bodies[index];
+static int store_packed(struct packer *packer, const struct body *body, uint32_t index) {
     size_t bound = record_packed_bound(body->token_size);
     uint8_t *room = buffer_extend(&packer->store, bound);
     const uint8_t *tokens = packer->tokens.bytes + body->tokens;
@@ -266,17 +346,15 @@ static int store_packed(struct packer *packer, uint32_t index) {
 }
 
 static int write_method(struct packer *packer, uint32_t index) {
-    const struct body *body = &packer->bodies[index];
+    const struct body *body = body_of_new_index(packer, index);
     const struct linked_module *module = packer->module;
     uint64_t entry = index * sizeof(struct entry), stub = body->method->stub;
-    uint64_t target = body->kept ? body->new_address : stub - STUB_CALL_SIZE;
+    bool is_dormant = packer->plan.entries[packer->plan.old_index[index]].state == METHOD_DORMANT;
+    uint64_t target = body->kept ? body->new_address : is_dormant ? 0 : stub - STUB_CALL_SIZE;
     store64(module->table + entry,
             linked_arg((int32_t)(stub - module->anchor), (uint32_t)packer->store.size, !body->kept));
     pointers_write(&packer->pointers, module->anchor + entry + offsetof(struct entry, target), 1, &target);
-
-    struct body_view view;
-    int status = decode_body(packer, body, &view);
-    return status ? status : body->kept ? store_mapped(packer, index, &view) : store_packed(packer, index);
+    return body->kept ? store_mapped(packer, body, index) : store_packed(packer, body, index);
 }
 
 static int write_packed(const struct packer *packer, struct pack_result *out) {
@@ -288,27 +366,33 @@ static int write_packed(const struct packer *packer, struct pack_result *out) {
     }
     out->store_size = packer->store.size;
     struct layout layout = {
+        .version = module->header.version,
         .bodies_address = packer->kept_address,
         .bodies = {packer->kept.bytes, packer->kept.size},
+        .open_stubs = {packer->open_stubs.bytes, packer->open_stubs.size},
         .store = {packer->store.bytes, packer->store.size},
-        .facts = {module->facts, module->header.facts.size},
+        .facts = {packer->facts.bytes, packer->facts.size},
         .unwind = &packer->unwind,
         .zone_size = module->header.zone_size,
         .joining_size = module->header.reserve.size - module->header.zone_size,
         .dictionary_size = packer->dictionary_size,
         .token_limit = packer->token_limit,
         .pinned_count = module->header.pinned_count,
+        .awake_count = packer->plan.awake_count,
+        .mapped_limit = packer->plan.mapped_limit,
     };
     return write_module(packer->image, &layout, &out->file);
 }
 
 static void free_packer(struct packer *packer) {
     buffer_free(&packer->pointers.relocations);
+    table_plan_free(&packer->plan);
     free(packer->bodies);
     free(packer->sorted);
     free(packer->compressor);
-    struct buffer *buffers[] = {&packer->unwind.rows, &packer->tokens, &packer->kept, &packer->store,
-                                &packer->code,        &packer->labels, &packer->sites};
+    struct buffer *buffers[] = {&packer->unwind.rows, &packer->tokens,     &packer->kept,
+                                &packer->store,       &packer->code,       &packer->labels,
+                                &packer->sites,       &packer->open_stubs, &packer->facts};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
 }
@@ -319,6 +403,10 @@ int pack_module(struct linked_module *module, const struct pack_options *options
     int status = read_module(&packer);
     if (!status)
         status = place_bodies(&packer, options->keep);
+    if (!status)
+        status = arrange_table(&packer);
+    if (!status)
+        status = arrange_facts(&packer);
     if (!status)
         status = train_dictionary(&packer);
     for (uint32_t i = 0; !status && i < module->method_count; i++) {

@@ -55,3 +55,42 @@ bool pointers_write(const struct pointers *pointers, uint64_t address, size_t co
     }
     return in_place || !count;
 }
+
+/*
+ * A RELR word is an address, or if it is odd a bitmap of the 63 words that follow. Only bits change, so the table keeps
+ * its size, and the change can be undone. Returns how many of the pointers it covers. `relocated` may be NULL.
+ */
+static size_t walk_relr(const struct image *image, uint64_t first, size_t stride, size_t count, bool *relocated) {
+    const Elf64_Shdr *section = image_section(image, ".relr.dyn");
+    size_t covered = 0, size = section && image->header->e_type == ET_DYN ? section_file_size(section) : 0;
+    uint64_t address = 0;
+    for (size_t at = 0; at + 8 <= size; at += 8) {
+        uint8_t *bytes = image->bytes + section->sh_offset + at;
+        uint64_t word = load64(bytes);
+        bool is_bitmap = word & 1;
+        address = is_bitmap ? address : word;
+        for (unsigned bit = 1; bit <= (is_bitmap ? 63 : 1); bit++, address += 8) {
+            uint64_t index = (address - first) / stride;
+            if ((address - first) % stride || index >= count)
+                continue;
+            covered++;
+            if (relocated && is_bitmap)
+                word = (word & ~(UINT64_C(1) << bit)) | (uint64_t)relocated[index] << bit;
+            else if (relocated)
+                relocated[index] = true;
+        }
+        store64(bytes, word);
+    }
+    return covered;
+}
+
+bool pointers_are_optional(const struct pointers *pointers, uint64_t first, size_t stride, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (relocation_at(pointers, first + i * stride))
+            return false;
+    return walk_relr(pointers->image, first, stride, count, NULL) == count;
+}
+
+void pointers_select(const struct pointers *pointers, uint64_t first, size_t stride, size_t count, bool *relocated) {
+    walk_relr(pointers->image, first, stride, count, relocated);
+}

@@ -20,4 +20,11 @@ int pointers_open(const struct image *image, struct pointers *out);
 bool pointers_read(const struct pointers *pointers, uint64_t address, size_t count, void *words);
 bool pointers_write(const struct pointers *pointers, uint64_t address, size_t count, const void *words);
 
+/* Both are about `count` pointers that lie `stride` bytes apart. Returns whether RELR relocations cover them all. */
+bool pointers_are_optional(const struct pointers *pointers, uint64_t first, size_t stride, size_t count);
+
+/* Makes ld.so relocate only those optional pointers that are `relocated`, whichever it did before. Sets `relocated` for
+ * the few that cannot be left out. */
+void pointers_select(const struct pointers *pointers, uint64_t first, size_t stride, size_t count, bool *relocated);
+
 #endif

@@ -99,7 +99,7 @@ bool find_sites(const struct unit_method *method, struct body_part code, const s
             return false;
         if (shift == NO_DISPLACEMENT)
             continue;
-        if (binder && !tls_call)
+        if (!tls_call)
             shift = bind(code, site, shift, binder);
         uint8_t bytes[VARINT_MAX_SIZE];
         uint32_t offset = site.offset + (uint32_t)shift;

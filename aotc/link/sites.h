@@ -12,8 +12,8 @@ struct call_binder {
 };
 
 /*
- * Replaces `out` with the body's sites, as put_site() writes them. With a binder, it also rewrites the body's calls.
- * Asking again gives the same sites, wherever the body has moved. False if a relocation is of a kind that cannot move.
+ * Replaces `out` with the body's sites, as put_site() writes them. Also rewrites the body's calls.
+ * False if a relocation is of a kind that cannot move.
  */
 bool find_sites(const struct unit_method *method, struct body_part code, const struct call_binder *binder,
                 struct buffer *out);

@@ -5,7 +5,7 @@
     .section .data.thaw.header, "awR", @progbits
     .balign 16
 .Lheader:
-    .zero 96
+    .zero 112
 
 /* The link step stretches this symbol and its unwind record over the stubs, which push nothing either. */
     .section .text.thaw.thunk, "axR", @progbits

@@ -259,6 +259,7 @@ static int write_linked(struct step *step, enum strip strip, struct buffer *out)
     uint32_t spare = imports_symbol(step->image, "mlockall") ? SPARE_SIZE_IF_LOCKED : SPARE_SIZE;
     uint64_t zone_size = align_up(ZONE_FACTOR * step->block_bytes + spare, IMAGE_PAGE_SIZE);
     struct layout layout = {
+        .version = LINKED_VERSION,
         .bodies_address = step->parts.bodies->sh_addr,
         .bodies = {step->bodies, step->parts.bodies->sh_size},
         .store = {step->store.bytes, step->store.size},
@@ -267,6 +268,8 @@ static int write_linked(struct step *step, enum strip strip, struct buffer *out)
         .zone_size = zone_size < INT32_MAX ? (uint32_t)zone_size : INT32_MAX,
         .joining_size = spare,
         .pinned_count = count_pinned(&step->units),
+        .awake_count = step->method_count,
+        .mapped_limit = step->method_count,
         .strip = strip,
     };
     return write_module(step->image, &layout, out);

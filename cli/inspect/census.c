@@ -130,6 +130,9 @@ static int count_module(const char *path, struct census *census) {
     uint64_t dictionary = module->header.dictionary_size, records = module->header.store.size - dictionary;
     census->parts[CENSUS_dictionary] = (struct census_share){dictionary, dictionary};
     census->parts[CENSUS_store] = (struct census_share){records, records};
+    uint64_t copies = module->header.open_stubs.size; /* which lie in the section of the bodies */
+    census->parts[CENSUS_bodies].file_size -= copies, census->parts[CENSUS_bodies].memory_size -= copies;
+    census->parts[CENSUS_stubs].file_size += copies, census->parts[CENSUS_stubs].memory_size += copies;
     census->kind = module->header.token_limit ? "packed" : "mapped";
 
     struct buffer tokens = {0};

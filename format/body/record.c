@@ -221,7 +221,8 @@ static unsigned count_plain_bytes(uint64_t word) {
     return zeros ? (unsigned)__builtin_ctzll(zeros) / 8 : sizeof word;
 }
 
-static bool decode_code(struct reader tokens, uint32_t size, uint32_t anchor, const struct body_place *place) {
+static bool decode_code(struct reader tokens, uint32_t size, uint32_t anchor, const struct body_place *place,
+                        const struct site_watcher *watcher) {
     uint8_t *code = place->code.bytes;
     uint32_t start = (uint32_t)place->code.address, at = 0;
     while (tokens.at < tokens.end && at < size) {
@@ -260,16 +261,24 @@ static bool decode_code(struct reader tokens, uint32_t size, uint32_t anchor, co
         if (size - at < 4)
             return false;
         store32(code + at, target - (start + at + 4));
+        if (watcher && byte != ESCAPE_JUMP)
+            watcher->note(watcher->context, place->code, at, byte == OTHER_LABELS);
         at += 4;
     }
     return !tokens.failed && tokens.at == tokens.end && at == size;
 }
 
-bool record_decode(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place) {
+bool record_decode_sites(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place,
+                         const struct site_watcher *watcher) {
     struct reader reader = reader_over(tokens, size);
     struct body_shape shape;
     return read_shape(&reader, &shape) && (!shape.fde_size || decode_fde(&reader, &shape, (uint32_t)anchor, place)) &&
-           decode_labels(&reader, &shape, place) && decode_code(reader, shape.code_size, (uint32_t)anchor, place);
+           decode_labels(&reader, &shape, place) &&
+           decode_code(reader, shape.code_size, (uint32_t)anchor, place, watcher);
+}
+
+bool record_decode(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place) {
+    return record_decode_sites(tokens, size, anchor, place, NULL);
 }
 
 /* ---- Moving ---- */

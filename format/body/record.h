@@ -57,6 +57,17 @@ bool record_shape(const uint8_t *tokens, size_t size, struct body_shape *out);
 /* Writes the body, as record_shape() sized it. False if the tokens are malformed. */
 bool record_decode(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place);
 
+/* Is told of each site once it is written: its offset in the code, and whether it leads to the labels. */
+typedef void site_noter(void *context, struct body_part code, uint32_t site, bool to_labels);
+struct site_watcher {
+    site_noter *note;
+    void *context;
+};
+
+/* The same as record_decode(). `watcher` may be NULL. */
+bool record_decode_sites(const uint8_t *tokens, size_t size, uint64_t anchor, const struct body_place *place,
+                         const struct site_watcher *watcher);
+
 /* Whether a record can describe such a body. */
 bool record_is_sound(const struct body_shape *shape);
 

@@ -1,4 +1,5 @@
 /* A call has reached the trampoline. Compiled with -mgeneral-regs-only: the caller's vector registers are live. */
+#include "pagein/call/dormant.h"
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
 #include "pagein/call/marks.h"
@@ -23,22 +24,26 @@ static struct linked_header *header_behind(const uint8_t *stub) {
     return (struct linked_header *)(field + (int32_t)load32(field));
 }
 
-static struct method *method_behind(uintptr_t stub) {
-    struct entry *entry = (struct entry *)stub_entry_address((const uint8_t *)stub, stub);
-    struct method *method = method_of_entry(entry);
-    if (method)
-        return method;
-    struct table *table = linked_attach(header_behind((const uint8_t *)stub));
-    if (linked_stub(table, entry) != stub)
-        linked_die_of_damage(table->header);
-    return linked_method(table, entry);
-}
-
 static _Noreturn void give_up(int status) {
     die("cannot page in a method: ", status == THAW_EUNSUPPORTED ? NO_WRITER_TEXT
                                      : status == THAW_ELIMIT     ? "its zone is full of code that is in use; load less"
                                      : status == THAW_EFORMAT    ? "its module's unwind table is damaged; reinstall it"
                                                                  : "out of memory");
+}
+
+static struct method *method_behind(uintptr_t stub) {
+    const uint8_t *bytes = (const uint8_t *)stub;
+    /* The call goes on through the stub. */
+    if (stub_is_closed(bytes) && !dormant_open(linked_attach(header_behind(bytes)), stub))
+        give_up(THAW_EUNSUPPORTED);
+    struct entry *entry = (struct entry *)stub_entry_address(bytes, stub);
+    struct method *method = method_of_entry(entry);
+    if (method)
+        return method;
+    struct table *table = linked_attach(header_behind(bytes));
+    if (linked_stub(table, entry) != stub)
+        linked_die_of_damage(table->header);
+    return linked_method(table, entry);
 }
 
 static int64_t armed_call_step(void *job) {

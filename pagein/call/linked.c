@@ -1,6 +1,7 @@
 #include "pagein/call/linked.h"
 
 #include "pagein/call/cells.h"
+#include "pagein/call/dormant.h"
 #include "pagein/call/method.h"
 #include "pagein/sys/mappings.h"
 #include "pagein/sys/proc.h"
@@ -41,6 +42,12 @@ static void fence_off_frames(const struct linked_header *header, uint32_t method
     drop_pages(unwind);
 }
 
+/* The copies follow the mapped bodies, whose faults would otherwise bring them in. */
+static void fence_off_open_stubs(const struct linked_header *header) {
+    if (has_dormant_methods(header) && header->mapped_limit)
+        kernel(madvise, linked_span(header, header->open_stubs).start, header->open_stubs.size, MADV_RANDOM);
+}
+
 /* A program may use up its address space and then call a cold method, so take now what a page-in could need then. */
 static void prepare_for_page_ins(const struct linked_header *header) {
     enum { MOST_BYTES_PER_TOKEN = 2, BYTES_PER_BITMAP_BYTE = 128, SPARE = 16 * PAGE };
@@ -76,6 +83,7 @@ struct table *linked_attach(struct linked_header *header) {
     pager.stats.stored_bytes += table->stored_bytes;
     set_mapped_bytes(table, header->bodies.size);
     fence_off_frames(header, table->method_count);
+    fence_off_open_stubs(header);
     prepare_for_page_ins(header);
     return table;
 }
@@ -132,11 +140,12 @@ struct record_ref linked_record(const struct entry *entry) {
 void linked_apply_options(struct table *table) {
     if (!is_evicting() && !pager.options.profile)
         return;
-    for (struct entry *entry = table->entries; entry < table->entries + table->method_count; entry++) {
+    uint32_t count = table->header->version < 2 ? table->method_count : table->header->mapped_limit;
+    for (struct entry *entry = table->entries; entry < table->entries + count; entry++) {
         struct method *method = method_of_entry(entry);
-        if (!method)
+        if (!method && !linked_arg_is_packed(entry->arg))
             __atomic_store_n(&entry->target, armed_target(linked_stub(table, entry)), __ATOMIC_RELAXED);
-        else if (!method->block)
+        else if (method && !method->block)
             method_arm(method);
     }
     if (is_evicting()) {
@@ -158,6 +167,8 @@ struct method *linked_method(struct table *table, struct entry *entry) {
     struct method *method = method_of_entry(entry);
     if (method)
         return method;
+    /* A method with a state is awake. If its stub cannot be opened now, a call through it tries again. */
+    dormant_open(table, linked_stub(table, entry));
     return method_create(table, (uint32_t)(entry - table->entries), linked_stub(table, entry), linked_record(entry));
 }
 

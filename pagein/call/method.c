@@ -33,7 +33,7 @@ void methods_forget(struct table *table) {
 
 static struct entry *entry_behind(uintptr_t stub) {
     const uint8_t *bytes = (const uint8_t *)stub;
-    return stub_has_jump(bytes) ? (struct entry *)stub_entry_address(bytes, stub) : NULL;
+    return stub_has_jump(bytes) || stub_is_closed(bytes) ? (struct entry *)stub_entry_address(bytes, stub) : NULL;
 }
 
 static bool belongs_to_stub(const struct entry *entry, uintptr_t stub) {

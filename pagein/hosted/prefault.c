@@ -1,5 +1,5 @@
 /*
- * ld.so relocates every entry of a position-independent program, and takes a fault for each page of its table. Asking
+ * ld.so relocates the awake entries of a position-independent program, and takes a fault for each page of them. Asking
  * for all those pages at once is quicker, but must come first. The only code that runs so early is an ifunc resolver in
  * a library that the program needs, since those are relocated before it. This is a hint: nothing depends on it.
  */
@@ -15,11 +15,12 @@ typedef void procedure(void);
 
 static procedure *prefault_table(void) {
     const struct linked_header *header = &program_header;
-    if (header && header->magic == LINKED_MAGIC && header->table.size >= SMALLEST_WORTHWHILE) {
-        struct span table = linked_span(header, header->table);
-        uintptr_t start = align_down(table.start, PAGE);
-        kernel(madvise, start, table.end - start, MADV_POPULATE_WRITE);
-    }
+    if (!header || header->magic != LINKED_MAGIC)
+        return NULL;
+    size_t size = header->version < 2 ? header->table.size : header->awake_count * sizeof(struct entry);
+    uintptr_t table = linked_span(header, header->table).start, start = align_down(table, PAGE);
+    if (size >= SMALLEST_WORTHWHILE)
+        kernel(madvise, start, table + size - start, MADV_POPULATE_WRITE);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "pagein/zone/body.h"
 
+#include "pagein/call/dormant.h"
 #include "pagein/call/linked.h"
 #include "pagein/call/method.h"
 #include "pagein/proof/race.h"
@@ -48,6 +49,11 @@ static void take_block(struct space *space, const struct body_shape *shape, stru
     zone_take(space, block, &range, shape->fde_size != 0);
 }
 
+static void fill_entry_at_site(void *table, struct body_part code, uint32_t site, bool to_labels) {
+    if (!to_labels)
+        dormant_fill(table, code.address + site + 4 + (uintptr_t)(int32_t)load32(code.bytes + site));
+}
+
 /* From `view` if there is one, and otherwise from `tokens`. */
 static int write_body(const struct method *method, const struct tokens *tokens, const struct body_view *view,
                       struct span block) {
@@ -58,7 +64,9 @@ static int write_body(const struct method *method, const struct tokens *tokens, 
     struct body_place place = body_place_at(&tokens->shape, block.start, bytes);
     if (view && !record_move(view, &place))
         return THAW_EINVAL;
-    if (!view && !record_decode(tokens->bytes, tokens->size, tokens->anchor, &place))
+    const struct site_watcher *filler =
+        has_dormant_methods(table->header) ? &(struct site_watcher){fill_entry_at_site, table} : NULL;
+    if (!view && !record_decode_sites(tokens->bytes, tokens->size, tokens->anchor, &place, filler))
         linked_die_of_damage(table->header);
     if (!zone_write(table->space, block, bytes))
         return THAW_EUNSUPPORTED;

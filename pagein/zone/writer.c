@@ -54,8 +54,11 @@ static bool write_with_permission(const struct change *change) {
     opened.start = change->pages.start;
     keep_store_order();
     opened.end = change->pages.end;
+    const uint8_t *bytes = change->bytes;
     bool writable = !kernel(mprotect, opened.start, opened.end - opened.start, change->protection | PROT_WRITE);
-    if (writable)
+    if (writable && change->size == 2 && change->to % 2 == 0) /* a stub's opcode, which other threads may be running */
+        __atomic_store_n((uint16_t *)change->to, (uint16_t)(bytes[0] | bytes[1] << 8), __ATOMIC_RELAXED);
+    else if (writable)
         __builtin_memcpy((void *)change->to, change->bytes, change->size);
     close_pages();
     return writable;

@@ -38,7 +38,7 @@ class Module:
     def __init__(self, path, sections):
         self.image, self.sections = path.read_bytes(), sections
         base = sections[".thaw.header"][0]
-        self.header = self.at(base, 96)
+        self.header = self.at(base, 112)
         extents = [(base + offset, size) for offset, size in struct.iter_unpack("<iI", self.header[24:80])]
         self.anchor = extents[0][0]
         table, self.store, self.facts = (self.at(*extents[i]) for i in (0, 3, 4))
@@ -119,7 +119,7 @@ class Format(LinkCase):
         fnv = 2166136261
         for byte in header[24:]:
             fnv = (fnv ^ byte) * 16777619 % 2**32
-        self.assertEqual(struct.unpack_from("<8sIIQ", header), (b"THAWLINK", 1, fnv, 0))
+        self.assertEqual(struct.unpack_from("<8sIIQ", header), (b"THAWLINK", 2, fnv, 0))
         self.assertEqual(facts, self.mapped.facts)
         version, crc, count, strings_size, units_size, places_size = struct.unpack_from("<6I", facts)
         self.assertEqual((version, crc, count), (1, zlib.crc32(facts[8:]), len(self.packed.entries)))

@@ -182,4 +182,4 @@ class Damage(LinkCase):
         program = self.program()
         newer = self.damaged(program, self.sections(program)[".thaw.header"][1] + 8)
         for verb in ("pack", "inspect"):
-            self.refuse(THAW, verb, newer, saying=["damaged: has format 17, from a newer Thaw"])
+            self.refuse(THAW, verb, newer, saying=["damaged: has format 18, from a newer Thaw"])

@@ -25,6 +25,12 @@ static inline size_t byte_order_mark_size(const void *text, size_t size) {
     return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+/* The size of a first line that starts with `#!`, without its newline; 0 if the text has none. */
+static inline size_t shebang_size(const void *text, size_t size) {
+    const char *end = size >= 2 && memcmp(text, "#!", 2) == 0 ? memchr(text, '\n', size) : text;
+    return end ? (size_t)(end - (const char *)text) : size;
+}
+
 /* Returns the length without the final newlines, for `%.*s`. */
 static inline int trimmed_length(const char *message) {
     size_t length = strlen(message);

@@ -1,5 +1,6 @@
 /* The `thaw` command. Verbs that need LLVM are programs of their own, so that this one runs where LLVM is missing. */
 #include "base/bytes.h"
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/run/program.h"
 
@@ -87,5 +88,6 @@ int main(int argc, char **argv) {
         printf("thaw %s (LLVM %d)\n", THAW_VERSION_STRING, THAW_LLVM_MAJOR);
         return finish_output();
     }
-    return dispatch(argv + 1);
+    /* The kernel passes all that follows the program on a `#!` line as one word. */
+    return starts_with(argv[1], "run ") || starts_with(argv[1], "run\t") ? verb_run(argv + 1) : dispatch(argv + 1);
 }

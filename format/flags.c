@@ -6,7 +6,10 @@
 #include "format/flags.h"
 
 #include "base/error.h"
-#include "base/patterns.h"
+#include "base/strings.h"
+
+#include <ctype.h>
+#include <stdio.h>
 
 #define LANGUAGES "c c++ ir none cpp-output c++-cpp-output objective-c objective-c++"
 
@@ -104,6 +107,17 @@ const char *source_language(const char *name) {
     if (suffix && is_one_of(suffix, ".c .i"))
         return "c";
     return suffix && is_one_of(suffix, ".cc .cp .cpp .cxx .c++ .C .CC .CPP .ii") ? "c++" : NULL;
+}
+
+const char *guess_language(const char *text, size_t size) {
+    size_t start = byte_order_mark_size(text, size);
+    while (start < size && isspace((unsigned char)text[start]))
+        start++;
+    char first[sizeof "source_filename="];
+    snprintf(first, sizeof first, "%.*s", (int)(size - start < sizeof first ? size - start : sizeof first),
+             text + start);
+    first[strcspn(first, " \t\r\n=")] = 0;
+    return is_one_of(first, ";* @* %* $* !* define declare target source_filename attributes module") ? "ir" : "c";
 }
 
 enum input_kind input_kind_of(const char *name, const char *language) {

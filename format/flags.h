@@ -13,6 +13,9 @@ bool is_cc_flag(const char *word);
 /* As clang's -x spells it; NULL unless the name is that of a C or C++ file. */
 const char *source_language(const char *name);
 
+/* For text whose name tells nothing: "ir" if it starts as only IR can, and otherwise "c". */
+const char *guess_language(const char *text, size_t size);
+
 /* Bits of a set. */
 enum input_kind {
     INPUT_OBJECT = 1, /* or a library */

@@ -17,10 +17,19 @@ target_link_libraries(thaw-codegen PUBLIC thaw-recompile)
 target_compile_options(thaw-codegen PRIVATE "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 
 thaw_sources_in(sources protocol helper object)
-list(REMOVE_ITEM sources helper/starter.c)
+list(REMOVE_ITEM sources helper/observer.c helper/starter.c)
 add_executable(thaw-jit ${sources})
 target_link_libraries(thaw-jit PRIVATE thaw-allocator thaw-codegen)
+target_compile_definitions(thaw-jit PRIVATE THAW_OBSERVER_PATH="lib/thaw/libthaw-observer.so")
 
 add_executable(thaw-starter helper/starter.c)
 set_target_properties(thaw-starter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)
-add_dependencies(thaw-jit thaw-starter)
+
+# It runs inside clang, which has no sanitizer's runtime.
+add_library(thaw-observer MODULE helper/observer.c protocol/manifest.c)
+target_compile_options(thaw-observer PRIVATE -fno-sanitize=all)
+target_link_options(thaw-observer PRIVATE -fno-sanitize=all)
+set_target_properties(thaw-observer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)
+install(TARGETS thaw-observer DESTINATION lib/thaw COMPONENT toolchain)
+
+add_dependencies(thaw-jit thaw-starter thaw-observer)

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static void build_command(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
-                          bool lends_types, struct command *command) {
+                          bool lends_types, bool is_script, struct command *command) {
     static const char levels[] = {
         [OPTIMISE_NOTHING] = '0', [OPTIMISE_O0] = '0', [OPTIMISE_O1] = '1', [OPTIMISE_O2] = '2',
         [OPTIMISE_O3] = '3',      [OPTIMISE_OS] = 's', [OPTIMISE_OZ] = 'z'};
@@ -33,6 +33,11 @@ static void build_command(const struct compile_input *source, enum optimisation 
     if (lends_types)
         lend_types_to_driver(command);
     command_add_quoted(command, ours);
+    /* clang takes the text from standard input, and still finds headers beside the file. */
+    if (is_script) {
+        command_add_quoted(command, "-Xclang -remap-file -Xclang");
+        command_addf(command, "%s;/proc/self/fd/0", source->name);
+    }
     command_add(command, source->bytes ? "-" : source->name);
 }
 
@@ -42,26 +47,41 @@ static void write_named(const struct compile_input *source, struct buffer *out) 
     for (const unsigned char *at = (const unsigned char *)source->name; *at; at++)
         buffer_printf(out, *at < ' ' || *at == '"' || *at == '\\' ? "\\%03o" : "%c", *at);
     buffer_printf(out, "\"\n");
-    size_t skip = byte_order_mark_size(source->bytes, source->size);
+    size_t skip = byte_order_mark_size(source->bytes, source->size) + shebang_size(source->bytes, source->size);
     buffer_append(out, (const char *)source->bytes + skip, source->size - skip);
+}
+
+/* clang refuses a `#!` line. If the file has one, `text` gets the rest. A pipe can be read only once, by clang. */
+static int read_if_script(const char *name, struct buffer *text) {
+    struct stat file;
+    if (!access(name, R_OK) && !stat(name, &file) && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode))
+        return 0;
+    struct buffer whole = {0};
+    int status = file_read(name, &whole);
+    size_t skip = status ? 0 : shebang_size(whole.bytes, whole.size);
+    if (skip && strchr(name, ';'))
+        status = fail(THAW_EUNSUPPORTED, "%s: clang cannot take a script with ';' in its path; rename it", name);
+    else if (skip)
+        buffer_append(text, whole.bytes + skip, whole.size - skip);
+    buffer_free(&whole);
+    return status;
 }
 
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                    bool lends_types, struct buffer *diagnostics, struct buffer *bitcode) {
     struct buffer text = {0};
     struct command command = {0};
-    struct stat file;
     int status = 0, exit_status = 0;
     if (source->bytes)
         write_named(source, &text);
-    else if (access(source->name, R_OK) || (!stat(source->name, &file) && S_ISDIR(file.st_mode)))
-        status = file_read(source->name, &text); /* for its message */
-    build_command(source, optimisation, flags, lends_types, &command);
+    else
+        status = read_if_script(source->name, &text);
+    build_command(source, optimisation, flags, lends_types, !source->bytes && text.bytes, &command);
     if (!status && text.failed)
         status = fail_out_of_memory();
     if (!status)
-        status = command_capture(&command, (struct streams){source->bytes ? &text : NULL, bitcode, diagnostics},
-                                 &exit_status);
+        status =
+            command_capture(&command, (struct streams){text.bytes ? &text : NULL, bitcode, diagnostics}, &exit_status);
     if (!status && exit_status)
         status = fail(THAW_ECOMPILE, "%s: clang could not compile it; fix what it reported", source->name);
     command_free(&command);

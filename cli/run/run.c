@@ -1,7 +1,10 @@
 /* thaw run: loads files as one module, and calls its main(). */
 #include "base/arguments.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/run/program.h"
+#include "cli/run/words.h"
 #include "format/flags.h"
 #include "format/settings.h"
 
@@ -23,14 +26,15 @@ struct run {
     const char *first_file;
     const char **words; /* the rest of what the loader is to see */
     size_t word_count;
-    char **arguments; /* the program's */
     bool lacks_main, chooses_laziness;
 };
 
 static int print_run_help(void) {
-    puts("Usage: thaw run [OPTION...] FILE... [-lLIBRARY...] [-- ARGUMENT...]\n\n"
+    puts("Usage: thaw run [OPTION...] FILE... [-lLIBRARY...] [-- ARGUMENT...]\n"
+         "       thaw run [OPTION...] [FILE...] SCRIPT [ARGUMENT...]\n\n"
          "Loads objects from 'thaw compile', archives of them and shared libraries, compiles\n"
-         "bitcode, IR, C and C++ on the way, calls main() and exits with its status.\n");
+         "bitcode, IR, C and C++ on the way, calls main() and exits with its status.\n"
+         "A first FILE of - is standard input. A SCRIPT is a file that starts with a #! line.\n");
     for (size_t i = 0; i < COUNT_OF(options); i++)
         printf("  %s %-*s %s\n", options[i].flag, 22 - (int)strlen(options[i].flag), options[i].value,
                options[i].summary);
@@ -65,8 +69,12 @@ static int parse(char **word, struct run *run) {
     /* A load's first file takes the -x that leads its arguments. */
     run->words[run->word_count++] = "-x";
     run->words[run->word_count++] = "none";
-    for (; *word && strcmp(*word, "--") != 0; word++) {
-        if (word[0][0] == '-' && !is_cc_flag(*word)) {
+    for (; *word; word++) {
+        if (!strcmp(*word, "-")) {
+            if (run->first_file)
+                return report_misuse("run", "standard input must be the first file; put '-' before the others");
+            run->first_file = *word;
+        } else if (word[0][0] == '-' && !is_cc_flag(*word)) {
             int status = set_option(&word);
             if (status)
                 return status;
@@ -82,7 +90,6 @@ static int parse(char **word, struct run *run) {
                 run->words[run->word_count++] = *++word;
         }
     }
-    run->arguments = word + !!*word;
     return 0;
 }
 
@@ -102,12 +109,12 @@ static void print_warnings(void *user, const char *text) {
 }
 
 /* Constructors are given the process's own argument vector, so the program's arguments take the place of ours. */
-static int become_program(char **process_argv, const struct run *run) {
+static int become_program(char **process_argv, const char *name, char **arguments) {
     int count = 0;
-    process_argv[count++] = program_invocation_name = (char *)run->first_file;
+    process_argv[count++] = program_invocation_name = (char *)name;
     char *slash = strrchr(program_invocation_name, '/');
     program_invocation_short_name = slash ? slash + 1 : program_invocation_name;
-    for (char **argument = run->arguments; *argument; argument++)
+    for (char **argument = arguments; *argument; argument++)
         process_argv[count++] = *argument;
     process_argv[count] = NULL;
     return count;
@@ -128,47 +135,68 @@ static bool blames_an_argument(const struct run *run) {
     return false;
 }
 
+static int load_input(const struct buffer *input, thaw_load_options options, thaw_module **module) {
+    options.name = "<stdin>";
+    return thaw_load_bytes(input->bytes ? input->bytes : (const uint8_t *)"", input->size, &options, module);
+}
+
 static int load(struct run *run, thaw_module **module) {
+    struct buffer input = {0};
+    bool reads_input = !strcmp(run->first_file, "-");
+    if (reads_input && file_read_descriptor("standard input", STDIN_FILENO, &input)) {
+        buffer_free(&input);
+        return report_failure("%s", last_failure());
+    }
     /* main() may be in an archive. */
     run->words[run->word_count] = "-umain";
     thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
     thaw_load_options load = {.size = sizeof load, .arguments = run->words};
     load_as_program(&load);
     int status = thaw_set_hooks(&hooks);
-    if (!status && !(status = thaw_load(run->first_file, &load, module)))
+    if (!status)
+        status = reads_input ? load_input(&input, load, module) : thaw_load(run->first_file, &load, module);
+    buffer_free(&input);
+    if (!status)
         return 0;
     if (status == THAW_EINVAL)
         return report_misuse("run", "%s\nthaw: note: " FOR_THE_PROGRAM, thaw_error());
     if (run->lacks_main)
-        return report_failure("%s: no file defines 'main'; add the one that does", run->first_file);
+        return report_failure("%s: no file defines 'main'; add the one that does",
+                              reads_input ? "<stdin>" : run->first_file);
     return report_failure("%s%s", thaw_error(), blames_an_argument(run) ? "\nthaw: note: " FOR_THE_PROGRAM : "");
 }
 
-int verb_run(char **argv) {
-    for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++)
+/* Sets `*module` and `*argc` unless it fails, or only prints the help. */
+static int prepare(const struct run_words *words, char **process_argv, int *argc, thaw_module **module) {
+    char **ours = BUFFER_ITEMS(&words->ours, char *);
+    for (char **word = ours; *word; word++)
         if (asks_for_help(*word))
             return print_run_help();
-    size_t argc = 0;
-    while (argv[argc])
-        argc++;
-    struct run run = {.words = calloc(argc + 3, sizeof *run.words), .arguments = argv + argc};
+    struct run run = {.words = calloc(BUFFER_COUNT(&words->ours, char *) + 3, sizeof *run.words)};
     const char *lazy = getenv("THAW_LAZY");
     run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
-    int status = run.words ? parse(argv + 1, &run) : report_failure("out of memory");
-    /* The verb is the second word of the process's arguments. */
-    char **process_argv = argv - 1;
-    int count = 0;
-    thaw_module *module = NULL;
+    int status = run.words ? parse(ours, &run) : report_failure("out of memory");
     if (!status && run.first_file) {
-        count = become_program(process_argv, &run);
-        status = load(&run, &module);
+        *argc = become_program(process_argv, words->script ? words->script : run.first_file, words->arguments);
+        status = load(&run, module);
     } else if (!status) {
         status = report_misuse("run", "no file to run");
     }
     free(run.words);
-    if (status)
+    return status;
+}
+
+int verb_run(char **argv) {
+    /* The verb is the second word of the process's arguments. */
+    char **process_argv = argv - 1;
+    struct run_words words = divide_words(argv);
+    thaw_module *module = NULL;
+    int argc = 0;
+    int status = words.ours.failed ? report_failure("out of memory") : prepare(&words, process_argv, &argc, &module);
+    buffer_free(&words.ours);
+    if (!module)
         return status;
     int (*program)(int, char **, char **) = (int (*)(int, char **, char **))thaw_symbol(module, "main");
     errno = 0;
-    return program(count, process_argv, environ);
+    return program(argc, process_argv, environ);
 }

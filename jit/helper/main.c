@@ -9,6 +9,7 @@
 #include "format/object.h"
 #include "jit/compile/unit_ir.h"
 #include "jit/helper/confine.h"
+#include "jit/helper/observing.h"
 #include "jit/helper/request.h"
 #include "jit/object/direct_object.h"
 #include "jit/protocol/mailbox.h"
@@ -127,8 +128,13 @@ static int run_compiler(struct compiler *compiler, const struct buffer *inputs, 
 
 static int compile(struct server *server, struct compile_request *request, struct buffer *warnings,
                    struct buffer *output) {
-    struct buffer bitcode = {0};
+    struct buffer bitcode = {0}, manifest = {0};
+    struct observing observing;
+    bool wants_manifest = request->flags & REQUEST_WANTS_MANIFEST;
+    bool observes = wants_manifest && observing_begin(&observing);
     int status = is_source(request) ? run_clang(request, warnings, &bitcode) : 0;
+    if (observes)
+        observing_end(&observing, &manifest);
     const struct compile_input *input = first_input(request);
     enum product product = request->options.product;
     struct compile_options options = request->options;
@@ -141,6 +147,11 @@ static int compile(struct server *server, struct compile_request *request, struc
         buffer_append(output, input->bytes, input->size);
     else if (!status && !(product == PRODUCT_INPUT_TEXT && print_ir(input, output)))
         status = run_compiler(server->compiler, &request->inputs, options, output);
+    if (wants_manifest) {
+        buffer_append(output, manifest.bytes, manifest.size);
+        buffer_append64(output, manifest.size);
+    }
+    buffer_free(&manifest);
     buffer_free(&bitcode);
     return !status && output->failed ? fail_out_of_memory() : status;
 }

@@ -2,12 +2,11 @@
 #include "base/error.h"
 #include "format/flags.h"
 #include "format/object.h"
-#include "jit/host/exchange.h"
+#include "format/program.h"
+#include "jit/host/cached.h"
 #include "jit/host/settings.h"
 #include "jit/host/upcalls.h"
 #include "loader/join/loaded_units.h"
-
-#include <string.h>
 
 /* From about this many bytes on, a module may be large enough to be lazy. */
 enum { LARGE_INPUT = 256 << 10 };
@@ -60,105 +59,23 @@ bool should_merge_inputs(const struct compile_job *job) {
     return !loaded_units_are_kept() && !(laziness & REQUEST_IS_LAZY) && !(laziness && size >= LARGE_INPUT);
 }
 
-/* ---- The cache ---- */
-
-static int find_key(const struct compile_job *job, uint32_t flags, struct digest *key) {
-    struct buffer text = {0};
-    buffer_append32(&text, flags & ~(uint32_t)REQUEST_IS_FILE);
-    buffer_append32(&text, job->options->opt_level);
-    describe_request(job, "", &text);
-    if (job->runtime)
-        buffer_append(&text, &job->runtime->digest, sizeof job->runtime->digest);
-    *key = digest_bytes(cache_key_base(), text.bytes, text.size);
-    for (size_t i = 0; i < job->source_count; i++)
-        *key = digest_bytes(*key, job->sources[i].bytes, job->sources[i].size);
-    int status = text.failed ? fail_out_of_memory() : 0;
-    buffer_free(&text);
-    return status;
-}
-
-/* Warnings are written before their product, so a product is never found without them. */
-static bool find_cached(const struct cache *cache, struct digest key, struct buffer *out, struct buffer *warnings) {
-    struct buffer records = {0};
-    struct cache_record object = {.kind = CACHED_OBJECT}, warned = {.kind = CACHED_WARNINGS};
-    cache_read(cache, key, out, &records);
-    FOR_EACH (const struct cache_record, record, &records)
-        *(record->kind == CACHED_OBJECT ? &object : &warned) = *record;
-    buffer_free(&records);
-    if (!object.size) {
-        buffer_free(out);
-        return false;
-    }
-    if (warned.size)
-        buffer_append(warnings, warned.bytes, warned.size);
-    out->size = object.size;
-    memmove(out->bytes, object.bytes, object.size);
-    out->bytes[out->size] = 0;
-    pager_count(PAGER_COUNTER(cache_hits), 1);
-    return true;
-}
-
-static void keep(const struct cache *cache, struct digest key, const struct reply *reply) {
-    if (reply->warnings.size)
-        cache_append(cache, key, (struct cache_record){CACHED_WARNINGS, reply->warnings.bytes, reply->warnings.size});
-    cache_append(cache, key, (struct cache_record){CACHED_OBJECT, reply->product.bytes, reply->product.size});
-}
-
 /* ---- Compiling ---- */
 
-/* Frees the reply. Returns `status`. */
-static int take_reply(int status, struct reply *reply, struct buffer *out, struct buffer *warnings) {
-    if (!status && reply->warnings.size)
-        buffer_append(warnings, reply->warnings.bytes, reply->warnings.size);
-    *out = reply->product;
-    reply->product = (struct buffer){0};
-    reply_free(reply);
-    return status;
-}
-
-static int compile_ir(const struct cache *cache, const struct compile_job *job, uint32_t flags, struct buffer *out,
-                      struct buffer *warnings) {
-    struct digest key;
-    int status = find_key(job, flags, &key);
-    if (status || find_cached(cache, key, out, warnings))
-        return status;
-    struct reply reply = {0};
-    status = compile_in_helper(job, flags, &reply);
-    if (!status && !(reply.flags & REPLY_DEPENDS_ON_FILES))
-        keep(cache, key, &reply);
-    return take_reply(status, &reply, out, warnings);
-}
-
-/* Only clang knows which headers a source file reads, so source is first turned into bitcode, which is the cache
- * key. */
-static int compile_source(const struct cache *cache, const struct compile_job *job, uint32_t flags, struct buffer *out,
-                          struct buffer *warnings) {
-    struct compile_job step = *job;
-    struct reply reply = {0};
-    struct buffer bitcode;
-    step.product = PRODUCT_INPUT_BITCODE;
-    int status = take_reply(compile_in_helper(&step, flags, &reply), &reply, &bitcode, warnings);
-    step.product = job->product;
-    step.sources = &(struct load_source){job->sources->name, bitcode.bytes, .size = bitcode.size};
-    if (!status)
-        status = compile_ir(cache, &step, flags, out, warnings);
-    buffer_free(&bitcode);
-    return status;
-}
-
-/* Code that is generated in memory is cached only if it is lazy or the user chose a cache, since it rarely recurs. */
+/* Code that is generated in memory is cached only if it is lazy or the user chose a cache, since it rarely recurs. A
+ * program on standard input is not generated. */
 static bool is_worth_caching(const struct compile_job *job, uint32_t flags) {
+    bool is_generated = !job->sources->is_file && !(job->options->flags & LOAD_AS_PROGRAM);
     return (job->product == PRODUCT_OBJECT || job->product == PRODUCT_RUNTIME) &&
-           (job->sources->is_file || flags & REQUEST_IS_LAZY || settings.is_cache_chosen);
+           (!is_generated || flags & REQUEST_IS_LAZY || settings.is_cache_chosen);
 }
 
 static int compile_or_find(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {
     uint32_t flags = request_flags_of(job);
     const struct cache *cache = settings.cache;
     if (cache && is_worth_caching(job, flags))
-        return (is_source(job) ? compile_source : compile_ir)(cache, job, flags, out, warnings);
+        return (is_source(job) ? compile_source_cached : compile_ir_cached)(cache, job, flags, out, warnings);
     struct reply reply = {0};
-    return take_reply(compile_in_helper(job, flags, &reply), &reply, out, warnings);
+    return reply_deliver(compile_in_helper(job, flags, &reply), &reply, out, warnings);
 }
 
 int compile_for_load(const struct compile_job *job, struct buffer *out, struct buffer *warnings) {

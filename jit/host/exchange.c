@@ -166,7 +166,12 @@ int compile_in_helper(const struct compile_job *job, uint32_t request_flags, str
     return 0;
 }
 
-void reply_free(struct reply *reply) {
+int reply_deliver(int status, struct reply *reply, struct buffer *out, struct buffer *warnings) {
+    if (!status && reply->warnings.size)
+        buffer_append(warnings, reply->warnings.bytes, reply->warnings.size);
     buffer_free(&reply->warnings);
-    buffer_free(&reply->product);
+    if (status)
+        buffer_free(&reply->product);
+    *out = reply->product;
+    return status;
 }

@@ -11,9 +11,12 @@ struct reply {
     struct buffer warnings, product;
 };
 
-/* Free the reply also after a failure. */
+/* Deliver the reply also after a failure. */
 int compile_in_helper(const struct compile_job *job, uint32_t request_flags, struct reply *reply);
-void reply_free(struct reply *reply);
+
+/* Frees the reply. Unless `status` is a failure, its product becomes `*out` and its warnings are appended first.
+ * Returns `status`. */
+int reply_deliver(int status, struct reply *reply, struct buffer *out, struct buffer *warnings);
 
 /* Appends the text of the job's request. */
 void describe_request(const struct compile_job *job, const char *folder, struct buffer *text);

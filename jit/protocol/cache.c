@@ -221,6 +221,15 @@ void cache_append(const struct cache *cache, struct digest key, struct cache_rec
         close(folder);
 }
 
+void cache_remove(const struct cache *cache, struct digest key) {
+    char name[NAME_SIZE];
+    int folder = open_folder(cache, false);
+    if (folder < 0)
+        return;
+    unlinkat(folder, name_entry(key, name), 0);
+    close(folder);
+}
+
 int cache_claim(const struct cache *cache, struct digest key) {
     struct stat status;
     int folder = open_folder(cache, true);

@@ -17,7 +17,7 @@ struct cache {
     char folder[PATH_MAX];
 };
 
-enum cache_kind { CACHED_OBJECT, CACHED_WARNINGS, CACHED_PARCEL, CACHED_MEASUREMENTS };
+enum cache_kind { CACHED_OBJECT, CACHED_WARNINGS, CACHED_PARCEL, CACHED_MEASUREMENTS, CACHED_MANIFEST };
 
 struct cache_record {
     enum cache_kind kind;
@@ -32,6 +32,8 @@ struct digest cache_key_base(void);
 void cache_read(const struct cache *cache, struct digest key, struct buffer *storage, struct buffer *records);
 
 void cache_append(const struct cache *cache, struct digest key, struct cache_record record);
+
+void cache_remove(const struct cache *cache, struct digest key);
 
 /* Waits until no other process has claimed the entry, so that two do not compile the same thing. Returns a descriptor
  * to close afterwards, or -1. */

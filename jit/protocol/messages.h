@@ -27,6 +27,8 @@ enum {
     REQUEST_READS_EVERYTHING = 1 << 6,
     REQUEST_KEEPS_LINKONCE = 1 << 7,
     REQUEST_IS_PATCHABLE = 1 << 8, /* the process takes patches, so the object needs fingerprints */
+    /* For PRODUCT_INPUT_BITCODE. The bitcode is followed by a manifest, which may be empty, and its 64-bit size. */
+    REQUEST_WANTS_MANIFEST = 1 << 9,
 
     /* A notice is a message to the helper that gets no reply. */
     NOTICE_TO_STAY = 1 << 16,    /* however long the host is quiet */

@@ -2,6 +2,7 @@
 #include "loader/input/compiling.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "format/flags.h"
 #include "loader/api/tool_hooks.h"
 #include "loader/program/program.h"
@@ -123,9 +124,27 @@ int add_waiting_ir(struct gathering *gathering) {
     return status;
 }
 
+/* Tells the language of a script or of standard input, whose names need no suffix. IR loses its `#!` line here, and
+ * source in aotc/ir/source.c, since clang reads the file for itself. Text keeps the newline, for its line numbers. */
+static struct load_source read_script(const struct gathering *gathering, struct load_source source) {
+    size_t skip = shebang_size(source.bytes, source.size);
+    struct load_source rest = source;
+    rest.bytes = (const char *)source.bytes + skip;
+    rest.size = source.size - skip;
+    if (skip && rest.size && bitcode_has_magic((const char *)rest.bytes + 1, rest.size - 1)) {
+        rest.bytes = (const char *)rest.bytes + 1;
+        rest.size--;
+    }
+    bool is_script = skip || (is_program(gathering->options) && !source.is_file);
+    if (is_script && !source.language && !source_language(source.name) && !is_bitcode(&rest))
+        source.language = rest.language = ends_with(source.name, ".ll") ? "ir" : guess_language(rest.bytes, rest.size);
+    return kind_of(&rest) == INPUT_IR ? rest : source;
+}
+
 int add_compiled(struct gathering *gathering, const struct load_source *given) {
     struct load_source source = *given;
     source.language = gathering->language;
+    source = read_script(gathering, source);
     enum input_kind kind = kind_of(&source);
     gathering->input_kinds |= kind;
     /* Callers often count a string's terminator in its size. */

@@ -6,7 +6,7 @@
 
 /* Compiles source and adds its object to the link. IR waits, to be compiled with the IR that follows it. Without a
  * link, everything waits. */
-int add_compiled(struct gathering *gathering, const struct load_source *source);
+int add_compiled(struct gathering *gathering, const struct load_source *given);
 
 /* Adds the object of the IR that waits. Call it before any other object is added, so that their order stays. */
 int add_waiting_ir(struct gathering *gathering);

@@ -48,7 +48,7 @@ class Cache(TieredCase):
         for value in (3, 4, 3):
             self.write("value.h", f"#define VALUE {value}\n")
             self.assertEqual(self.attempt(THAW, "run", "main.c", env={"THAW_CACHE": self.cache}).returncode, value)
-        self.assertEqual(len(self.entries()), 5)
+        self.assertEqual(len(self.entries()), 6)  # the source has one of its own
 
     def test_a_file_that_assembly_includes_is_read_again(self):
         value = self.work / "value"

@@ -64,8 +64,10 @@ static int write_body(const struct method *method, const struct tokens *tokens, 
     struct body_place place = body_place_at(&tokens->shape, block.start, bytes);
     if (view && !record_move(view, &place))
         return THAW_EINVAL;
+    /* A borrowed body calls through its lender's table. */
+    struct table *source = table_of(method->record.kind == RECORD_BORROWED ? heap_at(method->record.place) : method);
     const struct site_watcher *filler =
-        has_dormant_methods(table->header) ? &(struct site_watcher){fill_entry_at_site, table} : NULL;
+        has_dormant_methods(source->header) ? &(struct site_watcher){fill_entry_at_site, source} : NULL;
     if (!view && !record_decode_sites(tokens->bytes, tokens->size, tokens->anchor, &place, filler))
         linked_die_of_damage(table->header);
     if (!zone_write(table->space, block, bytes))

@@ -1,7 +1,4 @@
-/*
- * Calls the methods that test_dormant.py generates: step N returns N plus the next one's result, to a given depth.
- * Every third has its address in `steps`.
- */
+/* Calls the methods that test_dormant.py generates. Step N returns N plus another step's result, to a given depth. */
 #include "../torture/restrict.h"
 
 #include <stdio.h>
@@ -10,7 +7,7 @@
 
 enum { STEP_COUNT = 2400 /* as in test_dormant.py */, THREADS = 4, DEPTH = 2 };
 
-extern int (*const steps[STEP_COUNT / 3])(int depth);
+extern int (*const steps[STEP_COUNT])(int depth);
 int pinned_caller(int depth);
 
 static pthread_barrier_t start;
@@ -21,13 +18,13 @@ static int expected(int step, int depth) {
 
 static void call_steps(int first, int end, int stride) {
     for (int i = first; i < end; i += stride)
-        if (steps[i](DEPTH) != expected(3 * i, DEPTH))
+        if (steps[i](DEPTH) != expected(i, DEPTH))
             abort();
 }
 
 static void *race(void *unused) {
     pthread_barrier_wait(&start);
-    call_steps(0, STEP_COUNT / 3, 1);
+    call_steps(0, STEP_COUNT, 5);
     return unused;
 }
 
@@ -43,7 +40,7 @@ static void race_threads(void) {
 static void call_in_child(void) {
     int status = 1;
     if (!fork()) {
-        call_steps(0, STEP_COUNT / 3, 11);
+        call_steps(0, STEP_COUNT, 37);
         _exit(0);
     }
     if (wait(&status) < 0 || status)
@@ -63,9 +60,9 @@ static void print_file(const char *path) {
 __attribute__((visibility("default"))) int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         if (!strcmp(argv[i], "few"))
-            call_steps(STEP_COUNT / 6, STEP_COUNT / 6 + 3, 1);
+            call_steps(STEP_COUNT / 3, STEP_COUNT / 3 + 3, 1);
         else if (!strcmp(argv[i], "many"))
-            call_steps(0, STEP_COUNT / 3, 13);
+            call_steps(0, STEP_COUNT, 41);
         else if (!strcmp(argv[i], "threads"))
             race_threads();
         else if (!strcmp(argv[i], "fork"))

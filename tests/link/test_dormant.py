@@ -16,11 +16,11 @@ EVERYTHING = ("few", "pinned", "fork", "many")
 
 
 def steps():
-    """The one that is pinned calls a step through its entry."""
+    """The array fixes their order, so that callees lie far away. The pinned one calls a step through its entry."""
     yield from (f"static int step{n}(int depth);" for n in range(COUNT))
-    yield from (f"__attribute__((used)) static int step{n}(int d) "
-                f"{{ return {n} + (d ? step{(n * 7 + 1) % COUNT}(d - 1) : 0); }}" for n in range(COUNT))
-    yield f"int (*const steps[])(int) = {{{', '.join(f'step{n}' for n in range(0, COUNT, 3))}}};"
+    yield f"int (*const steps[])(int) = {{{', '.join(f'step{n}' for n in range(COUNT))}}};"
+    yield from (f"static int step{n}(int depth) {{ return {n} + (depth ? step{(n * 7 + 1) % COUNT}(depth - 1) : 0); }}"
+                for n in range(COUNT))
     yield f'__attribute__((section("own"))) int pinned_caller(int depth) {{ return step{COUNT // 2 + 1}(depth); }}'
 
 
@@ -120,12 +120,13 @@ class Dormant(LinkCase):
             extern int (*const steps[])(int);
             static int other(int depth) { return depth - 100; }
             int main(void) {
-                if (thaw_replace((void *)steps[300], (void *)other, NULL)) return 1;
-                printf("%d %d\\n", steps[300](1), steps[500](0));
+                void *previous;
+                if (thaw_replace((void *)steps[900], (void *)other, &previous)) return 1;
+                printf("%d %d\\n", steps[900](1), ((int (*)(int))previous)(1));
             }""")
         self.succeed(CC, "host.c", self.steps, f"-I{ROOT}/include", f"-L{LIB}", "-lthaw", f"-Wl,-rpath,{LIB}",
                      "-o", "host")
-        self.assertEqual(self.succeed(self.pack("host"), env=self.sanitizer()), "-99 1500\n")
+        self.assertEqual(self.succeed(self.pack("host"), env=self.sanitizer()), f"-99 {900 + (900 * 7 + 1) % COUNT}\n")
 
     def test_programs_among_dormant_methods(self):
         other = shutil.copy(self.steps, self.work / "other.o")

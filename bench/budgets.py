@@ -1,6 +1,7 @@
 """What each step down in the budget saves and costs."""
 import json
 import statistics
+import tempfile
 import time
 from pathlib import Path
 from typing import Iterator, Union
@@ -13,6 +14,7 @@ from workshop import HERE, ROOT, Workshop
 
 PERCENTAGES = (10, 20, 30, 40, 50, 60, 80, 100)
 ROUNDS, LATENCY_ROUNDS = 5, 400
+TARGETS = {("budget of 50%", "p99"): 2.0}
 PLOT = "images/budget.svg"
 
 
@@ -64,7 +66,13 @@ def latency_rows(redis: Application) -> Iterator[Row]:
         native, *ours = (statistics.median(times[int(share * len(times))] for times in runs) for runs in zip(*rounds))
         for setting, value in zip(jobs, ours):
             yield ratio_row(f"Packed Redis, {setting}: {name} of a request, against native", quotient(value, native),
-                            "µs")
+                            "µs", TARGETS.get((setting, name)))
+    for setting, job in list(jobs.items())[1:]:
+        with tempfile.NamedTemporaryFile() as file:
+            latencies(job.with_env(THAW_STATS=file.name))
+            counters = json.loads(Path(file.name).read_text())
+        yield ratio_row(f"Packed Redis, {setting}: peak of resident bodies, against the budget",
+                        quotient(counters["peak_resident_bytes"] / 1024, counters["budget_bytes"] / 1024), "KiB")
 
 
 def measure(workshop: Workshop) -> Iterator[Union[Row, Exhibit]]:
@@ -83,5 +91,6 @@ GROUP = Group("budgets", "Time, memory and latency against the budget", f"""
     pager backed off.
 
     Latency is the round trip of {len(applications.redis_requests(LATENCY_ROUNDS)):,} commands, sent one at a time over
-    a Unix socket from Python, the first call of each included; the median of {ROUNDS} runs.
+    a Unix socket from Python, the first call of each included; the median of {ROUNDS} runs. These commands keep about
+    60% of the code in use, so the pager [exceeds](internals/paging.md#the-policy) both budgets to keep them quick.
     """, measure)

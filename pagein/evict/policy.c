@@ -16,6 +16,12 @@
  * program needs. A round is a budget's worth of bodies paged back in, or ROUND_TIME spent on that if it comes first.
  * Worse thrashing gets fewer rounds. The two steps lie far enough apart for the debt to be paid off if bending was
  * enough.
+ *
+ * A server sleeps between requests, so thrashing can make each of them ten times as slow and still take little of the
+ * wall time. So there is one more spell, which is measured against CPU time and counted in the program's wake-ups. Once
+ * it has delayed a few, the pager bends further, and for some seconds: a server has periodic work, whose every return
+ * would otherwise begin another spell. This spell comes too soon to tell thrashing from a new phase, so it never makes
+ * the pager yield.
  */
 enum {
     TICKS_PER_BUDGET = 16,
@@ -27,6 +33,9 @@ enum {
     BEND = 5,                     /* bending adds 1/BEND of the budget */
 };
 
+/* A server's spell lasts while paging takes more than these parts of its CPU time and of the wall time. */
+enum { CPU_REPAYMENT = 2, WALL_REPAYMENT = 500, WAKE_UPS_TO_BEND = 6, SERVER_BEND = 3, SERVER_BEND_SECONDS = 10 };
+
 static const struct severity {
     uint8_t repayment; /* a spell lasts while paging takes more than 1/repayment of the time */
     uint8_t rounds_to_bend, rounds_to_yield;
@@ -37,13 +46,27 @@ static struct spell {
     uint64_t returned_bytes, spent; /* since there was last no debt */
 } spells[COUNT_OF(severities)];
 
+struct moment {
+    uint64_t wall, cpu, sleeps;
+};
+
+static struct serving {
+    uint64_t debt, wake_ups; /* those in which bodies came back, since there was last no debt */
+    uint64_t bends_until;
+    struct moment last; /* of the latest body's return, with the sleeps that proofs have added since */
+} serving;
+
 static uint64_t paged_in_bytes, last_tick, next_attempt, page_ins_since_stress;
 static unsigned stress_retries;
 
 enum stance { HOLD, BEND_A_LITTLE, YIELD };
 
+static bool bends_for_server(void) {
+    return serving.bends_until && (uint64_t)read_clock(CLOCK_MONOTONIC) < serving.bends_until;
+}
+
 static enum stance stance(void) {
-    enum stance result = HOLD;
+    enum stance result = bends_for_server() ? BEND_A_LITTLE : HOLD;
     for (size_t i = 0; i < COUNT_OF(spells); i++) {
         const struct spell *spell = &spells[i];
         if (spell->spent < DEBT_LIMIT)
@@ -71,6 +94,7 @@ void policy_set_budget(size_t bytes) {
     pager.stats.budget_bytes = bytes;
     pager.stats.excess_bytes = next_attempt = 0;
     __builtin_memset(spells, 0, sizeof spells);
+    serving = (struct serving){0};
 }
 
 /* ---- Ticks ---- */
@@ -108,29 +132,31 @@ bool policy_on_idle_tick(struct goal *goal) {
 
 /* ---- Backing off ---- */
 
+/* The CPU time and the sleeps are 0 if a sandbox will not tell. */
+static struct moment read_moment(void) {
+    struct rusage usage = {0};
+    kernel(getrusage, RUSAGE_SELF, &usage);
+    return (struct moment){.wall = (uint64_t)read_clock(CLOCK_MONOTONIC),
+                           .cpu = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                                             (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND),
+                           .sleeps = (uint64_t)usage.ru_nvcsw};
+}
+
 /* Returns the wall time since it last returned more than 0. If the process never slept meanwhile, only its CPU time
  * counts: the rest was spent waiting for a CPU, and would hide thrashing on a busy machine. */
-static uint64_t time_passed(void) {
-    static struct moment {
-        uint64_t wall, cpu, sleeps;
-    } last;
-    struct moment now = {.wall = (uint64_t)read_clock(CLOCK_MONOTONIC)};
-    struct rusage usage = {0};
+static uint64_t time_passed(struct moment now) {
+    static struct moment last;
     uint64_t passed = now.wall - last.wall;
     if (passed < MILLISECOND)
         return 0;
-    if (!kernel(getrusage, RUSAGE_SELF, &usage)) {
-        now.cpu = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-                             (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND);
-        now.sleeps = (uint64_t)usage.ru_nvcsw;
-        passed = now.sleeps == last.sleeps ? smaller(passed, now.cpu - last.cpu) : passed;
-    }
+    if (now.cpu && now.sleeps == last.sleeps)
+        passed = smaller(passed, now.cpu - last.cpu);
     last = now;
     return passed;
 }
 
-static void settle_debts(void) {
-    uint64_t passed = time_passed();
+static void settle_debts(struct moment now) {
+    uint64_t passed = time_passed(now);
     for (size_t i = 0; i < COUNT_OF(spells); i++) {
         spells[i].debt -= smaller(spells[i].debt, passed / severities[i].repayment);
         if (!spells[i].debt)
@@ -138,15 +164,27 @@ static void settle_debts(void) {
     }
 }
 
+static void charge_serving(uint64_t charge, struct moment now) {
+    struct moment last = serving.last;
+    uint64_t debt = serving.debt + charge;
+    uint64_t repaid = larger((now.cpu - last.cpu) / CPU_REPAYMENT, (now.wall - last.wall) / WALL_REPAYMENT);
+    serving.debt = smaller(debt - smaller(debt, repaid), DEBT_LIMIT);
+    serving.wake_ups = serving.debt ? serving.wake_ups + (now.sleeps != last.sleeps) : 0;
+    if (serving.wake_ups >= WAKE_UPS_TO_BEND)
+        serving.bends_until = now.wall + SERVER_BEND_SECONDS * (uint64_t)SECOND;
+    serving.last = now;
+}
+
 /* Raises the limit if the program is thrashing, and returns whether `size` more bytes then fit. Yielding lasts until
  * the working set fits and so pays off the debt. */
 static bool backs_off(size_t size) {
-    settle_debts();
+    settle_debts(read_moment());
     enum stance now = stance();
     if (now == HOLD)
         return false;
     size_t budget = pager.stats.budget_bytes, needed = pager.stats.resident_bytes + size - budget;
-    size_t excess = larger(pager.stats.excess_bytes, now == YIELD ? needed : budget / BEND);
+    size_t bend = budget / (bends_for_server() ? SERVER_BEND : BEND);
+    size_t excess = larger(pager.stats.excess_bytes, now == YIELD ? needed : bend);
     pager.stats.back_offs += !pager.stats.excess_bytes;
     pager.stats.excess_bytes = excess;
     return excess >= needed;
@@ -168,7 +206,10 @@ void policy_note_page_in(const struct method *method, int64_t cost) {
         return;
     uint64_t away = (uint64_t)((uint32_t)(paged_in_bytes / ZONE_GRANULE) - method->evicted_at) * ZONE_GRANULE;
     uint64_t charge = (uint64_t)(away > LONG_AWAY * limit() ? cost / LONG_AWAY_DISCOUNT : cost);
-    settle_debts();
+    struct moment now = read_moment();
+    if (away <= LONG_AWAY * limit())
+        charge_serving(charge, now);
+    settle_debts(now);
     for (struct spell *spell = spells; spell < spells + COUNT_OF(spells); spell++) {
         spell->debt = smaller(spell->debt + charge, DEBT_LIMIT);
         spell->spent += charge;
@@ -259,6 +300,8 @@ void policy_note_collection(struct goal goal) {
         stress_retries = 0;
     if (!goal.for_budget && goal.target_bytes)
         return;
+    if (serving.debt) /* a proof sleeps too */
+        serving.last.sleeps = read_moment().sleeps;
     /* If what is active or kept fills the budget, trying again at once would only fail again. */
     next_attempt = paged_in_bytes + limit() / (2 * TICKS_PER_BUDGET);
     if (resident < low_water_of(limit()))

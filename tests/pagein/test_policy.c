@@ -3,6 +3,9 @@
 #include "pagein/evict/policy.h"
 #include "tests/pagein/synthetic.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 enum { BODY = 1020, BLOCK = 1024, BUDGET = 64 * BLOCK };
 
 static struct table *module;
@@ -81,6 +84,38 @@ static void test_the_first_step_back_gets_time_to_work(void **state) {
     assert_int_equal(excess_after(1), BUDGET + BLOCK);
 }
 
+/* A sleep counts only if the thread really gives up its CPU. */
+static void sleep_once(void) {
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    do {
+        usleep(100);
+        getrusage(RUSAGE_SELF, &after);
+    } while (after.ru_nvcsw == before.ru_nvcsw);
+}
+
+/* Reports small bodies that come back at a stated cost, one in each wake-up, and then asks for much room. */
+static uint64_t excess_after_wake_ups(int count, int64_t cost) {
+    struct method returning = {.evictions = 1, .block_size = BLOCK};
+    struct goal goal;
+    pager_set_budget(BUDGET);
+    while (count--) {
+        sleep_once();
+        policy_note_eviction(&returning);
+        policy_note_page_in(&returning, cost);
+    }
+    policy_before_page_in(&returning, 2 * (size_t)BUDGET, &goal);
+    return current_stats().excess_bytes;
+}
+
+static void test_a_server_whose_requests_wait_for_paging_gets_a_third_more(void **state) {
+    (void)state;
+    module = make_module(1, BODY, 0);
+    assert_int_equal(excess_after_wake_ups(3, 20 * (int64_t)MILLISECOND), 0);
+    assert_int_equal(excess_after_wake_ups(8, 20 * (int64_t)MILLISECOND), BUDGET / 3);
+    assert_int_equal(excess_after_wake_ups(50, 0), 0);
+}
+
 static void test_a_method_larger_than_the_budget_runs(void **state) {
     (void)state;
     pager_set_budget(BUDGET);
@@ -141,6 +176,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {TEST(test_hot_methods_outlast_a_stream_of_cold_ones),
                                        TEST(test_a_working_set_over_the_budget_stops_thrashing),
                                        TEST(test_the_first_step_back_gets_time_to_work),
+                                       TEST(test_a_server_whose_requests_wait_for_paging_gets_a_third_more),
                                        TEST(test_a_method_larger_than_the_budget_runs),
                                        TEST(test_survivors_close_ranks),
                                        TEST(test_stress_retries_a_failed_proof_only_so_often),

@@ -162,6 +162,10 @@ int endpoint_open(struct descriptor *listener) {
     return listen_at(&path, listener);
 }
 
+struct socket_file endpoint_file(void) {
+    return (struct socket_file){address.sun_path, file_inode, owner};
+}
+
 void endpoint_remove(void) {
     if (__atomic_load_n(&maker, __ATOMIC_ACQUIRE) == getpid())
         unlink(address.sun_path);

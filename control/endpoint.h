@@ -23,6 +23,13 @@ int endpoint_choose(const char *folder);
 
 /* Listens, or does so again if the socket or its file has gone. Allocates nothing. */
 int endpoint_open(struct descriptor *listener);
+/* What endpoint_open() has made. */
+struct socket_file {
+    const char *path;
+    ino_t inode;
+    uid_t owner;
+};
+struct socket_file endpoint_file(void);
 /* Removes the socket's file, unless this process inherited it through fork(). */
 void endpoint_remove(void);
 

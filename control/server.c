@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/quantity.h"
-#include "control/endpoint.h"
+#include "control/doze.h"
 #include "control/requests.h"
 #include "control/trace/trace.h"
 #include "loader/join/loaded_units.h"
@@ -262,12 +262,21 @@ static bool is_sending(void) {
     return false;
 }
 
+static bool has_clients(void) {
+    for (size_t i = 0; i < CLIENT_LIMIT; i++)
+        if (clients[i].last_heard)
+            return true;
+    return false;
+}
+
 static void serve(void) {
     pthread_setname_np(pthread_self(), "thaw-control");
     trace_stop(); /* the parent's */
     if (!listener.number)
         poll(NULL, 0, CHILD_DELAY_MILLISECONDS);
     while (!pager_program_has_ended()) {
+        if (descriptor_is_open(&listener) && !has_clients())
+            doze(&listener, endpoint_file(), TICK_MILLISECONDS);
         if (!is_exiting)
             endpoint_open(&listener);
         attend();
@@ -333,6 +342,8 @@ __attribute__((constructor)) static void start_if_asked(int argc, char **argv, c
     (void)argv;
     int saved_errno = errno;
     const char *value = getauxval(AT_SECURE) ? NULL : find_variable(environment, "THAW_CONTROL=");
+    if (value)
+        doze_prepare();
     if (value && set_control(value, environment))
         dprintf(STDERR_FILENO, "thaw: ignoring THAW_CONTROL=%s: %s\n", value, last_failure());
     errno = saved_errno;

@@ -4,6 +4,7 @@
 #include "control/trace/trace.h"
 #include "loader/module/failed_compiles.h"
 #include "loader/module/module.h"
+#include "pagein/hosted/private_memory.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -23,6 +24,7 @@ static enum keep_reason write_status(struct buffer *reply) {
     };
     struct pager_stats stats;
     pager_read_stats(&stats);
+    stats.private_bytes = reply ? pager_private_bytes() : 0;
     struct control_status status = {.program = program_invocation_short_name,
                                     .kept_because = reasons[stats.last_kept],
                                     .kept_by_thread = (uint64_t)stats.last_kept_thread,

@@ -14,6 +14,7 @@
     X(pinned_bytes)      /* the part of resident_bytes that is pinned or held */                                       \
     X(mapped_bytes)      /* bodies that run from file pages, and are not in resident_bytes */                          \
     X(stored_bytes)      /* records and dictionaries, in memory or in packed files */                                  \
+    X(private_bytes)     /* all that Thaw holds for this process alone: see hosted/private_memory.h */                 \
     X(budget_bytes)      /* 0 for none */                                                                              \
     X(excess_bytes)      /* how far above the budget the pager has backed off */                                       \
     X(back_offs)         /* times that it did so to stop thrashing */                                                  \

@@ -125,9 +125,11 @@ static void draw_process(struct screen *screen) {
     uint64_t budget = control_counter(&watch->status, "budget_bytes");
     uint64_t stored = control_counter(&watch->status, "stored_bytes");
     uint64_t mapped = control_counter(&watch->status, "mapped_bytes");
+    uint64_t held = control_counter(&watch->status, "private_bytes");
     uint64_t scale = resident > budget ? resident : budget;
     scale = scale > stored ? scale : stored;
     scale = scale > mapped ? scale : mapped;
+    scale = scale > held ? scale : held;
     text.size = 0;
     buffer_printf(&text, "peak %s", size_text(control_counter(&watch->status, "peak_resident_bytes")).text);
     draw_size(screen, "resident", resident, scale, budget && resident > budget ? RED : GREEN, shown(&text));
@@ -135,6 +137,7 @@ static void draw_process(struct screen *screen) {
     draw_size(screen, "compressed", stored, scale, BLUE, "");
     if (mapped)
         draw_size(screen, "mapped", mapped, scale, MAGENTA, "paged by the kernel");
+    draw_size(screen, "private", held, scale, YELLOW, "all that Thaw holds");
     draw_rate(screen, "page-ins", &watch->page_ins, GREEN);
     draw_rate(screen, "evictions", &watch->evictions, YELLOW);
     buffer_free(&text);

@@ -36,7 +36,8 @@ static void print_text(const struct watch *watch, size_t limit) {
     static const char *const sizes[][2] = {{"resident", "resident_bytes"},
                                            {"budget", "budget_bytes"},
                                            {"compressed", "stored_bytes"},
-                                           {"mapped", "mapped_bytes"}};
+                                           {"mapped", "mapped_bytes"},
+                                           {"private", "private_bytes"}};
     struct buffer text = {0};
     format_summary(watch, &text);
     buffer_printf(&text, "\n");

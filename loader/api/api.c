@@ -8,6 +8,7 @@
 #include "loader/runtime/tls.h"
 #include "loader/space/space.h"
 #include "loader/upcalls.h"
+#include "pagein/hosted/private_memory.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -87,6 +88,8 @@ int64_t thaw_statistic(const char *name) {
         PAGER_COUNTERS(X)
 #undef X
     };
+    if (name && !strcmp(name, "private_bytes"))
+        return (int64_t)pager_private_bytes();
     struct pager_stats stats;
     for (size_t i = 0; name && i < COUNT_OF(counters); i++) {
         if (!strcmp(name, counters[i].name)) {

@@ -5,6 +5,7 @@
 #include "pagein/evict/pacing.h"
 #include "pagein/evict/policy.h"
 #include "pagein/evict/reclaim.h"
+#include "pagein/hosted/private_memory.h"
 #include "pagein/proof/stacks.h"
 
 /* Larger requests get a mapping of their own, and leave the heap's reservation to bookkeeping. */
@@ -88,8 +89,11 @@ static int64_t allocate(void *argument) {
 }
 
 void *pager_allocate(size_t size, size_t alignment) {
-    if (size >= OWN_MAPPING_SIZE)
-        return (void *)map_pages(0, size, PROT_READ | PROT_WRITE);
+    if (size >= OWN_MAPPING_SIZE) {
+        void *memory = (void *)map_pages(0, size, PROT_READ | PROT_WRITE);
+        private_memory_count(memory ? size : 0);
+        return memory;
+    }
     struct request request = {.size = size, .alignment = alignment};
     run_locked(allocate, &request);
     return request.memory;
@@ -102,8 +106,10 @@ static int64_t release(void *argument) {
 }
 
 void pager_release(void *memory, size_t size) {
-    if (memory && size >= OWN_MAPPING_SIZE)
+    if (memory && size >= OWN_MAPPING_SIZE) {
         kernel(munmap, memory, size);
-    else if (memory)
+        private_memory_count(-size);
+    } else if (memory) {
         run_locked(release, &(struct request){.memory = memory, .size = size});
+    }
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "pagein/hosted/private_memory.h"
 #include "pagein/sys/text.h"
 
 #include <inttypes.h>
@@ -81,6 +82,7 @@ void report_stats(void) {
     /* A process that ran no Thaw code, such as the compiler in a build, leaves the file to one that did. */
     if (path && pager.has_had_modules) {
         struct buffer json = {0};
+        stats.private_bytes = pager_private_bytes();
         write_json(&stats, &json);
         if (json.failed ? fail_out_of_memory() : file_write(path, 0666, json.bytes, json.size))
             say("no statistics: ", last_failure());

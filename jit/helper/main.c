@@ -9,9 +9,11 @@
 #include "format/object.h"
 #include "jit/compile/unit_ir.h"
 #include "jit/helper/confine.h"
+#include "jit/helper/forking.h"
 #include "jit/helper/observing.h"
 #include "jit/helper/request.h"
 #include "jit/object/direct_object.h"
+#include "jit/protocol/fork_server.h"
 #include "jit/protocol/mailbox.h"
 #include "jit/protocol/starter.h"
 
@@ -275,6 +277,15 @@ static bool serve_message(struct server *server) {
     return goes_on;
 }
 
+/* Runs the fork server, and returns true in each helper that it forks. */
+static bool become_forked_helper(struct server *server) {
+    warm_up(server);
+    server->is_warm = true;
+    bool is_helper = fork_helpers();
+    alarm(1); /* which a fork cancels */
+    return is_helper;
+}
+
 static void server_free(struct server *server) {
     compiler_destroy(server->compiler);
     runtimes_free(&server->runtimes);
@@ -290,7 +301,8 @@ int main(int argc, char **argv) {
         int segment = (int)strtol(argv[1] + strlen(CONFINED_ARGUMENT), NULL, 10);
         _exit(confine_to_mailbox(segment) ? serve_mailbox(segment) : EXIT_FAILURE);
     }
-    if (argc != 2 || strcmp(argv[1], HELPER_ARGUMENT) != 0 || fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC))
+    if (argc != 2 || !is_one_of(argv[1], HELPER_ARGUMENT " " FORK_SERVER_ARGUMENT) ||
+        fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC))
         return report_misuse(NULL, "thaw-jit compiles for libthaw, which starts it when needed; use 'thaw run'");
     if (chdir("/"))
         return EXIT_FAILURE;
@@ -300,8 +312,10 @@ int main(int argc, char **argv) {
     struct server server = {0};
     if (compiler_create(&server.compiler))
         reply_and_exit();
-    has_grown(&server, 0);
-    while (serve_message(&server)) {
+    if (same_text(argv[1], HELPER_ARGUMENT) || become_forked_helper(&server)) {
+        has_grown(&server, 0);
+        while (serve_message(&server)) {
+        }
     }
     server_free(&server);
     return EXIT_SUCCESS;

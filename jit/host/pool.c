@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "jit/host/settings.h"
 #include "jit/host/spawn.h"
+#include "jit/protocol/fork_server.h"
 #include "jit/protocol/messages.h"
 
 #include <errno.h>
@@ -24,18 +25,25 @@
 enum { FEWEST_HELPERS = 4, MOST_HELPERS = 16 };
 /* Programs expect open() to return 3, and shells use the numbers up to 9 without asking. */
 enum { LOWEST_DESCRIPTOR = 48 };
+/* How long to wait for the fork server, before starting a helper without it. */
+#define FORK_PATIENCE_NANOSECONDS (UINT64_C(5) * 1000000000)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t returned = PTHREAD_COND_INITIALIZER;
 static struct helper helpers[MOST_HELPERS];
 static size_t limit;
 static pid_t owner;
-static bool keeps_helper; /* the first, which find_free() prefers */
+static bool keeps_helper;         /* the first, which find_free() prefers */
+static struct helper fork_server; /* which a fork child inherits */
 
 static bool has_its_socket(const struct helper *helper) {
     struct stat status;
     return helper->pid && !fstat(helper->socket, &status) && status.st_ino == helper->inode &&
            status.st_dev == helper->device;
+}
+
+static bool has_left(const struct helper *helper) {
+    return !has_its_socket(helper) || poll(&(struct pollfd){helper->socket, 0, 0}, 1, 0);
 }
 
 static void forget(struct helper *helper) {
@@ -67,13 +75,6 @@ static void reset_in_child(void) {
     drop_lock();
 }
 
-static void set_up(void) {
-    cpu_set_t cores;
-    limit = sched_getaffinity(0, sizeof cores, &cores) ? MOST_HELPERS : (size_t)CPU_COUNT(&cores);
-    limit = limit < FEWEST_HELPERS ? FEWEST_HELPERS : limit > MOST_HELPERS ? MOST_HELPERS : limit;
-    pthread_atfork(take_lock, drop_lock, reset_in_child);
-}
-
 static int move_up(int descriptor) {
     int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
     if (moved < 0)
@@ -82,15 +83,31 @@ static int move_up(int descriptor) {
     return moved;
 }
 
+/* Starts a process that serves `socket`. Returns an errno value. */
+typedef int launcher(int socket, struct helper *helper);
+
+static int execute_helper(int socket, struct helper *helper) {
+    return spawn_helper((const char *[]){settings.helper, HELPER_ARGUMENT, NULL}, socket, &helper->pid);
+}
+
+static int execute_fork_server(int socket, struct helper *server) {
+    return spawn_helper((const char *[]){settings.helper, FORK_SERVER_ARGUMENT, NULL}, socket, &server->pid);
+}
+
+/* The pid comes later, with the helper's first message. */
+static int request_fork(int socket, struct helper *helper) {
+    (void)helper;
+    return fork_request_send(fork_server.socket, socket) ? 0 : errno;
+}
+
 /* Under the lock, so that no fork child gets the helper's end of the socket. Returns an errno value. */
-static int connect_to(const char *path, struct helper *helper) {
+static int connect_to(launcher *launch, struct helper *helper) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return errno;
     struct helper started = {.socket = move_up(ends[0]), .is_fresh = true};
     struct stat status;
-    const char *const command[] = {path, HELPER_ARGUMENT, NULL};
-    int error = fstat(started.socket, &status) ? errno : spawn_helper(command, ends[1], &started.pid);
+    int error = fstat(started.socket, &status) ? errno : launch(ends[1], &started);
     close(ends[1]);
     if (error) {
         close(started.socket);
@@ -102,9 +119,47 @@ static int connect_to(const char *path, struct helper *helper) {
     return 0;
 }
 
-static int start(const char *name, struct helper *helper) {
+/* Returns whether the fork server has given a helper. One that fails is asked no more. */
+static bool fork_helper(struct helper *helper, const volatile int *cancel) {
+    if (!has_its_socket(&fork_server) || connect_to(request_fork, helper))
+        return false;
+    struct message_header greeting;
+    struct buffer nothing = {0};
+    struct deadline deadline = {monotonic_nanoseconds() + FORK_PATIENCE_NANOSECONDS, cancel};
+    int error = message_receive(helper->socket, &greeting, &nothing, &nothing, deadline);
+    buffer_free(&nothing);
+    if (!error && greeting.value > 1) {
+        helper->pid = greeting.value;
+        return true;
+    }
+    close(helper->socket);
+    if (error != ECANCELED)
+        forget(&fork_server);
+    return false;
+}
+
+static void prepare_for_fork(void) {
+    take_lock();
+    if (!keeps_helper || !has_left(&fork_server))
+        return;
+    int saved_errno = errno;
+    forget(&fork_server);
+    struct rights rights = rights_read();
+    if (rights.is_known && !connect_to(execute_fork_server, &fork_server))
+        fork_server.rights = rights;
+    errno = saved_errno;
+}
+
+static void set_up(void) {
+    cpu_set_t cores;
+    limit = sched_getaffinity(0, sizeof cores, &cores) ? MOST_HELPERS : (size_t)CPU_COUNT(&cores);
+    limit = limit < FEWEST_HELPERS ? FEWEST_HELPERS : limit > MOST_HELPERS ? MOST_HELPERS : limit;
+    pthread_atfork(prepare_for_fork, drop_lock, reset_in_child);
+}
+
+static int start(const char *name, struct helper *helper, const volatile int *cancel) {
     const char *path = settings.helper;
-    int error = connect_to(path, helper);
+    int error = fork_helper(helper, cancel) ? 0 : connect_to(execute_helper, helper);
     return !error ? 0
                   : fail(THAW_EHELPER, "%s: cannot start the JIT helper %s: %s; %s", name, path, strerror(error),
                          error == ENOENT || error == EACCES || error == ENOEXEC
@@ -124,11 +179,16 @@ static struct helper *find_free(void) {
     return empty;
 }
 
+static void dismiss_if_other_rights(struct helper *helper, const struct rights *rights) {
+    if (helper->pid && !helper->is_taken && !rights_allow_helper(rights, &helper->rights, helper->pid))
+        forget(helper);
+}
+
 /* Dismisses all such helpers at once, so that none lingers with rights that the host has dropped. */
 static void dismiss_idle_with_other_rights(const struct rights *rights) {
     for (struct helper *helper = helpers; helper < helpers + limit; helper++)
-        if (helper->pid && !helper->is_taken && !rights_allow_helper(rights, &helper->rights, helper->pid))
-            forget(helper);
+        dismiss_if_other_rights(helper, rights);
+    dismiss_if_other_rights(&fork_server, rights);
 }
 
 static void enter_pool(void) {
@@ -155,11 +215,11 @@ static struct helper *wait_for_free(const volatile int *cancel) {
 }
 
 /* Sees that the slot holds a helper with these rights. */
-static int fill(struct helper *helper, const char *name, const struct rights *rights) {
+static int fill(struct helper *helper, const char *name, const struct rights *rights, const volatile int *cancel) {
     dismiss_idle_with_other_rights(rights);
     if (!has_its_socket(helper))
         forget(helper);
-    int status = helper->pid ? 0 : start(name, helper);
+    int status = helper->pid ? 0 : start(name, helper, cancel);
     helper->rights = *rights;
     return status;
 }
@@ -168,7 +228,7 @@ int pool_take(const char *name, const volatile int *cancel, struct helper **out)
     struct rights rights = rights_read();
     enter_pool();
     struct helper *helper = wait_for_free(cancel);
-    int status = helper ? fill(helper, name, &rights) : THAW_ECANCELED;
+    int status = helper ? fill(helper, name, &rights, cancel) : THAW_ECANCELED;
     if (status)
         pthread_cond_signal(&returned);
     else
@@ -176,10 +236,6 @@ int pool_take(const char *name, const volatile int *cancel, struct helper **out)
     drop_lock();
     *out = helper;
     return status;
-}
-
-static bool has_left(const struct helper *helper) {
-    return !has_its_socket(helper) || poll(&(struct pollfd){helper->socket, 0, 0}, 1, 0);
 }
 
 /* Starts, keeps or dismisses the first helper, which is idle, as `keeps_helper` says. Without /proc none can be used
@@ -192,7 +248,7 @@ static int settle_first(struct rights rights) {
         return 0;
     if (has_left(first))
         forget(first);
-    int status = fill(first, "libthaw", &rights);
+    int status = fill(first, "libthaw", &rights, NULL);
     if (!status && !first->is_kept)
         message_send(first->socket, (struct message_header){.flags = NOTICE_TO_STAY}, NULL, NULL, NO_DEADLINE);
     first->is_kept = !status;
@@ -219,6 +275,8 @@ int pool_keep_helper(bool keeps) {
     struct rights rights = rights_read();
     enter_pool();
     keeps_helper = keeps;
+    if (!keeps)
+        forget(&fork_server);
     int status = helpers[0].is_taken ? 0 : settle_first(rights);
     drop_lock();
     return status;

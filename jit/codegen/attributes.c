@@ -152,7 +152,11 @@ static uint32_t describe_string(LLVMAttributeRef attribute) {
         return same_text(value, "inline-asm") ? IS_KNOWN | ASKS_STACK_PROBES : 0;
     if (same_text(name, "disable-tail-calls"))
         return IS_KNOWN | (same_text(value, "true") ? ASKS_NO_TAIL_CALLS : 0);
-    return is_one_of(name, harmless_strings) ? IS_KNOWN : is_one_of(name, private_strings) ? IS_PRIVATE : 0;
+    /* A front end may write a numbered attribute as a string, which LLVM ignores. PostgreSQL does so with "readonly".
+     */
+    if (is_one_of(name, harmless_strings) || is_one_of(name, harmless_kinds))
+        return IS_KNOWN;
+    return is_one_of(name, private_strings) ? IS_PRIVATE : 0;
 }
 
 static uint32_t meaning_of(struct attribute_table *table, LLVMAttributeRef attribute) {

@@ -44,6 +44,10 @@ class Declining(GeneratedCase):
         for name, (_, reason) in UNKNOWN.items():
             self.assertIn(reason, reasons[name])
 
+    def test_a_harmless_attribute_may_be_written_as_a_string(self):
+        function = 'define void @f() { call i32 @other(i32 1) "readonly" ret void }'
+        self.assertEqual(self.declined(self.write("string.ll", HEAD + function)), {})
+
     def test_what_holds_for_a_whole_module(self):
         for head, reason in (('target datalayout = "e-i64:32"', "an unknown data layout"),
                              ('!llvm.module.flags = !{!0}\n!0 = !{i32 8, !"cf-protection-branch", i32 1}',

@@ -27,12 +27,26 @@ static uint8_t *grow(struct buffer *buffer, size_t size) {
     return buffer->bytes + buffer->size - size;
 }
 
+void prefault(void *memory, size_t size) {
+    enum { WORTHWHILE = 16 << 10, PAGE_BYTES = 4096 };
+    uintptr_t start = align_up((uintptr_t)memory, PAGE_BYTES);
+    if (memory && size >= WORTHWHILE)
+        madvise((void *)start, align_down((uintptr_t)memory + size, PAGE_BYTES) - start, MADV_POPULATE_WRITE);
+}
+
+void *allocate_array(size_t count, size_t size) {
+    enum { LARGE = 64 << 10 };
+    void *array = calloc(count + 1, size);
+    if (count * size >= LARGE)
+        prefault(array, count * size);
+    return array;
+}
+
 void *buffer_make_room(struct buffer *buffer, size_t size) {
-    enum { LARGE = 1 << 20, PAGE_BYTES = 4096 };
+    enum { LARGE = 1 << 20 };
     uint8_t *added = grow(buffer, size);
-    /* Populating the pages with one system call is far cheaper than a fault for each. */
-    if (added && size >= LARGE)
-        madvise((void *)align_up((uintptr_t)added, PAGE_BYTES), size - PAGE_BYTES, MADV_POPULATE_WRITE);
+    if (size >= LARGE)
+        prefault(added, size);
     return added;
 }
 

@@ -25,6 +25,12 @@ void buffer_append_string(struct buffer *buffer, const char *string);
 void buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void buffer_free(struct buffer *buffer);
 
+/* Faults in memory that is about to be written. One system call for all its pages costs half as much as their faults.
+ */
+void prefault(void *memory, size_t size);
+/* calloc(), for an array that is about to be filled. NULL only if memory has run out. */
+void *allocate_array(size_t count, size_t size);
+
 /* A buffer as an array of one type. */
 #define BUFFER_PUSH(buffer, type) ((type *)buffer_extend(buffer, sizeof(type)))
 #define BUFFER_ITEMS(buffer, type) ((type *)(buffer)->bytes)

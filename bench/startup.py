@@ -32,7 +32,7 @@ def measure(workshop: Workshop) -> Iterator[Row]:
     ours, *theirs = interleave([thaw, *peers.values()], ROUNDS)
     peak = peak_mebibytes(thaw)
     for (name, peer), runs in zip(peers.items(), theirs):
-        time_target, memory_target = (0.2, 0.1) if peer is orc else (None, None)
+        time_target, memory_target = (0.2, 0.1) if peer is orc else (1.25, 1.5) if peer is opened else (None, None)
         yield ratio_row(f"SQLite under `thaw run`, against {name}: time",
                         compare(ours, runs, lambda run: run.wall * 1e3), "ms", time_target)
         yield ratio_row("The same: peak memory", quotient(peak, peak_mebibytes(peer)), "MiB", memory_target)

@@ -103,7 +103,7 @@ struct parser {
     uint32_t sites_left, inlined_left;
 };
 
-static uint32_t read_at_most(struct parser *parser, uint64_t limit) {
+static inline uint32_t read_at_most(struct parser *parser, uint64_t limit) {
     uint64_t value = read_varint(&parser->fields);
     if (value <= limit && value <= UINT32_MAX)
         return (uint32_t)value;
@@ -116,15 +116,38 @@ static const char *read_name(struct parser *parser) {
 }
 
 static void read_sites(struct parser *parser, struct unit_method *method) {
-    method->sites = parser->sites;
-    parser->sites_left -= method->site_count;
-    for (uint32_t i = 0, offset = 0; i < method->site_count; i++) {
-        uint32_t step = read_at_most(parser, method->size - offset);
-        uint8_t kind = read8(&parser->fields);
-        offset += step;
-        parser->fields.failed |= method->size - offset < 4 || (i && step < 4);
-        *parser->sites++ = (struct unit_site){offset, kind & ~SITE_TO_LABELS, kind & SITE_TO_LABELS};
+    struct reader fields = parser->fields; /* a copy can stay in registers */
+    struct unit_site *sites = parser->sites;
+    if (sites) {
+        method->sites = sites;
+        parser->sites += method->site_count;
+    } else {
+        method->encoded_sites = fields.at;
     }
+    parser->sites_left -= method->site_count;
+    uint64_t offset = 0, end = 0;
+    for (uint32_t i = 0, count = method->site_count; i < count; i++) {
+        uint64_t step = read_varint(&fields);
+        uint8_t kind = read8(&fields);
+        offset += step;
+        fields.failed |= step > UINT32_MAX || offset < end;
+        end = offset + sizeof(uint32_t);
+        if (sites)
+            sites[i] = (struct unit_site){(uint32_t)offset, kind & ~SITE_TO_LABELS, kind & SITE_TO_LABELS};
+    }
+    fields.failed |= end > method->size;
+    parser->fields = fields;
+}
+
+uint8_t *put_unit_sites(uint8_t *to, const struct unit_method *method) {
+    const uint8_t *at = method->encoded_sites;
+    for (uint32_t count = method->site_count; count; count--) {
+        uint64_t step = 0;
+        for (unsigned shift = 0; step |= (uint64_t)(*at & 0x7f) << shift, *at++ & 0x80;)
+            shift += 7;
+        to = put_site(to, 0, (uint32_t)step, *at++ & SITE_TO_LABELS);
+    }
+    return to;
 }
 
 static void read_method(struct parser *parser, struct unit_method *method) {
@@ -147,7 +170,7 @@ static void read_method(struct parser *parser, struct unit_method *method) {
 }
 
 /* All of a unit's arrays share one allocation, which starts at its methods. Returns false if there is no memory. */
-static bool read_fields(struct parser *parser, struct unit *unit) {
+static bool read_fields(struct parser *parser, struct unit *unit, bool with_sites) {
     /* Each item takes at least this many bytes, so a false count cannot ask for much more memory than the file has. */
     size_t size = reader_left(&parser->fields);
     unit->source = read_name(parser);
@@ -157,13 +180,15 @@ static bool read_fields(struct parser *parser, struct unit *unit) {
     parser->sites_left = read_at_most(parser, size / 2);
     parser->inlined_left = read_at_most(parser, size);
     struct unit_method *methods =
-        malloc(unit->method_count * sizeof *unit->methods + unit->variable_count * sizeof *unit->variables +
-               parser->inlined_left * sizeof *parser->inlined + parser->sites_left * sizeof *parser->sites + 1);
+        allocate_array(unit->method_count * sizeof *unit->methods + unit->variable_count * sizeof *unit->variables +
+                           parser->inlined_left * sizeof *parser->inlined +
+                           (with_sites ? parser->sites_left : 0) * sizeof *parser->sites,
+                       1);
     if (!methods)
         return false;
     struct unit_variable *variables = (struct unit_variable *)(methods + unit->method_count);
     parser->inlined = (const char **)(variables + unit->variable_count);
-    parser->sites = (struct unit_site *)(parser->inlined + parser->inlined_left);
+    parser->sites = with_sites ? (struct unit_site *)(parser->inlined + parser->inlined_left) : NULL;
     unit->methods = methods;
     unit->variables = variables;
     for (uint32_t i = 0; i < unit->method_count; i++)
@@ -194,7 +219,7 @@ static bool read_fingerprints(struct reader *section, struct unit *unit) {
     return !reader.failed;
 }
 
-static int read_unit(const char *file, struct reader *section, struct unit *unit) {
+static int read_unit(const char *file, struct reader *section, struct unit *unit, bool with_sites) {
     uint32_t magic = read32(section), version = read32(section);
     if (magic != UNIT_MAGIC || !version)
         return damaged(file);
@@ -213,7 +238,7 @@ static int read_unit(const char *file, struct reader *section, struct unit *unit
         unit->id >> UNIT_ID_BITS || (version > 1 && !read_fingerprints(section, unit)))
         return damaged(file);
     parser.fields = reader_over(fields, fields_size);
-    if (!read_fields(&parser, unit))
+    if (!read_fields(&parser, unit, with_sites))
         return fail_out_of_memory();
     if (parser.fields.failed || reader_left(&parser.fields) || parser.sites_left || parser.inlined_left)
         return damaged(file);
@@ -247,13 +272,13 @@ static int sort_units(const char *file, struct unit_list *list) {
     return 0;
 }
 
-int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out) {
+static int read_units(const char *file, const void *bytes, size_t size, bool with_sites, struct unit_list *out) {
     struct reader section = reader_over(bytes, size);
     struct buffer units = {0};
     int status = 0;
     while (!status && reader_left(&section)) {
         struct unit *unit = BUFFER_PUSH(&units, struct unit);
-        status = unit ? read_unit(file, &section, unit) : fail_out_of_memory();
+        status = unit ? read_unit(file, &section, unit, with_sites) : fail_out_of_memory();
     }
     struct unit_list list = {BUFFER_COUNT(&units, struct unit), BUFFER_ITEMS(&units, struct unit)};
     if (!status)
@@ -263,6 +288,14 @@ int unit_list_parse(const char *file, const void *bytes, size_t size, struct uni
     else
         *out = list;
     return status;
+}
+
+int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out) {
+    return read_units(file, bytes, size, true, out);
+}
+
+int unit_list_skim(const char *file, const void *bytes, size_t size, struct unit_list *out) {
+    return read_units(file, bytes, size, false, out);
 }
 
 static void condense_fingerprints(struct reader *section, struct name_map *shared, struct buffer *out) {

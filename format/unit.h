@@ -61,7 +61,10 @@ struct unit_method {
     uint8_t align_log2;
     uint32_t label_count;
     uint32_t site_count;
-    const struct unit_site *sites; /* by offset */
+    union {
+        const struct unit_site *sites; /* by offset */
+        const uint8_t *encoded_sites;  /* after unit_list_skim() */
+    };
     uint32_t inlined_count;
     /* Functions that were inlined or folded into it. Those that are methods of this unit add their own lists. */
     const char *const *inlined;
@@ -117,6 +120,10 @@ uint32_t intern_string(struct name_map *offsets, struct buffer *strings, const c
 
 /* `file` is for messages. */
 int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out);
+/* The same, but the sites are only checked. */
+int unit_list_skim(const char *file, const void *bytes, size_t size, struct unit_list *out);
+/* Appends a skimmed method's sites as put_site() does, and returns their end. */
+uint8_t *put_unit_sites(uint8_t *to, const struct unit_method *method);
 /* Appends units that have parsed to `out`, with no names in their fingerprints and one copy of each that is shared. */
 void unit_list_condense(const void *bytes, size_t size, struct buffer *out);
 void unit_list_free(struct unit_list *list);

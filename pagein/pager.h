@@ -85,6 +85,13 @@ struct method_plan {
 /* Gives every entry its method, copying the bodies: into the zone, or into the store if methods start evicted. */
 int pager_define_methods(struct table *table, const struct method_plan *plans) PAGER_API(define_methods);
 
+/* Makes the bodies of the plans from `first` on readable, and may end that of earlier ones. Returns the end of those
+ * that are, or 0 to give up. Their shapes were known from the start. */
+typedef uint32_t body_supplier(void *user, uint32_t first);
+/* Like pager_define_methods(), for bodies that are not all in memory at once. */
+int pager_define_in_batches(struct table *table, const struct method_plan *plans, body_supplier *supply, void *user)
+    PAGER_API(define_in_batches);
+
 /* Whether pager_define_methods() would compress `code_size` bytes of bodies at once, so that a dictionary pays. */
 bool pager_starts_evicted(size_t code_size) PAGER_API(starts_evicted);
 /* Before pager_define_methods(). Copies it. */

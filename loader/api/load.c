@@ -68,7 +68,7 @@ static uint32_t flags_of_snapshots(const struct link *link) {
     return flags;
 }
 
-/* Lists the snapshot sections. This must precede gathering_free(), since the objects hold the sections' names. */
+/* Lists the snapshot sections. */
 static int find_snapshots(const struct link *link, struct buffer *enrolments) {
     const struct area *stubs = &link->areas[AREA_STUBS];
     FOR_EACH (struct section *, each, &link->sections) {
@@ -134,10 +134,15 @@ static int build(struct piece *piece, const struct load_source *source, const th
     struct buffer enrolments = {0};
     if (!status)
         status = find_snapshots(&link, &enrolments);
-    /* Freeing the input files before the code is installed lowers the peak of memory. */
-    gathering_free(&gathering);
-    if (!status)
+    if (status) {
+        status = link_check_files(&link, status);
+    } else {
+        link_shrink(&link);
+        if (gathering.byte_count >= LARGE_LOAD)
+            malloc_trim(0); /* the peak of memory comes when the code is in */
         status = link_install(&link);
+    }
+    gathering_free(&gathering);
     if (!status)
         status =
             upcalls.enrol(BUFFER_ITEMS(&enrolments, struct enrolment), BUFFER_COUNT(&enrolments, struct enrolment));

@@ -19,7 +19,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SCRIPT_DEPTH_LIMIT = 8 };
+enum { SCRIPT_DEPTH_LIMIT = 8, LARGE_FILE = 128 << 10 };
 
 static int add_file(struct gathering *gathering, const char *path);
 
@@ -171,21 +171,45 @@ static int add_source(struct gathering *gathering, const struct load_source *sou
     return status ? status : add(gathering, source);
 }
 
-/* Checks only the header, to avoid reading megabytes that ld.so will map. pread() consumes nothing from a pipe. */
-static bool starts_as_library(const char *path) {
-    Elf64_Ehdr header;
-    int descriptor = strstr(path, ".so") ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor < 0)
-        return false;
-    bool is_library =
-        pread(descriptor, &header, sizeof header, 0) == sizeof header && is_shared_library(&header, sizeof header);
+/* Opens a file that may be too large to read whole, and reads its ELF header. Returns -1 for any other file. */
+static int open_large_elf(const char *path, struct stat *status, Elf64_Ehdr *header) {
+    bool is_large = !stat(path, status) && S_ISREG(status->st_mode) && status->st_size >= LARGE_FILE;
+    int descriptor = is_large ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0 ||
+        (!fstat(descriptor, status) && pread(descriptor, header, sizeof *header, 0) == sizeof *header &&
+         object_has_magic(header, sizeof *header)))
+        return descriptor;
     close(descriptor);
-    return is_library;
+    return -1;
+}
+
+/* Takes over the descriptor. */
+static int add_large_object(struct gathering *gathering, const char *path, int descriptor, const struct stat *file) {
+    const char *name = gathering_keep(gathering, strdup(path));
+    struct sparse_copy *copy = name ? sparse_copy_open(name, descriptor, file) : NULL;
+    if (!copy) {
+        close(descriptor);
+        return fail_out_of_memory();
+    }
+    gathering->copies[gathering->copy_count++] = copy;
+    gathering->byte_count += copy->size;
+    int status = add_waiting_ir(gathering);
+    return status ? status : link_add_sparse_object(gathering->link, copy);
 }
 
 static int add_file(struct gathering *gathering, const char *path) {
-    if (gathering->link && starts_as_library(path))
-        return open_library(gathering, path);
+    struct stat file;
+    Elf64_Ehdr header;
+    int descriptor = gathering->link ? open_large_elf(path, &file, &header) : -1;
+    if (descriptor >= 0) {
+        bool is_library = is_shared_library(&header, sizeof header);
+        if (!is_library && gathering->copy_count < COUNT_OF(gathering->copies) &&
+            (uint64_t)file.st_size < FILE_SIZE_LIMIT)
+            return add_large_object(gathering, path, descriptor, &file);
+        close(descriptor);
+        if (is_library)
+            return open_library(gathering, path);
+    }
     struct buffer bytes = {0};
     int status = file_read(path, &bytes);
     struct load_source source = {gathering_keep(gathering, strdup(path)), gathering_keep(gathering, bytes.bytes),
@@ -271,6 +295,8 @@ int gather(struct gathering *gathering, const struct load_source *first) {
 void gathering_free(struct gathering *gathering) {
     FOR_EACH (struct archive, archive, &gathering->archives)
         archive_close(archive);
+    for (size_t i = 0; i < gathering->copy_count; i++)
+        sparse_copy_close(gathering->copies[i]);
     FOR_EACH (void *, memory, &gathering->owned)
         free(*memory);
     buffer_free(&gathering->flags);

@@ -20,7 +20,9 @@ struct gathering {
     struct buffer archives;
     struct buffer library_paths; /* of const char *: a program's, which are opened last */
     struct buffer owned;         /* of void *: names and bytes that the link borrows */
-    size_t byte_count;
+    /* Of large objects. Each keeps a descriptor until the load ends, so any more are read whole. */
+    struct sparse_copy *copies[16];
+    size_t copy_count, byte_count;
     unsigned script_depth;
 };
 

@@ -86,14 +86,10 @@ int join_add(struct join *join, const char *file, const void *bytes, size_t size
     return 0;
 }
 
-/* Returns the node of the definition that the link chose for this symbol. `likely` is the part to try first. */
-static struct join_node *node_of_symbol(const struct join *join, struct join_part *likely,
-                                        const struct symbol *symbol) {
-    if (!section_of(symbol))
-        return NULL;
-    for (struct join_part **part = BUFFER_ITEMS(&join->parts, struct join_part *); likely->input != symbol->input;)
-        likely = *part++;
-    return &likely->nodes[symbol->source->section];
+/* Returns the node of the definition that the link chose for this symbol. */
+static struct join_node *node_of_symbol(const struct join *join, const struct symbol *symbol) {
+    struct join_part *part = BUFFER_ITEMS(&join->parts, struct join_part *)[symbol->input->number];
+    return section_of(symbol) ? &part->nodes[symbol->source->section] : NULL;
 }
 
 /* Adds an edge for each relocation of the section. In .eh_frame, an exception table gets its edge from the code that
@@ -107,7 +103,7 @@ static int add_edges(struct join *join, struct join_node *node) {
         int status = object_read_relocation(&section->input->object, section->source, i, &relocation);
         if (status)
             return status;
-        struct join_edge edge = {node, node_of_symbol(join, node->part, section->input->symbols[relocation.symbol])};
+        struct join_edge edge = {node, node_of_symbol(join, section->input->symbols[relocation.symbol])};
         if (edge.to && section->role == ROLE_FRAMES) {
             const struct object_section *target = edge.to->section->source;
             if (target->flags & SHF_EXECINSTR)
@@ -253,7 +249,7 @@ static int check_tls_blocks(const struct join *join, const struct join_node *nod
         if (object_read_relocation(&section->input->object, section->source, i, &relocation) ||
             (relocation.type != R_X86_64_TLSLD && relocation.type != R_X86_64_DTPOFF32))
             continue;
-        const struct join_node *used = node_of_symbol(join, node->part, section->input->symbols[relocation.symbol]);
+        const struct join_node *used = node_of_symbol(join, section->input->symbols[relocation.symbol]);
         if (first && used && used->base.module != first->base.module)
             return fail(THAW_EUNSUPPORTED,
                         "%s: '%s' uses thread-local variables that came at different times, '%s' and '%s'; reach the "
@@ -299,8 +295,8 @@ static int bind_defined(struct join *join, const struct join_node *node, struct 
     return 0;
 }
 
-static int bind_symbol(struct join *join, struct join_part *part, struct symbol *symbol, bool of_entries) {
-    const struct join_node *node = node_of_symbol(join, part, symbol);
+static int bind_symbol(struct join *join, struct symbol *symbol, bool of_entries) {
+    const struct join_node *node = node_of_symbol(join, symbol);
     bool is_entry = node && node->method != NAME_ABSENT &&
                     node == &node->part->nodes[node->part->object_index.methods[node->method].entry];
     if (is_entry != of_entries)
@@ -320,10 +316,9 @@ static int bind_symbol(struct join *join, struct join_part *part, struct symbol 
 
 static int bind_symbols(struct join *join, bool of_entries) {
     int status = 0;
-    FOR_EACH (struct join_part *, each, &join->parts)
-        for (uint32_t i = 0; !status && i < (*each)->input->object.symbol_count; i++)
-            if ((*each)->input->symbols[i] == &(*each)->input->own_symbols[i])
-                status = bind_symbol(join, *each, (*each)->input->symbols[i], of_entries);
+    FOR_EACH (struct symbol *, symbol, &join->link.symbols)
+        if (!status)
+            status = bind_symbol(join, *symbol, of_entries);
     return status ? status : loaded_units_status(join->loaded_units);
 }
 

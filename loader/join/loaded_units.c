@@ -45,9 +45,11 @@ static bool is_present(const struct input *input, const struct symbol *symbol) {
 }
 
 struct tls_index place_of_variable(const struct link *link, const struct input *input, struct variable_parts parts) {
-    const struct symbol *symbol = input->symbols[parts.symbol];
+    if (!parts.symbol)
+        return (struct tls_index){0, 0};
+    const struct symbol found = symbol_at(link, input, parts.symbol), *symbol = &found;
     const struct section *section = section_of(symbol);
-    if (!parts.symbol || !is_present(symbol->input, symbol) || symbol->kind == SYMBOL_UNDEFINED)
+    if (!is_present(symbol->input, symbol) || symbol->kind == SYMBOL_UNDEFINED)
         return (struct tls_index){0, 0};
     bool is_own_tls = section && section->place.area == AREA_TLS;
     return (struct tls_index){is_own_tls ? (uintptr_t)link->piece->extras->tls : symbol->tls_module,
@@ -74,8 +76,8 @@ static int remember_input(struct link *link, const struct input *input, const st
     struct loaded_unit loaded;
     int status = remember_unit(link->piece, object_index, 0, &loaded);
     for (uint32_t i = 0; !status && i < object_index->unit->method_count; i++) {
-        const struct symbol *symbol = input->symbols[object_index->methods[i].symbol];
-        loaded.methods[i] = is_present(input, symbol) ? (void *)symbol->address : NULL;
+        struct symbol symbol = symbol_at(link, input, object_index->methods[i].symbol);
+        loaded.methods[i] = is_present(input, &symbol) ? (void *)symbol.address : NULL;
     }
     for (uint32_t i = 0; !status && i < object_index->unit->variable_count; i++)
         loaded.variables[i] = place_of_variable(link, input, object_index->variables[i]);

@@ -11,7 +11,7 @@
 static bool is_exported(const struct symbol *symbol) {
     const struct section *section = section_of(symbol);
     if (section)
-        return section->place.area != AREA_BODIES && section->role != ROLE_FRAMES;
+        return !is_movable(section->place.area) && section->role != ROLE_FRAMES;
     if (symbol->kind == SYMBOL_IMPORTED)
         return symbol->source->section != SHN_UNDEF && (symbol->tls_module ? symbol->is_forwarded : symbol->address);
     return symbol->kind == SYMBOL_DEFINED || symbol->kind == SYMBOL_COMMON;
@@ -67,8 +67,7 @@ static void find_pinned_methods(struct link *link, const struct input *input) {
         if (symbol->type != STT_FUNC || !section || section->place.area != AREA_PINNED)
             continue;
         uint32_t index = name_map_find(&names, symbol->name, strlen(symbol->name));
-        struct catalog_source source = {symbol->name,
-                                        .pin = object_is_foreign(&input->object) ? PIN_FOREIGN : PIN_ASSEMBLY};
+        struct catalog_source source = {symbol->name, .pin = input->is_foreign ? PIN_FOREIGN : PIN_ASSEMBLY};
         if (index < BUFFER_COUNT(&described, struct catalog_source))
             source = BUFFER_ITEMS(&described, struct catalog_source)[index];
         source.pinned = (struct code_span){address_of(link, section->place) + symbol->value, symbol->size};

@@ -21,7 +21,7 @@ static void place_sections(const struct link *link, uint64_t *sizes) {
             enum dwarf_section kind = kind_of(section);
             if (kind == DWARF_SECTION_COUNT)
                 continue;
-            section->place.offset = sizes[kind];
+            section->place.offset = (uint32_t)sizes[kind];
             sizes[kind] += section->source->size;
         }
     }
@@ -46,19 +46,20 @@ static bool find_value(const struct link *link, const struct input *input, uint3
         *value = variable->base.offset + input->object.symbols[index].value;
         return true;
     }
-    const struct symbol *symbol = input->symbols[index];
-    const struct section *section = section_of(symbol);
-    if (section && section->role != ROLE_DROPPED && section->place.area == AREA_BODIES)
-        *value = DWARF_BODIES_START + section->place.offset + symbol->source->value;
+    struct symbol symbol = symbol_at(link, input, index);
+    const struct section *section = section_of(&symbol);
+    if (section && section->role != ROLE_DROPPED && is_movable(section->place.area))
+        *value = DWARF_BODIES_START + address_of(link, section->place) - link->areas[AREA_BODIES].address +
+                 symbol.source->value;
     else if (section && section->role == ROLE_DROPPED)
-        *value = section->place.offset + symbol->source->value;
+        *value = section->place.offset + symbol.source->value;
     else
-        *value = symbol->address;
+        *value = symbol.address;
     return !section || section->role != ROLE_DROPPED || kind_of(section) != DWARF_SECTION_COUNT;
 }
 
 static void copy_section(const struct link *link, const struct section *section, uint8_t *to) {
-    const struct object_section *source = section->source;
+    const struct object_section view = object_view(&section->input->object, section->source, true), *source = &view;
     /* Dropped code needs a tombstone address. In range and location lists, a pair of zeros would end the list. */
     uint64_t nowhere = kind_of(section) == DWARF_ranges || kind_of(section) == DWARF_loc;
     memcpy(to, source->bytes, source->size);

@@ -11,18 +11,17 @@
 #include <string.h>
 
 struct frame {
-    uint64_t start; /* in its section */
-    uint32_t size;
+    uint32_t start, size; /* in its section */
+    uint32_t cie;         /* an FDE's, in link->frames */
     bool is_fde, is_kept;
-    size_t cie;                 /* an FDE's, in link->frames */
-    const struct section *code; /* that an FDE describes */
     struct place place;
+    const struct section *code; /* that an FDE describes */
 };
 
 static int compare_offset(const void *key, const void *item) {
     uint64_t offset = *(const uint64_t *)key;
     const struct frame *frame = item;
-    return offset < frame->start ? -1 : offset >= frame->start + frame->size;
+    return offset < frame->start ? -1 : offset - frame->start >= frame->size;
 }
 
 static struct frame *frame_at(const struct link *link, const struct section *section, uint64_t offset) {
@@ -32,15 +31,26 @@ static struct frame *frame_at(const struct link *link, const struct section *sec
                    sizeof(struct frame), compare_offset);
 }
 
+/* Relocations come in order as a rule, so the record is that of the last one, which may be NULL, or the next. */
+static struct frame *frame_after(const struct link *link, const struct section *section, struct frame *last,
+                                 uint64_t offset) {
+    if (last && !compare_offset(&offset, last))
+        return last;
+    size_t next = last ? (size_t)(last + 1 - BUFFER_ITEMS(&link->frames, struct frame)) : SIZE_MAX;
+    if (next < section->first_frame + (size_t)section->frame_count && !compare_offset(&offset, last + 1))
+        return last + 1;
+    return frame_at(link, section, offset);
+}
+
 static int malformed(const struct section *section) {
     return object_damaged(&section->input->object, "its unwind records are malformed");
 }
 
 static int split_records(struct link *link, struct section *section) {
     const uint8_t *bytes = section->source->bytes;
-    section->first_frame = (uint32_t)BUFFER_COUNT(&link->frames, struct frame);
+    uint32_t latest_cie = section->first_frame = (uint32_t)BUFFER_COUNT(&link->frames, struct frame);
     for (struct reader reader = reader_over(bytes, bytes ? section->source->size : 0); reader_left(&reader);) {
-        struct frame frame = {.start = (uint64_t)(reader.at - bytes)};
+        struct frame frame = {.start = (uint32_t)(reader.at - bytes)};
         const uint8_t *record = reader.at;
         uint32_t length = read32(&reader);
         read_bytes(&reader, length);
@@ -51,10 +61,12 @@ static int split_records(struct link *link, struct section *section) {
         frame.size = eh_record_size(record);
         if ((frame.is_fde = eh_is_fde(record))) {
             uint64_t cie_start = fde_cie(record, frame.start);
-            const struct frame *cie = frame_at(link, section, cie_start);
+            struct frame *frames = BUFFER_ITEMS(&link->frames, struct frame);
+            const struct frame *cie =
+                frame_after(link, section, section->frame_count ? frames + latest_cie : NULL, cie_start);
             if (!cie || cie->is_fde || cie->start != cie_start || frame.size < FDE_AUGMENTATION)
                 return malformed(section);
-            frame.cie = (size_t)(cie - BUFFER_ITEMS(&link->frames, struct frame));
+            frame.cie = latest_cie = (uint32_t)(cie - frames);
         }
         buffer_append(&link->frames, &frame, sizeof frame);
         if (link->frames.failed)
@@ -67,9 +79,10 @@ static int split_records(struct link *link, struct section *section) {
 /* Finds each FDE's code by the object's own symbol, even if the link chose another object's definition. */
 static int find_code(struct link *link, const struct section *section) {
     const struct object *object = &section->input->object;
+    struct frame *frame = NULL;
     for (size_t i = 0; i < section->source->relocation_count; i++) {
         struct object_relocation relocation = relocation_at(section, i);
-        struct frame *frame = frame_at(link, section, relocation.offset);
+        frame = frame_after(link, section, frame, relocation.offset);
         if (relocation.type == R_X86_64_NONE)
             continue;
         if (!frame || relocation.offset < frame->start + FDE_START ||
@@ -107,7 +120,7 @@ int lay_out_frames(struct link *link) {
         if (role != ROLE_BODIES && role != ROLE_PINNED && role != ROLE_NAMED_CODE)
             continue;
         keep(link, &BUFFER_ITEMS(&link->frames, struct frame)[frame->cie], AREA_CONSTANTS);
-        keep(link, frame, role == ROLE_BODIES ? AREA_BODIES : AREA_CONSTANTS);
+        keep(link, frame, role == ROLE_BODIES ? AREA_ATTACHMENTS : AREA_CONSTANTS);
         link->pinned_frame_count += role != ROLE_BODIES;
     }
     return 0;
@@ -126,14 +139,15 @@ static void copy_records(struct link *link, const struct section *section) {
 }
 
 static int relocate_records(struct link *link, const struct section *section) {
+    struct frame *frame = NULL;
     int status = 0;
     for (size_t i = 0; !status && i < section->source->relocation_count; i++) {
         struct object_relocation relocation = relocation_at(section, i);
-        const struct frame *frame = frame_at(link, section, relocation.offset);
+        frame = frame_after(link, section, frame, relocation.offset);
         if (frame && frame->is_kept)
-            status =
-                relocate(link, section, &relocation,
-                         (struct place){frame->place.area, frame->place.offset + relocation.offset - frame->start});
+            status = relocate(
+                link, section, &relocation,
+                (struct place){frame->place.area, frame->place.offset + (uint32_t)relocation.offset - frame->start});
     }
     return status;
 }
@@ -151,10 +165,14 @@ int relocate_frames(struct link *link) {
         if (status)
             return status;
     }
+    struct method_plan *plan = link->plans;
     FOR_EACH (const struct frame, frame, &link->frames) {
-        if (!frame->is_kept || frame->place.area != AREA_BODIES)
+        if (!frame->is_kept || frame->place.area != AREA_ATTACHMENTS)
             continue;
-        struct method_plan *plan = method_with_body(link, code_of(link, frame));
+        /* The FDEs are in the order of the methods as a rule. The plans end in an empty one. */
+        bool is_next =
+            plan < link->plans + link->method_count && plan[1].body.place.code.address == code_of(link, frame);
+        plan = is_next ? plan + 1 : method_with_body(link, code_of(link, frame));
         if (!plan || plan->body.shape.fde_size)
             return malformed(frame->code);
         plan->body.shape.fde_size = frame->size;

@@ -16,9 +16,8 @@ static bool is_ifunc(const struct symbol *symbol) {
     return section && section->role != ROLE_DROPPED && symbol->source->type == STT_GNU_IFUNC;
 }
 
-/* Offsets past 32 bits do no harm, because reserve_areas() refuses such an area. */
 static uint32_t reserve_data(struct link *link, uint64_t size, uint64_t alignment) {
-    return (uint32_t)area_reserve(link, AREA_DATA, size, alignment).offset + 1;
+    return area_reserve(link, AREA_DATA, size, alignment).offset + 1;
 }
 
 static uint32_t reserve_cells(struct link *link, size_t count) {
@@ -28,7 +27,7 @@ static uint32_t reserve_cells(struct link *link, size_t count) {
 static void reserve_for(struct link *link, struct symbol *symbol) {
     bool is_far = symbol->kind == SYMBOL_IMPORTED && !symbol->is_in_reach;
     if (is_ifunc(symbol) || symbol->kind == SYMBOL_BOUND || (is_far && symbol->uses & USE_SHORT_CALL))
-        symbol->thunk = (uint32_t)area_reserve(link, AREA_STUBS, THUNK_SIZE, THUNK_SIZE).offset + 1;
+        symbol->thunk = area_reserve(link, AREA_STUBS, THUNK_SIZE, THUNK_SIZE).offset + 1;
     if (symbol->thunk || (is_far && symbol->uses & USE_CALL))
         symbol->target_cell = reserve_cells(link, 1);
     if (symbol->uses & USE_CELL)
@@ -46,16 +45,9 @@ static void reserve_for(struct link *link, struct symbol *symbol) {
     link->has_variables |= symbol->kind == SYMBOL_COMMON;
 }
 
-/* A global is visited once, in the input that first named it. */
-static void visit_symbols(struct link *link, void (*visit)(struct link *link, struct symbol *symbol)) {
-    FOR_EACH (struct input *, input, &link->inputs)
-        for (uint32_t i = 0; i < (*input)->object.symbol_count; i++)
-            if ((*input)->symbols[i] == &(*input)->own_symbols[i])
-                visit(link, (*input)->symbols[i]);
-}
-
 int reserve_indirection(struct link *link) {
-    visit_symbols(link, reserve_for);
+    FOR_EACH (struct symbol *, symbol, &link->symbols)
+        reserve_for(link, *symbol);
     if (link->needs_own_tls_index)
         link->own_tls_cells = reserve_cells(link, 2);
     if (link->needs_dso_handle)
@@ -145,7 +137,8 @@ static void assign_address(struct link *link, struct symbol *symbol) {
 }
 
 int assign_addresses(struct link *link) {
-    visit_symbols(link, assign_address);
+    FOR_EACH (struct symbol *, symbol, &link->symbols)
+        assign_address(link, *symbol);
     fill_tls_index(link, link->own_tls_cells, own_tls_module(link), 0);
     if (link->dso_handle) {
         if (!piece_extras(link->piece))

@@ -65,21 +65,24 @@ static enum role role_of(const struct object_section *section) {
     return ROLE_NAMED_DATA;
 }
 
-static void add_sections(struct link *link, struct input *input, uint32_t number) {
-    for (uint32_t i = 0; i < input->object.section_count; i++) {
-        const struct object_section *source = &input->object.sections[i];
-        struct section *section = &input->sections[i];
-        *section = (struct section){.source = source, .input = input, .role = role_of(source)};
-        if (source->comdat && name_map_add(&link->comdats, source->comdat, strlen(source->comdat), number) != number)
-            section->role = ROLE_DROPPED;
-        if (section->role != ROLE_DROPPED)
-            buffer_append(&link->sections, &section, sizeof(struct section *));
-    }
+static bool is_displaced(struct link *link, const struct input *input, const struct object_section *section) {
+    const char *signature = input->object.symbols[section->comdat].name;
+    return name_map_add(&link->comdats, signature, strlen(signature), input->number) != input->number;
 }
 
-struct section *section_of(const struct symbol *symbol) {
-    bool is_in_section = symbol->kind == SYMBOL_DEFINED && symbol->source->section != OBJECT_ABSOLUTE;
-    return is_in_section ? &symbol->input->sections[symbol->source->section] : NULL;
+static int add_sections(struct link *link, struct input *input) {
+    struct section **kept = buffer_make_room(&link->sections, input->object.section_count * sizeof(struct section *));
+    if (!kept)
+        return fail_out_of_memory();
+    for (uint32_t i = 0; i < input->object.section_count; i++) {
+        const struct object_section *source = &input->object.sections[i];
+        bool is_dropped = source->comdat && is_displaced(link, input, source);
+        input->sections[i] = (struct section){source, input, .role = is_dropped ? ROLE_DROPPED : role_of(source)};
+        if (input->sections[i].role != ROLE_DROPPED)
+            *kept++ = &input->sections[i];
+    }
+    link->sections.size = (size_t)((uint8_t *)kept - link->sections.bytes);
+    return link->comdats.failed ? fail_out_of_memory() : 0;
 }
 
 struct symbol *link_find_global(const struct link *link, const char *name) {
@@ -101,6 +104,28 @@ static struct symbol read_symbol(struct input *input, const struct object_symbol
         symbol.kind = SYMBOL_UNDEFINED;
         symbol.is_required = true;
     }
+    return symbol;
+}
+
+static struct symbol *add_symbol(struct link *link, struct input *input, uint32_t index) {
+    struct symbol **slot = BUFFER_PUSH(&link->symbols, struct symbol *);
+    if (!slot || !(*slot = malloc(sizeof **slot)))
+        return NULL;
+    **slot = read_symbol(input, &input->object.symbols[index]);
+    return input->symbols[index] = *slot;
+}
+
+struct symbol *ensure_symbol(struct link *link, struct input *input, uint32_t index) {
+    return input->symbols[index] ? input->symbols[index] : add_symbol(link, input, index);
+}
+
+struct symbol symbol_at(const struct link *link, const struct input *input, uint32_t index) {
+    if (input->symbols[index])
+        return *input->symbols[index];
+    struct symbol symbol = read_symbol((struct input *)input, &input->object.symbols[index]);
+    if (symbol.kind == SYMBOL_DEFINED)
+        symbol.address =
+            symbol.source->value + (section_of(&symbol) ? address_of(link, section_of(&symbol)->place) : 0);
     return symbol;
 }
 
@@ -131,25 +156,30 @@ static int merge(struct symbol *kept, const struct symbol *other) {
     return 0;
 }
 
-static int add_symbols(struct link *link, struct input *input) {
-    for (uint32_t i = 0; i < input->object.symbol_count; i++) {
-        const struct object_symbol *source = &input->object.symbols[i];
-        struct symbol *symbol = input->symbols[i] = &input->own_symbols[i];
-        *symbol = read_symbol(input, source);
-        if (source->binding == STB_LOCAL)
-            continue;
-        uint32_t count = (uint32_t)BUFFER_COUNT(&link->globals, struct symbol *);
-        uint32_t index = name_map_add(&link->global_names, source->name, strlen(source->name), count);
-        if (index == count)
-            buffer_append(&link->globals, &symbol, sizeof(struct symbol *));
-        if (link->globals.failed || link->global_names.failed)
-            return fail_out_of_memory();
-        input->symbols[i] = BUFFER_ITEMS(&link->globals, struct symbol *)[index];
-        int status = index == count ? 0 : merge(input->symbols[i], symbol);
-        if (status)
-            return status;
+static int add_global(struct link *link, struct input *input, uint32_t index) {
+    const struct object_symbol *source = &input->object.symbols[index];
+    uint32_t count = (uint32_t)BUFFER_COUNT(&link->globals, struct symbol *);
+    uint32_t known = name_map_add(&link->global_names, source->name, strlen(source->name), count);
+    if (known != count) {
+        struct symbol offered = read_symbol(input, source);
+        return merge(input->symbols[index] = BUFFER_ITEMS(&link->globals, struct symbol *)[known], &offered);
     }
-    return 0;
+    struct symbol *symbol = add_symbol(link, input, index);
+    buffer_append(&link->globals, &symbol, sizeof(struct symbol *));
+    return !symbol || link->globals.failed || link->global_names.failed ? fail_out_of_memory() : 0;
+}
+
+/* A join may turn any local symbol into an import. */
+static int add_symbols(struct link *link, struct input *input) {
+    int status = 0;
+    for (uint32_t i = 0; !status && i < input->object.symbol_count; i++) {
+        const struct object_symbol *source = &input->object.symbols[i];
+        if (source->binding != STB_LOCAL)
+            status = add_global(link, input, i);
+        else if ((link->join || source->type == STT_GNU_IFUNC) && !add_symbol(link, input, i))
+            status = fail_out_of_memory();
+    }
+    return status;
 }
 
 /* Refuses what other compilers can ask for, and Thaw cannot give. */
@@ -167,20 +197,29 @@ static int check_foreign(const struct object *object) {
     return 0;
 }
 
-int link_add_object(struct link *link, const char *file, const void *bytes, size_t size) {
+static int add_object(struct link *link, const char *file, const void *bytes, size_t size, struct sparse_copy *copy) {
     uint32_t number = (uint32_t)BUFFER_COUNT(&link->inputs, struct input *);
     struct input **slot = BUFFER_PUSH(&link->inputs, struct input *);
     struct input *input = slot ? *slot = calloc(1, sizeof *input) : NULL;
-    int status = input ? object_open_plain(file, bytes, size, &input->object) : fail_out_of_memory();
-    if (!status && object_is_foreign(&input->object))
+    int status = input ? object_open_to_load(file, bytes, size, copy, &input->object) : fail_out_of_memory();
+    if (!status && (input->is_foreign = !input->object.units.count))
         status = check_foreign(&input->object);
     if (status)
         return status;
-    input->sections = calloc(input->object.section_count, sizeof *input->sections);
-    input->own_symbols = calloc(input->object.symbol_count + 1, sizeof *input->own_symbols);
+    input->number = number;
+    input->sections = allocate_array(input->object.section_count, sizeof *input->sections);
     input->symbols = calloc(input->object.symbol_count + 1, sizeof(struct symbol *));
-    if (!input->sections || !input->own_symbols || !input->symbols)
+    if (!input->sections || !input->symbols)
         return fail_out_of_memory();
-    add_sections(link, input, number);
-    return link->sections.failed || link->comdats.failed ? fail_out_of_memory() : add_symbols(link, input);
+    return (status = add_sections(link, input)) ? status : add_symbols(link, input);
+}
+
+int link_add_object(struct link *link, const char *file, const void *bytes, size_t size) {
+    return add_object(link, file, bytes, size, NULL);
+}
+
+int link_add_sparse_object(struct link *link, struct sparse_copy *copy) {
+    int status = add_object(link, copy->path, copy->bytes, copy->size, copy);
+    int failure = status ? sparse_copy_check(copy) : 0;
+    return failure ? failure : status;
 }

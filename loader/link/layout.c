@@ -16,7 +16,7 @@ static const enum area_kind area_of_role[] = {
     [ROLE_ENTRIES] = AREA_DATA,
     [ROLE_STUBS] = AREA_STUBS,
     [ROLE_BODIES] = AREA_BODIES,
-    [ROLE_LABELS] = AREA_BODIES,
+    [ROLE_LABELS] = AREA_ATTACHMENTS,
     [ROLE_PINNED] = AREA_PINNED,
     [ROLE_CONSTANTS] = AREA_CONSTANTS,
     [ROLE_DATA] = AREA_DATA,
@@ -31,11 +31,11 @@ static const enum area_kind area_of_role[] = {
 
 struct place area_reserve(struct link *link, enum area_kind kind, uint64_t size, uint64_t alignment) {
     struct area *area = &link->areas[kind];
-    struct place place = {kind, align_up(area->size, alignment)};
-    area->size = place.offset + size;
+    uint64_t offset = align_up(area->size, alignment);
+    area->size = offset + size;
     if (alignment > area->alignment)
         area->alignment = alignment;
-    return place;
+    return (struct place){kind, (uint32_t)offset};
 }
 
 static void place_section(struct link *link, struct section *section, uint64_t alignment) {
@@ -145,7 +145,7 @@ static int place_sorted(struct link *link) {
 static int check_draft(const struct section *section) {
     const struct object_section *source = section->source;
     const struct object *object = &section->input->object;
-    if (section->role == ROLE_FRAMES || !is_draft(area_of_role[section->role]))
+    if (section->role == ROLE_FRAMES || (section->role != ROLE_BODIES && !is_draft(area_of_role[section->role])))
         return 0;
     if (source->alignment > CODE_ALIGNMENT_LIMIT && source->alignment > object->size)
         return fail(THAW_ELIMIT, "%s: %s is aligned to more than %d MiB and than the size of its file; ask for less",
@@ -156,7 +156,8 @@ static int check_draft(const struct section *section) {
 /* Refuses .init and .fini. They hold fragments of a function whose start and end are in cc's start-up files. */
 static int check_is_whole(const struct section *section) {
     const struct object_section *source = section->source;
-    if (!source->size || (strcmp(source->name, ".init") != 0 && strcmp(source->name, ".fini") != 0))
+    if (section->role <= ROLE_BODIES || !source->size ||
+        (strcmp(source->name, ".init") != 0 && strcmp(source->name, ".fini") != 0))
         return 0;
     return fail(THAW_EUNSUPPORTED, "%s: has code in %s, which would never run; make it a constructor or a destructor",
                 section->input->object.file, source->name);
@@ -169,20 +170,17 @@ static uint64_t room_for(const struct link *link, enum area_kind kind) {
 /* Common symbols get their places later. */
 static uint64_t room_for_commons(const struct link *link) {
     uint64_t room = 0;
-    FOR_EACH (struct input *, input, &link->inputs)
-        for (uint32_t i = 0; i < (*input)->object.symbol_count; i++) {
-            const struct symbol *symbol = (*input)->symbols[i];
-            if (symbol == &(*input)->own_symbols[i] && symbol->kind == SYMBOL_COMMON)
-                room += symbol->source->size + symbol->common_alignment;
-        }
+    FOR_EACH (struct symbol *, symbol, &link->globals)
+        if ((*symbol)->kind == SYMBOL_COMMON)
+            room += (*symbol)->source->size + (*symbol)->common_alignment;
     return room;
 }
 
 /* The pieces of a module must reach each other, so one that joins a wide module is wide too. */
 static int choose_space(struct link *link) {
     struct thaw_module *module = link->piece->module;
-    struct space_needs needs = {.code = room_for(link, AREA_BODIES) + room_for(link, AREA_PINNED) +
-                                        (uint64_t)link->method_count * ZONE_GRANULE,
+    struct space_needs needs = {.code = room_for(link, AREA_BODIES) + room_for(link, AREA_ATTACHMENTS) +
+                                        room_for(link, AREA_PINNED) + (uint64_t)link->method_count * ZONE_GRANULE,
                                 .stubs = room_for(link, AREA_STUBS),
                                 .constants = room_for(link, AREA_CONSTANTS),
                                 .data = room_for(link, AREA_DATA) + room_for_commons(link)};
@@ -195,7 +193,9 @@ static int choose_space(struct link *link) {
 }
 
 int lay_out(struct link *link) {
+    unsigned roles = 0;
     FOR_EACH (struct section *, each, &link->sections) {
+        roles |= 1U << (*each)->role;
         int status = check_draft(*each);
         if (status || (status = check_is_whole(*each)))
             return status;
@@ -203,7 +203,7 @@ int lay_out(struct link *link) {
     for (size_t i = 0; i < AREA_COUNT; i++)
         link->areas[i].alignment = 1;
     for (enum role role = ROLE_ENTRIES; role < ROLE_NAMED_CODE; role++) {
-        int status = place_role(link, role);
+        int status = roles >> role & 1 ? place_role(link, role) : 0;
         if (status)
             return status;
         if (role == ROLE_ENTRIES)
@@ -267,7 +267,7 @@ static int create_drafts(struct link *link) {
         struct area *area = &link->areas[i];
         if (!is_draft(i))
             continue;
-        if (!(area->bytes = calloc(1, area->size + 1)))
+        if (!(area->bytes = allocate_array(area->size, 1)))
             return fail_out_of_memory();
         if (i == AREA_STUBS || i == AREA_PINNED)
             memset(area->bytes, CODE_FILL, area->size);
@@ -291,9 +291,12 @@ int reserve_areas(struct link *link) {
     /* This fictitious address lies outside the zone, so that a stale copy on the stack keeps no body from being
      * freed. */
     link->areas[AREA_BODIES].address = align_up(link->areas[AREA_DATA].address, link->areas[AREA_BODIES].alignment);
+    link->areas[AREA_ATTACHMENTS].address = align_up(link->areas[AREA_BODIES].address + link->areas[AREA_BODIES].size,
+                                                     link->areas[AREA_ATTACHMENTS].alignment);
+    prefault(link->areas[AREA_DATA].bytes, link->initialised_size);
     FOR_EACH (struct section *, each, &link->sections) {
         const struct object_section *source = (*each)->source;
-        if (source->bytes && source->size && (*each)->role != ROLE_FRAMES)
+        if (source->bytes && source->size && (*each)->role != ROLE_FRAMES && (*each)->role != ROLE_BODIES)
             memcpy(bytes_of(link, (*each)->place), source->bytes, source->size);
     }
     return 0;

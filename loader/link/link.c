@@ -53,10 +53,32 @@ int link_draft(struct link *link) {
     return status;
 }
 
+void link_shrink(struct link *link) {
+    FOR_EACH (struct input *, input, &link->inputs) {
+        unit_list_free(&(*input)->object.units);
+        sparse_copy_shrink((*input)->object.copy);
+    }
+    /* Calls in the bodies are bound by reading the stubs, so that draft stays. */
+    free(link->areas[AREA_CONSTANTS].bytes);
+    free(link->areas[AREA_PINNED].bytes);
+    link->areas[AREA_CONSTANTS].bytes = link->areas[AREA_PINNED].bytes = NULL;
+    buffer_free(&link->frames);
+    buffer_free(&link->sources);
+}
+
 int link_install(struct link *link) {
-    int status = define_bodies(link);
+    int status = link_check_files(link, define_bodies(link));
     if (!status)
         pager_announce_table(link->piece->pager);
+    return status;
+}
+
+int link_check_files(const struct link *link, int status) {
+    FOR_EACH (struct input *, input, &link->inputs) {
+        int failure = *input ? sparse_copy_check((*input)->object.copy) : 0;
+        if (failure)
+            return failure;
+    }
     return status;
 }
 
@@ -86,7 +108,6 @@ static void free_input(struct input *input) {
         return;
     object_close(&input->object);
     free(input->sections);
-    free(input->own_symbols);
     free(input->symbols);
     free(input);
 }
@@ -98,11 +119,14 @@ void link_free(struct link *link) {
     loader_unlock();
     FOR_EACH (struct input *, input, &link->inputs)
         free_input(*input);
+    FOR_EACH (struct symbol *, symbol, &link->symbols)
+        free(*symbol);
     for (size_t i = 0; i < AREA_COUNT; i++)
         if (is_draft(i))
             free(link->areas[i].bytes);
-    struct buffer *buffers[] = {&link->inputs, &link->sections, &link->globals, &link->imported,   &link->named_spans,
-                                &link->frames, &link->sources,  &link->ifuncs,  &link->dependants, &link->veneers};
+    struct buffer *buffers[] = {&link->inputs,      &link->sections, &link->globals, &link->imported,
+                                &link->named_spans, &link->frames,   &link->sources, &link->ifuncs,
+                                &link->dependants,  &link->veneers,  &link->symbols};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     libraries_close(&link->libraries);

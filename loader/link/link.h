@@ -15,9 +15,21 @@
 
 #define STACK_MAP_SECTION ".llvm_stackmaps"
 
-/* The first three areas are the pager's enum table_part. Bodies are relocated for a fictitious address, from which the
- * pager moves them at each page-in. Addresses in AREA_TLS are offsets in a thread's block. */
-enum area_kind { AREA_STUBS, AREA_CONSTANTS, AREA_DATA, AREA_PINNED, AREA_BODIES, AREA_TLS, AREA_COUNT };
+/*
+ * The first three areas are the pager's enum table_part. Bodies are relocated for a fictitious address, from which the
+ * pager moves them at each page-in, and so are their *attachments*: labels and FDEs. The bodies have no draft, since
+ * they pass through memory a few at a time. Addresses in AREA_TLS are offsets in a thread's block.
+ */
+enum area_kind {
+    AREA_STUBS,
+    AREA_CONSTANTS,
+    AREA_DATA,
+    AREA_PINNED,
+    AREA_BODIES,
+    AREA_ATTACHMENTS,
+    AREA_TLS,
+    AREA_COUNT
+};
 
 struct area {
     uint64_t size, alignment;
@@ -27,7 +39,7 @@ struct area {
 
 struct place {
     enum area_kind area;
-    uint64_t offset;
+    uint32_t offset; /* cutting a larger one does no harm, because reserve_areas() refuses such an area */
 };
 
 /* What a section is for. Sections are laid out in this order, so the entries come first in their area. */
@@ -57,8 +69,8 @@ struct section {
     const struct object_section *source;
     struct input *input;
     struct place place;
-    enum role role;
-    uint32_t first_frame, frame_count; /* with ROLE_FRAMES, its records in link->frames */
+    enum role role : 5;
+    uint32_t frame_count : 27, first_frame; /* with ROLE_FRAMES, its records in link->frames */
 };
 
 enum symbol_kind {
@@ -86,6 +98,7 @@ enum {
     USE_STATIC_TLS = 256, /* by that distance, with or without a cell */
 };
 
+/* Most local symbols have none of these: see symbol_at(). */
 struct symbol {
     const struct object_symbol *source; /* the definition that won, or the first reference */
     struct input *input;                /* which holds that */
@@ -108,9 +121,10 @@ struct symbol {
 
 struct input {
     struct object object;
+    uint32_t number; /* in link->inputs */
+    bool is_foreign; /* Thaw did not compile it */
     struct section *sections;
-    struct symbol *own_symbols;
-    struct symbol **symbols; /* its own, or for a global the one that all inputs share */
+    struct symbol **symbols; /* its own or NULL, or for a global the one that all inputs share */
 };
 
 /* Sections of one name, joined. */
@@ -139,6 +153,7 @@ struct link {
 
     struct buffer inputs;   /* of struct input * */
     struct buffer sections; /* of struct section *, without the dropped ones */
+    struct buffer symbols;  /* of struct symbol *, which it owns */
     struct buffer globals;  /* of struct symbol * */
     struct name_map global_names, comdats;
     struct buffer libraries; /* of struct library */
@@ -161,21 +176,33 @@ struct link {
 
     uint32_t method_count;
     struct method_plan *plans;
-    struct buffer sources; /* of struct catalog_source */
-    struct method_plan **plans_by_body;
+    struct buffer sources;              /* of struct catalog_source */
+    struct method_plan **plans_by_body; /* NULL if the plans are in that order already */
     uint8_t *sites;
     struct buffer ifuncs;
 };
 
-/* inputs.c. `file` and `bytes` must outlive the link. */
+/* inputs.c. `file` and `bytes` must outlive the link. So must `copy`. */
 int link_add_object(struct link *link, const char *file, const void *bytes, size_t size);
+int link_add_sparse_object(struct link *link, struct sparse_copy *copy);
 struct symbol *link_find_global(const struct link *link, const char *name);
-/* NULL unless the symbol is defined in a section. */
-struct section *section_of(const struct symbol *symbol);
+/* Gives a local symbol its struct, if it has none. NULL if memory ran out. */
+struct symbol *ensure_symbol(struct link *link, struct input *input, uint32_t index);
+/* Once there are addresses. A local symbol that needs nothing but its address has no struct, so this makes one up. */
+struct symbol symbol_at(const struct link *link, const struct input *input, uint32_t index);
 
-/* link.c, in the order of use. link_install() no longer needs the objects' names or bytes. */
+/* NULL unless the symbol is defined in a section. */
+static inline struct section *section_of(const struct symbol *symbol) {
+    bool is_in_section = symbol->kind == SYMBOL_DEFINED && symbol->source->section != OBJECT_ABSOLUTE;
+    return is_in_section ? &symbol->input->sections[symbol->source->section] : NULL;
+}
+
+/* link.c, in the order of use. link_shrink() frees what only link_draft() needed, the units among it. */
 int link_draft(struct link *link);
+void link_shrink(struct link *link);
 int link_install(struct link *link);
+/* Takes the status of a link that has read all it needs. A file that changed meanwhile is the likelier cause. */
+int link_check_files(const struct link *link, int status);
 int link_attach(struct link *link);
 void link_free(struct link *link);
 
@@ -191,7 +218,11 @@ struct place area_reserve(struct link *link, enum area_kind kind, uint64_t size,
 const struct named_span *find_named_span(const struct link *link, const char *name);
 
 static inline bool is_draft(enum area_kind kind) {
-    return kind != AREA_DATA && kind != AREA_TLS;
+    return kind != AREA_DATA && kind != AREA_BODIES && kind != AREA_TLS;
+}
+
+static inline bool is_movable(enum area_kind kind) {
+    return kind == AREA_BODIES || kind == AREA_ATTACHMENTS;
 }
 
 static inline uintptr_t address_of(const struct link *link, struct place place) {
@@ -234,10 +265,14 @@ static inline uintptr_t thunk_address(const struct link *link, const struct symb
 
 /* relocate.c */
 int find_uses(struct link *link);
-/* Reads a relocation of one of link->sections. find_uses() has checked them all, so this cannot fail. */
-struct object_relocation relocation_at(const struct section *section, size_t index);
+/* Reads a relocation of one of link->sections that holds no bodies. find_uses() has checked them all. */
+static inline struct object_relocation relocation_at(const struct section *section, size_t index) {
+    return object_relocation_at(section->source, index);
+}
 int relocate_table(struct link *link);
 int relocate_rest(struct link *link);
+/* Copies a section of bodies to `bytes`, and relocates it there. */
+int relocate_bodies(struct link *link, const struct section *section, uint8_t *bytes);
 /* The relocation's field lies at `field`, in `section` or in a piece of it. */
 int relocate(struct link *link, const struct section *section, const struct object_relocation *relocation,
              struct place field);

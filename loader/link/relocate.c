@@ -11,9 +11,19 @@
 #include <string.h>
 
 /* Only a body's calls have the long form. In other code, the byte before a call may look like its prefix. */
+static bool may_be_long_call(const struct section *section, const struct object_relocation *relocation) {
+    return section->role == ROLE_BODIES && relocation->how->base == FROM_PC && relocation->offset >= 2;
+}
+
 static bool is_long_call(const struct section *section, const struct object_relocation *relocation) {
-    return section->role == ROLE_BODIES && relocation->how->base == FROM_PC && relocation->offset >= 2 &&
-           is_unbound_call(section->source->bytes + relocation->offset);
+    const struct object *object = &section->input->object;
+    return may_be_long_call(section, relocation) &&
+           is_unbound_call(object_view(object, section->source, true).bytes + relocation->offset);
+}
+
+/* Whether the relocation needs nothing of its symbol but the address. Nearly all do. */
+static bool is_plain(const struct object_relocation *relocation) {
+    return relocation->type == R_X86_64_PC32 || relocation->type == R_X86_64_64 || relocation->type == R_X86_64_NONE;
 }
 
 static uint16_t uses_of(const struct section *section, const struct object_relocation *relocation) {
@@ -38,23 +48,31 @@ static uint16_t uses_of(const struct section *section, const struct object_reloc
     }
 }
 
-int find_uses(struct link *link) {
-    FOR_EACH (struct section *, each, &link->sections) {
-        const struct section *section = *each;
-        for (size_t i = 0; i < section->source->relocation_count; i++) {
-            struct object_relocation relocation;
-            int status = object_read_relocation(&section->input->object, section->source, i, &relocation);
-            if (status)
-                return status;
-            section->input->symbols[relocation.symbol]->uses |= uses_of(section, &relocation);
-            link->needs_own_tls_index |= relocation.type == R_X86_64_TLSLD;
-        }
+static int find_uses_in(struct link *link, const struct section *section) {
+    struct input *input = section->input;
+    struct object_section view = object_view(&input->object, section->source, false);
+    for (size_t i = 0; i < view.relocation_count; i++) {
+        struct object_relocation relocation;
+        int status = object_read_relocation(&input->object, &view, i, &relocation);
+        if (status)
+            return status;
+        if (is_plain(&relocation) && !input->symbols[relocation.symbol])
+            continue;
+        struct symbol *symbol = ensure_symbol(link, input, relocation.symbol);
+        if (!symbol)
+            return fail_out_of_memory();
+        symbol->uses |= uses_of(section, &relocation);
+        link->needs_own_tls_index |= relocation.type == R_X86_64_TLSLD;
     }
     return 0;
 }
 
-struct object_relocation relocation_at(const struct section *section, size_t index) {
-    return object_relocation_at(section->source, index);
+int find_uses(struct link *link) {
+    int status = 0;
+    FOR_EACH (struct section *, each, &link->sections)
+        if (!status)
+            status = find_uses_in(link, *each);
+    return status;
 }
 
 /* The relocation that is being applied. */
@@ -74,8 +92,7 @@ static const char *file_of(const struct fix *fix) {
 
 static int refuse_overflow(const struct fix *fix, uint64_t value) {
     const char *name = fix->symbol->source->name, *section = fix->section->source->name;
-    if (fix->how->base == FROM_ZERO && fix->how->kind == RELOC_SYMBOL &&
-        object_is_foreign(&fix->section->input->object))
+    if (fix->how->base == FROM_ZERO && fix->how->kind == RELOC_SYMBOL && fix->section->input->is_foreign)
         return fail(THAW_EUNSUPPORTED,
                     "%s: cannot reach '%s' from %s, which takes addresses to be below 4 GiB; compile it with -fPIC or "
                     "-mcmodel=large",
@@ -162,7 +179,7 @@ static int apply(const struct fix *fix, const struct object_relocation *relocati
         return symbol->kind == SYMBOL_IMPORTED && needs_veneer(fix->section, relocation) ? 0
                                                                                          : put(fix, symbol->address);
     case RELOC_PLT:
-        return put_call(fix, is_long_call(fix->section, relocation));
+        return put_call(fix, may_be_long_call(fix->section, relocation) && is_unbound_call(fix->field));
     case RELOC_GOT_SLOT:
         return put_cell_or_entry(fix, relocation);
     case RELOC_GOT:
@@ -202,43 +219,81 @@ static bool may_point_into_body(enum role role) {
     return role == ROLE_ENTRIES || role == ROLE_BODIES || role == ROLE_LABELS || role == ROLE_FRAMES;
 }
 
-int relocate(struct link *link, const struct section *section, const struct object_relocation *relocation,
-             struct place field) {
+static inline bool may_refer_to(const struct section *section, const struct section *target) {
+    return target->role != ROLE_DROPPED && target->role != ROLE_FRAMES &&
+           (!is_movable(target->place.area) || may_point_into_body(section->role));
+}
+
+static int relocate_field(struct link *link, const struct section *section, const struct object_relocation *relocation,
+                          uint8_t *field, uintptr_t address) {
     if (relocation->type == R_X86_64_NONE)
         return 0;
+    struct symbol made_up;
     const struct symbol *symbol = section->input->symbols[relocation->symbol];
-    struct fix fix = {link,
-                      section,
-                      symbol,
-                      relocation->how,
-                      (uint64_t)relocation->addend,
-                      bytes_of(link, field),
-                      address_of(link, field)};
+    if (!symbol) {
+        made_up = symbol_at(link, section->input, relocation->symbol);
+        symbol = &made_up;
+    }
+    struct fix fix = {link, section, symbol, relocation->how, (uint64_t)relocation->addend, field, address};
     const struct section *target = section_of(symbol);
-    bool is_gone = target && (target->role == ROLE_DROPPED || target->role == ROLE_FRAMES);
-    if (!is_gone && !(target && target->place.area == AREA_BODIES && !may_point_into_body(section->role)))
+    if (!target || may_refer_to(section, target))
         return apply(&fix, relocation);
     if (relocation->type == R_X86_64_64 && section->role == ROLE_NAMED_DATA &&
         !strcmp(section->source->name, STACK_MAP_SECTION))
         return name_function_in_stack_map(&fix, target);
+    bool is_gone = target->role == ROLE_DROPPED || target->role == ROLE_FRAMES;
     return fail(THAW_EFORMAT, "%s: the object is damaged: %s refers to '%s', which %s; compile it again", file_of(&fix),
                 section->source->name, symbol->source->name, is_gone ? "is not loaded" : "moves");
 }
 
-static int relocate_sections(struct link *link, bool of_table) {
-    FOR_EACH (struct section *, each, &link->sections) {
-        const struct section *section = *each;
-        if (section->role == ROLE_FRAMES || (section->role == ROLE_ENTRIES || section->role == ROLE_STUBS) != of_table)
-            continue;
-        for (size_t i = 0; i < section->source->relocation_count; i++) {
-            struct object_relocation relocation = relocation_at(section, i);
-            int status = relocate(link, section, &relocation,
-                                  (struct place){section->place.area, section->place.offset + relocation.offset});
-            if (status)
-                return status;
-        }
+/* A short cut for a distance to a local symbol, which is nine relocations in ten. Returns false for anything else. */
+static inline bool relocate_quickly(const struct link *link, const struct section *section,
+                                    const struct object_relocation *relocation, uint8_t *field, uintptr_t address) {
+    const struct input *input = section->input;
+    const struct object_symbol *symbol = &input->object.symbols[relocation->symbol];
+    if (relocation->type != R_X86_64_PC32 || input->symbols[relocation->symbol] ||
+        symbol->section >= input->object.section_count || !may_refer_to(section, &input->sections[symbol->section]))
+        return false;
+    uint64_t distance = address_of(link, input->sections[symbol->section].place) + symbol->value +
+                        (uint64_t)relocation->addend - address;
+    store32(field, (uint32_t)distance);
+    return (int64_t)distance == (int32_t)distance;
+}
+
+int relocate(struct link *link, const struct section *section, const struct object_relocation *relocation,
+             struct place field) {
+    return relocate_quickly(link, section, relocation, bytes_of(link, field), address_of(link, field))
+               ? 0
+               : relocate_field(link, section, relocation, bytes_of(link, field), address_of(link, field));
+}
+
+/* A view may have been read from the file anew, so its relocations are checked again. */
+static int relocate_view(struct link *link, const struct section *section, struct object_section view, uint8_t *bytes) {
+    uintptr_t address = address_of(link, section->place);
+    int status = 0;
+    for (size_t i = 0; !status && i < view.relocation_count; i++) {
+        struct object_relocation relocation;
+        if (!(status = object_read_relocation(&section->input->object, &view, i, &relocation)) &&
+            !relocate_quickly(link, section, &relocation, bytes + relocation.offset, address + relocation.offset))
+            status = relocate_field(link, section, &relocation, bytes + relocation.offset, address + relocation.offset);
     }
-    return 0;
+    return status;
+}
+
+int relocate_bodies(struct link *link, const struct section *section, uint8_t *bytes) {
+    struct object_section view = object_view(&section->input->object, section->source, true);
+    return relocate_view(link, section, view, memcpy(bytes, view.bytes, view.size));
+}
+
+static int relocate_sections(struct link *link, bool of_table) {
+    int status = 0;
+    FOR_EACH (struct section *, each, &link->sections) {
+        enum role role = (*each)->role;
+        if (!status && (*each)->source->relocation_count && role != ROLE_FRAMES && role != ROLE_BODIES &&
+            (role == ROLE_ENTRIES || role == ROLE_STUBS) == of_table)
+            status = relocate_view(link, *each, *(*each)->source, bytes_of(link, (*each)->place));
+    }
+    return status;
 }
 
 int relocate_table(struct link *link) {

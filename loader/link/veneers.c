@@ -33,8 +33,8 @@ struct veneer {
 
 bool needs_veneer(const struct section *section, const struct object_relocation *relocation) {
     const struct symbol *symbol = section->input->symbols[relocation->symbol];
-    return symbol->kind == SYMBOL_IMPORTED && relocation->type == R_X86_64_PC32 && !symbol->is_in_reach &&
-           section->place.area == AREA_PINNED && object_is_foreign(&section->input->object);
+    return symbol && symbol->kind == SYMBOL_IMPORTED && relocation->type == R_X86_64_PC32 && !symbol->is_in_reach &&
+           section->place.area == AREA_PINNED && section->input->is_foreign;
 }
 
 static enum veneer_kind kind_for(const struct instruction *instruction, uint8_t modrm) {
@@ -66,7 +66,7 @@ static int plan_veneer(struct link *link, const struct section *section, const s
         return fail(THAW_EUNSUPPORTED,
                     "%s: cannot reach '%s' from %s, which takes it to be near; compile it with -fPIC",
                     section->input->object.file, veneer.symbol->source->name, section->source->name);
-    veneer.original = (struct place){AREA_PINNED, section->place.offset + (uint64_t)(start - bytes)};
+    veneer.original = (struct place){AREA_PINNED, section->place.offset + (uint32_t)(start - bytes)};
     veneer.place = area_reserve(link, AREA_PINNED, VENEER_SIZE, 1);
     veneer.addend = (uint64_t)relocation->addend + (uint64_t)(code->at - field);
     buffer_append(&link->veneers, &veneer, sizeof veneer);
@@ -77,7 +77,7 @@ int plan_veneers(struct link *link) {
     int status = 0;
     FOR_EACH (struct section *, each, &link->sections) {
         const struct section *section = *each;
-        if (section->place.area != AREA_PINNED || !object_is_foreign(&section->input->object))
+        if (section->place.area != AREA_PINNED || !section->input->is_foreign)
             continue;
         struct reader code = reader_over(section->source->bytes, section->source->size);
         for (size_t i = 0; !status && i < section->source->relocation_count; i++) {

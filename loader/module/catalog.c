@@ -1,7 +1,6 @@
 #include "loader/module/catalog.h"
 
 #include "base/error.h"
-#include "base/hash_table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,42 +58,52 @@ void catalog_free(struct catalog *catalog) {
 
 /* ---- Inlining. A unit lists what each method inlined, and replacement needs the inverse. ---- */
 
-/* Each method is entered under its unit and, unless it is static, under a NULL unit too. */
+/* Each string is stored once, so within a unit a name's address stands for the name. */
 struct known_name {
-    struct hash_link link;
-    const struct unit *unit;
-    const char *name;
-    uint32_t index;
+    const char *name; /* NULL if the slot is free */
+    uint32_t unit;    /* the low bits of its unit's address, which tell the units of one list apart */
+    uint32_t index;   /* in the catalog, or NAME_ABSENT */
+};
+
+struct inliner_search {
+    struct name_map globals;
+    struct known_name *slots; /* by address: the catalog's own methods, and names that were looked up already */
+    size_t mask, room;
+    struct buffer found; /* of struct inlining */
 };
 
 struct inlining {
     uint32_t callee, inliner;
 };
 
-static uint64_t hash_known_name(struct hash_link *link) {
-    const struct known_name *known = CONTAINER_OF(link, struct known_name, link);
-    return hash_scoped_name(known->unit, known->name);
-}
-
-static uint32_t find_name(struct hash_table *table, const struct unit *unit, const char *name) {
-    for (;; unit = NULL) {
-        for (struct hash_link *link = hash_table_chain(table, hash_scoped_name(unit, name)); link; link = link->next) {
-            const struct known_name *known = CONTAINER_OF(link, struct known_name, link);
-            if (known->unit == unit && !strcmp(known->name, name))
-                return known->index;
-        }
-        if (!unit)
-            return UINT32_MAX;
+static struct known_name *slot_for(const struct inliner_search *search, const struct unit *unit, const char *name) {
+    for (size_t i = ((uintptr_t)name ^ (uintptr_t)unit << 16) * UINT64_C(0x9e3779b97f4a7c15) >> 32;; i++) {
+        struct known_name *slot = &search->slots[i & search->mask];
+        if (!slot->name || (slot->name == name && slot->unit == (uint32_t)(uintptr_t)unit))
+            return slot;
     }
 }
 
-static void find_inlinings(struct hash_table *table, const struct unit *unit, struct buffer *found) {
+/* A name that is not of one of its unit's own methods may be that of another unit's. */
+static uint32_t find_name(struct inliner_search *search, const struct unit *unit, const char *name) {
+    struct known_name *slot = slot_for(search, unit, name);
+    if (slot->name)
+        return slot->index;
+    uint32_t index = name_map_find(&search->globals, name, search->globals.count ? strlen(name) : 0);
+    if (search->globals.count && search->room) {
+        *slot = (struct known_name){name, (uint32_t)(uintptr_t)unit, index};
+        search->room--;
+    }
+    return index;
+}
+
+static void find_inlinings(struct inliner_search *search, const struct unit *unit) {
     for (const struct unit_method *method = unit->methods; method < unit->methods + unit->method_count; method++) {
-        uint32_t inliner = method->inlined_count ? find_name(table, unit, method->name) : UINT32_MAX;
-        for (uint32_t i = 0; inliner != UINT32_MAX && i < method->inlined_count; i++) {
-            struct inlining inlining = {find_name(table, unit, method->inlined[i]), inliner};
-            if (inlining.callee != UINT32_MAX && inlining.callee != inliner)
-                buffer_append(found, &inlining, sizeof inlining);
+        uint32_t inliner = method->inlined_count ? find_name(search, unit, method->name) : NAME_ABSENT;
+        for (uint32_t i = 0; inliner != NAME_ABSENT && i < method->inlined_count; i++) {
+            struct inlining inlining = {find_name(search, unit, method->inlined[i]), inliner};
+            if (inlining.callee != NAME_ABSENT && inlining.callee != inliner)
+                buffer_append(&search->found, &inlining, sizeof inlining);
         }
     }
 }
@@ -116,29 +125,32 @@ int catalog_add_inlining(struct catalog *catalog, const struct catalog_source *s
     uint32_t count = catalog->method_count + catalog->pinned_count;
     if (count < 2)
         return 0;
-    struct known_name *names = calloc(count, 2 * sizeof *names), *next = names;
-    if (!names)
+    size_t capacity = (size_t)4 << (31 - __builtin_clz(count));
+    struct inliner_search search = {.slots = allocate_array(capacity, sizeof *search.slots),
+                                    .mask = capacity - 1,
+                                    .room = capacity / 4 * 3 - count};
+    if (!search.slots)
         return fail_out_of_memory();
-    struct hash_table table = {.hash = hash_known_name};
+    bool has_other_units = list_count > 1 || (list_count && lists->count > 1);
     for (uint32_t i = 0; i < count; i++) {
-        if (!sources[i].method)
+        const struct unit_method *method = sources[i].method;
+        if (!method)
             continue;
-        *next = (struct known_name){{NULL}, sources[i].unit, sources[i].name, i};
-        hash_table_add(&table, &next++->link);
-        *next = (struct known_name){{NULL}, NULL, sources[i].name, i};
-        if (!(sources[i].method->flags & UNIT_LOCAL))
-            hash_table_add(&table, &next++->link);
+        *slot_for(&search, sources[i].unit, method->name) =
+            (struct known_name){method->name, (uint32_t)(uintptr_t)sources[i].unit, i};
+        if (!(method->flags & UNIT_LOCAL) && has_other_units)
+            name_map_add(&search.globals, method->name, strlen(method->name), i);
     }
-    struct buffer found = {0};
     for (size_t i = 0; i < list_count; i++)
         for (size_t j = 0; j < lists[i].count; j++)
-            find_inlinings(&table, &lists[i].units[j], &found);
-    int status = found.failed ? fail_out_of_memory() : 0;
-    if (!status && found.size)
-        status = group_by_callee(catalog, BUFFER_ITEMS(&found, struct inlining), BUFFER_COUNT(&found, struct inlining));
-    buffer_free(&found);
-    hash_table_free(&table);
-    free(names);
+            find_inlinings(&search, &lists[i].units[j]);
+    int status = search.found.failed || search.globals.failed ? fail_out_of_memory() : 0;
+    if (!status && search.found.size)
+        status = group_by_callee(catalog, BUFFER_ITEMS(&search.found, struct inlining),
+                                 BUFFER_COUNT(&search.found, struct inlining));
+    buffer_free(&search.found);
+    name_map_free(&search.globals);
+    free(search.slots);
     return status;
 }
 

@@ -12,7 +12,7 @@ struct job {
     const void *input;
     size_t size, alignment, count;
     uintptr_t address;
-    uint32_t index;
+    uint32_t index, end;
     void *result;
     int status;
 };
@@ -282,7 +282,7 @@ static int64_t define_methods(void *argument) {
     enum { BATCH = 256 };
     struct job *job = argument;
     struct table *table = job->table;
-    uint32_t end = (uint32_t)smaller(job->index + BATCH, table->method_count);
+    uint32_t end = (uint32_t)smaller(job->index + BATCH, job->end);
     if (!job->index) /* a page-in could only abort if it found the address space used up */
         zone_prepare(table->space, job->size);
     job->status = create_methods(job, end);
@@ -294,14 +294,21 @@ static int64_t define_methods(void *argument) {
     return 0;
 }
 
-int pager_define_methods(struct table *table, const struct method_plan *plans) {
-    struct job job = {.table = table, .input = plans};
+int pager_define_in_batches(struct table *table, const struct method_plan *plans, body_supplier *supply, void *user) {
+    struct job job = {.table = table, .input = plans, .end = supply ? 0 : table->method_count};
     for (size_t i = 0; i < table->method_count; i++)
         job.size += plans[i].body.shape.code_size ? body_block_size(&plans[i].body.shape) : 0;
     job.count = job.size;
-    while (!job.status && job.index < table->method_count)
+    while (!job.status && job.index < table->method_count) {
+        if (supply && job.index == job.end && !(job.end = supply(user, job.index)))
+            return THAW_EFORMAT;
         run(define_methods, &job);
+    }
     return job.status;
+}
+
+int pager_define_methods(struct table *table, const struct method_plan *plans) {
+    return pager_define_in_batches(table, plans, NULL, NULL);
 }
 
 static int64_t place_pinned(void *argument) {

@@ -88,7 +88,13 @@ bool store_keep_tokens(struct method *method, const struct tokens *tokens) {
 
 /* A resident record is a checksum of the code, then a mapped record that counts from the code. */
 static uint32_t code_checksum(const struct body_view *view) {
-    return record_checksum(0, (const uint8_t *)view->place.code.address, view->shape.code_size);
+    /* It only has to notice breakpoints, and Fletcher's sums are many times as quick as record_checksum(). */
+    const uint8_t *code = (const uint8_t *)view->place.code.address;
+    size_t at = 0, size = view->shape.code_size;
+    uint64_t sums[2] = {0};
+    for (; at + sizeof *sums <= size; at += sizeof *sums)
+        sums[1] += sums[0] += load64(code + at);
+    return record_checksum(record_checksum(0, (const uint8_t *)sums, sizeof sums), code + at, size - at);
 }
 
 bool store_keep_sites(struct method *method, const struct body_view *resident) {

@@ -2,11 +2,12 @@
 # Neither host knows of sanitizers, so none of it can take them, and it compiles what it needs of format/ for itself.
 
 # All that runs under the pager's lock. tests/debug checks that it calls nothing outside this list.
-add_library(thaw-debug-locked OBJECT frames.c ledger.c perf.c registry.c inferior.c ../pagein/sys/text.c)
+add_library(thaw-debug-locked OBJECT frames.c ledger.c perf.c registry.c inferior.c ../pagein/sys/text.c
+    ../format/fact_reader.c ../format/body/inflate.c)
 target_compile_options(thaw-debug-locked PRIVATE ${THAW_FREESTANDING})
 
 add_library(thaw-debug MODULE describe.c dwarf.c dwarf_file.c in_gdb.c in_process.c symbol_file.c
-    ../base/buffer.c ../base/error.c ../format/body/expand.c ../format/image.c ../format/body/inflate.c ../format/body/record.c)
+    ../base/buffer.c ../base/error.c ../format/body/expand.c ../format/image.c ../format/body/record.c)
 target_compile_options(thaw-debug PRIVATE -fno-sanitize=all -Os)
 target_link_libraries(thaw-debug PRIVATE thaw-debug-locked thaw-freestanding thaw-private-zlib)
 target_link_options(thaw-debug PRIVATE -fno-sanitize=all LINKER:-z,now LINKER:-z,defs)

@@ -29,8 +29,8 @@ static void describe_stubs(struct symbol_file *file, const struct inferior *infe
         uintptr_t stub =
             method ? PEEK(inferior, &method->stub)
                    : (uintptr_t)copy.entries + (uintptr_t)linked_arg_stub(PEEK(inferior, &copy.entries[i].arg));
-        const char *name = inferior_method_name(inferior, module, i);
-        if (name && span_holds(stubs, stub))
+        struct inferior_name name = inferior_method_name(inferior, module, i);
+        if (name.text && span_holds(stubs, stub))
             symbol_file_add_stub(file, inferior, name, stub, stubs);
     }
 }
@@ -127,8 +127,7 @@ static void find_linked_moves(const struct inferior *inferior, const struct tabl
     struct buffer store = {0};
     plan->homes = (struct span){UINT64_MAX, 0};
     for (uint32_t i = 0; i < copy->method_count; i++) {
-        const char *strings;
-        struct method_fact fact = inferior_fact(inferior, copy->header, i, &strings);
+        struct method_fact fact = inferior_fact(inferior, copy->header, i, NULL);
         uintptr_t home = (uintptr_t)copy->entries + (uintptr_t)fact.code;
         const struct method *method = method_at(inferior, copy, i);
         uintptr_t address = method ? inferior_block(inferior, method).start : 0;

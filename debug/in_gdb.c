@@ -68,7 +68,8 @@ static void describe_module(struct gdb_query *query, const struct table *module)
 
 /* `runtime` is the inferior's struct debug_runtime. False if the inferior has another version of the runtime. */
 __attribute__((visibility("default"))) bool thaw_debug_snapshot(const struct debugger *debugger, uintptr_t runtime) {
-    struct gdb_query query = {.inferior.read = debugger->read, .debugger = debugger};
+    struct open_facts facts = {0};
+    struct gdb_query query = {.inferior = {debugger->read, .facts = &facts}, .debugger = debugger};
     query.inferior.runtime = PEEK(&query.inferior, (const struct debug_runtime *)runtime);
     if (query.inferior.runtime.version != DEBUG_RUNTIME_VERSION)
         return !query.inferior.runtime.version;
@@ -81,5 +82,6 @@ __attribute__((visibility("default"))) bool thaw_debug_snapshot(const struct deb
     }
     deliver(&query, 0, &query.shared);
     buffer_free(&query.modules);
+    close_facts(query.inferior.facts);
     return true;
 }

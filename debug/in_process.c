@@ -67,13 +67,12 @@ static const char *path_of(const struct linked_header *header) {
 
 /* A packed module's own symbols still give the empty homes of its bodies, and gdb may call a function there. So each
  * home gets a jump to its stub, unless a breakpoint is in the way. */
-static void forward_homes(const struct table *module) {
+static void forward_homes(const struct inferior *inferior, const struct table *module) {
     enum { JUMP = 0xe9, JUMP_SIZE = 5, INT3 = 0xcc };
     struct span homes = {UINTPTR_MAX, inferior_extent(&self, module->header, &module->header->bodies).start};
     for (const struct method *method = inferior_heap_at(&self, module->methods); method;
          method = inferior_heap_at(&self, method->next)) {
-        const char *strings;
-        struct method_fact fact = inferior_fact(&self, module->header, method->index, &strings);
+        struct method_fact fact = inferior_fact(inferior, module->header, method->index, NULL);
         uint8_t *home = (uint8_t *)module->entries + fact.code;
         if (fact.code_size < JUMP_SIZE || memchr(home, INT3, JUMP_SIZE))
             continue;
@@ -88,12 +87,15 @@ static void forward_homes(const struct table *module) {
 /* The module is settled, so nothing that this reads can change. Without memory, its code runs undescribed. */
 static void show_table(struct table *module) {
     int saved_errno = errno;
+    struct open_facts facts = {0};
+    struct inferior inferior = {.runtime = self.runtime, .facts = &facts};
     struct symbol_file file = {0};
     struct buffer bytes = {0};
     if (module->header && module->header->token_limit /* it is packed */)
-        forward_homes(module);
-    describe_code(&file, &self, module);
-    describe_source(&file, &self, module, path_of(module->header));
+        forward_homes(&inferior, module);
+    describe_code(&file, &inferior, module);
+    describe_source(&file, &inferior, module, path_of(module->header));
+    close_facts(inferior.facts);
     struct jit_entry *entry = symbol_file_write(&file, &bytes) ? registry_allocate(bytes.size) : NULL;
     if (entry) {
         memcpy(entry->file, bytes.bytes, bytes.size);

@@ -4,7 +4,8 @@
 #include "loader/module/catalog.h"
 #include "loader/module/module.h"
 
-struct inferior self;
+static struct open_facts own_facts;
+struct inferior self = {.facts = &own_facts};
 
 bool inferior_read(const struct inferior *inferior, uintptr_t address, void *to, size_t size) {
     /* A field of a null pointer is as absent as the pointer. */
@@ -86,16 +87,43 @@ struct span inferior_extent(const struct inferior *inferior, const struct linked
     return (struct span){start, start + copy.size};
 }
 
+void close_facts(struct open_facts *facts) {
+    if (facts->memory.start)
+        kernel(munmap, facts->memory.start, facts->memory.end - facts->memory.start);
+    *facts = (struct open_facts){0};
+}
+
+/* The checksum tells a module from one that lay at its addresses before. */
+static struct fact_reader *open_facts(const struct inferior *inferior, struct span extent) {
+    struct open_facts *facts = inferior->facts;
+    struct facts_header header = PEEK(inferior, (const struct facts_header *)extent.start);
+    if (facts->extent.start == extent.start && facts->extent.end == extent.end &&
+        facts->reader.header.checksum == header.checksum)
+        return &facts->reader;
+    close_facts(facts);
+    size_t rows_size = smaller(sizeof header + facts_rows_size(&header), extent.end - extent.start);
+    size_t copy_size = inferior->read ? rows_size : 0,
+           size = copy_size + (header.version > 1 ? header.block_limit : 0) + 1;
+    uintptr_t memory = map_pages(0, size, PROT_READ | PROT_WRITE);
+    if (!memory)
+        return &facts->reader;
+    if (copy_size)
+        inferior_read(inferior, extent.start, (void *)memory, copy_size);
+    *facts = (struct open_facts){
+        extent, {memory, memory + size}, fact_reader_over((uint8_t *)(copy_size ? memory : extent.start), rows_size)};
+    facts->reader.room = facts->reader.room_size <= size - copy_size ? (uint8_t *)memory + copy_size : NULL;
+    return &facts->reader;
+}
+
 struct method_fact inferior_fact(const struct inferior *inferior, const struct linked_header *header, uint32_t index,
-                                 const char **strings) {
-    uintptr_t start = inferior_extent(inferior, header, &header->facts).start;
-    struct facts_header facts = PEEK(inferior, (const struct facts_header *)start);
-    uintptr_t methods = start + sizeof facts;
-    *strings = (const char *)(methods + facts.method_count * sizeof(struct method_fact));
-    if (facts.version != FACTS_VERSION || index >= facts.method_count)
-        return (struct method_fact){0};
-    struct method_fact fact = PEEK(inferior, (const struct method_fact *)methods + index);
-    return fact.name < facts.strings_size ? fact : (struct method_fact){0};
+                                 struct inferior_name *name) {
+    struct method_fact fact;
+    struct method_name found;
+    bool is_found =
+        facts_find(open_facts(inferior, inferior_extent(inferior, header, &header->facts)), index, &fact, &found);
+    if (name)
+        *name = (struct inferior_name){is_found && fact.code_size ? found.name : NULL, true};
+    return is_found ? fact : (struct method_fact){0};
 }
 
 static const struct catalog *catalog_of(const struct inferior *inferior, const struct table *module) {
@@ -103,15 +131,13 @@ static const struct catalog *catalog_of(const struct inferior *inferior, const s
     return PEEK(inferior, &piece->catalog);
 }
 
-const char *inferior_method_name(const struct inferior *inferior, const struct table *module, uint32_t index) {
+struct inferior_name inferior_method_name(const struct inferior *inferior, const struct table *module, uint32_t index) {
     const struct linked_header *header = PEEK(inferior, &module->header);
-    if (!header) {
-        const struct catalog *catalog = catalog_of(inferior, module);
-        return catalog ? PEEK(inferior, &catalog->methods[index].name) : NULL;
-    }
-    const char *strings;
-    struct method_fact fact = inferior_fact(inferior, header, index, &strings);
-    return fact.code_size ? strings + fact.name : NULL;
+    const struct catalog *catalog = header ? NULL : catalog_of(inferior, module);
+    struct inferior_name name = {catalog ? PEEK(inferior, &catalog->methods[index].name) : NULL, false};
+    if (header)
+        inferior_fact(inferior, header, index, &name);
+    return name;
 }
 
 bool inferior_function(const struct inferior *inferior, const struct method *method, uint32_t ordinal,
@@ -131,5 +157,5 @@ bool inferior_function(const struct inferior *inferior, const struct method *met
     *out = (struct function){inferior_method_name(inferior, module, PEEK(inferior, &method->index) + ordinal),
                              {code.address, code.address + code.size},
                              find_fde(inferior, method, code.address)};
-    return out->name;
+    return out->name.text;
 }

@@ -8,13 +8,23 @@
 #include "format/facts.h"
 #include "pagein/state.h"
 
+/* One linked module's facts, kept open since its methods come up together. Starts as {0}. */
+struct open_facts {
+    struct span extent; /* in the inferior */
+    struct span memory; /* the reader's room, and for another process a copy of the facts */
+    struct fact_reader reader;
+};
+
 struct inferior {
     bool (*read)(uintptr_t address, void *to, size_t size); /* NULL for this process */
     struct debug_runtime runtime;
+    struct open_facts *facts;
 };
 
-/* This process, once the runtime has connected. */
+/* This process, once the runtime has connected. Its `facts` are for use under the pager's lock. */
 extern struct inferior self;
+
+void close_facts(struct open_facts *facts);
 
 bool inferior_read(const struct inferior *inferior, uintptr_t address, void *to, size_t size);
 
@@ -36,16 +46,22 @@ void inferior_each_resident(const struct inferior *inferior, void (*visit)(void 
 struct span inferior_extent(const struct inferior *inferior, const struct linked_header *header,
                             const struct extent *extent);
 
-/* Its `name` counts from `*strings`. All zero if there is no such method. */
-struct method_fact inferior_fact(const struct inferior *inferior, const struct linked_header *header, uint32_t index,
-                                 const char **strings);
+/* A name lies in the inferior, unless it had to be inflated. Then it lasts until the next method is looked up. */
+struct inferior_name {
+    const char *text; /* NULL for none */
+    bool is_here;
+};
 
-/* Of a method of the module's table; NULL if it has none. */
-const char *inferior_method_name(const struct inferior *inferior, const struct table *module, uint32_t index);
+/* All zero if there is no such method. `name` may be NULL. */
+struct method_fact inferior_fact(const struct inferior *inferior, const struct linked_header *header, uint32_t index,
+                                 struct inferior_name *name);
+
+/* Of a method of the module's table. */
+struct inferior_name inferior_method_name(const struct inferior *inferior, const struct table *module, uint32_t index);
 
 /* Code in a zone. */
 struct function {
-    const char *name;
+    struct inferior_name name;
     struct span code;
     uintptr_t fde; /* 0 if it has none */
 };

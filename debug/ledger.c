@@ -62,7 +62,7 @@ static void measure(void *user, const struct method *method) {
     size_t *sizes = user;
     struct function function;
     for (uint32_t i = 0; inferior_function(&self, method, i, &function); i++) {
-        sizes[SECTION_STRINGS] += text_length(function.name) + 1;
+        sizes[SECTION_STRINGS] += text_length(function.name.text) + 1;
         sizes[SECTION_SYMBOLS] += sizeof(Elf64_Sym);
         sizes[SECTION_FRAMES] += frames_size(&self, &function);
     }
@@ -93,8 +93,8 @@ static void append(void *unused, const struct method *method) {
     size_t section = section_for(method);
     struct function function;
     for (uint32_t i = 0; section && inferior_function(&self, method, i, &function); i++) {
-        size_t name = extend(SECTION_STRINGS, text_length(function.name) + 1);
-        text_put((char *)table(SECTION_STRINGS) + name, function.name);
+        size_t name = extend(SECTION_STRINGS, text_length(function.name.text) + 1);
+        text_put((char *)table(SECTION_STRINGS) + name, function.name.text);
         size_t size = frames_size(&self, &function), offset = extend(SECTION_FRAMES, size);
         frames_copy(&self, &function, table(SECTION_FRAMES) + offset, offset);
         size_t index = extend(SECTION_SYMBOLS, sizeof(Elf64_Sym)) / sizeof(Elf64_Sym);

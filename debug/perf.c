@@ -88,7 +88,7 @@ static void write_function(long file, const struct function *function, uintptr_t
     size_t frames = frames_size(&self, function);
     bool has_frames =
         frames && frames <= sizeof unwinding - sizeof(struct unwinding_record) - sizeof(struct frames_end);
-    size_t name_size = text_length(function->name) + 1, code_size = function->code.end - function->code.start;
+    size_t name_size = text_length(function->name.text) + 1, code_size = function->code.end - function->code.start;
     struct load_record load = {{CODE_LOAD, (uint32_t)(sizeof load + name_size + code_size), now()},
                                pid,
                                pid == kernel(getpid, 0) ? (uint32_t)kernel(gettid, 0) : pid,
@@ -98,7 +98,7 @@ static void write_function(long file, const struct function *function, uintptr_t
                                serial++};
     struct iovec parts[] = {{unwinding, has_frames ? describe_frames(function, frames, limit, unwinding) : 0},
                             {&load, sizeof load},
-                            {(void *)function->name, name_size},
+                            {(void *)function->name.text, name_size},
                             {(void *)function->code.start, code_size}};
     if (code_size)
         kernel(writev, file, parts, COUNT_OF(parts));

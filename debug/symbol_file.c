@@ -27,11 +27,13 @@ static size_t add_string(struct symbol_file *file, const char *string) {
 }
 
 /* Reads the name in chunks, since each read through a debugger is slow. No chunk crosses a page boundary. */
-static size_t add_name(struct symbol_file *file, const struct inferior *inferior, const char *name) {
+static size_t add_name(struct symbol_file *file, const struct inferior *inferior, struct inferior_name name) {
+    if (name.is_here || !inferior->read)
+        return add_string(file, name.text);
     size_t offset = add_string(file, "");
-    for (uintptr_t at = (uintptr_t)name; !file->strings.failed && at - (uintptr_t)name < NAME_LIMIT;) {
+    for (uintptr_t at = (uintptr_t)name.text; !file->strings.failed && at - (uintptr_t)name.text < NAME_LIMIT;) {
         char piece[64 + 1] = "";
-        size_t size = inferior->read ? align_up(at + 1, sizeof piece - 1) - at : 1;
+        size_t size = align_up(at + 1, sizeof piece - 1) - at;
         inferior_read(inferior, at, piece, size);
         file->strings.size--;
         buffer_append_string(&file->strings, piece);
@@ -52,8 +54,8 @@ void symbol_file_add_function(struct symbol_file *file, const struct inferior *i
         frames_copy(inferior, function, room, offset);
 }
 
-void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, const char *name, uintptr_t stub,
-                          struct span stubs) {
+void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, struct inferior_name name,
+                          uintptr_t stub, struct span stubs) {
     struct symbol symbol = {{stub, stub + STUB_JUMP_SIZE}, stubs, add_name(file, inferior, name), true};
     buffer_append(&file->symbols, &symbol, sizeof symbol);
 }

@@ -16,8 +16,8 @@ void symbol_file_add_function(struct symbol_file *file, const struct inferior *i
                               const struct function *function, struct span block);
 
 /* `stubs` is the run of stubs that holds this one. */
-void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, const char *name, uintptr_t stub,
-                          struct span stubs);
+void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, struct inferior_name name,
+                          uintptr_t stub, struct span stubs);
 
 /* `out` starts empty. False if memory ran out. */
 bool symbol_file_write(struct symbol_file *file, struct buffer *out);

@@ -1,4 +1,4 @@
-set_source_files_properties(body/record.c body/compress.c body/expand.c body/inflate.c
+set_source_files_properties(body/record.c body/compress.c body/expand.c body/inflate.c fact_reader.c
     PROPERTIES COMPILE_OPTIONS "${THAW_FREESTANDING}")
 thaw_sources_in(sources . body)
 add_library(thaw-format STATIC ${sources})

@@ -49,11 +49,14 @@ static bool read_method(const struct linked_module *module, uint32_t index, stru
     method->packed = linked_arg_is_packed(arg);
     const uint8_t *stub = image_at(&module->image, method->stub, STUB_JUMP_SIZE);
     if (!stub || !(stub_has_jump(stub) || stub_is_closed(stub)) ||
-        stub_entry_address(stub, method->stub) != module->anchor + entry ||
-        !facts_find(module->facts, module->header.facts.size, index, &method->fact, &method->name))
+        stub_entry_address(stub, method->stub) != module->anchor + entry || index >= module->described.method_count)
         return false;
-    method->described = unit_list_find(&module->units, method->fact.key, &method->unit);
-    return method->described && !method->described->pin && method->described->size == method->fact.code_size;
+    method->fact = module->described.methods[index];
+    if (!(method->described = unit_list_find(&module->units, method->fact.key, &method->unit)))
+        return false;
+    method->name = (struct method_name){method->described->name,
+                                        method->described->flags & UNIT_LOCAL ? method->unit->source : ""};
+    return !method->described->pin && method->described->size == method->fact.code_size;
 }
 
 /* Records lie in the order of the table, so each ends where the next begins. */
@@ -78,7 +81,7 @@ int module_open(const char *file, uint8_t *bytes, size_t size, struct linked_mod
     if (!status)
         status = read_header(&module);
     if (!status)
-        status = facts_read(file, module.facts, module.header.facts.size, &module.unit_storage, &module.sections,
+        status = facts_read(file, module.facts, module.header.facts.size, &module.unit_storage, &module.described,
                             &module.units);
     if (!status)
         status = read_methods(&module);

@@ -39,7 +39,7 @@ struct linked_module {
     const uint8_t *store, *facts;
     uint32_t method_count;
     struct linked_method *methods; /* in the order of the table */
-    struct facts_sections sections;
+    struct facts_contents described;
     struct unit_list units;
     struct buffer unit_storage;
 };

@@ -11,10 +11,7 @@
 
 #define UNIT_MAGIC UINT32_C(0x55574854) /* "THWU" */
 
-enum {
-    SITE_TO_LABELS = 0x80,
-    KNOWN_FLAGS = UNIT_LOCAL | UNIT_REPLACEABLE | UNIT_THREAD_LOCAL | UNIT_CONSTANT | UNIT_DEFERRED
-};
+enum { SITE_TO_LABELS = 0x80 };
 
 _Static_assert(METHOD_COUNT_LIMIT <= 1 << UNIT_INDEX_BITS, "every method has a key");
 
@@ -24,7 +21,8 @@ struct writer {
     struct name_map offsets;
 };
 
-uint32_t intern_string(struct name_map *offsets, struct buffer *strings, const char *string) {
+/* Returns the string's offset in `strings`, to which it is appended unless `offsets` has it. Borrows the string. */
+static uint32_t intern_string(struct name_map *offsets, struct buffer *strings, const char *string) {
     uint32_t end = (uint32_t)strings->size, offset = name_map_add(offsets, string, strlen(string), end);
     if (offset == end)
         buffer_append_string(strings, string);
@@ -155,7 +153,7 @@ static void read_method(struct parser *parser, struct unit_method *method) {
     method->signature = read_name(parser);
     method->content_hash = read64(&parser->fields);
     method->assumed_hash = read64(&parser->fields);
-    method->flags = read_at_most(parser, KNOWN_FLAGS);
+    method->flags = read_at_most(parser, UNIT_ALL_FLAGS);
     method->pin = read_at_most(parser, PIN_REASON_COUNT - 1);
     method->size = read_at_most(parser, method->pin ? UINT32_MAX : BODY_SIZE_LIMIT);
     method->align_log2 = (uint8_t)read_at_most(parser, method->pin ? 63 : BODY_ALIGN_LOG2_LIMIT);
@@ -197,7 +195,7 @@ static bool read_fields(struct parser *parser, struct unit *unit, bool with_site
         variables[i].name = read_name(parser);
         variables[i].size = read_varint(&parser->fields);
         variables[i].content_hash = read64(&parser->fields);
-        variables[i].flags = read_at_most(parser, KNOWN_FLAGS);
+        variables[i].flags = read_at_most(parser, UNIT_ALL_FLAGS);
     }
     return true;
 }
@@ -296,39 +294,6 @@ int unit_list_parse(const char *file, const void *bytes, size_t size, struct uni
 
 int unit_list_skim(const char *file, const void *bytes, size_t size, struct unit_list *out) {
     return read_units(file, bytes, size, false, out);
-}
-
-static void condense_fingerprints(struct reader *section, struct name_map *shared, struct buffer *out) {
-    uint64_t size = read_varint(section);
-    struct reader reader = reader_over(read_bytes(section, size), size);
-    struct buffer kept = {0};
-    struct fingerprint fingerprint;
-    for (const char *stored; fingerprint_read(&reader, &fingerprint, &stored);) {
-        uint32_t next = (uint32_t)shared->count;
-        fingerprint.name = NULL;
-        if (fingerprint.is_local || name_map_add(shared, stored, sizeof fingerprint.pair, next) == next)
-            fingerprint_write(&kept, &fingerprint);
-    }
-    buffer_append_varint(out, kept.size);
-    buffer_append(out, kept.bytes, kept.size);
-    out->failed |= kept.failed || shared->failed;
-    buffer_free(&kept);
-}
-
-void unit_list_condense(const void *bytes, size_t size, struct buffer *out) {
-    struct name_map shared = {0};
-    for (struct reader section = reader_over(bytes, size); reader_left(&section);) {
-        const uint8_t *start = section.at;
-        read32(&section);
-        bool has_fingerprints = read32(&section) > 1;
-        read64(&section);
-        uint64_t strings_size = read32(&section), fields_size = read32(&section);
-        read_bytes(&section, strings_size + fields_size + has_fingerprints); /* with the coverage */
-        buffer_append(out, start, (size_t)(section.at - start));
-        if (has_fingerprints)
-            condense_fingerprints(&section, &shared, out);
-    }
-    name_map_free(&shared);
 }
 
 void unit_list_free(struct unit_list *list) {

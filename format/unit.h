@@ -49,6 +49,7 @@ struct unit_site {
 enum { UNIT_LOCAL = 1, UNIT_REPLACEABLE = 2, UNIT_THREAD_LOCAL = 4, UNIT_CONSTANT = 8 };
 /* The body is a stand-in: the method is compiled from the unit's snapshot when it is first called. */
 enum { UNIT_DEFERRED = 16 };
+enum { UNIT_ALL_FLAGS = UNIT_LOCAL | UNIT_REPLACEABLE | UNIT_THREAD_LOCAL | UNIT_CONSTANT | UNIT_DEFERRED };
 
 struct unit_method {
     const char *name;
@@ -115,17 +116,12 @@ struct unit_list {
 
 void unit_write(const struct unit *unit, struct buffer *out);
 
-/* Returns the string's offset in `strings`, to which it is appended unless `offsets` has it. Borrows the string. */
-uint32_t intern_string(struct name_map *offsets, struct buffer *strings, const char *string);
-
 /* `file` is for messages. */
 int unit_list_parse(const char *file, const void *bytes, size_t size, struct unit_list *out);
 /* The same, but the sites are only checked. */
 int unit_list_skim(const char *file, const void *bytes, size_t size, struct unit_list *out);
 /* Appends a skimmed method's sites as put_site() does, and returns their end. */
 uint8_t *put_unit_sites(uint8_t *to, const struct unit_method *method);
-/* Appends units that have parsed to `out`, with no names in their fingerprints and one copy of each that is shared. */
-void unit_list_condense(const void *bytes, size_t size, struct buffer *out);
 void unit_list_free(struct unit_list *list);
 
 /* NULL if no unit has the id. */

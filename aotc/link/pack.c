@@ -284,10 +284,10 @@ static struct body *body_of_new_index(const struct packer *packer, uint32_t inde
     return &packer->bodies[packer->plan.old_index[index]];
 }
 
-/* The facts have a row for each entry, in the table's order. */
+/* The facts have a row for each entry, in the table's order. Those of an older version are made smaller too. */
 static int arrange_facts(struct packer *packer) {
     const struct linked_module *module = packer->module;
-    if (!table_plan_reorders(&packer->plan)) {
+    if (!table_plan_reorders(&packer->plan) && load32(module->facts) == FACTS_VERSION) {
         buffer_append(&packer->facts, module->facts, module->header.facts.size);
         return packer->facts.failed ? fail_out_of_memory() : 0;
     }
@@ -296,7 +296,7 @@ static int arrange_facts(struct packer *packer) {
         return fail_out_of_memory();
     for (uint32_t i = 0; i < module->method_count; i++)
         rows[i] = body_of_new_index(packer, i)->method->fact;
-    int status = facts_write(rows, module->method_count, &module->units, module->sections, &packer->facts);
+    int status = facts_write(rows, module->method_count, &module->units, module->described.sections, &packer->facts);
     free(rows);
     return status;
 }

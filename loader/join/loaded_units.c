@@ -149,19 +149,16 @@ static void mark_superseded(struct loaded_units *all) {
 /* ---- Reading a linked module's facts ---- */
 
 struct linked_units {
-    const struct linked_header *header;
+    struct facts_contents facts;
     const struct unit_list *units;
     struct loaded_unit *loaded; /* in the order of the units */
 };
 
 static int place_methods(const struct linked_units *linked, struct piece *piece) {
-    for (uint32_t i = 0; i < piece->catalog->method_count; i++) {
-        struct method_fact fact;
-        struct method_name name;
+    for (uint32_t i = 0; i < piece->catalog->method_count && i < linked->facts.method_count; i++) {
         const struct unit *unit;
-        const struct unit_method *method;
-        if (!facts_find(linked_facts(linked->header), linked->header->facts.size, i, &fact, &name) ||
-            !(method = unit_list_find(linked->units, fact.key, &unit)))
+        const struct unit_method *method = unit_list_find(linked->units, linked->facts.methods[i].key, &unit);
+        if (!method)
             continue;
         struct method_ref ref;
         int status = method_in_piece(piece, i, &ref);
@@ -211,18 +208,18 @@ static bool add_empty_units(struct loaded_units *all, struct linked_units *linke
 
 static int read_facts(struct loaded_units *all) {
     const struct linked_mapping *mapping = all->module->linked;
-    struct facts_sections sections;
+    struct facts_contents facts;
     struct table_info table = table_info_of(mapping->piece->pager);
     struct unit_list *units = BUFFER_PUSH(&all->unit_lists, struct unit_list);
     int status = units ? facts_read(all->module->name, linked_facts(table.header), table.header->facts.size,
-                                    &all->facts, &sections, units)
+                                    &all->facts, &facts, units)
                        : fail_out_of_memory();
     if (status)
         return status;
-    struct linked_units linked = {.header = table.header, .units = units};
+    struct linked_units linked = {facts, .units = units};
     if (!add_empty_units(all, &linked))
         return fail_out_of_memory();
-    place_variables(&linked, reader_over(sections.places, sections.places_size), mapping->handle);
+    place_variables(&linked, reader_over(facts.sections.places, facts.sections.places_size), mapping->handle);
     return place_methods(&linked, mapping->piece);
 }
 

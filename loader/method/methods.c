@@ -6,6 +6,7 @@
 #include "loader/module/catalog.h"
 #include "loader/module/lifetime.h"
 #include "loader/module/linked_module.h"
+#include "loader/module/linked_names.h"
 #include "loader/space/space.h"
 #include "loader/upcalls.h"
 

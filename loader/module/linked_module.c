@@ -29,13 +29,6 @@ struct piece *piece_of(const struct method_info *info) {
     return info->user ? info->user : linked_piece(info->table);
 }
 
-const char *linked_method_name(const struct method_info *info) {
-    /* This takes no lock: the caller found one of the module's bodies in its zone, so the table is already set up. */
-    const struct linked_header *header = table_info_of(info->table).header;
-    struct method_name name;
-    return facts_method_name(linked_facts(header), header->facts.size, info->index, &name) ? name.name : "";
-}
-
 struct mapped_body {
     uintptr_t start, end;
     struct method *method;
@@ -103,14 +96,11 @@ static int describe_exports(struct piece *piece, const struct catalog_source *so
 }
 
 /* Lists the methods for the catalog. A pinned one has no address here, but replacement must know what it inlined. */
-static int find_sources(const char *file, const struct table_info *info, const struct unit_list *units,
-                        struct buffer *sources) {
+static int find_sources(const char *file, const struct table_info *info, const struct facts_contents *facts,
+                        const struct unit_list *units, struct buffer *sources) {
     for (uint32_t i = 0; i < info->method_count; i++) {
-        struct method_fact fact;
-        struct method_name name;
         struct catalog_source source = {0};
-        if (!facts_find(linked_facts(info->header), info->header->facts.size, i, &fact, &name) ||
-            !(source.method = unit_list_find(units, fact.key, &source.unit)))
+        if (i >= facts->method_count || !(source.method = unit_list_find(units, facts->methods[i].key, &source.unit)))
             return fail(THAW_EFORMAT, "%s: its list of methods is damaged; link it again", file);
         source.name = source.method->name;
         buffer_append(sources, &source, sizeof source);
@@ -128,9 +118,10 @@ static int find_sources(const char *file, const struct table_info *info, const s
 static int describe(struct piece *piece, const char *file, const struct table_info *info) {
     struct buffer storage = {0}, found = {0};
     struct unit_list units = {0};
-    int status = facts_read(file, linked_facts(info->header), info->header->facts.size, &storage, NULL, &units);
+    struct facts_contents facts;
+    int status = facts_read(file, linked_facts(info->header), info->header->facts.size, &storage, &facts, &units);
     if (!status)
-        status = find_sources(file, info, &units, &found);
+        status = find_sources(file, info, &facts, &units, &found);
     const struct catalog_source *sources = BUFFER_ITEMS(&found, struct catalog_source);
     uint32_t count = (uint32_t)BUFFER_COUNT(&found, struct catalog_source);
     if (!status)

@@ -27,9 +27,6 @@ void *linked_symbol(const struct linked_mapping *linked, const char *name);
 
 /* Signal-safe. Returns the method's piece, or NULL in a linked module that is not registered. */
 struct piece *piece_of(const struct method_info *info);
-/* Signal-safe. Returns the name of a method of a linked module that is not registered. */
-const char *linked_method_name(const struct method_info *info);
-
 /* Signal-safe. Like pager_method_at(), for the mapped bodies of registered modules. */
 struct method *mapped_method_at(uintptr_t pc, uintptr_t *code_start);
 

@@ -15,6 +15,7 @@
 
 struct symbol_table {
     struct buffer file;
+    struct buffer homes; /* of uintptr_t, by method: where the linker put its body */
     const Elf64_Sym *symbols;
     uintptr_t bias;
     struct table *pager;
@@ -57,6 +58,16 @@ static void index_symbols(struct symbol_table *table, const struct image *image)
     }
 }
 
+static void list_homes(const struct table_info *module, struct buffer *homes) {
+    struct fact_reader facts = fact_reader_over(linked_facts(module->header), module->header->facts.size);
+    struct method_fact fact;
+    struct method_name name;
+    homes->failed |= !(facts.room = malloc(facts.room_size));
+    for (uint32_t i = 0; facts_find(&facts, i, &fact, &name); i++)
+        buffer_append64(homes, (uintptr_t)module->entries + (uintptr_t)fact.code);
+    free(facts.room);
+}
+
 struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
     struct symbol_table *table = calloc(1, sizeof *table);
     struct link_map *map;
@@ -71,23 +82,20 @@ struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
     if (!status && !image_open(path, table->file.bytes, table->file.size, &image) &&
         is_running(&image, info.header, table->bias))
         index_symbols(table, &image);
-    if (status != THAW_ENOMEM && !table->globals.failed && !table->locals.failed && !table->repeated.failed)
+    list_homes(&info, &table->homes);
+    if (status != THAW_ENOMEM && !table->homes.failed && !table->globals.failed && !table->locals.failed &&
+        !table->repeated.failed)
         return table;
     symbol_table_free(table);
     return NULL;
 }
 
 /* A method's symbols and aliases hold the address of its body, mapped or as linked. This returns its stub. */
-static void *stub_of_body(struct table *pager, uintptr_t body) {
-    struct table_info module = table_info_of(pager);
-    const uint8_t *facts = linked_facts(module.header);
-    struct method_fact fact;
-    struct method_name name;
-    for (uint32_t i = 0, size; facts_find(facts, module.header->facts.size, i, &fact, &name); i++) {
-        if ((uintptr_t)module.entries + (uintptr_t)fact.code != body && pager_mapped_body(pager, i, &size) != body)
-            continue;
-        return method_info_of(pager_method_in(pager, i)).stub;
-    }
+static void *stub_of_body(const struct symbol_table *table, uintptr_t body) {
+    const uintptr_t *homes = BUFFER_ITEMS(&table->homes, uintptr_t);
+    for (uint32_t i = 0, size; i < BUFFER_COUNT(&table->homes, uintptr_t); i++)
+        if (homes[i] == body || pager_mapped_body(table->pager, i, &size) == body)
+            return method_info_of(pager_method_in(table->pager, i)).stub;
     return NULL;
 }
 
@@ -106,7 +114,7 @@ void *symbol_table_find(const struct symbol_table *table, const char *name, bool
         return NULL;
     uintptr_t address = table->bias + symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_value >= table->first_body)
-        return stub_of_body(table->pager, address);
+        return stub_of_body(table, address);
     return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : (void *)address;
 }
 
@@ -114,6 +122,7 @@ void symbol_table_free(struct symbol_table *table) {
     if (!table)
         return;
     buffer_free(&table->file);
+    buffer_free(&table->homes);
     name_map_free(&table->globals);
     name_map_free(&table->locals);
     name_map_free(&table->repeated);

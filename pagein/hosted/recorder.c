@@ -128,6 +128,15 @@ static struct job job_for(const struct recording_plan *plan, struct table *table
     return (struct job){.plan = plan, .table = table, .recorder = plan->recorder, .inode = inode_of(plan->descriptor)};
 }
 
+/* Only a linked table has any. Free the reader's room afterwards. */
+static struct fact_reader open_facts(const struct table *table, struct profile *names) {
+    if (!table->header)
+        return (struct fact_reader){0};
+    struct fact_reader facts = fact_reader_over(linked_facts(table->header), table->header->facts.size);
+    names->text.failed |= !(facts.room = malloc(facts.room_size));
+    return facts;
+}
+
 const char *pager_record_table(const struct recording_plan *plan, struct table *table, method_namer *name_of) {
     struct job job = job_for(plan, table);
     run_locked(ask_for_need, &job);
@@ -138,8 +147,10 @@ const char *pager_record_table(const struct recording_plan *plan, struct table *
     *job.recording =
         (struct recording){.table = table, .recorder = job.recorder, .inode = job.inode, .count = table->method_count};
     struct profile names = {0};
+    struct fact_reader facts = open_facts(table, &names);
     for (uint32_t i = 0; i < table->method_count; i++)
-        name_of(table->header ? (const void *)table->header : table->user, i, &names);
+        name_of(table->header ? &facts : table->user, i, &names);
+    free(facts.room);
     const char *problem = map_marks(job.recording, &names, plan->descriptor);
     profile_free(&names);
     if (!problem)
@@ -172,11 +183,11 @@ void pager_record_for_setting(struct table *table, method_namer *name_of) {
 
 /* ---- Linked modules ---- */
 
-static void name_linked_method(const void *header, uint32_t index, struct profile *names) {
-    struct span facts = linked_span(header, ((const struct linked_header *)header)->facts);
-    struct method_name name = {"", ""};
-    facts_method_name((const uint8_t *)facts.start, facts.end - facts.start, index, &name);
-    profile_add(names, name);
+static void name_linked_method(const void *facts, uint32_t index, struct profile *names) {
+    struct method_fact fact;
+    struct method_name name;
+    bool is_found = facts_find((struct fact_reader *)facts, index, &fact, &name);
+    profile_add(names, is_found ? name : (struct method_name){"", ""});
 }
 
 struct walk {
@@ -229,10 +240,17 @@ void recorder_detach(struct table *table) {
     if (!pager_wants_profile())
         return;
     struct profile names = {0};
+    bool *ran = calloc(table->method_count, sizeof *ran);
+    names.text.failed = !ran;
     /* Other threads may still be running, but they only add to the front of the list. */
-    for (const struct method *method = heap_at(table->methods); method; method = heap_at(method->next))
-        if (method->ever_ran)
-            name_linked_method(table->header, method->index, &names);
+    for (const struct method *method = heap_at(table->methods); ran && method; method = heap_at(method->next))
+        ran[method->index] |= method->ever_ran;
+    struct fact_reader facts = open_facts(table, &names);
+    for (uint32_t i = 0; ran && i < table->method_count; i++)
+        if (ran[i])
+            name_linked_method(&facts, i, &names);
+    free(facts.room);
+    free(ran);
     pager_finish_profile(&names, is_marked);
 }
 

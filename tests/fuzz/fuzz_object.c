@@ -1,19 +1,38 @@
 /* Objects, through the whole loader: sections, symbols, units, relocations, unwind records and stack maps. */
+#include "format/condensed_units.h"
 #include "format/object.h"
 #include "tests/fuzz/fuzz.h"
 
-/* An input that is no object may be the units alone, as the link step takes them. */
-static void condense(const uint8_t *bytes, size_t size) {
-    struct unit_list units, again;
-    if (unit_list_parse("input", bytes, size, &units))
-        return;
-    struct buffer condensed = {0};
-    unit_list_condense(bytes, size, &condensed);
-    int status = unit_list_parse("condensed", condensed.bytes, condensed.size, &again);
-    assert(!status && again.count == units.count && condensed.size <= size);
+#include <string.h>
+
+/* Condensing what was expanded changes nothing more. */
+static void check_round_trip(const struct unit_list *units) {
+    struct buffer names = {0}, condensed = {0}, second = {0};
+    struct unit_list again;
+    units_condense(units, reader_over(NULL, 0), &names, &condensed);
+    int status = units_expand("condensed", condensed.bytes, condensed.size, &names, NULL, &again);
+    assert(!status && again.count == units->count);
+    names.size = 0;
+    units_condense(&again, reader_over(NULL, 0), &names, &second);
+    assert(second.size == condensed.size && !memcmp(second.bytes, condensed.bytes, second.size));
     unit_list_free(&again);
-    unit_list_free(&units);
+    buffer_free(&names);
     buffer_free(&condensed);
+    buffer_free(&second);
+}
+
+/* An input that is no object may be the units alone: as the link step takes them, or as it has condensed them. */
+static void condense(const uint8_t *bytes, size_t size) {
+    struct buffer names = {0}, places = {0};
+    struct unit_list units;
+    if (!unit_list_parse("input", bytes, size, &units) ||
+        !units_expand("input", bytes, size, &names, buffer_make_room(&places, condensed_places_size(bytes, size)),
+                      &units)) {
+        check_round_trip(&units);
+        unit_list_free(&units);
+    }
+    buffer_free(&names);
+    buffer_free(&places);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -19,13 +19,17 @@ int reach(int x) { return nearer[x] + farther[x] + 0x00a2a69b; }
 int catches(int x) { try { return choose(x); } catch (int thrown) { return thrown; } }
 volatile int noise;
 #define STEP x = x * 7 + noise; x = x * 9 + noise; x = x * 11 + noise; x = x * 13 + noise;
-""" + "".join(f"int long{i}(int x) {{ if (noise) {{ {'STEP ' * 9} }} return x + {i}; }}\n" for i in range(30))
+""" + "".join(f"int long{i}(int x) {{ if (noise) {{ {'STEP ' * 9} }} return x + {i}; }}\n" for i in range(60))
 
 
 class Stream(io.BytesIO):
     def varint(self):
         byte = self.read(1)[0]
         return byte if byte < 0x80 else byte - 0x80 + (self.varint() << 7)
+
+    def signed(self):
+        code = self.varint()
+        return code >> 1 ^ -(code & 1)
 
     def big(self, size, signed=True):
         return int.from_bytes(self.read(size), "big", signed=signed)
@@ -121,12 +125,24 @@ class Format(LinkCase):
             fnv = (fnv ^ byte) * 16777619 % 2**32
         self.assertEqual(struct.unpack_from("<8sIIQ", header), (b"THAWLINK", 2, fnv, 0))
         self.assertEqual(facts, self.mapped.facts)
-        version, crc, count, strings_size, units_size, places_size = struct.unpack_from("<6I", facts)
-        self.assertEqual((version, crc, count), (1, zlib.crc32(facts[8:]), len(self.packed.entries)))
-        rest, sources = facts[24 + 32 * count:], {}
-        self.assertEqual(len(zlib.decompress(rest[strings_size:])), units_size + places_size)
-        for index, (_, name, source, *places, size) in enumerate(struct.iter_unpack("<QIIiiiI", facts[24:-len(rest)])):
+        version, crc, count, blocks_size, units_size, block_limit = struct.unpack_from("<6I", facts)
+        self.assertEqual((version, crc, count), (2, zlib.crc32(facts[8:]), len(self.packed.entries)))
+        ends = struct.unpack_from(f"<{(count + 63) // 64}I", facts, 24)
+        rest, sources = facts[24 + 4 * len(ends):], {}
+        self.assertEqual(len(zlib.decompress(rest[blocks_size:], -15)), units_size)
+        blocks = [zlib.decompress(rest[start:end], -15) for start, end in zip((0, *ends), ends)]
+        self.assertEqual((len(blocks) > 1, max(map(len, blocks))), (True, block_limit))
+        for index in range(count):
+            if index % 64 == 0:
+                block, code, size, fde = blocks[index // 64], 0, 0, 0
+                numbers = Stream(block[4:])
+                strings = iter(block[4 + int.from_bytes(block[:4], "little"):].split(b"\0"))
+            numbers.signed()
+            code, size = code + size + numbers.signed(), numbers.varint()
+            labels, fde = numbers.signed(), fde + numbers.signed()
             shape, addresses = self.read_mapped(index)
-            self.assertEqual((size, [place and self.packed.anchor + place for place in places]), (shape[0], addresses))
-            sources[rest[name:].partition(b"\0")[0]] = rest[source:].partition(b"\0")[0].rpartition(b"/")[2]
+            self.assertEqual((size, [place and self.packed.anchor + place for place in (code, labels, fde)]),
+                             (shape[0], addresses))
+            name = next(strings)
+            sources[name] = next(strings).rpartition(b"/")[2]
         self.assertEqual((sources[b"main"], sources[b"_ZL5twicei"]), (b"", b"all.cpp"))

@@ -9,7 +9,10 @@
 #include "engine.h"
 #include "probe.h"
 
+#include <linux/kcmp.h>
+#include <stdbool.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { ROWS = 32, CODE_CAPACITY = 16384, WARM_UP = 5, IDLE_SECONDS = 5 };
@@ -91,7 +94,9 @@ static long descendants_kib(long pid, const char *label) {
     long kib = 0;
     while (fscanf(file, "%255s", text) == 1) {
         long child = strtol(text, NULL, 10);
-        kib += memory_kib(child, label) + descendants_kib(child, label);
+        /* The helper's keeper shares the engine's memory, which must not count twice. */
+        bool has_own_memory = syscall(SYS_kcmp, getpid(), child, KCMP_VM, 0, 0) != 0;
+        kib += (has_own_memory ? memory_kib(child, label) : 0) + descendants_kib(child, label);
     }
     fclose(file);
     return kib;

@@ -23,6 +23,7 @@ struct change {
     struct method_ref ref;
     struct history *history;
     void *with;
+    struct method_ref version;       /* of `with`; its `method` is NULL unless that is a method's stub */
     struct thaw_module *with_module; /* NULL for native code */
     struct history *with_history;
     bool minds_inlining;
@@ -74,10 +75,12 @@ static const char *find_dependent(const struct method_ref *ref) {
     return "";
 }
 
-static bool leads_to(void *version, const void *method) {
-    for (const struct history *next; (next = history_if_any(pager_method_of(version))) && next->replacement;)
-        if ((version = next->replacement) == method)
+static bool leads_to(struct method *version, const void *method) {
+    for (const struct history *next; (next = history_if_any(version)) && next->replacement;) {
+        if (next->replacement == method)
             return true;
+        version = pager_method_of(next->replacement);
+    }
     return false;
 }
 
@@ -96,11 +99,14 @@ static int check(void *method, void *with, struct change *out) {
     /* Replacing a method with itself or its `previous` function reverts it. A declared method is the exception: its
      * `previous` function may have been given other code since. */
     out->with = with == method || (with == history->own_copy && !is_declared(ref)) ? NULL : with;
-    const struct piece *piece = out->with ? piece_at(with) : NULL;
+    /* Each search by address takes the pager's lock, and so two system calls. */
+    if (out->with)
+        find_method(with, &out->version);
+    const struct piece *piece = out->version.piece;
     out->with_module = piece ? piece->module : NULL;
-    if (!piece && out->with && pager_method_of(with))
+    if (!piece && out->version.method)
         return fail(THAW_EINVAL, "thaw_replace: the module of the replacement has been unloaded");
-    if (piece && leads_to(with, method))
+    if (piece && leads_to(out->version.method, method))
         return fail(THAW_EINVAL, "%s: '%s' would be replaced with itself, in a circle; revert the other method first",
                     module, method_name(ref));
     if (history->is_sealed)
@@ -114,10 +120,8 @@ static int check(void *method, void *with, struct change *out) {
 
 /* Allocates the histories of a change that has passed check(). */
 static int prepare(struct change *change) {
-    struct method_ref version;
     if (!(change->history = history_of(&change->ref)) ||
-        (change->with_module && find_method(change->with, &version) && version.method &&
-         !(change->with_history = history_of(&version))))
+        (change->version.method && !(change->with_history = history_of(&change->version))))
         return fail_out_of_memory();
     /* The JIT can undo its own inlining. Inlining by the AOT compiler is final, so check() refuses that. */
     upcalls.prepare_method(change->ref.address, NEEDS_CALLS);

@@ -24,6 +24,7 @@ def live_modules(workshop: Workshop, thaw: Path, orc: Path) -> Iterator[Row]:
     ours, theirs = (Command([engine, "live", COMPILED]).run().figures() for engine in (thaw, orc))
     yield ratio_row(f"Private memory for each of {COMPILED:,} live queries",
                     quotient(ours["bytes"], theirs["bytes"]), "B")
+    yield limit_row("The same, against its target", ours["bytes"], "B", 600)
     yield Row("The same: mappings added", amount(ours["mappings"], ""), amount(theirs["mappings"], ""))
     for when, figure in (("after the last compile", "busy"), ("five seconds later", "idle")):
         yield ratio_row(f"The same: PSS of the engine and any helper, {when}",

@@ -43,6 +43,8 @@ int pager_create_space(const struct space_plan *plan, struct space **out) PAGER_
 /* The address that the call in each of the space's stubs must reach, and one in its zone to relocate bodies for. */
 uintptr_t pager_space_thunk(const struct space *space) PAGER_API(space_thunk);
 uintptr_t pager_space_zone(const struct space *space) PAGER_API(space_zone);
+/* A copy of LEAF_CIE that lies below every body of the space. */
+uintptr_t pager_space_cie(const struct space *space) PAGER_API(space_cie);
 
 struct table_hooks {
     /* record_compress(), which libthaw-rt leaves out to stay small. Runs under the lock, wherever page-in can. */

@@ -1,6 +1,7 @@
 /*
  * Splits each object's .eh_frame into records for the loader. A body's FDE moves with the body, so it goes in the
- * area of the bodies. CIEs and the FDEs of pinned code go among the constants. FDEs of dropped code are dropped.
+ * attachments. CIEs, unless the space has the same, and the FDEs of pinned code go among the constants. FDEs of dropped
+ * code are dropped.
  */
 #include "loader/link/link.h"
 
@@ -14,9 +15,12 @@ struct frame {
     uint32_t start, size; /* in its section */
     uint32_t cie;         /* an FDE's, in link->frames */
     bool is_fde, is_kept;
+    bool is_usual; /* a CIE that bodies can share with the whole space */
     struct place place;
     const struct section *code; /* that an FDE describes */
 };
+
+static const uint8_t usual_cie[LEAF_CIE_SIZE] = LEAF_CIE;
 
 static int compare_offset(const void *key, const void *item) {
     uint64_t offset = *(const uint64_t *)key;
@@ -59,6 +63,7 @@ static int split_records(struct link *link, struct section *section) {
         if (!length)
             continue;
         frame.size = eh_record_size(record);
+        frame.is_usual = frame.size == LEAF_CIE_SIZE && !memcmp(record, usual_cie, LEAF_CIE_SIZE);
         if ((frame.is_fde = eh_is_fde(record))) {
             uint64_t cie_start = fde_cie(record, frame.start);
             struct frame *frames = BUFFER_ITEMS(&link->frames, struct frame);
@@ -119,7 +124,9 @@ int lay_out_frames(struct link *link) {
         enum role role = frame->code ? frame->code->role : ROLE_DROPPED;
         if (role != ROLE_BODIES && role != ROLE_PINNED && role != ROLE_NAMED_CODE)
             continue;
-        keep(link, &BUFFER_ITEMS(&link->frames, struct frame)[frame->cie], AREA_CONSTANTS);
+        struct frame *cie = &BUFFER_ITEMS(&link->frames, struct frame)[frame->cie];
+        if (!cie->is_usual || role != ROLE_BODIES)
+            keep(link, cie, AREA_CONSTANTS);
         keep(link, frame, role == ROLE_BODIES ? AREA_ATTACHMENTS : AREA_CONSTANTS);
         link->pinned_frame_count += role != ROLE_BODIES;
     }
@@ -133,8 +140,10 @@ static void copy_records(struct link *link, const struct section *section) {
             continue;
         uint8_t *copy =
             memcpy(bytes_of(link, frames[i].place), section->source->bytes + frames[i].start, frames[i].size);
+        const struct frame *cie = &frames[frames[i].cie];
         if (frames[i].is_fde)
-            fde_set_cie(copy, address_of(link, frames[i].place), address_of(link, frames[frames[i].cie].place));
+            fde_set_cie(copy, address_of(link, frames[i].place),
+                        cie->is_kept ? address_of(link, cie->place) : pager_space_cie(link->space));
     }
 }
 

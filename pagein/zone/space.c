@@ -207,6 +207,10 @@ uintptr_t pager_space_thunk(const struct space *space) {
     return space->zone.span.start + offsetof(struct preamble, jump);
 }
 
+uintptr_t pager_space_cie(const struct space *space) {
+    return space->zone.span.start + offsetof(struct preamble, cie);
+}
+
 uintptr_t pager_space_zone(const struct space *space) {
     return space->zone.span.start + sizeof(struct preamble);
 }

@@ -1,6 +1,7 @@
 #include "pagein/zone/store.h"
 
 #include "pagein/call/linked.h"
+#include "pagein/zone/body.h"
 
 #include <thaw/thaw.h>
 
@@ -86,7 +87,7 @@ bool store_keep_tokens(struct method *method, const struct tokens *tokens) {
                compress(tokens->bytes, tokens->size, method->index, dictionary_of(table), workspace, packed));
 }
 
-/* A resident record is a checksum of the code, then a mapped record that counts from the code. */
+/* A resident record is a checksum of the code, the shape as four varints, and the sites. */
 static uint32_t code_checksum(const struct body_view *view) {
     /* It only has to notice breakpoints, and Fletcher's sums are many times as quick as record_checksum(). */
     const uint8_t *code = (const uint8_t *)view->place.code.address;
@@ -98,22 +99,32 @@ static uint32_t code_checksum(const struct body_view *view) {
 }
 
 bool store_keep_sites(struct method *method, const struct body_view *resident) {
-    uint8_t *record = scratch_get(SCRATCH_BYTES, RECORD_CHECKSUM_SIZE + record_mapped_bound(resident));
+    const struct body_shape *shape = &resident->shape;
+    const uint32_t numbers[] = {shape->code_size, shape->label_count, shape->fde_size, shape->align_log2};
+    uint8_t *record =
+        scratch_get(SCRATCH_BYTES, RECORD_CHECKSUM_SIZE + COUNT_OF(numbers) * VARINT_MAX_SIZE + resident->sites_size);
     if (!record)
         return false;
     store32(record, code_checksum(resident));
-    size_t size = record_write_mapped(resident, resident->place.code.address, 0, record + RECORD_CHECKSUM_SIZE);
-    return replace_record(method, RECORD_RESIDENT, record, RECORD_CHECKSUM_SIZE + size);
+    uint8_t *end = record + RECORD_CHECKSUM_SIZE;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        end = put_varint(end, numbers[i]);
+    if (resident->sites_size)
+        __builtin_memcpy(end, resident->sites, resident->sites_size);
+    return replace_record(method, RECORD_RESIDENT, record, (size_t)(end - record) + resident->sites_size);
 }
 
 /* Fails while a debugger has a breakpoint in the code, which must not be copied. */
 static bool fetch_resident(const struct method *method, struct tokens *out) {
     const uint8_t *record = heap_at(method->record.place);
-    struct body_view view;
-    if (!record_read_mapped(record + RECORD_CHECKSUM_SIZE, method->record.size - RECORD_CHECKSUM_SIZE,
-                            block_of(method).start, 0, &view))
-        return false;
-    make_readable(&view);
+    struct reader reader = reader_over(record + RECORD_CHECKSUM_SIZE, method->record.size - RECORD_CHECKSUM_SIZE);
+    uint32_t numbers[4];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        numbers[i] = (uint32_t)read_varint(&reader);
+    struct body_view view = {.shape = {numbers[0], numbers[1], numbers[2], (uint8_t)numbers[3]},
+                             .sites = reader.at,
+                             .sites_size = reader_left(&reader)};
+    view.place = body_place_at(&view.shape, block_of(method).start, (uint8_t *)block_of(method).start);
     return code_checksum(&view) == load32(record) && !store_encode(&view, (uintptr_t)table_of(method)->entries, out);
 }
 

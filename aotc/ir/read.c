@@ -66,7 +66,8 @@ static bool runs_here(const char *triple) {
 
 static int set_target(struct compilation *job, const char *name, LLVMModuleRef module) {
     const char *triple = LLVMGetTarget(module);
-    if (*triple && !runs_here(triple))
+    /* The second is llvmlite's way to name no target. */
+    if (*triple && !same_text(triple, "unknown-unknown-unknown") && !runs_here(triple))
         return fail(THAW_EUNSUPPORTED, "%s: is for %s, and Thaw runs on x86-64 Linux only; compile it for that", name,
                     triple);
     char *own = LLVMGetTargetMachineTriple(job->machine);

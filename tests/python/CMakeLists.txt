@@ -1,0 +1,1 @@
+thaw_script_tests()

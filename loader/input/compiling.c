@@ -151,7 +151,7 @@ int add_compiled(struct gathering *gathering, const struct load_source *given) {
     const char *text = source.bytes;
     if (!is_bitcode(&source) && source.size && !text[source.size - 1])
         source.size--;
-    if (!is_bitcode(&source) && memchr(text, 0, source.size))
+    if (!is_bitcode(&source) && source.size && memchr(text, 0, source.size))
         return fail(THAW_EFORMAT,
                     "%s: not an object, bitcode, or IR or source in UTF-8; make an object with 'thaw compile'",
                     source.name);

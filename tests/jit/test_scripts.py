@@ -169,9 +169,10 @@ class WarmRuns(Case):
     def test_the_observer_sees_every_path_that_clang_looks_at(self):
         self.write("all.cpp", '#include <cstdlib>\n#if __has_include("absent.h")\n#endif')
         with open(self.work / "log", "ab") as log:
-            traced = self.attempt("strace", "-o", "calls", "-e", "trace=%file", "-E", f"THAW_OBSERVER_LOG={log.fileno()}",
-                                  "-E", f"LD_PRELOAD={LIB}/thaw/libthaw-observer.so", CLANG, "-fsyntax-only", "all.cpp",
-                                  pass_fds=[log.fileno()])
+            traced = self.attempt("strace", "-o", "calls", "-e", "trace=%file",
+                                  "-E", f"THAW_OBSERVER_LOG={log.fileno()}",
+                                  "-E", f"LD_PRELOAD={LIB}/thaw/libthaw-observer.so",
+                                  CLANG, "-fsyntax-only", "all.cpp", pass_fds=[log.fileno()])
         if "ptrace" in traced.stderr.lower():
             self.skipTest("strace is not allowed here")
         self.assertEqual(traced.returncode, 0, traced.stderr)

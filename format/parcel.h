@@ -13,10 +13,18 @@
 #include "base/digest.h"
 #include "format/body/record.h"
 
-enum { PARCEL_VERSION = 4, PARCEL_ALIGNMENT = 8, PARCEL_FOREIGN_LIMIT = 63 };
+enum { PARCEL_VERSION = 5, PARCEL_ALIGNMENT = 8, PARCEL_FOREIGN_LIMIT = 63 };
 
 /* The values are those of THAW_TIER_*. */
 enum tier { TIER_BUILT, TIER_FIRST, TIER_PROFILING, TIER_OPTIMISED, TIER_COUNT };
+
+/* A method that is profiled again begins a new generation. */
+enum { GENERATION_COUNT = 16 };
+
+/* Of two bodies of a method, the one with the higher rank is better. */
+static inline uint8_t body_rank(unsigned generation, enum tier tier) {
+    return (uint8_t)(generation * TIER_COUNT + tier);
+}
 
 struct parcel_header {
     uint32_t version, body_count;
@@ -69,9 +77,10 @@ struct parcel_body {
     uint32_t link, tier;
     uint32_t code_size, label_count, fde_size;
     uint16_t align_log2;
-    uint16_t is_generated; /* by Thaw's own code generator, and not by LLVM */
+    uint8_t generation;
+    uint8_t is_generated; /* by Thaw's own code generator, and not by LLVM */
     uint32_t fixup_count, inlined_count;
-    uint32_t counts_offset; /* of its method_counts, unless it is optimised */
+    uint32_t counts_offset; /* of its method_counts; an optimised body has them only for its gates */
     uint32_t slot_count, site_count;
     uint16_t gate_count;
     uint16_t entry_gate;   /* 0, unless it is a continuation of calls from the gate with this index plus one */
@@ -100,7 +109,7 @@ struct method_counts {
     int64_t watched_since; /* the CPU time when it last cleared the gates' turns, or 0 */
     uint32_t slot_count;
     uint16_t gate_count;
-    uint8_t version; /* of the method, when it got this body */
+    uint8_t rank; /* of the body */
     uint64_t slots[];
 };
 
@@ -118,11 +127,16 @@ static inline uint32_t counts_size_of(const struct parcel_body *body) {
     return gate_state_offset(body->slot_count, body->gate_count);
 }
 
-/* The counts of an optimised parcel, if it has any, are a flag. Once that is set, its loops call what they inlined. */
-enum { STALE_FLAG_SIZE = 1 };
+/* The counts of an optimised parcel, if it has any, begin with a flag. Once that is set, its loops call what they
+ * inlined. */
+enum { STALE_FLAG_SIZE = 8 };
 
 /* It takes the method_counts. */
 #define POLL_FUNCTION "thaw.poll"
+/* Optimised code calls it in each block that its profile called rare. It has LLVM's preserve_most convention. */
+#define SURPRISE_FUNCTION "thaw.surprise"
+/* A rare block that has a gate polls instead, once in so many turns. */
+enum { SURPRISES_PER_POLL = 1 << 14 };
 
 /* Points to the parts of a parcel. */
 struct parcel {
@@ -181,7 +195,7 @@ static inline bool parcel_next(struct reader *bodies, struct parcel_item *out) {
     out->bytes = parcel_part(bodies, parcel_fde_offset(body) + body->fde_size, 1);
     out->fixups = parcel_part(bodies, body->fixup_count, sizeof *out->fixups);
     out->inlined = parcel_part(bodies, body->inlined_count, sizeof *out->inlined);
-    return !bodies->failed && body->tier < TIER_COUNT;
+    return !bodies->failed && body->tier < TIER_COUNT && body->generation < GENERATION_COUNT;
 }
 
 #endif

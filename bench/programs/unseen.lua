@@ -1,4 +1,5 @@
 -- Work that workload.lua does little of: floating point, metatables, bit operations and pattern matching.
+-- An argument says how often to do it all.
 local function mandelbrot(size)
   local inside = 0
   for y = 0, size - 1 do
@@ -48,4 +49,6 @@ local function count_pairs(rounds)
   return count
 end
 
-print(mandelbrot(400), walk(600000), shuffle_bits(4000000), count_pairs(600))
+for _ = 1, tonumber(arg[1] or 1) do
+  print(mandelbrot(400), walk(600000), shuffle_bits(4000000), count_pairs(600))
+end

@@ -7,13 +7,13 @@
 
 #include "aotc/embed/blocks.h"
 #include "aotc/ir/ir.h"
-#include "base/strings.h"
 #include "jit/compile/counting.h"
 #include "jit/compile/fences.h"
 #include "jit/compile/handover.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct rewrite {
     const struct block_graph *graph;
@@ -23,16 +23,11 @@ struct rewrite {
     LLVMValueRef continuation;
     LLVMValueRef jump;      /* at the end of the new entry block */
     uint32_t *is_reachable; /* by block, from the gate */
-    uint32_t *marks, *stack, mark;
     bool has_failed;
 };
 
 static LLVMBasicBlockRef head_of(const struct rewrite *rewrite) {
     return rewrite->graph->blocks[rewrite->gate->block];
-}
-
-static bool calls(LLVMValueRef instruction, const char *prefix) {
-    return LLVMIsAIntrinsicInst(instruction) && starts_with(name_of(LLVMGetCalledValue(instruction)), prefix);
 }
 
 /* ---- The function ---- */
@@ -95,44 +90,6 @@ static void keep_calls_outside_loops(struct rewrite *rewrite) {
 
 /* ---- Locals ---- */
 
-/* Returns the marker that starts the alloca's lifetime, or NULL unless there is exactly one. */
-static LLVMValueRef only_start_of(LLVMValueRef alloca) {
-    LLVMValueRef start = NULL;
-    FOR_EACH_USE (use, alloca) {
-        if (!calls(LLVMGetUser(use), "llvm.lifetime.start"))
-            continue;
-        if (start)
-            return NULL;
-        start = LLVMGetUser(use);
-    }
-    return start;
-}
-
-/* Whether every path to a use of the local, from the function's entry or from the gate, starts its lifetime anew. The
- * continuation can then have its own, which the optimiser can keep in registers. */
-static bool is_dead_at_gate(struct rewrite *rewrite, LLVMValueRef alloca) {
-    const struct block_graph *graph = rewrite->graph;
-    LLVMValueRef start = only_start_of(alloca);
-    if (!start)
-        return false;
-    uint32_t starting_block = block_number_of(graph, start), early = ++rewrite->mark;
-    rewrite->marks[starting_block] = early;
-    spread_mark(graph->successors, 0, early, rewrite->marks, rewrite->stack);
-    spread_mark(graph->successors, rewrite->gate->block, early, rewrite->marks, rewrite->stack);
-    FOR_EACH_USE (use, alloca) {
-        LLVMValueRef user = LLVMGetUser(use);
-        uint32_t block = block_number_of(graph, user);
-        if (block == NAME_ABSENT)
-            continue; /* a gate passes it on */
-        if (LLVMIsAPHINode(user) || (block != starting_block && rewrite->marks[block] == early))
-            return false;
-        for (LLVMValueRef at = start; block == starting_block && at != user;)
-            if (!(at = LLVMGetNextInstruction(at)))
-                return false;
-    }
-    return true;
-}
-
 static void erase_lifetime_markers(LLVMValueRef local) {
     for (LLVMUseRef use = LLVMGetFirstUse(local), next; use; use = next) {
         next = LLVMGetNextUse(use);
@@ -148,9 +105,7 @@ static void attach_number(const struct rewrite *rewrite, LLVMValueRef load, cons
 }
 
 /* A local of the old frame keeps its address. */
-static void adopt_local(struct rewrite *rewrite, LLVMValueRef alloca, LLVMValueRef address) {
-    if (is_dead_at_gate(rewrite, alloca))
-        return;
+static void adopt_local(const struct rewrite *rewrite, LLVMValueRef alloca, LLVMValueRef address) {
     erase_lifetime_markers(alloca);
     attach_number(rewrite, address, "align", LLVMGetAlignment(alloca));
     LLVMReplaceAllUsesWith(alloca, address);
@@ -161,7 +116,7 @@ static void limit_stack_restores(const struct rewrite *rewrite) {
     LLVMBuilderRef builder = rewrite->builder;
     LLVMValueRef limit = NULL;
     FOR_EACH_INSTRUCTION (restore, rewrite->continuation) {
-        if (!calls(restore, "llvm.stackrestore"))
+        if (!calls_intrinsic(restore, "llvm.stackrestore*"))
             continue;
         LLVMValueRef saved = LLVMGetOperand(restore, 0);
         if (!limit) {
@@ -231,7 +186,8 @@ static void mark_for_demotion(const struct rewrite *rewrite, LLVMValueRef value,
     buffer_append(holders, &holder, sizeof(LLVMValueRef));
 }
 
-static void receive(struct rewrite *rewrite, struct handover *handover, LLVMValueRef value, struct buffer *holders) {
+static void receive(const struct rewrite *rewrite, struct handover *handover, LLVMValueRef value,
+                    struct buffer *holders) {
     bool is_by_contents = is_variable(value);
     LLVMValueRef received = handover_load(handover, is_by_contents ? LLVMGetAllocatedType(value) : LLVMTypeOf(value));
     uint32_t block = LLVMIsAInstruction(value) ? block_number_of(rewrite->graph, value) : 0;
@@ -321,18 +277,13 @@ static void drop_parameters(LLVMValueRef function, LLVMValueRef continuation) {
 
 LLVMValueRef make_continuation(LLVMValueRef function, uint32_t link, const struct gates *gates, uint32_t gate_index) {
     size_t count = gates->graph.count;
-    uint32_t *room = gate_index < BUFFER_COUNT(&gates->items, struct gate) ? calloc(3 * count, sizeof *room) : NULL;
+    uint32_t *room = gate_index < BUFFER_COUNT(&gates->items, struct gate) ? calloc(2 * count, sizeof *room) : NULL;
     if (!room)
         return NULL;
     LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
-    struct rewrite rewrite = {&gates->graph,
-                              &BUFFER_ITEMS(&gates->items, struct gate)[gate_index],
-                              context,
-                              LLVMCreateBuilderInContext(context),
-                              .is_reachable = room,
-                              .marks = room + count,
-                              .stack = room + 2 * count};
-    spread_mark(gates->graph.successors, rewrite.gate->block, true, rewrite.is_reachable, rewrite.stack);
+    struct rewrite rewrite = {&gates->graph, &BUFFER_ITEMS(&gates->items, struct gate)[gate_index], context,
+                              LLVMCreateBuilderInContext(context), .is_reachable = room};
+    spread_mark(gates->graph.successors, rewrite.gate->block, true, rewrite.is_reachable, room + count);
     rewrite.continuation = declare(function, link, &rewrite.has_failed);
     move_body(&rewrite, function);
     keep_calls_outside_loops(&rewrite);

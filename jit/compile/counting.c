@@ -90,8 +90,7 @@ static void call_poll(const struct counter *counter) {
     LLVMBuildCall2(counter->builder, type, function, &counts, 1, "");
 }
 
-/* Returns the first instruction after the phis, the landing pad and the allocas, which must stay at the start. */
-static LLVMValueRef first_free_place(LLVMBasicBlockRef block) {
+LLVMValueRef first_free_place(LLVMBasicBlockRef block) {
     LLVMValueRef instruction = LLVMGetFirstInstruction(block);
     while (LLVMIsAPHINode(instruction) || LLVMIsALandingPadInst(instruction) || LLVMIsAAllocaInst(instruction))
         instruction = LLVMGetNextInstruction(instruction);
@@ -112,16 +111,20 @@ static void vote_on_target(const struct counter *counter, LLVMValueRef call, uin
            LLVMBuildSelect(builder, agrees, number(counter, 1), number(counter, -1), ""));
 }
 
-/* Counts one event, polls if the countdown has run out, and branches to `next`. */
-static void count_event(const struct counter *counter, size_t total, LLVMBasicBlockRef next) {
+/* Polls if `is_due`, and branches to `next`. */
+static void poll_if(const struct counter *counter, LLVMValueRef is_due, LLVMBasicBlockRef next) {
     LLVMBuilderRef builder = counter->builder;
-    add_to(counter, field(counter, total), number(counter, 1));
-    LLVMValueRef left = add_to(counter, field(counter, offsetof(struct method_counts, countdown)), number(counter, -1));
     LLVMBasicBlockRef poll = LLVMAppendBasicBlockInContext(counter->context, counter->function, "");
-    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, left, number(counter, 0), ""), poll, next);
+    weigh_as_never_taken(LLVMBuildCondBr(builder, is_due, poll, next));
     LLVMPositionBuilderAtEnd(builder, poll);
     call_poll(counter);
     LLVMBuildBr(builder, next);
+}
+
+static void count_event(const struct counter *counter, size_t total, LLVMBasicBlockRef next) {
+    add_to(counter, field(counter, total), number(counter, 1));
+    LLVMValueRef left = add_to(counter, field(counter, offsetof(struct method_counts, countdown)), number(counter, -1));
+    poll_if(counter, LLVMBuildICmp(counter->builder, LLVMIntSLT, left, number(counter, 0), ""), next);
 }
 
 static void count_calls(const struct counter *counter) {
@@ -161,45 +164,77 @@ static void count_blocks(const struct counter *counter, const struct slot_layout
 
 /* ---- Gates ---- */
 
-/* Returns a block for each gate that hands its values over, or NULL. These are built before any edit that may replace
- * a value. Nothing leads to them yet, and their calls have no callee. */
-static LLVMBasicBlockRef *build_exits(const struct counter *counter, const struct gates *gates) {
+/* Counts a turn at the start of the gate's block, and returns the continuation that the gate holds. */
+static LLVMValueRef read_gate(const struct counter *counter, LLVMBasicBlockRef block, uint32_t offset) {
+    LLVMPositionBuilderBefore(counter->builder, first_free_place(block));
+    add_to(counter, field(counter, offset + offsetof(struct gate_state, turns)), number(counter, 1));
+    LLVMValueRef state = field(counter, offset + offsetof(struct gate_state, continuation));
+    LLVMValueRef continuation = LLVMBuildLoad2(counter->builder, LLVMTypeOf(state), state, "");
+    LLVMSetVolatile(continuation, true);
+    return continuation;
+}
+
+/*
+ * Returns, for each gate whose block is wanted, a block that hands its values over; or NULL. A NULL `is_wanted` stands
+ * for all. This comes before any edit that may replace a value, and itself splits no block, so nothing leads to the
+ * exits until connect_exit().
+ */
+static LLVMBasicBlockRef *build_exits(const struct counter *counter, const struct gates *gates, uint32_t slot_count,
+                                      const bool *is_wanted) {
     LLVMBuilderRef builder = counter->builder;
     LLVMBasicBlockRef *exits = calloc(BUFFER_COUNT(&gates->items, struct gate) + 1, sizeof(LLVMBasicBlockRef));
     if (!exits || !gates->items.size)
         return exits;
     LLVMPositionBuilderBefore(builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(counter->function)));
     LLVMValueRef room = LLVMBuildArrayAlloca(builder, counter->word, number(counter, 1), "");
-    uint64_t size = sizeof(uint64_t), count = 0;
-    FOR_EACH (const struct gate, gate, &gates->items) {
-        LLVMPositionBuilderAtEnd(builder, exits[count++] =
-                                              LLVMAppendBasicBlockInContext(counter->context, counter->function, ""));
+    uint64_t size = sizeof(uint64_t);
+    for (uint32_t i = 0; i < BUFFER_COUNT(&gates->items, struct gate); i++) {
+        const struct gate *gate = &BUFFER_ITEMS(&gates->items, struct gate)[i];
+        if (is_wanted && !is_wanted[gate->block])
+            continue;
+        LLVMValueRef continuation =
+            read_gate(counter, gates->graph.blocks[gate->block], gate_state_offset(slot_count, i));
+        exits[i] = LLVMAppendBasicBlockInContext(counter->context, counter->function, "");
+        LLVMPositionBuilderAtEnd(builder, exits[i]);
         struct handover handover = {builder, room, 0};
         FOR_EACH (const LLVMValueRef, value, &gate->values)
             handover_store(&handover, is_variable(*value)
                                           ? LLVMBuildLoad2(builder, LLVMGetAllocatedType(*value), *value, "")
                                           : *value);
         size = handover.offset > size ? handover.offset : size;
-        build_handover_call(builder, counter->function, LLVMGetPoison(LLVMTypeOf(room)), room);
+        build_handover_call(builder, counter->function, continuation, room);
     }
     LLVMSetOperand(room, 0, number(counter, (int64_t)(size / sizeof(uint64_t))));
     return exits;
 }
 
-static void build_gate(const struct counter *counter, LLVMBasicBlockRef head, uint32_t offset, LLVMBasicBlockRef exit) {
+/* Branches to the exit just after its gate is read. A continuation may have put stores of the phis before that. */
+static void connect_exit(const struct counter *counter, LLVMBasicBlockRef exit) {
     LLVMBuilderRef builder = counter->builder;
-    LLVMBasicBlockRef rest = split_block(builder, first_free_place(head));
-    LLVMMoveBasicBlockAfter(rest, head);
-    add_to(counter, field(counter, offset + offsetof(struct gate_state, turns)), number(counter, 1));
-    LLVMValueRef state = field(counter, offset + offsetof(struct gate_state, continuation));
-    LLVMValueRef continuation = LLVMBuildLoad2(builder, LLVMTypeOf(state), state, "");
-    LLVMSetVolatile(continuation, true);
+    LLVMValueRef continuation = LLVMGetCalledValue(LLVMGetPreviousInstruction(LLVMGetBasicBlockTerminator(exit)));
+    LLVMBasicBlockRef rest = split_block(builder, LLVMGetNextInstruction(continuation));
+    LLVMMoveBasicBlockAfter(rest, LLVMGetInstructionParent(continuation));
     weigh_as_never_taken(LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, continuation, ""), exit, rest));
-    LLVMValueRef call = LLVMGetPreviousInstruction(LLVMGetBasicBlockTerminator(exit));
-    LLVMSetOperand(call, (unsigned)LLVMGetNumOperands(call) - 1, continuation);
+}
+
+/* Updates of one shared countdown would wait for each other, which takes longer than a short case does. */
+static void poll_by_turns(const struct counter *counter, LLVMBasicBlockRef block, uint32_t offset) {
+    LLVMBuilderRef builder = counter->builder;
+    LLVMBasicBlockRef rest = split_block(builder, first_free_place(block));
+    LLVMValueRef turns = load(counter, field(counter, offset + offsetof(struct gate_state, turns)));
+    LLVMValueRef mask = number(counter, SURPRISES_PER_POLL - 1);
+    poll_if(counter, LLVMBuildICmp(builder, LLVMIntEQ, LLVMBuildAnd(builder, turns, mask, ""), mask, ""), rest);
 }
 
 /* ---- The whole ---- */
+
+static struct counter counter_for(LLVMValueRef function, const struct parcel_body *body) {
+    LLVMModuleRef module = LLVMGetGlobalParent(function);
+    LLVMContextRef context = LLVMGetModuleContext(module);
+    return (struct counter){
+        function,           context, module, LLVMCreateBuilderInContext(context), LLVMInt64TypeInContext(context),
+        body->counts_offset};
+}
 
 static bool instrument(struct counter *counter, const struct slot_layout *layout, const struct gates *gates,
                        const struct parcel_body *body) {
@@ -208,7 +243,7 @@ static bool instrument(struct counter *counter, const struct slot_layout *layout
     return_after_tail_calls(counter->function);
     if (layout->slot_count)
         count_blocks(counter, layout);
-    LLVMBasicBlockRef *exits = build_exits(counter, gates);
+    LLVMBasicBlockRef *exits = build_exits(counter, gates, layout->slot_count, NULL);
     if (exits && body->entry_gate)
         counter->function = make_continuation(counter->function, body->link, gates, body->entry_gate - 1U);
     bool is_whole = exits && counter->function;
@@ -222,8 +257,7 @@ static bool instrument(struct counter *counter, const struct slot_layout *layout
         if (flow->facts[i].has_back_edge)
             count_back_edges(counter, flow->blocks[i]);
     for (uint32_t i = 0; is_whole && i < body->gate_count; i++)
-        build_gate(counter, flow->blocks[BUFFER_ITEMS(&gates->items, struct gate)[i].block],
-                   gate_state_offset(layout->slot_count, i), exits[i]);
+        connect_exit(counter, exits[i]);
     free(exits);
     return is_whole;
 }
@@ -235,11 +269,7 @@ bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body
                    (profiles ? lay_out_slots(function, &layout) : flow_read(function, &layout.flow));
     body->gate_count = (uint16_t)BUFFER_COUNT(&gates.items, struct gate);
     if (is_read) {
-        LLVMModuleRef module = LLVMGetGlobalParent(function);
-        LLVMContextRef context = LLVMGetModuleContext(module);
-        struct counter counter = {
-            function,           context, module, LLVMCreateBuilderInContext(context), LLVMInt64TypeInContext(context),
-            body->counts_offset};
+        struct counter counter = counter_for(function, body);
         is_read = instrument(&counter, &layout, &gates, body);
         LLVMDisposeBuilder(counter.builder);
     }
@@ -248,4 +278,29 @@ bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body
     body->site_count = layout.site_count;
     flow_free(&layout.flow);
     return is_read;
+}
+
+LLVMValueRef add_rare_gates(LLVMValueRef function, bool *is_rare, struct parcel_body *body) {
+    struct gates gates;
+    struct counter counter = counter_for(function, body);
+    bool is_read = gates_find(function, &gates);
+    LLVMBasicBlockRef *exits = is_read && is_rare ? build_exits(&counter, &gates, 0, is_rare) : NULL;
+    if (!is_read || (is_rare && !exits))
+        counter.function = NULL;
+    else if (body->entry_gate)
+        counter.function = make_continuation(function, body->link, &gates, body->entry_gate - 1U);
+    for (uint32_t i = 0; exits && counter.function && i < BUFFER_COUNT(&gates.items, struct gate); i++) {
+        uint32_t block = BUFFER_ITEMS(&gates.items, struct gate)[i].block;
+        if (!exits[i])
+            continue;
+        connect_exit(&counter, exits[i]);
+        poll_by_turns(&counter, gates.graph.blocks[block], gate_state_offset(0, i));
+        remove_attribute(counter.function, "memory");
+        is_rare[block] = false;
+        body->gate_count = (uint16_t)(i + 1);
+    }
+    free(exits);
+    gates_free(&gates);
+    LLVMDisposeBuilder(counter.builder);
+    return counter.function;
 }

@@ -21,6 +21,14 @@ struct measurement {
  * makes the function a continuation. False if memory ran out. */
 bool add_counting(LLVMValueRef function, bool profiles, struct parcel_body *body);
 
+/* For an optimised function. Adds the gates of the blocks that are flagged, and clears those flags; a NULL `is_rare`
+ * adds none. Like add_counting(), it may make a continuation. Returns the function that has the blocks, or NULL if
+ * memory ran out. */
+LLVMValueRef add_rare_gates(LLVMValueRef function, bool *is_rare, struct parcel_body *body);
+
+/* Returns the first instruction after the phis, the landing pad and the allocas, which must stay at the start. */
+LLVMValueRef first_free_place(LLVMBasicBlockRef block);
+
 /* The order of a function's slots: indirect call sites, blocks, then the branches that block counts cannot
  * determine. */
 struct slot_layout {

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 
+enum { DISPATCH_CASES = 32 };
 /* These keep the search and the gates' code in proportion to the function. One that needs more steps has no gates. */
 enum { VALUE_LIMIT = 250, MEMBER_LIMIT = 64, GATE_LIMIT = 1 << 15, STEPS_PER_ARC = 400, SPARE_STEPS = 100000 };
 
@@ -14,9 +15,10 @@ struct search {
     LLVMValueRef function;
     const struct block_graph *graph;
     struct gate *gates;
-    uint32_t *gate_at; /* by block: its gate's index plus one, or 0 */
-    uint32_t *is_tied; /* by block: it leads to an instruction that needs this very frame */
-    uint32_t *marks;   /* by block: `mark` if the value at hand is live as the block begins */
+    uint32_t *has_place; /* by block: it would get a gate if it could be reached and left */
+    uint32_t *gate_at;   /* by block: its gate's index plus one, or 0 */
+    uint32_t *is_tied;   /* by block: it leads to an instruction that needs this very frame */
+    uint32_t *marks;     /* by block: `mark` if the value at hand is live as the block begins */
     uint32_t *stack;
     uint32_t mark;
     int64_t steps_left;
@@ -26,7 +28,7 @@ struct search {
 
 /* ---- Locals ---- */
 
-static bool calls_intrinsic(LLVMValueRef instruction, const char *names) {
+bool calls_intrinsic(LLVMValueRef instruction, const char *names) {
     LLVMValueRef callee = LLVMIsAIntrinsicInst(instruction) ? LLVMGetCalledValue(instruction) : NULL;
     return callee && is_one_of(name_of(callee), names);
 }
@@ -152,11 +154,10 @@ static bool is_landing_pad(LLVMBasicBlockRef block) {
 }
 
 /*
- * A depth-first search meets the heads of outer loops first. The head of a loop around a computed goto often holds the
- * next label, so the labels are places for gates too. `order` gets the blocks as they are met, and `marks` counts the
- * successors that each has tried. Returns how many were met.
+ * A depth-first search meets the heads of outer loops first. `order` gets the blocks as they are met, and `marks`
+ * counts the successors that each has tried. Returns how many were met.
  */
-static uint32_t find_places(struct search *search, uint32_t *order) {
+static uint32_t find_loop_heads(struct search *search, uint32_t *order) {
     const struct block_graph *graph = search->graph;
     const struct neighbours *successors = &graph->successors;
     uint32_t *tried = search->marks, met_count = 1;
@@ -169,8 +170,7 @@ static uint32_t find_places(struct search *search, uint32_t *order) {
             continue;
         }
         uint32_t next = successors->items[arc];
-        bool leads_back = tried[next] && tried[next] != UINT32_MAX;
-        search->gate_at[next] |= leads_back || LLVMIsAIndirectBrInst(LLVMGetBasicBlockTerminator(graph->blocks[block]));
+        search->has_place[next] |= tried[next] && tried[next] != UINT32_MAX;
         if (!tried[next])
             tried[search->stack[depth++] = order[met_count++] = next] = 1;
     }
@@ -178,10 +178,26 @@ static uint32_t find_places(struct search *search, uint32_t *order) {
     return met_count;
 }
 
+/* The cases of an interpreter are places for gates too. The head of its loop may hold the next label, and optimised
+ * code can afford gates only in the cases that it takes to be rare. */
+static void find_interpreter_cases(struct search *search) {
+    const struct block_graph *graph = search->graph;
+    for (uint32_t block = 0; block < graph->count; block++) {
+        uint32_t case_count = graph->successors.first[block + 1] - graph->successors.first[block];
+        if (case_count < DISPATCH_CASES && !LLVMIsAIndirectBrInst(LLVMGetBasicBlockTerminator(graph->blocks[block])))
+            continue;
+        spread_mark(graph->predecessors, block, ++search->mark, search->marks, search->stack);
+        FOR_EACH_NEIGHBOUR (next, graph->successors, block)
+            search->has_place[*next] |= search->marks[*next] == search->mark;
+    }
+}
+
 static void list_gates(struct search *search, uint32_t *order, struct buffer *gates) {
-    for (uint32_t i = 0, count = find_places(search, order); i < count; i++) {
+    uint32_t count = find_loop_heads(search, order);
+    find_interpreter_cases(search);
+    for (uint32_t i = 0; i < count; i++) {
         uint32_t block = order[i];
-        bool has_gate = search->gate_at[block] && !is_landing_pad(search->graph->blocks[block]) &&
+        bool has_gate = search->has_place[block] && !is_landing_pad(search->graph->blocks[block]) &&
                         BUFFER_COUNT(gates, struct gate) < GATE_LIMIT;
         if (has_gate)
             buffer_append(gates, &(struct gate){.block = block}, sizeof(struct gate));
@@ -229,6 +245,36 @@ static void follow_uses(struct search *search, LLVMValueRef value, uint32_t defi
     }
 }
 
+/* Returns the marker that starts the local's lifetime, or NULL unless there is exactly one. */
+static LLVMValueRef only_start_of(LLVMValueRef alloca) {
+    LLVMValueRef start = NULL;
+    FOR_EACH_USE (use, alloca) {
+        if (!calls_intrinsic(LLVMGetUser(use), "llvm.lifetime.start*"))
+            continue;
+        if (start)
+            return NULL;
+        start = LLVMGetUser(use);
+    }
+    return start;
+}
+
+/* Returns the block that starts the local's lifetime if every path to a use passes that start, and else the entry. */
+static uint32_t block_of_birth(struct search *search, LLVMValueRef alloca) {
+    LLVMValueRef start = only_start_of(alloca);
+    uint32_t birth = start ? block_number_of(search->graph, start) : 0;
+    if (!birth)
+        return 0;
+    search->marks[birth] = ++search->mark;
+    FOR_EACH_USE (use, alloca) {
+        uint32_t block = block_number_of(search->graph, LLVMGetUser(use));
+        for (LLVMValueRef at = start; block == birth && at != LLVMGetUser(use);)
+            if (!(at = LLVMGetNextInstruction(at)))
+                return 0;
+        spread_mark(search->graph->predecessors, block, search->mark, search->marks, search->stack);
+    }
+    return search->marks[0] == search->mark ? 0 : birth;
+}
+
 /* Each gate gets its values in the order of their definitions, whatever the order of their uses. */
 static void find_live_values(struct search *search) {
     const struct block_graph *graph = search->graph;
@@ -240,7 +286,7 @@ static void find_live_values(struct search *search) {
             if (search->gate_at[i] && LLVMIsAPHINode(at))
                 note_live(search, at, i);
             if (search->steps_left >= 0)
-                follow_uses(search, at, i);
+                follow_uses(search, at, !i && is_static_alloca(at) ? block_of_birth(search, at) : i);
             if (needs_own_frame(at))
                 spread_mark(graph->predecessors, i, true, search->is_tied, search->stack);
         }
@@ -276,12 +322,13 @@ bool gates_find(LLVMValueRef function, struct gates *out) {
     if ((convention != LLVMCCallConv && convention != LLVMFastCallConv) || has_attribute(function, "optnone"))
         return true;
     size_t count = block_graph_read(function, &out->graph) ? out->graph.count : 0;
-    uint32_t *room = count ? calloc(5 * count, sizeof *room) : NULL;
+    uint32_t *room = count ? calloc(6 * count, sizeof *room) : NULL;
     if (!room)
         return false;
     struct name_map label_numbers = {0};
     struct search search = {function,
                             &out->graph,
+                            .has_place = room + 5 * count,
                             .gate_at = room,
                             .is_tied = room + count,
                             .marks = room + 2 * count,

@@ -16,7 +16,9 @@
 /* It lies just after the phis of its block. */
 struct gate {
     uint32_t block;
-    struct buffer values; /* of LLVMValueRef: the arguments and instructions that are live, the block's phis included */
+    /* Of LLVMValueRef: the arguments and instructions that are live, the block's phis included. A local whose lifetime
+     * has yet to start is left out, so a continuation has its own, which the optimiser can keep in registers. */
+    struct buffer values;
 };
 
 struct gates {
@@ -33,6 +35,8 @@ bool is_static_alloca(LLVMValueRef value);
 /* Whether it is such an alloca of one scalar, which is only loaded and stored whole. It may live in a register, so a
  * gate passes on its contents in place of its address. */
 bool is_variable(LLVMValueRef value);
+/* `names` are as for is_one_of(). */
+bool calls_intrinsic(LLVMValueRef instruction, const char *names);
 bool is_lifetime_marker(LLVMValueRef instruction);
 
 /*

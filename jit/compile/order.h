@@ -7,6 +7,8 @@
 /* What the caller knows of one link. */
 struct method_knowledge {
     struct measurement measurement; /* no slots if it has none */
+    uint8_t generation;             /* of the code that it is to get */
+    uint8_t measured_generation;    /* of its latest profile */
     bool has_code;                  /* so it is not compiled along with a caller in the first tier */
     bool must_be_called;            /* it is replaced or interposed, and so cannot be inlined */
     bool was_cold;                  /* in an earlier run */

@@ -4,40 +4,49 @@
 #include "aotc/embed/tail_calls.h"
 #include "aotc/ir/ir.h"
 #include "base/error.h"
-#include "jit/compile/continuation.h"
 #include "jit/compile/crossings.h"
 #include "jit/compile/guards.h"
 #include "jit/compile/parcel_writer.h"
 #include "jit/compile/plan.h"
+#include "jit/compile/surprises.h"
 #include "pagein/sys/kernel.h"
+
+#include <stdlib.h>
 
 bool starts_with_profile(const struct unit_ir *ir, uint32_t link) {
     return link_flags(ir, link) & LINK_IS_OPTIMISABLE && ir->header->bitcode_size < SMALL_SNAPSHOT;
 }
 
-static LLVMValueRef continue_from_gate(LLVMValueRef function, const struct parcel_body *body) {
-    struct gates gates;
-    LLVMValueRef continuation =
-        gates_find(function, &gates) ? make_continuation(function, body->link, &gates, body->entry_gate - 1U) : NULL;
-    gates_free(&gates);
-    return continuation;
-}
-
 /* Returns the function that has the member's blocks by then, or NULL if memory ran out. */
-static LLVMValueRef prepare_to_optimise(struct member member, LLVMValueRef function, const struct parcel_body *body) {
+static LLVMValueRef apply_profile(struct member member, LLVMValueRef function, struct parcel_body *body) {
     const struct unit_ir *ir = member.source->ir;
     struct slot_layout layout;
     const uint64_t *slots = slots_of(member, function, &layout);
     if (slots)
         add_weights(&member.source->batch, function, &layout, slots);
+    bool *is_rare = slots && body->generation < GENERATION_COUNT - 1 ? find_rare_blocks(&layout, slots) : NULL;
+    bool has_gates = is_rare && member.is_emitted && survey_loops(function) & LINK_IS_INTERPRETER;
+    if (has_gates || body->entry_gate)
+        function = add_rare_gates(function, has_gates ? is_rare : NULL, body);
+    if (function)
+        target_this_cpu(function, ir->header->cpu);
+    /* The reports come last, since their convention would keep the function from using this CPU. */
+    if (function && is_rare && !body->entry_gate)
+        report_rare_blocks(&layout.flow, is_rare);
+    free(is_rare);
     flow_free(&layout.flow);
-    if (body->entry_gate && !(function = continue_from_gate(function, body)))
+    return function;
+}
+
+/* Returns the same. A function with gates is never inlined, since a continuation needs a frame of its own method
+ * beneath it. */
+static LLVMValueRef prepare_to_optimise(struct member member, LLVMValueRef function, struct parcel_body *body) {
+    if (!(function = apply_profile(member, function, body)))
         return NULL;
-    target_this_cpu(function, ir->header->cpu);
     /* The program's malloc() may be one that has no calloc() to go with it. */
     add_attribute(function, "no-builtin-calloc", 0);
-    if (member.source->unit->knowledge[member.link].must_be_called ||
-        !(link_flags(ir, member.link) & LINK_IS_INLINABLE))
+    if (member.source->unit->knowledge[member.link].must_be_called || body->gate_count ||
+        !(link_flags(member.source->ir, member.link) & LINK_IS_INLINABLE))
         forbid_inlining(function);
     return function;
 }
@@ -55,18 +64,20 @@ static bool guard_members(const struct plan *plan, LLVMValueRef continuation, bo
 /* Moves the members into the batch and prepares them for their tier. Returns the size of the counts, or sets
  * `bodies->failed`. */
 static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
-    uint32_t counts_size = 0;
+    uint32_t flag_size = plan->tier == TIER_OPTIMISED ? STALE_FLAG_SIZE : 0, counts_size = flag_size;
     LLVMValueRef continuation = NULL;
     FOR_EACH (const struct member, member, &plan->members) {
         const struct unit_ir *ir = member->source->ir;
         LLVMValueRef function = batch_take(&member->source->batch, member->link, member->is_emitted);
         struct parcel_body body = {.link = member->link,
                                    .tier = plan->tier,
+                                   .generation = member->source->unit->knowledge[member->link].generation,
                                    .counts_offset = counts_size,
                                    .entry_gate = member->is_emitted ? plan->order->entry_gate : 0};
         if (plan->tier == TIER_OPTIMISED) {
             bodies->failed |= !(function = prepare_to_optimise(*member, function, &body));
             continuation = body.entry_gate ? function : continuation;
+            counts_size += body.gate_count ? counts_size_of(&body) : 0;
         } else {
             bool profiles = plan->tier == TIER_PROFILING ? link_flags(ir, member->link) & LINK_IS_OPTIMISABLE
                                                          : starts_with_profile(ir, member->link);
@@ -83,7 +94,7 @@ static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
         bodies->failed |= !guard_members(plan, continuation, &is_guarded);
     if (plan->highest_count)
         add_summary(plan->units.sources->batch.module, plan->hot_count, plan->highest_count);
-    return is_guarded ? STALE_FLAG_SIZE : counts_size;
+    return is_guarded || counts_size > flag_size ? counts_size : 0;
 }
 
 static struct compile_options options_for(const struct plan *plan) {

@@ -4,7 +4,7 @@
  */
 #include "base/error.h"
 #include "jit/helper/first_tier.h"
-#include "jit/helper/task.h"
+#include "jit/helper/merging.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -94,7 +94,8 @@ static int reply(const struct task *task, const uint8_t *parcel, size_t size) {
     return 0;
 }
 
-/* Earlier runs may have measured the callees that are now inlined. This run's measurements override theirs. */
+/* Earlier runs may have measured the callees that are now inlined. This run's measurements override theirs of the same
+ * generation. */
 static void read_measurements(struct task *task, struct buffer *storage, struct buffer *records) {
     if (has_cache() && task->order.tier != TIER_FIRST)
         cache_read(&mailbox->cache, task->header->key, storage, records);
@@ -102,6 +103,7 @@ static void read_measurements(struct task *task, struct buffer *storage, struct 
         if (record->kind == CACHED_MEASUREMENTS)
             task_take_measurements(task, reader_over(record->bytes, record->size));
     task_take_measurements(task, task->measurements);
+    merge_profiles(task);
 }
 
 /* Another process may have cached the wanted code since the host read the cache. */

@@ -59,6 +59,10 @@ int task_list_read(struct reader request, struct task_list *out) {
 void task_list_free(struct task_list *tasks) {
     FOR_EACH (struct task, task, &tasks->items) {
         free(task->knowledge);
+        FOR_EACH (uint64_t *, slots, &task->merged)
+            free(*slots);
+        buffer_free(&task->merged);
+        buffer_free(&task->history);
         for (size_t i = 0; i < COUNT_OF(task->cached); i++)
             buffer_free(&task->cached[i]);
     }
@@ -80,15 +84,21 @@ int task_prepare(struct task *task, const struct snapshot_header *snapshot) {
     for (uint32_t i = 0; i < task->header->link_state_count; i++) {
         task->knowledge[i].has_code = task->link_states[i] & LINK_STATE_HAS_CODE;
         task->knowledge[i].must_be_called = task->link_states[i] & LINK_STATE_MUST_BE_CALLED;
+        task->knowledge[i].generation = task->link_states[i] >> LINK_STATE_GENERATION_SHIFT;
     }
     return 0;
 }
 
 void task_take_measurements(struct task *task, struct reader measurements) {
     const uint64_t *slots;
-    for (const struct measured_method *method; (method = next_measurement(&measurements, &slots));)
-        if (method->link < task->link_count)
-            task->knowledge[method->link].measurement = (struct measurement){slots, method->slot_count};
+    for (const struct measured_method *method; (method = next_measurement(&measurements, &slots));) {
+        struct method_knowledge *knowledge = method->link < task->link_count ? &task->knowledge[method->link] : NULL;
+        buffer_append(&task->history, &method, sizeof(const struct measured_method *));
+        if (!knowledge || method->generation < knowledge->measured_generation)
+            continue;
+        knowledge->measurement = (struct measurement){slots, method->slot_count};
+        knowledge->measured_generation = (uint8_t)method->generation;
+    }
 }
 
 void task_note_cold_methods(struct task *task, struct reader measurements) {
@@ -141,7 +151,9 @@ bool task_skip_cached(struct task *task, const uint8_t *bytes, size_t size) {
     struct parcel_units units = {{task->unit}};
     bool is_useful = false, is_open = parcel_open(bytes, size, &parcel) && find_foreign_units(task, &parcel, &units);
     while (is_open && parcel_next(&parcel.bodies, &item)) {
-        bool fits = item.body->tier >= task->order.tier && item.body->link < task->link_count &&
+        bool fits = item.body->link < task->link_count &&
+                    body_rank(item.body->generation, item.body->tier) >=
+                        body_rank(task->knowledge[item.body->link].generation, task->order.tier) &&
                     !(item.body->tier == TIER_PROFILING && task->knowledge[item.body->link].was_cold);
         for (uint32_t i = 0; i < item.body->inlined_count; i++)
             fits = fits && may_be_inlined(task, &parcel, &units, item.inlined[i]);

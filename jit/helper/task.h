@@ -18,6 +18,8 @@ struct task {
     struct known_unit *unit;
     struct method_knowledge *knowledge; /* indexed by link */
     uint32_t link_count;
+    struct buffer history; /* of pointers to each struct measured_method that it has taken */
+    struct buffer merged;  /* of pointers to slots that it owns */
     struct buffer
         cached[2]; /* cache contents that `knowledge` points into: read before all tasks, and before this one */
 };
@@ -33,7 +35,7 @@ void task_list_free(struct task_list *tasks);
 
 /* Checks the task against its snapshot, and completes the order. Call it once, before the functions below. */
 int task_prepare(struct task *task, const struct snapshot_header *snapshot);
-/* Borrows the measurements, which replace any earlier ones of the same methods. */
+/* Borrows the measurements, which replace any of the same methods that are not of a later generation. */
 void task_take_measurements(struct task *task, struct reader measurements);
 /* Notes which methods are cold, so that task_skip_cached() ignores older profiling code for them. */
 void task_note_cold_methods(struct task *task, struct reader measurements);

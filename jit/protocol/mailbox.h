@@ -22,7 +22,7 @@
 /* Followed by the segment's id. */
 #define MAILBOX_ARGUMENT "--mailbox="
 
-enum { MAILBOX_VERSION = 4, MAILBOX_LACKS_SNAPSHOT = 1 };
+enum { MAILBOX_VERSION = 5, MAILBOX_LACKS_SNAPSHOT = 1 };
 
 struct mailbox {
     uint32_t version;
@@ -51,20 +51,24 @@ struct task_header {
     uint64_t measurements_size;
 };
 
-/* The link states are one byte of these flags for each link. */
-enum { LINK_STATE_HAS_CODE = 1, LINK_STATE_MUST_BE_CALLED = 2 };
+/* The link states are one byte for each link: these flags, and above them the generation that it is to get. */
+enum { LINK_STATE_HAS_CODE = 1, LINK_STATE_MUST_BE_CALLED = 2, LINK_STATE_GENERATION_SHIFT = 4 };
 
 /* Followed by its slots. The cache keeps these too. */
 struct measured_method {
     uint32_t link;
     uint32_t slot_count : 31;
     uint32_t is_cold : 1; /* not worth optimising, so older profiling code in the cache is ignored */
+    uint32_t site_count;
+    uint16_t generation;
+    uint16_t is_brief; /* so each count has been raised by one, since a block that did not run may not be cold */
 };
 
 /* Returns NULL at the end, or at a malformed record. */
 static inline const struct measured_method *next_measurement(struct reader *reader, const uint64_t **slots) {
     const struct measured_method *method = reader_left(reader) ? parcel_part(reader, 1, sizeof *method) : NULL;
-    return method && (*slots = parcel_part(reader, method->slot_count, sizeof **slots)) ? method : NULL;
+    bool is_sound = method && method->generation < GENERATION_COUNT && method->site_count <= method->slot_count / 2U;
+    return is_sound && (*slots = parcel_part(reader, method->slot_count, sizeof **slots)) ? method : NULL;
 }
 
 /* Followed by a parcel. */

@@ -3,8 +3,8 @@ from harness import BIN, CLANG, THAW
 from tiered import API, EVERY_TIER, LIBTHAW, PROGRAMS, TieredCase
 
 MOVING, THROWING = PROGRAMS / "moving.c", PROGRAMS / "moving.cpp"
-SCENARIOS = ["types", "nested", "outer", "irreducible", "jumps", "arrays", "variadic", "locals", "interpreter",
-             "threads", "forks", "replaces", "trims"]
+SCENARIOS = ["types", "nested", "outer", "outward", "irreducible", "jumps", "arrays", "variadic", "locals",
+             "interpreter", "threads", "forks", "replaces", "trims"]
 WAITING = {**EVERY_TIER, "THAW_THRESHOLD": 20, "THAW_STRESS": 3}
 # This much bitcode has a first tier that does not profile. With that mark it counts as optimised, so no pass reads it.
 PADDING = '@padding = local_unnamed_addr constant [600000 x i8] c"' + "\\FF" * 600000 + '"\n'

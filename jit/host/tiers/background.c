@@ -76,9 +76,8 @@ bool is_awaiting_continuation(void) {
 }
 
 void send_for_continuation(struct tiered *method, uint32_t gate, bool waits) {
-    struct tier_request request = {method->tier, .only = method, .entry_gate = (uint16_t)(gate + 1)};
+    struct tier_request request = {tier_for_continuations(method), .only = method, .entry_gate = (uint16_t)(gate + 1)};
     request_add_tasks(&request);
-    method_count_continuation_request(method);
     if (waits)
         send_and_wait(request);
     else

@@ -20,19 +20,18 @@ struct continuation {
     struct tiered **inlined;
     uint8_t *stale_flag;
     uint32_t inlined_count, gate;
-    uint8_t version; /* of the method, when this arrived */
-    bool is_stale;   /* it has inlined a method that must now be called */
+    uint8_t rank;
+    bool is_stale; /* it has inlined a method that must now be called */
 };
 
 static struct gate_state *gates_of(struct method_counts *counts) {
     return (struct gate_state *)((uint8_t *)counts + gate_state_offset(counts->slot_count, 0));
 }
 
-static void open_gates(const struct tiered *method, struct method_counts *counts) {
+static void open_gates(const struct tiered *method, struct method_counts *counts, uint8_t rank) {
     for (const struct continuation *continuation = method->continuations; continuation;
          continuation = continuation->next) {
-        if (continuation->version != method->version || continuation->is_stale ||
-            continuation->gate >= counts->gate_count)
+        if (continuation->rank != rank || continuation->is_stale || continuation->gate >= counts->gate_count)
             continue;
         struct method_info info;
         pager_describe_method(continuation->state, &info);
@@ -59,10 +58,17 @@ static uint32_t choose_gate(struct method_counts *counts) {
 
 void move_call_on(struct method_counts *counts) {
     struct tiered *method = counts->owner;
-    if (!counts->gate_count || counts->version == method->version || method->tier < TIER_PROFILING || method->is_final)
+    enum tier tier = tier_for_continuations(method);
+    uint8_t rank = body_rank(method->generation, tier);
+    if (!counts->gate_count || counts->rank >= rank || tier < TIER_PROFILING || method->is_final)
         return;
-    open_gates(method, counts);
-    if (is_awaiting_continuation() || method->continuation_requests == REQUEST_LIMIT)
+    open_gates(method, counts, rank);
+    if (method->continuation_requests == REQUEST_LIMIT)
+        return;
+    /* This call may do most of the method's work, so a profile must wait for it. */
+    if (tier == TIER_PROFILING)
+        method_restart_window(method);
+    if (is_awaiting_continuation())
         return;
     int64_t now = process_cpu_time();
     if (!settings.wait && !counts->watched_since)
@@ -73,10 +79,12 @@ void move_call_on(struct method_counts *counts) {
         return;
     uint32_t gate = choose_gate(counts);
     begin_watch(counts, 0);
+    if (gate < counts->gate_count || tier == TIER_PROFILING)
+        method_count_continuation_request(method);
     if (gate == counts->gate_count)
         return;
     send_for_continuation(method, gate, settings.wait);
-    open_gates(method, counts);
+    open_gates(method, counts, rank);
 }
 
 bool add_continuation(struct tiered *method, const struct parcel_body *body, const struct body_view *view,
@@ -87,9 +95,14 @@ bool add_continuation(struct tiered *method, const struct parcel_body *body, con
         pager_release(continuation, sizeof *continuation);
         return false;
     }
-    *continuation =
-        (struct continuation){method->continuations, state,           inlined, stale_flag, body->inlined_count,
-                              body->entry_gate - 1U, method->version, false};
+    *continuation = (struct continuation){method->continuations,
+                                          state,
+                                          inlined,
+                                          stale_flag,
+                                          body->inlined_count,
+                                          body->entry_gate - 1U,
+                                          body_rank(body->generation, body->tier),
+                                          false};
     keep_store_order();
     method->continuations = continuation;
     method->unit->has_superseded = true; /* so that a sweep drops it, if the call has ended meanwhile */

@@ -169,7 +169,8 @@ static bool place_constants(struct installer *installer) {
 /* ---- Bodies ---- */
 
 static bool is_better(const struct installer *installer, const struct tiered *method, const struct parcel_body *body) {
-    if (body->tier <= method->tier || (method->is_final && (has_code(method) || body->inlined_count)))
+    if ((has_code(method) && body_rank(body->generation, body->tier) <= rank_of(method)) ||
+        (method->is_final && (has_code(method) || body->inlined_count)))
         return false;
     if (body->tier == TIER_PROFILING && installer->is_from_cache && method->is_cold)
         return false;
@@ -177,9 +178,10 @@ static bool is_better(const struct installer *installer, const struct tiered *me
     return !(body->tier == TIER_PROFILING && has_code(method) && (method->wanted | method->sent) == TIER_OPTIMISED);
 }
 
-/* A continuation is of its method's tier. One that profiles shares the counts of the method's body. */
+/* A continuation that profiles shares the counts of the method's body. */
 static bool can_continue(const struct tiered *method, const struct parcel_body *body) {
-    if (body->tier != method->tier || body->tier < TIER_PROFILING || method->is_final)
+    if (body->tier != tier_for_continuations(method) || body->generation != method->generation ||
+        body->tier < TIER_PROFILING || method->is_final)
         return false;
     return body->tier == TIER_OPTIMISED ||
            (body->slot_count == method->counts->slot_count && body->gate_count == method->counts->gate_count);
@@ -235,20 +237,28 @@ static uint8_t *stale_flag_of(const struct installer *installer, const struct pa
     return is_guarded ? (uint8_t *)installer->targets[TARGET_COUNTS] : NULL;
 }
 
+/* Returns the counts, unless the body is optimised, and so has them only for its gates. */
 static struct method_counts *prepare_counts(const struct installer *installer, struct tiered *method,
                                             const struct parcel_body *body) {
+    if (body->tier == TIER_OPTIMISED && !body->gate_count)
+        return NULL;
     struct method_counts *counts = (struct method_counts *)(installer->targets[TARGET_COUNTS] + body->counts_offset);
     /* A method that was hot already reports its first call, which starts its window. */
     bool was_hot = body->tier == TIER_PROFILING && (has_code(method) || installer->is_from_cache);
     *counts = (struct method_counts){was_hot && !settings.wait ? 0 : (int64_t)settings.threshold - 1, method,
-                                     .slot_count = body->slot_count, .gate_count = body->gate_count};
-    return counts;
+                                     .slot_count = body->slot_count, .gate_count = body->gate_count,
+                                     .rank = body_rank(larger(method->generation, body->generation), body->tier)};
+    /* Without a cache, this is the only record of the earlier workload, so the new profile goes on from it. */
+    if (body->generation > method->generation && body->slot_count == method->slot_count && body->slot_count &&
+        !settings.cache)
+        memcpy(counts->slots, method->counts->slots, body->slot_count * sizeof *counts->slots);
+    return body->tier == TIER_OPTIMISED ? NULL : counts;
 }
 
 static bool renew_method(const struct installer *installer, struct tiered *method, struct parcel_item item,
                          struct tiered **inlined) {
     const struct parcel_body *body = item.body;
-    struct method_counts *counts = body->tier == TIER_OPTIMISED ? NULL : prepare_counts(installer, method, body);
+    struct method_counts *counts = prepare_counts(installer, method, body);
     struct method *target = target_of(method);
     struct body_view view;
     if (!target || !relocate_body(installer, item, &view))
@@ -271,6 +281,8 @@ static bool continue_method(const struct installer *installer, struct tiered *me
     struct installer sharing = *installer;
     if (item.body->tier == TIER_PROFILING)
         sharing.targets[TARGET_COUNTS] = (uintptr_t)method->counts;
+    else
+        prepare_counts(installer, method, item.body);
     struct body_view view;
     return relocate_body(&sharing, item, &view) &&
            add_continuation(method, item.body, &view, inlined, stale_flag_of(installer, item.body));

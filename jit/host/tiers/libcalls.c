@@ -62,6 +62,8 @@ void resolve_libcalls(void) {
 uintptr_t libcall_address(const char *wanted) {
     if (!strcmp(wanted, POLL_FUNCTION))
         return (uintptr_t)poll_counts;
+    if (!strcmp(wanted, SURPRISE_FUNCTION))
+        return (uintptr_t)report_surprise;
     for (const char *name = names; name < names + sizeof names - 1; name += strlen(name) + 1)
         if (!strcmp(wanted, name))
             return addresses[(name - names) / SHORTEST_NAME];

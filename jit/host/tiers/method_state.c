@@ -8,7 +8,8 @@
  *         ▲                  │                    │                      │
  *         └──────────────────┴────── restore ─────┴──────────────────────┘
  *
- * An install may skip tiers, and never goes back. Only lazy methods get FIRST. Each step to PROFILING or OPTIMISED
+ * An install may skip tiers. It goes back only from OPTIMISED to PROFILING, when the workload has changed, and that
+ * begins a new `generation`. Only lazy methods get FIRST. Each step to PROFILING or OPTIMISED
  * that does not come from the cache takes one turn of this cycle, which `hot_since`, `wanted` and `sent` record:
  *
  *               mark_hot         want_profiling,               mark_sent
@@ -54,7 +55,17 @@ void method_mark_hot(struct tiered *method) {
     method->unit->is_active = true;
 }
 
+void method_restart_window(struct tiered *method) {
+    if (method->hot_since)
+        method->hot_since = process_cpu_time();
+}
+
+void method_count_surprises(struct tiered *method, uint32_t count) {
+    method->surprises += count;
+}
+
 void method_want_profiling(struct tiered *method) {
+    method->unit->is_active = true;
     method->wanted = TIER_PROFILING;
 }
 
@@ -76,6 +87,7 @@ void method_mark_sent(struct tiered *method) {
 void method_end_request(struct tiered *method, bool was_served) {
     method->sent = 0;
     method->hot_since = 0;
+    method->surprises = 0;
     method->is_final |= was_served && ++method->failures == REQUEST_LIMIT;
 }
 
@@ -95,18 +107,21 @@ static void begin_version(struct tiered *method, enum tier tier, struct tiered *
     method->stale_flag = NULL;
     method->hot_since = 0;
     method->samples = method->continuation_requests = 0;
+    method->surprises = 0;
     method->wanted = method->wanted > tier && tier != TIER_BUILT ? method->wanted : 0;
     method->sent = method->sent > tier ? method->sent : 0;
 }
 
 void method_install(struct tiered *method, const struct parcel_body *body, struct tiered **inlined,
                     struct method_counts *counts, uint8_t *stale_flag, bool is_from_cache) {
+    if (body->generation > method->generation && !is_from_cache)
+        pager_count(PAGER_COUNTER(reprofiled_methods), 1);
     begin_version(method, body->tier, inlined, body->inlined_count);
+    method->generation = (uint8_t)larger(method->generation, body->generation);
     method->microseconds += is_from_cache ? 0 : body->microseconds;
     method->stale_flag = stale_flag;
     if (!counts)
         return;
-    counts->version = method->version;
     method->is_from_cache = is_from_cache;
     method->is_cold = false;
     method->earlier_calls += method->counts ? method->counts->calls : 0;

@@ -9,8 +9,9 @@
 
 enum { POLL_INTERVAL = 20000 /* calls and back edges */, STEP_INTERVAL = 2 * MILLISECOND, RUN_PER_WINDOW = 100 };
 enum { START_UP_GAP = 30 * MILLISECOND, LONG_RUN = 100 * MILLISECOND, MANY_NEW_METHODS = 10 };
-/* If a method ran fewer blocks than this, better code saves less than installing it costs. */
-enum { BLOCKS_WORTH_OPTIMISING = 30000 };
+/* Installing a body costs each run a fixed time, and more for its size. If a method ran fewer blocks, better code saves
+ * less than that. */
+enum { BLOCKS_WORTH_OPTIMISING = 30000, BLOCKS_PER_SLOT = 500 };
 #define LONGEST_WINDOW (UINT64_C(4) * SECOND)
 
 static int64_t next_step, last_first_call;
@@ -28,15 +29,18 @@ static uint64_t window_of(const struct tiered *method) {
         return 0;
     if (method->is_from_cache)
         return LONGEST_WINDOW;
-    uint64_t shortest = is_lazy(method->unit) ? SECOND / 2 : SECOND / 20;
+    bool has_new_script = method->generation && flags_of(method) & LINK_IS_INTERPRETER;
+    uint64_t shortest = has_new_script ? SECOND : is_lazy(method->unit) ? SECOND / 2 : SECOND / 20;
     return smaller(larger((uint64_t)method->hot_since / RUN_PER_WINDOW, shortest), LONGEST_WINDOW);
 }
 
 /* `now` is 0 when the run is over. Precompiled code then counts as measured only if a long run profiled it from the
- * start. A window that began in a parent process is over too. */
+ * start, or if this profile only adds to an earlier one, and no interpreter's call may have been missed. A window that
+ * began in a parent process is over too. */
 static bool is_measured(const struct tiered *method, int64_t now) {
     if (!now)
-        return is_lazy(method->unit) || (method->is_from_cache && has_run_long);
+        return is_lazy(method->unit) || (method->is_from_cache && has_run_long) ||
+               (method->generation && method->counts->calls && !(flags_of(method) & LINK_IS_INTERPRETER));
     return (uint64_t)(now - method->hot_since) >= window_of(method);
 }
 
@@ -44,12 +48,12 @@ static bool is_measured(const struct tiered *method, int64_t now) {
  * once and the sampler would not find it again. */
 static bool proves_cold(const struct tiered *method) {
     if (settings.wait || !method->is_from_cache || is_lazy(method->unit) || method->has_warmed_up ||
-        flags_of(method) & LINK_IS_INTERPRETER)
+        method->generation || flags_of(method) & LINK_IS_INTERPRETER)
         return false;
     uint64_t blocks = 0;
     for (size_t i = 2 * (size_t)method->site_count; i < method->slot_count; i++)
         blocks += method->counts->slots[i];
-    return blocks < BLOCKS_WORTH_OPTIMISING;
+    return blocks < BLOCKS_WORTH_OPTIMISING + (uint64_t)BLOCKS_PER_SLOT * method->slot_count;
 }
 
 static void choose_next_tier(struct tiered *method, int64_t now) {
@@ -124,32 +128,39 @@ void promote_before_leaving(const struct table *module, bool has_live_table) {
     }
 }
 
+bool is_step_due(void) {
+    return settings.wait || read_clock(CLOCK_MONOTONIC) >= __atomic_load_n(&next_step, __ATOMIC_RELAXED);
+}
+
 /* Under THAW_WAIT, the batches grow, so that the program does not wait once for each hot method. */
 static bool is_time_to_promote(const struct method_counts *counts) {
     const struct tiered *method = counts->owner;
     static uint32_t reported, due;
     if (!settings.wait)
-        return read_clock(CLOCK_MONOTONIC) >= __atomic_load_n(&next_step, __ATOMIC_RELAXED);
-    if (++reported < due && !method->hot_since && counts->version == method->version)
+        return is_step_due();
+    if (++reported < due && !method->hot_since && counts->rank == rank_of(method))
         return false;
     due = reported + reported / 2;
     return true;
 }
 
 /* The counts may be those of an earlier version, in a call that has not returned. That too makes a method hot, unless
- * the call can move on and be measured there. */
+ * the call can move on and be measured there. Optimised code polls only for the surprises at its gates. */
 void poll_counts(struct method_counts *counts) {
     uint64_t mask;
     struct tiered *method = counts->owner;
     counts->countdown = POLL_INTERVAL;
-    bool is_time = is_time_to_promote(counts);
-    if (counts->version == method->version || !counts->gate_count)
+    bool is_time = is_time_to_promote(counts), was_current = counts->rank == rank_of(method);
+    bool is_surprised = was_current && method->tier == TIER_OPTIMISED;
+    if (!is_surprised && (was_current || !counts->gate_count))
         method_mark_hot(method);
-    if (is_time && tiers_try_lock(&mask)) {
-        bool was_current = counts->version == method->version;
-        promote();
+    if ((is_time || is_surprised) && tiers_try_lock(&mask)) {
+        if (is_surprised)
+            note_surprises(method, SURPRISES_PER_POLL);
+        if (is_time)
+            promote();
         /* Under THAW_WAIT, a loop moves as soon as it has reached the threshold itself. */
-        if (was_current && counts->version != method->version && settings.wait)
+        if (was_current && counts->rank != rank_of(method) && settings.wait)
             counts->countdown = (int64_t)smaller(settings.threshold, POLL_INTERVAL);
         else
             move_call_on(counts);

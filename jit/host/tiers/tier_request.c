@@ -19,16 +19,19 @@ static bool is_asked_for(const struct tier_request *request, const struct tiered
 
 /* Writes a method's counters. Call targets become links, since addresses mean nothing to a helper or a later run. */
 static void add_measurement(struct tier_request *request, const struct tiered *method) {
-    struct measured_method header = {link_of(method), method->slot_count, method->is_cold};
+    struct measured_method header = {link_of(method),
+                                     method->slot_count,
+                                     method->is_cold,
+                                     method->site_count,
+                                     .generation = method->counts->rank / TIER_COUNT,
+                                     .is_brief = !method->is_from_cache && method->counts->calls};
     add_part(request, &header, sizeof header);
     uint64_t *slots = add_part(request, method->counts->slots, method->slot_count * sizeof *slots);
     for (size_t site = 0; slots && site < method->site_count; site++) {
         const struct tiered *target = tiered_at((void *)slots[2 * site]);
         slots[2 * site] = target && target->unit == method->unit ? link_of(target) + 1 : 0;
     }
-    /* A block that did not run in a short window is not known to be cold, so each count is raised by one. */
-    bool was_brief = !method->is_from_cache && method->counts->calls;
-    for (size_t i = 2 * (size_t)method->site_count; slots && was_brief && i < method->slot_count; i++)
+    for (size_t i = 2 * (size_t)method->site_count; slots && header.is_brief && i < method->slot_count; i++)
         slots[i]++;
 }
 
@@ -36,7 +39,9 @@ static void add_link_states(struct tier_request *request, const struct tiered_un
     uint8_t *link_states = add_part(request, NULL, unit->method_count);
     for (uint32_t i = 0; link_states && i < unit->method_count; i++) {
         const struct tiered *method = &unit->methods[i];
-        link_states[i] = (!method->unit || has_code(method) ? LINK_STATE_HAS_CODE : 0) |
+        bool begins_generation = method->tier == TIER_OPTIMISED && request->tier == TIER_PROFILING;
+        link_states[i] = (method->generation + begins_generation) << LINK_STATE_GENERATION_SHIFT |
+                         (!method->unit || has_code(method) ? LINK_STATE_HAS_CODE : 0) |
                          (!method->unit || method->must_be_called ? LINK_STATE_MUST_BE_CALLED : 0);
     }
 }

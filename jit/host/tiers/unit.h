@@ -25,9 +25,10 @@ struct tiered {
     struct continuation *continuations;
     uint32_t inlined_count, slot_count, site_count;
     uint32_t microseconds;
+    uint32_t surprises; /* that its optimised body has reported */
     uint64_t earlier_calls, earlier_back_edges;
     int64_t hot_since; /* process_cpu_time() when this body became hot, or 0 */
-    uint8_t tier;
+    uint8_t tier, generation;
     uint8_t version;               /* counts its changes of body */
     uint8_t wanted, sent;          /* the tier to ask for, and the tier that a helper is compiling; or 0 */
     uint8_t samples;               /* how many samples found it called */
@@ -106,6 +107,21 @@ static inline bool can_ask_for_tier(const struct tiered *method) {
     return !method->is_final && !method->wanted && !method->sent;
 }
 
+static inline uint8_t rank_of(const struct tiered *method) {
+    return body_rank(method->generation, method->tier);
+}
+
+static inline bool can_profile_again(const struct tiered *method) {
+    return method->tier == TIER_OPTIMISED && method->generation < GENERATION_COUNT - 1 && can_ask_for_tier(method);
+}
+
+/* The tier of the continuations that the method's old calls should get, which is none if it is below TIER_PROFILING. A
+ * precompiled method runs its built code while it awaits its optimised body, and such a call need not wait for that. */
+static inline enum tier tier_for_continuations(const struct tiered *method) {
+    return method->tier == TIER_BUILT && (method->wanted | method->sent) == TIER_OPTIMISED ? TIER_OPTIMISED
+                                                                                           : method->tier;
+}
+
 /* lock.c. `mask` keeps the caller's signal mask. */
 void tiers_lock(uint64_t *mask);
 bool tiers_try_lock(uint64_t *mask);
@@ -137,6 +153,9 @@ void method_recall_cold(struct tiered *method);
 void method_mark_run(struct tiered *method);
 void method_count_sample(struct tiered *method);
 void method_mark_hot(struct tiered *method);
+/* Starts the method's time of measuring anew. */
+void method_restart_window(struct tiered *method);
+void method_count_surprises(struct tiered *method, uint32_t count);
 void method_want_profiling(struct tiered *method);
 void method_end_measuring(struct tiered *method, bool is_cold);
 void method_count_continuation_request(struct tiered *method);
@@ -185,7 +204,7 @@ const char *fetch_first_code(struct tiered *method);
 void send_for_code(enum tier tier, bool waits);
 /* Whether a helper is compiling a continuation. There is only one at a time. */
 bool is_awaiting_continuation(void);
-/* Has a helper compile a continuation from the gate, in the method's tier. */
+/* Has a helper compile a continuation from the gate, in tier_for_continuations(). */
 void send_for_continuation(struct tiered *method, uint32_t gate, bool waits);
 /* Installs what has arrived from the background. */
 void collect_background_code(void);
@@ -202,8 +221,17 @@ void deoptimise_continuations(struct tiered *method, const struct tiered *callee
 /* If `frees_code`, the method must have no superseded body left. Otherwise its table's end frees the code. */
 void drop_continuations(struct tiered *method, bool frees_code);
 
+/* surprises.c. Counts surprises of the method's optimised code, and may have it profiled again. */
+void note_surprises(struct tiered *method, uint32_t count);
+/* Generated code calls report_surprise() (surprise_call.S), which calls the other once for `count` surprises. Neither
+ * needs the lock. */
+void report_surprise(void);
+void sample_surprise(uintptr_t return_address, uint32_t count);
+
 /* policy.c */
 void note_first_call(void);
+/* Whether enough time has passed since the last promote(). It needs no lock. */
+bool is_step_due(void);
 /* Takes each hot method to its next step. */
 void promote(void);
 /* Orders the next run's code, for a module or for all. It starts no helper, unless THAW_WAIT asks for that. */

@@ -78,6 +78,21 @@ SCENARIO static void outer(void) {
     CHECK(total == 4 * triangle(watch.turns) + 6 * watch.turns);
 }
 
+/* The first move is in the inner loop, and any second in the outer one, whose counter the first has redefined. */
+SCENARIO static void outward(void) {
+    BEGIN();
+    struct watch watch = {0};
+    long total = 0, rounds = 0;
+    for (long i = 0; goes_on(&watch); i++) {
+        while (!watch.moves)
+            total += i * goes_on(&watch);
+        total += i;
+        rounds = i + 1;
+        CHECK(total == triangle(rounds));
+    }
+    CHECK(rounds > TURNS_AFTERWARDS / 2);
+}
+
 SCENARIO static void irreducible(void) {
     BEGIN();
     struct watch watch = {0};
@@ -354,9 +369,9 @@ OPAQUE int main(int count, char **names) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {ROW(types),    ROW(nested),   ROW(outer),  ROW(irreducible), ROW(jumps),
-                     ROW(arrays),   ROW(variadic), ROW(locals), ROW(threads),     ROW(forks),
-                     ROW(replaces), ROW(trims),    ROW(stays),  ROW(interpreter)};
+    } scenarios[] = {ROW(types), ROW(nested),   ROW(outer),    ROW(outward), ROW(irreducible),
+                     ROW(jumps), ROW(arrays),   ROW(variadic), ROW(locals),  ROW(threads),
+                     ROW(forks), ROW(replaces), ROW(trims),    ROW(stays),   ROW(interpreter)};
     int run_count = 0;
     for (int i = 1; i < count; i++) {
         for (size_t j = 0; j < sizeof scenarios / sizeof *scenarios; j++) {

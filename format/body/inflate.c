@@ -98,26 +98,30 @@ static inline unsigned decode(struct bits *bits, const struct code *code) {
     return found >> 4;
 }
 
-/* Lengths and distances share a form: 2^group symbols for each number of extra bits. */
+/* Lengths and distances share a form: 2^group symbols for each number of extra bits, and twice as many for none. Here
+ * and in copy_match(), a branch would be a guess that the CPU often gets wrong. */
 static inline unsigned with_extra_bits(struct bits *bits, unsigned symbol, unsigned group) {
-    if (symbol < 2u << group)
-        return symbol;
-    unsigned extra = (symbol >> group) - 1;
-    return ((1u << group | symbol % (1u << group)) << extra) + take(bits, extra);
+    unsigned extra = (symbol >> group) - (symbol >> group != 0);
+    return ((symbol - (extra << group)) << extra) + take(bits, extra);
 }
 
 static inline bool copy_match(struct output *out, size_t length, size_t distance) {
+    enum { STRIDE = 16 };
     size_t written = (size_t)(out->at - out->start), room = (size_t)(out->end - out->at);
     if (length > room || distance > written + out->dictionary.size)
         return false;
     uint8_t *to = out->at;
     out->at += length;
     /* Whole words, where the excess is harmless at both ends and no word overlaps its source. */
-    if (room >= length + 8 && (distance > written ? distance - written >= length + 8 : distance >= 8)) {
-        const uint8_t *from =
-            distance > written ? out->dictionary.bytes + out->dictionary.size - (distance - written) : to - distance;
-        for (size_t i = 0; i < length; i += 8)
-            store64(to + i, load64(from + i));
+    size_t in_dictionary = -(size_t)(distance > written);
+    if (room >= length + STRIDE && distance >= 8 + (in_dictionary & (written + length + STRIDE))) {
+        uintptr_t gap = (uintptr_t)out->dictionary.bytes + out->dictionary.size - (uintptr_t)out->start;
+        const uint8_t *from = (const uint8_t *)((uintptr_t)to - distance + (in_dictionary & gap));
+        do {
+            store64(to, load64(from));
+            store64(to + 8, load64(from + 8));
+            from += STRIDE;
+        } while ((to += STRIDE) < out->at);
         return true;
     }
     for (; to < out->at && distance > written; written++)

@@ -8,8 +8,8 @@
 
 #include <thaw/thaw.h>
 
-/* Working memory beyond this goes back after the rare body that needs it. */
-enum { USUAL_SCRATCH = 2 * PAGE };
+/* Working memory goes back after the rare body that needs more than this, or than this part of all resident code. */
+enum { USUAL_SCRATCH = 2 * PAGE, SCRATCH_SHARE = 64 };
 
 static void publish(struct method *method, uintptr_t body) {
     if (method->redirect)
@@ -22,9 +22,10 @@ static void tidy_up(struct method *method) {
     const struct method *source = method->record.kind == RECORD_BORROWED ? heap_at(method->record.place) : method;
     if (table_of(source)->header)
         linked_drop_file_pages(table_of(source), true);
-    if (method->block_size > USUAL_SCRATCH && !pager.options.stress) {
-        scratch_drop(SCRATCH_TOKENS, USUAL_SCRATCH);
-        scratch_drop(SCRATCH_BYTES, USUAL_SCRATCH);
+    size_t usual = larger(USUAL_SCRATCH, align_down(pager.stats.resident_bytes / SCRATCH_SHARE, PAGE));
+    if (method->block_size > usual && !pager.options.stress) {
+        scratch_drop(SCRATCH_TOKENS, usual);
+        scratch_drop(SCRATCH_BYTES, usual);
     }
 }
 

@@ -30,6 +30,7 @@ struct space {
     size_t used_bytes;   /* of the zone */
     bool has_freed_code; /* so an address may be in use for the second time */
     struct span to_drop; /* free pages that the kernel has not been given yet */
+    struct span window;  /* see window.h */
 };
 
 extern struct space *spaces;

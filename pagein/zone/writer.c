@@ -2,6 +2,7 @@
 
 #include "pagein/call/lock.h"
 #include "pagein/sys/isolated.h"
+#include "pagein/zone/window.h"
 
 #include <linux/membarrier.h>
 #include <sys/resource.h>
@@ -64,6 +65,16 @@ static bool write_with_permission(const struct change *change) {
     return writable;
 }
 
+/* A refusal may be logged, as SELinux does, so there is only one. */
+static bool write_in_window(struct change change) {
+    static bool was_refused;
+    if (was_refused || has_replaced_pages || memory_file >= 0)
+        return false;
+    change.pages = window_for((struct span){change.to, change.to + change.size});
+    was_refused = change.pages.end && !write_with_permission(&change);
+    return change.pages.end && !was_refused;
+}
+
 /* ---- Replacing pages. The kernel swaps a mapping in one step, so threads that run in it notice nothing. ---- */
 
 static bool replace_from_memfd(const struct change *change) {
@@ -122,7 +133,8 @@ static void write_isolated(void *argument) {
 
 bool writer_write(uintptr_t to, const void *bytes, size_t size, int protection) {
     struct change change = {to, bytes, size, {align_down(to, PAGE), align_up(to + size, PAGE)}, protection, false};
-    if (!size || (caller_is_alone() && write_through_proc(&change)) || write_with_permission(&change))
+    if (!size || write_in_window(change) || (caller_is_alone() && write_through_proc(&change)) ||
+        write_with_permission(&change))
         return true;
     bool is_code = protection == CODE;
     return (is_code && caller_is_alone() && replace_from_memfd(&change)) ||

@@ -4,11 +4,12 @@
  * A descriptor is safe only in a table that nobody shares: another thread could close the number and open a file of the
  * program's under it, or fork and hand the child a way into this memory. These ways are tried in order:
  *
- *  1. /proc/self/mem, opened for each job, if the caller is alone in the process.
- *  2. Write permission, for the time of the copy. PR_SET_MDWE forbids that for code.
- *  3. /proc/thread-self/mem, on an isolated thread. It is out of reach after setuid() or chroot().
- *  4. A private mapping of a changed copy of the pages, from a memfd, in place of the old ones.
- *  5. The same from shared memory, which takes no descriptor at all.
+ *  1. Write permission for the time of the copy, on the window of window.h. PR_SET_MDWE forbids that for code.
+ *  2. /proc/self/mem, opened for each job, if the caller is alone in the process.
+ *  3. Write permission on just the pages that change.
+ *  4. /proc/thread-self/mem, on an isolated thread. It is out of reach after setuid() or chroot().
+ *  5. A private mapping of a changed copy of the pages, from a memfd, in place of the old ones.
+ *  6. The same from shared memory, which takes no descriptor at all.
  *
  * The last two can cost a mapping for each page. A lasting, writable view would be faster than any of these, but a fork
  * child would share it.

@@ -85,10 +85,10 @@ class Memory(ControlCase):
     def test_libthaw_leaves_memory_when_nobody_is_connected(self):
         self.start({"part.c": "#include <stdio.h>\nvoid handle(const char *line) { puts(line); }"})
         for _ in range(2):
+            self.assertEqual(self.top()["program"], "program")
             deadline = time.monotonic() + 60
             while kib(self.pid, "Rss", "r-xp.*/libthaw.so") > 4:
                 self.assertLess(time.monotonic(), deadline)
                 time.sleep(0.02)
-            self.assertEqual(self.top()["program"], "program")
         self.assertEqual(self.ask("right"), "right")
         self.finish()

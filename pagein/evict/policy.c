@@ -19,9 +19,9 @@
  *
  * A server sleeps between requests, so thrashing can make each of them ten times as slow and still take little of the
  * wall time. So there is one more spell, which is measured against CPU time and counted in the program's wake-ups. Once
- * it has delayed a few, the pager bends further, and for some seconds: a server has periodic work, whose every return
- * would otherwise begin another spell. This spell comes too soon to tell thrashing from a new phase, so it never makes
- * the pager yield.
+ * a few in a row are delayed, the pager bends further, and for some seconds: a server has periodic work, whose every
+ * return would otherwise begin another spell. This spell comes too soon to tell thrashing from a new phase, so it never
+ * makes the pager yield.
  */
 enum {
     TICKS_PER_BUDGET = 16,
@@ -33,8 +33,8 @@ enum {
     BEND = 5,                     /* bending adds 1/BEND of the budget */
 };
 
-/* A server's spell lasts while paging takes more than these parts of its CPU time and of the wall time. */
-enum { CPU_REPAYMENT = 2, WALL_REPAYMENT = 500, WAKE_UPS_TO_BEND = 6, SERVER_BEND = 3, SERVER_BEND_SECONDS = 10 };
+/* A wake-up is delayed if paging takes more than these parts of its CPU time and of the wall time until the next. */
+enum { CPU_REPAYMENT = 2, WALL_REPAYMENT = 500, WAKE_UPS_TO_BEND = 6, SERVER_BEND = 4, SERVER_BEND_SECONDS = 10 };
 
 static const struct severity {
     uint8_t repayment; /* a spell lasts while paging takes more than 1/repayment of the time */
@@ -47,11 +47,12 @@ static struct spell {
 } spells[COUNT_OF(severities)];
 
 struct moment {
-    uint64_t wall, cpu, sleeps;
+    uint64_t wall, cpu, sleeps, disk_blocks;
 };
 
 static struct serving {
-    uint64_t debt, wake_ups; /* those in which bodies came back, since there was last no debt */
+    int64_t debt;      /* of the latest wake-up */
+    uint64_t wake_ups; /* that were delayed, in a row */
     uint64_t bends_until;
     struct moment last; /* of the latest body's return, with the sleeps that proofs have added since */
 } serving;
@@ -139,7 +140,8 @@ static struct moment read_moment(void) {
     return (struct moment){.wall = (uint64_t)read_clock(CLOCK_MONOTONIC),
                            .cpu = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
                                              (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND),
-                           .sleeps = (uint64_t)usage.ru_nvcsw};
+                           .sleeps = (uint64_t)usage.ru_nvcsw,
+                           .disk_blocks = (uint64_t)(usage.ru_inblock + usage.ru_oublock)};
 }
 
 /* Returns the wall time since it last returned more than 0. If the process never slept meanwhile, only its CPU time
@@ -166,12 +168,17 @@ static void settle_debts(struct moment now) {
 
 static void charge_serving(uint64_t charge, struct moment now) {
     struct moment last = serving.last;
-    uint64_t debt = serving.debt + charge;
-    uint64_t repaid = larger((now.cpu - last.cpu) / CPU_REPAYMENT, (now.wall - last.wall) / WALL_REPAYMENT);
-    serving.debt = smaller(debt - smaller(debt, repaid), DEBT_LIMIT);
-    serving.wake_ups = serving.debt ? serving.wake_ups + (now.sleeps != last.sleeps) : 0;
-    if (serving.wake_ups >= WAKE_UPS_TO_BEND)
+    serving.debt -= (int64_t)larger((now.cpu - last.cpu) / CPU_REPAYMENT, (now.wall - last.wall) / WALL_REPAYMENT);
+    if (now.sleeps != last.sleeps) {
+        /* A program that waits for the disk is not waiting for a request. */
+        serving.wake_ups = serving.debt > 0 ? serving.wake_ups + (now.disk_blocks == last.disk_blocks) : 0;
+        serving.debt = 0;
+    }
+    serving.debt += (int64_t)charge;
+    if (serving.wake_ups == WAKE_UPS_TO_BEND) {
         serving.bends_until = now.wall + SERVER_BEND_SECONDS * (uint64_t)SECOND;
+        serving.wake_ups = 0;
+    }
     serving.last = now;
 }
 
@@ -300,7 +307,7 @@ void policy_note_collection(struct goal goal) {
         stress_retries = 0;
     if (!goal.for_budget && goal.target_bytes)
         return;
-    if (serving.debt) /* a proof sleeps too */
+    if (serving.last.wall) /* a proof sleeps too */
         serving.last.sleeps = read_moment().sleeps;
     /* If what is active or kept fills the budget, trying again at once would only fail again. */
     next_attempt = paged_in_bytes + limit() / (2 * TICKS_PER_BUDGET);

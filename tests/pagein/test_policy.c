@@ -108,11 +108,11 @@ static uint64_t excess_after_wake_ups(int count, int64_t cost) {
     return current_stats().excess_bytes;
 }
 
-static void test_a_server_whose_requests_wait_for_paging_gets_a_third_more(void **state) {
+static void test_a_server_whose_requests_wait_for_paging_gets_a_quarter_more(void **state) {
     (void)state;
     module = make_module(1, BODY, 0);
     assert_int_equal(excess_after_wake_ups(3, 20 * (int64_t)MILLISECOND), 0);
-    assert_int_equal(excess_after_wake_ups(8, 20 * (int64_t)MILLISECOND), BUDGET / 3);
+    assert_int_equal(excess_after_wake_ups(10, 20 * (int64_t)MILLISECOND), BUDGET / 4);
     assert_int_equal(excess_after_wake_ups(50, 0), 0);
 }
 
@@ -176,7 +176,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {TEST(test_hot_methods_outlast_a_stream_of_cold_ones),
                                        TEST(test_a_working_set_over_the_budget_stops_thrashing),
                                        TEST(test_the_first_step_back_gets_time_to_work),
-                                       TEST(test_a_server_whose_requests_wait_for_paging_gets_a_third_more),
+                                       TEST(test_a_server_whose_requests_wait_for_paging_gets_a_quarter_more),
                                        TEST(test_a_method_larger_than_the_budget_runs),
                                        TEST(test_survivors_close_ranks),
                                        TEST(test_stress_retries_a_failed_proof_only_so_often),

@@ -5,7 +5,7 @@ target_link_libraries(thaw-link PUBLIC thaw-format)
 add_executable(thaw-ld ld.c arguments.c bitcode.c)
 target_link_libraries(thaw-ld PRIVATE thaw-link thaw-command)
 
-add_executable(thaw-pack pack_main.c)
+add_executable(thaw-pack pack_main.c forecast.c)
 target_link_libraries(thaw-pack PRIVATE thaw-link)
 
 # What thaw-ld adds to a link. start.o goes into users' programs, so it takes none of this build's flags.

@@ -362,6 +362,7 @@ static int write_packed(const struct packer *packer, struct pack_result *out) {
     for (uint32_t i = 0; i < module->method_count; i++) {
         const struct body *body = &packer->bodies[i];
         out->kept_count += body->kept;
+        out->dormant_count += packer->plan.entries[i].state == METHOD_DORMANT;
         *(body->kept ? &out->kept_size : &out->cold_size) += body->shape.code_size;
     }
     out->store_size = packer->store.size;

@@ -12,12 +12,12 @@ struct pack_options {
 
 struct pack_result {
     struct buffer file;
-    uint32_t kept_count;
+    uint32_t kept_count, dormant_count;
     uint64_t kept_size, cold_size, store_size;
 };
 
-/* The result depends only on the module as it was linked and on `keep`, however it was packed before. The module can
- * only be closed afterwards. Free `out->file`, also after a failure. */
+/* The result depends only on the module as it was linked and on `keep`, however it was packed before. Afterwards
+ * only the module's header and the descriptions of its methods can be read. Free `out->file`, also after a failure. */
 int pack_module(struct linked_module *module, const struct pack_options *options, struct pack_result *out);
 
 #endif

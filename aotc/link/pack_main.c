@@ -1,5 +1,5 @@
 /* `thaw pack`: its command line, its progress and its files. */
-#include "aotc/link/pack.h"
+#include "aotc/link/forecast.h"
 #include "base/arguments.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -14,7 +14,8 @@
 static const char help[] =
     "Usage: thaw pack [--keep PROFILE]... MODULE [-o OUT]\n\n"
     "Compresses the bodies of an executable or shared library that thaw-cc linked, one at a time.\n"
-    "Each is inflated when it is first called. A packed module can be packed again.\n\n"
+    "Each is inflated when it is first called. A packed module can be packed again.\n"
+    "It says how much memory it expects to save, or that packing will lose.\n\n"
     "  -k, --keep PROFILE  leave the methods that the profile names mapped, side by side; may be repeated\n"
     "  -o, --output OUT    write to OUT instead of replacing MODULE\n\n"
     "Example:\n"
@@ -78,6 +79,17 @@ static void summarise(const struct pack_command *command, uint32_t method_count,
                 (double)result->store_size / 1024, result->kept_count, (double)result->kept_size / 1024);
 }
 
+/* Says nothing if the module itself goes to the standard output. */
+static void print_forecast(struct pack_command *command, const struct linked_module *module,
+                           const struct pack_result *result) {
+    struct stat standard_output;
+    struct buffer text = {0};
+    describe_forecast(command->output, module, &command->keep, result, &text);
+    if (!text.failed && !fstat(STDOUT_FILENO, &standard_output) && !is_same_file(command->output, &standard_output))
+        fputs((const char *)text.bytes, stdout);
+    buffer_free(&text);
+}
+
 static int pack(struct pack_command *command) {
     struct buffer file = {0};
     struct linked_module module = {0};
@@ -90,8 +102,10 @@ static int pack(struct pack_command *command) {
         status = pack_module(&module, &how, &result);
     if (!status)
         status = write_output(command, &result.file);
-    if (!status)
+    if (!status) {
         summarise(command, module.method_count, &result);
+        print_forecast(command, &module, &result);
+    }
     buffer_free(&result.file);
     module_close(&module);
     buffer_free(&file);

@@ -33,10 +33,9 @@ static void wake(struct planned_entry *entry) {
 /* Nothing lists the calls of pinned code, so whatever looks like one counts, and its entry must not move. */
 static void fix_entries_of_pinned_code(struct table_plan *plan) {
     const struct image *image = &plan->module->image;
-    uint64_t stubs = module_address(plan->module, plan->module->header.stubs);
+    const Elf64_Shdr *stubs = image_section(image, MODULE_STUBS), *bodies = image_section(image, MODULE_BODIES);
     for (const Elf64_Shdr *section = image->sections; section < image->sections + image->section_count; section++) {
-        if (!(section->sh_flags & SHF_EXECINSTR) || section->sh_addr == stubs ||
-            section == image_section(image, MODULE_BODIES))
+        if (!(section->sh_flags & SHF_EXECINSTR) || section == stubs || section == bodies)
             continue;
         struct body_part code = {image->bytes + section->sh_offset, section->sh_addr};
         for (uint64_t site = 0; site + 4 <= section_file_size(section); site++) {

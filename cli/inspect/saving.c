@@ -2,12 +2,10 @@
 
 #include "base/error.h"
 #include "format/body/dictionary.h"
+#include "format/hot_code.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* A page fault on a file maps all the cached pages of an aligned window this large. */
-enum { FAULT_WINDOW = 64 << 10, BODY_ALIGNMENT = 16 };
 
 static bool is_kept(const struct census *census, struct profile *profile, struct method_name name, bool packed) {
     return profile ? profile_has(profile, name) : census->module.header.token_limit && !packed;
@@ -21,7 +19,6 @@ bool is_hot(const struct census *census, struct profile *profile, const struct c
 /* The tokens of the cold bodies, as `thaw pack` would have them but for the labels, which are left null. */
 struct cold_bodies {
     struct buffer tokens, sizes, labels;
-    uint64_t code_size;
 };
 
 static int add_mapped(const struct linked_module *module, uint32_t index, struct cold_bodies *cold) {
@@ -43,7 +40,6 @@ static int add_cold(const struct linked_module *module, uint32_t index, struct c
     int status = module->methods[index].packed ? module_read_packed(module, index, &cold->tokens)
                                                : add_mapped(module, index, cold);
     buffer_append32(&cold->sizes, (uint32_t)(cold->tokens.size - before));
-    cold->code_size += align_up(module->methods[index].fact.code_size, BODY_ALIGNMENT);
     return status;
 }
 
@@ -66,42 +62,27 @@ static int measure_store(const struct cold_bodies *cold, uint64_t *size) {
     return has_memory ? 0 : fail_out_of_memory();
 }
 
-/* `windows` has a byte for each fault window. Marks those that the body touches, and returns how many were new. */
-static uint64_t mark_windows(struct buffer *windows, uint64_t address, uint64_t size) {
-    uint64_t end = (address + size + FAULT_WINDOW - 1) / FAULT_WINDOW, count = 0;
-    if (end > windows->size && !buffer_extend(windows, end - windows->size))
-        return 0;
-    for (uint64_t i = address / FAULT_WINDOW; i < end; i++) {
-        count += !windows->bytes[i];
-        windows->bytes[i] = 1;
-    }
-    return count;
-}
-
 static int estimate_linked(const struct census *census, struct profile *profile, struct saving *out) {
     const struct linked_module *module = &census->module;
     struct cold_bodies cold = {0};
-    struct buffer windows = {0};
-    uint64_t hot_size = 0, dropped_records = 0;
+    struct hot_code code = {0};
+    uint64_t dropped_records = 0;
     int status = 0;
     for (uint32_t i = 0; !status && i < module->method_count; i++) {
         const struct linked_method *method = &module->methods[i];
-        if (is_kept(census, profile, method->name, method->packed)) {
-            hot_size += align_up(method->fact.code_size, BODY_ALIGNMENT);
-            out->memory_before +=
-                FAULT_WINDOW * mark_windows(&windows, (uint32_t)method->fact.code, method->fact.code_size);
-        } else {
+        bool kept = is_kept(census, profile, method->name, method->packed);
+        hot_code_add(&code, &method->fact, kept);
+        if (!kept) {
             dropped_records += method->packed ? 0 : method->record_size;
             status = add_cold(module, i, &cold);
         }
     }
     if (!status)
-        status = windows.failed ? fail_out_of_memory() : measure_store(&cold, &out->store_size);
-    if (out->memory_before > align_up(hot_size + cold.code_size, IMAGE_PAGE_SIZE))
-        out->memory_before = align_up(hot_size + cold.code_size, IMAGE_PAGE_SIZE);
-    out->memory_after = align_up(hot_size, IMAGE_PAGE_SIZE);
-    out->file_saving = (int64_t)(cold.code_size + dropped_records - out->store_size);
-    struct buffer *buffers[] = {&cold.tokens, &cold.sizes, &cold.labels, &windows};
+        status = code.windows.failed ? fail_out_of_memory() : measure_store(&cold, &out->store_size);
+    out->memory_before = resident_as_linked(&code);
+    out->memory_after = resident_when_packed(&code);
+    out->file_saving = (int64_t)(code.cold_size + dropped_records - out->store_size);
+    struct buffer *buffers[] = {&cold.tokens, &cold.sizes, &cold.labels, &code.windows};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     return status;

@@ -168,13 +168,18 @@ def redis_requests(rounds: int) -> list[bytes]:
     return [f"{command.format(n=n, k=n % 61)}\r\n".encode() for n in range(rounds) for command in REDIS_COMMANDS]
 
 
-def redis_connect(folder: Path) -> socket.socket:
+def connect(path: Path) -> socket.socket:
+    """Waits for a server that is starting."""
     connection = socket.socket(socket.AF_UNIX)
     for _ in range(10_000):
-        if not connection.connect_ex(str(folder / REDIS_SOCKET)):
+        if not connection.connect_ex(str(path)):
             return connection
         time.sleep(0.002)
-    sys.exit("bench: Redis did not start")
+    sys.exit(f"bench: no server listens on {path}")
+
+
+def redis_connect(folder: Path) -> socket.socket:
+    return connect(folder / REDIS_SOCKET)
 
 
 def redis_pipeline(folder: Path) -> None:

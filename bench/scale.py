@@ -82,9 +82,9 @@ def start_up(workshop: Workshop) -> Iterator[Row]:
                       for toolchain in ("native", "linked"))
     peer, *ours = interleave([Command([path]) for path in (native, linked, workshop.pack(linked, "packed"))],
                              START_ROUNDS)
-    for form, runs in zip(("linked", "packed"), ours):
+    for form, runs, at_most in zip(("linked", "packed"), ours, (2.5, 1.15)):
         yield ratio_row(f"Start-up with {AT_START:,} methods, {form}, against native",
-                        compare(runs, peer, lambda run: run.wall * 1000), "ms", 2.5)
+                        compare(runs, peer, lambda run: run.wall * 1000), "ms", at_most)
 
 
 def measure(workshop: Workshop) -> Iterator[Row]:
@@ -96,7 +96,8 @@ def measure(workshop: Workshop) -> Iterator[Row]:
 
 GROUP = Group("scale", "Many methods", f"""
     One generated IR file, whose methods have about 40 bytes of code and each call another. Start-up is the wall time of
-    an empty `main` over {START_ROUNDS} rounds; most of the difference is `ld.so` relocating the table.
+    an empty `main` over {START_ROUNDS} rounds. As it is linked, most of the difference is `ld.so` relocating the table.
+    Packed, it is what any program pays: loading `libthaw-rt`, and the first page-in.
 
     In the other rows the peer is Thaw itself with a tenth of the methods, and what a module of {BARE} methods costs is
     taken off both. Time is CPU time, and memory is the peak RSS of the largest process. Linking includes the system

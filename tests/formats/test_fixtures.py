@@ -36,7 +36,8 @@ class Fixtures(Case):
 
     def test_modules(self):
         for version in self.each_version():
-            for module, state in (("linked", "mapped"), ("packed", "packed")):
+            since_3 = [("dormant", "packed")] if int(version) >= 3 else []
+            for module, state in (("linked", "mapped"), ("packed", "packed"), *since_3):
                 with self.subTest(version, module=module):
                     self.assertEqual(self.states(module), [state, "pinned"])
                     self.runs(f"./{module}")

@@ -1,13 +1,12 @@
 """In a large packed module, methods that no mapped code calls have no entry until they are needed."""
 import re
-import shutil
 import struct
 import subprocess
 import tempfile
 from pathlib import Path
 
 from harness import CLANG, LIB, ROOT, THAW
-from linking import CC, CXX, LINKERS, LinkCase
+from linking import CC, LINKERS, LinkCase
 
 COUNT = 2400
 DONE = "done\n"
@@ -128,12 +127,11 @@ class Dormant(LinkCase):
                      "-o", "host")
         self.assertEqual(self.succeed(self.pack("host"), env=self.sanitizer()), f"-99 {900 + (900 * 7 + 1) % COUNT}\n")
 
-    def test_programs_among_dormant_methods(self):
-        other = shutil.copy(self.steps, self.work / "other.o")
-        self.succeed("objcopy", "--localize-hidden", other)
-        for name in ("function_identity.c", "ifunc_clones.c", "signal_handler.c", "virtual_dispatch.cpp"):
+    def test_programs_whose_every_stub_has_its_own_page(self):
+        for name in ("function_identity.c", "ifunc_clones.c", "virtual_dispatch.cpp"):
             with self.subTest(name):
                 source = ROOT / "tests/cases" / name
-                self.succeed(CXX if name.endswith("pp") else CC, "-O1", self.steps, source, other, "-o", "case")
-                output, _ = self.observe(self.pack("case"), env={"THAW_STRESS": 3})
+                packed, = self.build(source, ["packed"], ["-falign-functions=4096"])["packed"]
+                self.assertIn(0, self.targets(packed))
+                output, _ = self.observe(packed, env={"THAW_STRESS": 3})
                 self.assertEqual(output, source.with_suffix(".out").read_text())

@@ -146,3 +146,22 @@ class Format(LinkCase):
             name = next(strings)
             sources[name] = next(strings).rpartition(b"/")[2]
         self.assertEqual((sources[b"main"], sources[b"_ZL5twicei"]), (b"", b"all.cpp"))
+
+    def test_dormant_methods(self):
+        self.succeed(THAW, "pack", "--keep", self.write("hot", "# thaw profile 1\nmain\n"),
+                     self.program("-falign-functions=4096"))
+        module = Module(self.work / "program", self.sections("program"))
+        offset, size, awake_count, mapped_limit = struct.unpack_from("<iIII", module.header, 96)
+        copies = module.at(module.sections[".thaw.header"][0] + offset, size)
+        first_page = (module.sections[".thaw.stubs"][0] + 4095) // 4096 * 4096
+        opened = bytearray(module.at(first_page, size))
+        self.assertEqual([arg & 2 for arg, _, _ in module.entries[:2]] + [mapped_limit], [0, 2, 1])
+        self.assertLess(awake_count, len(module.entries))
+        for index, (_, stub, target) in enumerate(module.entries):
+            symbol, is_dormant = module.anchor + stub, index >= awake_count
+            opcode = b"\xeb\xf9" if is_dormant else b"\xff\x25"
+            self.assertEqual(module.at(symbol, 6), opcode + reach(module.anchor + 16 * index + 8, symbol + 6))
+            self.assertEqual(target == 0, is_dormant)
+            if is_dormant:
+                opened[symbol - first_page:symbol - first_page + 2] = b"\xff\x25"
+        self.assertEqual(opened, copies)

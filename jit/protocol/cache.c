@@ -197,21 +197,31 @@ static bool has_room(const struct cache *cache, uint64_t size) {
            (limit.rlim_cur == RLIM_INFINITY || limit.rlim_cur >= cache->size_limit);
 }
 
-void cache_append(const struct cache *cache, struct digest key, struct cache_record record) {
-    static const uint8_t zeros[ALIGNMENT];
-    int folder = record.size <= UINT32_MAX ? open_folder(cache, true) : -1;
-    if (folder < 0)
-        return;
+static struct record_header header_for(const struct cache *cache, struct digest key, struct cache_record record) {
     struct record_header header = {.producer = cache->producer, .kind = record.kind, .size = (uint32_t)record.size};
     memcpy(header.magic, MAGIC, sizeof header.magic);
     header.checksum = checksum_of(key, &header, record.bytes);
-    struct iovec parts[] = {{&header, sizeof header},
-                            {(void *)record.bytes, record.size},
-                            {(void *)zeros, align_up(record.size, ALIGNMENT) - record.size}};
+    return header;
+}
+
+/* Returns whether all of the record was written. */
+static bool write_record(int entry, struct record_header header, const uint8_t *bytes) {
+    static const uint8_t zeros[ALIGNMENT];
+    size_t padded_size = align_up(header.size, ALIGNMENT);
+    struct iovec parts[] = {
+        {&header, sizeof header}, {(void *)bytes, header.size}, {(void *)zeros, padded_size - header.size}};
+    return writev(entry, parts, COUNT_OF(parts)) == (ssize_t)(sizeof header + padded_size);
+}
+
+void cache_append(const struct cache *cache, struct digest key, struct cache_record record) {
+    int folder = record.size <= UINT32_MAX ? open_folder(cache, true) : -1;
+    if (folder < 0)
+        return;
+    struct record_header header = header_for(cache, key, record);
     struct stat status;
     int entry = open_entry(folder, key, O_WRONLY | O_APPEND | O_CREAT, &status);
     bool is_written = entry >= 0 && has_room(cache, (uint64_t)status.st_size + record.size) &&
-                      writev(entry, parts, COUNT_OF(parts)) > 0;
+                      write_record(entry, header, record.bytes);
     if (entry >= 0)
         close(entry);
     /* No running total is kept. Instead, each write trims the cache with a probability in proportion to its size. */
@@ -219,6 +229,26 @@ void cache_append(const struct cache *cache, struct digest key, struct cache_rec
         trim(cache, folder);
     else
         close(folder);
+}
+
+/* The draft is named like an entry, so that a trim removes one that a crash has left. */
+void cache_replace(const struct cache *cache, struct digest key, const struct cache_record *records, size_t count) {
+    int folder = has_room(cache, 0) ? open_folder(cache, false) : -1;
+    if (folder < 0)
+        return;
+    struct digest draft_key = digest_bytes(key, "draft", strlen("draft"));
+    struct stat status;
+    int draft = open_entry(folder, draft_key, O_WRONLY | O_CREAT | O_TRUNC, &status);
+    bool is_whole = draft >= 0;
+    for (size_t i = 0; is_whole && i < count; i++)
+        is_whole = write_record(draft, header_for(cache, key, records[i]), records[i].bytes);
+    char draft_name[NAME_SIZE], name[NAME_SIZE];
+    name_entry(draft_key, draft_name);
+    if (!is_whole || renameat(folder, draft_name, folder, name_entry(key, name)))
+        unlinkat(folder, draft_name, 0);
+    if (draft >= 0)
+        close(draft);
+    close(folder);
 }
 
 void cache_remove(const struct cache *cache, struct digest key) {
@@ -230,11 +260,21 @@ void cache_remove(const struct cache *cache, struct digest key) {
     close(folder);
 }
 
+/* Whether the process that had the claim before has replaced the entry. */
+static bool is_stale(int entry) {
+    struct stat status;
+    return !fstat(entry, &status) && !status.st_nlink;
+}
+
 int cache_claim(const struct cache *cache, struct digest key) {
     struct stat status;
-    int folder = open_folder(cache, true);
-    int entry = folder < 0 ? -1 : open_entry(folder, key, O_RDWR | O_CREAT, &status);
-    while (entry >= 0 && flock(entry, LOCK_EX) && errno == EINTR) {
+    int folder = open_folder(cache, true), entry = -1;
+    while (folder >= 0 && (entry = open_entry(folder, key, O_RDWR | O_CREAT, &status)) >= 0) {
+        while (flock(entry, LOCK_EX) && errno == EINTR) {
+        }
+        if (!is_stale(entry))
+            break;
+        close(entry);
     }
     if (folder >= 0)
         close(folder);

@@ -33,6 +33,9 @@ void cache_read(const struct cache *cache, struct digest key, struct buffer *sto
 
 void cache_append(const struct cache *cache, struct digest key, struct cache_record record);
 
+/* Gives the entry these records in one step. The caller has claimed it. What others append meanwhile is lost. */
+void cache_replace(const struct cache *cache, struct digest key, const struct cache_record *records, size_t count);
+
 void cache_remove(const struct cache *cache, struct digest key);
 
 /* Waits until no other process has claimed the entry, so that two do not compile the same thing. Returns a descriptor

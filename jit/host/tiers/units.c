@@ -167,8 +167,6 @@ static void start_unit(struct tiered_unit *unit, struct digest module_key) {
     tiers_unlock(&mask);
     buffer_free(&storage);
     buffer_free(&records);
-    if (!is_lazy(unit))
-        start_sampler();
 }
 
 /* Runs once all of a module's units are enrolled, since cached code of one may have inlined another's. For the same
@@ -179,9 +177,16 @@ static void start_units(struct buffer *units) {
     FOR_EACH (struct tiered_unit *, unit, units)
         if (*unit && !is_lazy(*unit))
             module_key = digest_bytes(module_key, &(*unit)->snapshot->digest, sizeof module_key);
-    FOR_EACH (struct tiered_unit *, unit, units)
-        if (*unit)
-            start_unit(*unit, module_key);
+    bool needs_sampler = false;
+    FOR_EACH (struct tiered_unit *, unit, units) {
+        if (!*unit)
+            continue;
+        start_unit(*unit, module_key);
+        needs_sampler |= !is_lazy(*unit);
+    }
+    /* This comes last, since writing code is cheaper while the process has one thread. */
+    if (needs_sampler)
+        start_sampler();
     buffer_free(units);
 }
 

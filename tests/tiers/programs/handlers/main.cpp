@@ -143,8 +143,8 @@ APART int through_c(int how) {
 APART int through_c_library(int how) {
     cookie_io_functions_t functions = {};
     functions.write = [](void *, const char *, size_t) -> ssize_t { throw 9; };
-    FILE *stream = how ? fopencookie(nullptr, "w", functions) : nullptr;
-    if (stream)
+    FILE *stream = how == 1 ? fopencookie(nullptr, "w", functions) : stderr;
+    if (how == 1)
         fputc('x', stream);
     return c_writer(stream, how);
 }

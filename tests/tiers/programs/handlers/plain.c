@@ -13,8 +13,6 @@ int c_caller(int how) {
 }
 
 int c_writer(FILE *stream, int how) {
-    int result = with_destructor(0);
-    if (how)
-        fflush(stream);
-    return result + 1;
+    fflush(stream);
+    return with_destructor(how) + 1;
 }

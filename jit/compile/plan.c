@@ -125,11 +125,13 @@ static void find_hot_count(struct plan *plan) {
     buffer_free(&counts);
 }
 
-/* A long call gains nothing from being inlined between fences. It is also where an asynchronous cancellation finds a
- * thread, and a frame with handlers can be unwound only from a call. */
+static bool may_cancel_asynchronously(const struct source *source) {
+    static const char name[] = "pthread_setcanceltype";
+    return name_map_find(&source->ir->links_by_name, name, strlen(name)) != NAME_ABSENT;
+}
+
+/* A long call gains nothing from being inlined between fences. */
 static bool returns_soon(struct member member, LLVMValueRef function) {
-    if (!(link_flags(member.source->ir, member.link) & LINK_HAS_LOOP))
-        return true;
     struct slot_layout layout;
     const uint64_t *slots = slots_of(member, function, &layout);
     uint64_t blocks = 0;
@@ -139,16 +141,21 @@ static bool returns_soon(struct member member, LLVMValueRef function) {
     return slots && blocks / slots[layout.first_block] <= SHORT_CALL;
 }
 
-static bool can_leave_its_unit(struct member member) {
+/* An asynchronous cancellation finds a thread in a loop, and a frame with handlers can be unwound only from a call. */
+static bool can_leave_its_unit(struct plan *plan, struct member member) {
     LLVMValueRef function = unit_ir_function(member.source->ir, member.link);
-    return can_run_in_other_frame(function) && returns_soon(member, function);
+    if (!can_run_in_other_frame(function))
+        return false;
+    return !(link_flags(member.source->ir, member.link) & LINK_HAS_LOOP) ||
+           (!may_cancel_asynchronously(home_of(plan)) && !may_cancel_asynchronously(member.source) &&
+            returns_soon(member, function));
 }
 
 static void consider_inlining(struct plan *plan, struct source *source, uint32_t link, bool is_hot) {
     struct member member = {source, link, false, 1};
     if (is_candidate(source, link, LINK_IS_INLINABLE) && !source->unit->knowledge[link].must_be_called &&
         plan->size < plan->size_limit && size_of(source, link) <= (is_hot ? HOT_CALLEE : SMALL_CALLEE) &&
-        passes_verifier(plan, source, link) && (source == home_of(plan) || can_leave_its_unit(member)))
+        passes_verifier(plan, source, link) && (source == home_of(plan) || can_leave_its_unit(plan, member)))
         add_member(plan, member);
 }
 

@@ -187,7 +187,7 @@ APART void *spinning(void *) {
 /* The thread may be cancelled only once it has shown that it is in spin(), which is at the last input. */
 APART int asynchronous_cancellation(int how) {
     const int endless = 0x7fffffff;
-    turns = how == INPUTS ? endless : 1000;
+    turns = how == INPUTS ? endless : 3;
     auto start = [](void *) {
         pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
         return spinning(nullptr);

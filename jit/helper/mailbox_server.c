@@ -3,6 +3,7 @@
  * the rest batch by batch, and adds that to the cache. Each reply is published whole, so the host can install it early.
  */
 #include "base/error.h"
+#include "jit/helper/compaction.h"
 #include "jit/helper/first_tier.h"
 #include "jit/helper/merging.h"
 
@@ -142,6 +143,8 @@ static int run_task(struct compiler *compiler, struct resident_unit *unit, struc
         status = outcome ? outcome : status;
         buffer_free(&parcel);
     }
+    if (claim >= 0 && task->order.tier == TIER_OPTIMISED)
+        compact_entry(&mailbox->cache, task->header->key, unit->ir.header);
     if (claim >= 0)
         close(claim);
     return status;

@@ -38,9 +38,7 @@ pub fn with_box(how: u64) -> Option<u64> {
 }
 
 pub fn with_catch(how: u64) -> u64 {
-    let outcome = std::panic::catch_unwind(|| misbehave(how));
-    let has_failed = outcome.is_err();
-    std::mem::forget(outcome);
+    let has_failed = std::panic::catch_unwind(|| misbehave(how)).is_err();
     misbehave(how / 2);
     has_failed as u64
 }

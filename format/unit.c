@@ -4,6 +4,7 @@
 #include "base/name_map.h"
 #include "format/body/record.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -134,7 +135,8 @@ static void read_sites(struct parser *parser, struct unit_method *method) {
             sites[i] = (struct unit_site){(uint32_t)offset, kind & ~SITE_TO_LABELS, kind & SITE_TO_LABELS};
     }
     fields.failed |= end > method->size;
-    parser->fields = fields;
+    read_bytes(&parser->fields, reader_left(&parser->fields) - reader_left(&fields));
+    parser->fields.failed |= fields.failed;
 }
 
 uint8_t *put_unit_sites(uint8_t *to, const struct unit_method *method) {
@@ -149,6 +151,7 @@ uint8_t *put_unit_sites(uint8_t *to, const struct unit_method *method) {
 }
 
 static void read_method(struct parser *parser, struct unit_method *method) {
+    assert(parser->fields.at);
     method->name = read_name(parser);
     method->signature = read_name(parser);
     method->content_hash = read64(&parser->fields);

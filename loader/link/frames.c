@@ -29,7 +29,7 @@ static int compare_offset(const void *key, const void *item) {
 }
 
 static struct frame *frame_at(const struct link *link, const struct section *section, uint64_t offset) {
-    if (!section->frame_count)
+    if (!section->frame_count || !link->frames.bytes)
         return NULL;
     return bsearch(&offset, BUFFER_ITEMS(&link->frames, struct frame) + section->first_frame, section->frame_count,
                    sizeof(struct frame), compare_offset);

@@ -11,7 +11,8 @@ endif()
 # The product builds these without sanitizers, for page-in's sake.
 set(format ${PROJECT_SOURCE_DIR}/format)
 add_library(fuzz-parts OBJECT
-    ${format}/body/compress.c ${format}/body/expand.c ${format}/body/inflate.c ${PROJECT_SOURCE_DIR}/base/quantity.c ${format}/body/record.c)
+    ${format}/body/compress.c ${format}/body/expand.c ${format}/body/inflate.c ${PROJECT_SOURCE_DIR}/base/quantity.c ${format}/body/record.c
+    ${format}/fact_reader.c)
 add_custom_target(fuzzers)
 
 # thaw_fuzzer(NAME [SOURCES FILE...] [LIBRARIES TARGET...]): builds fuzz_NAME.c into fuzz-NAME.

@@ -13,6 +13,8 @@ static const char *path, *when;
 static void damage(void) {
     static char noise[4096];
     int file = open(path, O_WRONLY);
+    if (file < 0)
+        _exit(2);
     off_t size = lseek(file, 0, SEEK_END);
     memset(noise, 0xa5, sizeof noise);
     for (off_t at = 0; at + (off_t)sizeof noise < size; at += sizeof noise)

@@ -22,14 +22,24 @@ static void fill_entries_of(const struct table *table, uintptr_t page) {
             dormant_fill(table, stub_entry_address((const uint8_t *)stub, stub) + offsetof(struct entry, target));
 }
 
-/* The kernel swaps the mappings in one step, and the page stays a clean one of the file, which processes share. The
- * copy stays mapped too, or something else could be put in the middle of the module. That takes Linux 5.13. */
+/*
+ * The kernel swaps the mappings in one step, and the page stays a clean one of the file, which processes share.
+ *
+ * The copy must stay mapped, or something else could be put in the middle of the module. That takes address space and
+ * Linux 5.13, and mremap() unmaps its destination before it checks for either. So the copy is first mapped elsewhere.
+ */
 static bool swap_in_open_page(const struct linked_header *header, uintptr_t page) {
     struct span copies = linked_span(header, header->open_stubs);
     uintptr_t copy = copies.start + page - align_up(linked_span(header, header->stubs).start, PAGE);
     if (!span_holds(copies, copy))
         linked_die_of_damage(header);
-    return kernel(mremap, copy, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, page) > 0;
+    long spare = kernel(mremap, copy, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP);
+    if (spare <= 0)
+        return false;
+    if (kernel(mremap, spare, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, page) > 0)
+        return true;
+    kernel(munmap, spare, PAGE);
+    return false;
 }
 
 /* A thread that is in the stub meanwhile takes either jump, and both are right. */

@@ -69,6 +69,8 @@ __attribute__((visibility("default"))) int main(int argc, char **argv) {
             call_in_child();
         else if (!strcmp(argv[i], "pinned"))
             pinned_caller(DEPTH) == expected(STEP_COUNT / 2 + 1, DEPTH) ? (void)0 : abort();
+        else if (!strcmp(argv[i], "no_address_space"))
+            setrlimit(RLIMIT_AS, &(struct rlimit){4096, 4096});
         else if (!strcmp(argv[i], "smaps"))
             print_file("/proc/self/smaps");
         else

@@ -87,6 +87,9 @@ class Dormant(LinkCase):
                     self.skipTest(f"cannot impose {restrictions}")
                 self.assertEqual((done.returncode, done.stdout), (0, DONE), done.stderr)
 
+    def test_stubs_open_when_no_address_space_is_left(self):
+        self.assertEqual(self.succeed(self.pack(self.link()), "few", "no_address_space", "many"), DONE)
+
     def test_only_what_mapped_code_needs_is_relocated(self):
         linked = self.link()
         packed = self.pack(linked, "--keep", self.profile(linked, "few", "smaps"))

@@ -78,6 +78,10 @@ struct method *handle_armed_call(uintptr_t *return_slot) {
     struct armed_call call = {.page_in.caller.sp = (uintptr_t)return_slot - SAVED_REGISTERS_DISTANCE,
                               .return_slot = return_slot};
     run_locked_from_any_task(armed_call_step, &call);
+    /* Only a breakpoint keeps a stub closed, and no body is freed while a debugger is attached. */
+    const uint8_t *stub = (const uint8_t *)*return_slot;
+    if (stub_is_closed(stub))
+        *return_slot = ((const struct entry *)stub_entry_address(stub, *return_slot))->target;
     return call.missed;
 }
 

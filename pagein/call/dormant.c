@@ -4,6 +4,8 @@
 #include "pagein/sys/valgrind.h"
 #include "pagein/zone/writer.h"
 
+enum { BREAKPOINT = 0xcc };
+
 void dormant_fill(const struct table *table, uintptr_t address) {
     size_t offset = address - (uintptr_t)&table->entries->target, index = offset / sizeof(struct entry);
     if (offset % sizeof(struct entry) || index < table->header->awake_count || index >= table->method_count)
@@ -56,6 +58,8 @@ bool dormant_open(const struct table *table, uintptr_t stub) {
         return true;
     uintptr_t page = align_down(stub, PAGE);
     fill_entries_of(table, page);
-    /* A debugger's breakpoints would go with the old page. */
-    return (!debugger_is_attached() && swap_in_open_page(table->header, page)) || write_open_stub(stub);
+    /* A debugger's breakpoints would go with the old page, and it would put back the byte that each had replaced. */
+    if (debugger_is_attached())
+        return *(const uint8_t *)stub == BREAKPOINT || write_open_stub(stub);
+    return swap_in_open_page(table->header, page) || write_open_stub(stub);
 }

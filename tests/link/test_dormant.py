@@ -90,6 +90,14 @@ class Dormant(LinkCase):
     def test_stubs_open_when_no_address_space_is_left(self):
         self.assertEqual(self.succeed(self.pack(self.link()), "few", "no_address_space", "many"), DONE)
 
+    def test_breakpoint_on_a_closed_stub(self):
+        commands = ["set breakpoint pending on", "break __libc_start_main", "run few few",
+                    f"break *((void **)&steps)[{COUNT // 3}]", "continue", "continue", "delete", "continue"]
+        said = self.succeed("gdb", "-nx", "-batch", "-iex", "set debug-file-directory",
+                            *(word for command in commands for word in ("-ex", command)), self.pack(self.link()))
+        self.assertEqual(said.count("Breakpoint 2,"), 2)
+        self.assertIn(DONE, said)
+
     def test_only_what_mapped_code_needs_is_relocated(self):
         linked = self.link()
         packed = self.pack(linked, "--keep", self.profile(linked, "few", "smaps"))

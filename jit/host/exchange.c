@@ -76,11 +76,15 @@ static int send_runtimes(struct helper *helper, const struct runtime *last, stru
     }
 }
 
-static int talk(struct helper *helper, struct exchange *exchange) {
+static struct deadline deadline_from_now(const struct exchange *exchange) {
     uint64_t now = monotonic_nanoseconds();
     bool is_far = exchange->timeout_ms > (UINT64_MAX - now) / 1000000;
-    struct deadline deadline = {is_far ? UINT64_MAX : now + exchange->timeout_ms * 1000000,
-                                exchange->job->options->cancel};
+    return (struct deadline){is_far ? UINT64_MAX : now + exchange->timeout_ms * 1000000,
+                             exchange->job->options->cancel};
+}
+
+static int talk(struct helper *helper, struct exchange *exchange) {
+    struct deadline deadline = deadline_from_now(exchange);
     struct reply *reply = exchange->reply;
     reply->warnings.size = reply->product.size = 0;
     int error = send_runtimes(helper, exchange->job->runtime, deadline);
@@ -128,7 +132,7 @@ static int report(const struct exchange *exchange, int error) {
 static int exchange_with_helper(struct exchange *exchange) {
     for (;;) {
         struct helper *helper;
-        int status = pool_take(exchange->job->sources->name, exchange->job->options->cancel, &helper);
+        int status = pool_take(exchange->job->sources->name, deadline_from_now(exchange), &helper);
         if (status)
             return status == THAW_ECANCELED ? report_cancelled(exchange->job) : status;
         bool is_fresh = helper->is_fresh;

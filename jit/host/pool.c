@@ -25,14 +25,15 @@
 enum { FEWEST_HELPERS = 4, MOST_HELPERS = 16 };
 /* Programs expect open() to return 3, and shells use the numbers up to 9 without asking. */
 enum { LOWEST_DESCRIPTOR = 48 };
-/* How long to wait for the fork server, before starting a helper without it. */
-#define FORK_PATIENCE_NANOSECONDS (UINT64_C(5) * 1000000000)
+/* How long to wait for the fork server when no compile sets a deadline. */
+#define FORK_PATIENCE_NANOSECONDS (UINT64_C(120) * 1000000000)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t returned = PTHREAD_COND_INITIALIZER;
 static struct helper helpers[MOST_HELPERS];
 static size_t limit;
 static pid_t owner;
+static int holders_cancel_state;  /* for pthread_setcancelstate(), of the thread that has the lock */
 static bool keeps_helper;         /* the first, which find_free() prefers */
 static struct helper fork_server; /* which a fork child inherits */
 
@@ -62,12 +63,18 @@ static void forget_inherited(void) {
     owner = getpid();
 }
 
+/* poll() and close() are cancellation points, and a thread that ended in one would leave the lock taken. */
 static void take_lock(void) {
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&lock);
+    holders_cancel_state = state;
 }
 
 static void drop_lock(void) {
+    int state = holders_cancel_state;
     pthread_mutex_unlock(&lock);
+    pthread_setcancelstate(state, NULL);
 }
 
 static void reset_in_child(void) {
@@ -120,12 +127,11 @@ static int connect_to(launcher *launch, struct helper *helper) {
 }
 
 /* Returns whether the fork server has given a helper. One that fails is asked no more. */
-static bool fork_helper(struct helper *helper, const volatile int *cancel) {
+static bool fork_helper(struct helper *helper, struct deadline deadline) {
     if (!has_its_socket(&fork_server) || connect_to(request_fork, helper))
         return false;
     struct message_header greeting;
     struct buffer nothing = {0};
-    struct deadline deadline = {monotonic_nanoseconds() + FORK_PATIENCE_NANOSECONDS, cancel};
     int error = message_receive(helper->socket, &greeting, &nothing, &nothing, deadline);
     buffer_free(&nothing);
     if (!error && greeting.value > 1) {
@@ -157,9 +163,9 @@ static void set_up(void) {
     pthread_atfork(prepare_for_fork, drop_lock, reset_in_child);
 }
 
-static int start(const char *name, struct helper *helper, const volatile int *cancel) {
+static int start(const char *name, struct helper *helper, struct deadline deadline) {
     const char *path = settings.helper;
-    int error = fork_helper(helper, cancel) ? 0 : connect_to(execute_helper, helper);
+    int error = fork_helper(helper, deadline) ? 0 : connect_to(execute_helper, helper);
     return !error ? 0
                   : fail(THAW_EHELPER, "%s: cannot start the JIT helper %s: %s; %s", name, path, strerror(error),
                          error == ENOENT || error == EACCES || error == ENOEXEC
@@ -203,6 +209,7 @@ static void enter_pool(void) {
 /* Returns NULL if the wait is cancelled. */
 static struct helper *wait_for_free(const volatile int *cancel) {
     struct helper *helper = NULL;
+    int own_cancel_state = holders_cancel_state;
     while (!is_cancelled(cancel) && !(helper = find_free())) {
         uint64_t time = monotonic_nanoseconds() + UINT64_C(1000000) * CANCEL_INTERVAL_MS;
         struct timespec until = {(time_t)(time / 1000000000), (long)(time % 1000000000)};
@@ -211,24 +218,25 @@ static struct helper *wait_for_free(const volatile int *cancel) {
         else
             pthread_cond_wait(&returned, &lock);
     }
+    holders_cancel_state = own_cancel_state;
     return helper;
 }
 
 /* Sees that the slot holds a helper with these rights. */
-static int fill(struct helper *helper, const char *name, const struct rights *rights, const volatile int *cancel) {
+static int fill(struct helper *helper, const char *name, const struct rights *rights, struct deadline deadline) {
     dismiss_idle_with_other_rights(rights);
     if (!has_its_socket(helper))
         forget(helper);
-    int status = helper->pid ? 0 : start(name, helper, cancel);
+    int status = helper->pid ? 0 : start(name, helper, deadline);
     helper->rights = *rights;
     return status;
 }
 
-int pool_take(const char *name, const volatile int *cancel, struct helper **out) {
+int pool_take(const char *name, struct deadline deadline, struct helper **out) {
     struct rights rights = rights_read();
     enter_pool();
-    struct helper *helper = wait_for_free(cancel);
-    int status = helper ? fill(helper, name, &rights, cancel) : THAW_ECANCELED;
+    struct helper *helper = wait_for_free(deadline.cancel);
+    int status = helper ? fill(helper, name, &rights, deadline) : THAW_ECANCELED;
     if (status)
         pthread_cond_signal(&returned);
     else
@@ -248,7 +256,8 @@ static int settle_first(struct rights rights) {
         return 0;
     if (has_left(first))
         forget(first);
-    int status = fill(first, "libthaw", &rights, NULL);
+    struct deadline deadline = {.time = monotonic_nanoseconds() + FORK_PATIENCE_NANOSECONDS};
+    int status = fill(first, "libthaw", &rights, deadline);
     if (!status && !first->is_kept)
         message_send(first->socket, (struct message_header){.flags = NOTICE_TO_STAY}, NULL, NULL, NO_DEADLINE);
     first->is_kept = !status;

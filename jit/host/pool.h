@@ -3,6 +3,7 @@
 #define THAW_JIT_HOST_POOL_H
 
 #include "jit/host/rights.h"
+#include "jit/protocol/messages.h"
 
 struct helper {
     int socket;
@@ -17,8 +18,9 @@ struct helper {
 };
 
 /* Waits for a helper to be free, or starts one, that has the calling thread's rights.
- * `name` is what it is wanted for. The settings have been read. Returns THAW_ECANCELED with no message. */
-int pool_take(const char *name, const volatile int *cancel, struct helper **out);
+ * `name` is what it is wanted for. The settings have been read. Returns THAW_ECANCELED with no message.
+ * The deadline's time only ends the wait for the fork server. */
+int pool_take(const char *name, struct deadline deadline, struct helper **out);
 
 enum helper_fate { HELPER_STAYS, HELPER_LEAVES, HELPER_IS_STUCK, HELPER_WAS_GONE };
 

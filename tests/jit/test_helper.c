@@ -345,6 +345,28 @@ TEST(a_kept_helper_that_never_serves_fails_the_compile) {
         assert_refused(try_load("", NULL, NULL), THAW_EHELPER, "the JIT helper");
 }
 
+/* Returns `child` if it gets to the end. It never acts on the cancel, since unwinding would upset a sanitizer. */
+static void *fork_while_cancelled(void *child) {
+    pthread_cancel(pthread_self());
+    if (!(*(pid_t *)child = fork()))
+        _exit(0);
+    int status = thaw_configure("keep-helper", "1"), state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return !status && state == PTHREAD_CANCEL_ENABLE ? child : NULL;
+}
+
+TEST(a_pending_pthread_cancel_ends_no_thread_inside_the_pool) {
+    assert_ok(thaw_configure("keep-helper", "1"));
+    pthread_t thread;
+    pid_t child = 0;
+    void *result;
+    assert_int_equal(pthread_create(&thread, NULL, fork_while_cancelled, &child), 0);
+    pthread_join(thread, &result);
+    assert_ptr_equal(result, &child);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_compiles();
+}
+
 TEST(each_helper_gets_the_runtimes) {
     const char runtime[] = "define i32 @twice(i32 %x) { %y = add i32 %x, %x  ret i32 %y }";
     const char user[] = "declare i32 @twice(i32)  define i32 @f(i32 %x) { %y = call i32 @twice(i32 %x)  ret i32 %y }";
@@ -443,6 +465,7 @@ int main(void) {
         cmocka_unit_test(a_kept_helper_that_is_stopped_or_dies_gets_a_successor),
         cmocka_unit_test(a_helper_that_cannot_be_kept_is_reported),
         cmocka_unit_test(a_kept_helper_that_never_serves_fails_the_compile),
+        cmocka_unit_test(a_pending_pthread_cancel_ends_no_thread_inside_the_pool),
         cmocka_unit_test(each_helper_gets_the_runtimes),
         cmocka_unit_test(several_threads_compile_at_once),
         cmocka_unit_test(more_threads_than_helpers_each_get_their_own_code),

@@ -1,6 +1,7 @@
 /* The life of a loaded table, as pager.h offers it: create, define, retire, destroy. */
 #include "pagein/call/lock.h"
 #include "pagein/call/method.h"
+#include "pagein/sys/residence.h"
 #include "pagein/zone/body.h"
 #include "pagein/zone/writer.h"
 
@@ -52,17 +53,7 @@ static void dissolve_group(const struct table *member) {
 
 /* A large variable may be mostly untouched. */
 static size_t resident_size(struct span span) {
-    uint8_t pages[256] = {0};
-    size_t size = 0;
-    if (span.end - span.start <= 16 * (size_t)PAGE)
-        return span.end - span.start;
-    for (uintptr_t at = align_down(span.start, PAGE); at < span.end; at += sizeof pages * PAGE) {
-        size_t count = smaller(sizeof pages, (align_up(span.end, PAGE) - at) / PAGE);
-        bool is_known = !kernel(mincore, at, count * PAGE, pages);
-        while (count--)
-            size += !is_known || pages[count] & 1 ? PAGE : 0;
-    }
-    return size;
+    return span.end - span.start <= 16 * (size_t)PAGE ? span.end - span.start : resident_page_bytes(span);
 }
 
 static size_t garbage_size(const struct table *table) {

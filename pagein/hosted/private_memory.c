@@ -50,7 +50,7 @@ static int64_t measure_pager(void *out) {
     for (int is_detached = 0; is_detached < 2; is_detached++)
         for (struct table *table = heap_at(is_detached ? pager.detached : pager.linked); table;
              table = heap_at(table->next))
-            bytes += resident_page_bytes(
+            bytes += written_page_bytes(
                 (struct span){(uintptr_t)table->entries, (uintptr_t)(table->entries + table->method_count)});
     *(size_t *)out = bytes;
     return 0;

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import CLANG, LIB, ROOT, THAW
 from target import STATUS, ControlCase, message
 
-COUNT = 2000
+COUNT, ENTRY_SIZE = 2000, 16
 
 # Loads the object many times, and prints what the counter and the kernel saw.
 HOST = r"""
@@ -75,6 +75,15 @@ class Memory(ControlCase):
         self.ask("call")
         self.assert_agrees(self.private_bytes() - counted, (kib(self.pid, "Anonymous") - grown) << 10)
         self.assertRegex(self.thaw("top", "--interval", "1ms").stdout, r"\nprivate +[\d.]+ [KM]iB\n")
+
+    def test_entries_that_were_never_filled_do_not_count(self):
+        counts = []
+        for count in (1, 2 * COUNT):
+            self.start({"part.c": methods(count) + "int puts(const char *); void handle(char *line) { puts(line); }"},
+                       "packed")
+            counts.append(self.private_bytes())
+            self.finish()
+        self.assertLess(counts[1] - counts[0], 2 * COUNT * ENTRY_SIZE // 2)
 
     def private_bytes(self):
         """From a status that lists no methods, since a list makes a state for each."""

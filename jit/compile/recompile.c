@@ -11,6 +11,7 @@
 #include "jit/compile/surprises.h"
 #include "pagein/sys/kernel.h"
 
+#include <llvm-c/Support.h>
 #include <stdlib.h>
 
 bool starts_with_profile(const struct unit_ir *ir, uint32_t link) {
@@ -120,6 +121,21 @@ static struct compile_options options_for(const struct plan *plan) {
     return options;
 }
 
+static bool has_computed_goto(const struct plan *plan) {
+    FOR_EACH (const struct member, member, &plan->members)
+        if (member->is_emitted && has_labels(unit_ir_function(member->source->ir, member->link)))
+            return true;
+    return false;
+}
+
+/* LLVM joins a function's computed gotos, and by default copies that jump back into the cases only if there are few. A
+ * jump for each case is predicted better, and saves the jump to the shared one. The option holds for the whole process.
+ */
+static void copy_dispatch_into_cases(bool copies) {
+    const char *words[] = {"thaw", copies ? "-tail-dup-succ-size=256" : "-tail-dup-succ-size=16"};
+    LLVMParseCommandLineOptions(COUNT_OF(words), words, NULL);
+}
+
 static int compile_members(struct compiler *compiler, struct plan *plan, int64_t start, struct buffer *parcel) {
     struct compile_options options = options_for(plan);
     enum batch_use use = options.is_plain               ? FOR_PLAIN_OBJECT
@@ -128,6 +144,9 @@ static int compile_members(struct compiler *compiler, struct plan *plan, int64_t
     const struct source *home = plan->units.sources;
     const char *name = home->ir->name;
     struct buffer bodies = {0}, image = {0};
+    bool is_interpreter = plan->tier == TIER_OPTIMISED && has_computed_goto(plan);
+    if (is_interpreter)
+        copy_dispatch_into_cases(true);
     FOR_EACH_SOURCE (source, &plan->units)
         bodies.failed = bodies.failed || !batch_begin(source->ir, use, home->batch.module, &source->batch);
     uint32_t counts_size = bodies.failed ? 0 : fill_batch(plan, &bodies);
@@ -136,6 +155,8 @@ static int compile_members(struct compiler *compiler, struct plan *plan, int64_t
     int status = bodies.failed ? fail_out_of_memory()
                                : compiler_run_module(compiler, name, home->batch.module, &options, &image);
     LLVMDisposeModule(home->batch.module);
+    if (is_interpreter)
+        copy_dispatch_into_cases(false);
     struct object object;
     if (!status &&
         !(status = (options.is_plain ? object_open_plain : object_open)(name, image.bytes, image.size, &object))) {

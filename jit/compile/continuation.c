@@ -66,11 +66,6 @@ static void move_body(const struct rewrite *rewrite, LLVMValueRef function) {
     LLVMSetLinkage(function, LLVMExternalLinkage);
 }
 
-static void keep_as_call(LLVMValueRef call) {
-    LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("alwaysinline"));
-    add_call_attribute(call, "noinline");
-}
-
 /* The old code called the latest version of each callee, and only loops have guards (guards.h) that keep that so. */
 static void keep_calls_outside_loops(struct rewrite *rewrite) {
     const struct block_graph *graph = rewrite->graph;

@@ -217,6 +217,11 @@ void add_call_attribute(LLVMValueRef call, const char *name) {
                              LLVMCreateEnumAttribute(context, attribute_kind(name), 0));
 }
 
+void keep_as_call(LLVMValueRef call) {
+    LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("alwaysinline"));
+    add_call_attribute(call, "noinline");
+}
+
 LLVMValueRef build_empty_assembly(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef value,
                                   const char *constraints) {
     LLVMTypeRef result = value ? LLVMTypeOf(value) : LLVMVoidTypeInContext(context);

@@ -23,6 +23,8 @@ void fence_call(LLVMValueRef call, LLVMValueRef callee);
 void fence_unwinding(LLVMValueRef function);
 
 void add_call_attribute(LLVMValueRef call, const char *name);
+/* Keeps the optimiser from inlining this one call. */
+void keep_as_call(LLVMValueRef call);
 
 /* Passes `value`, which may be NULL, through empty assembly, so that the optimiser knows nothing of the result. */
 LLVMValueRef build_empty_assembly(LLVMBuilderRef builder, LLVMContextRef context, LLVMValueRef value,

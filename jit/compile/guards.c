@@ -46,11 +46,6 @@ static LLVMValueRef function_at(const struct guarder *guarder, uint32_t number) 
     return BUFFER_ITEMS(&guarder->functions, LLVMValueRef)[number];
 }
 
-static void keep_as_call(LLVMValueRef call) {
-    LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, attribute_kind("alwaysinline"));
-    add_call_attribute(call, "noinline");
-}
-
 /* Inlining would turn a cycle of tail calls into a loop with no guard, so those stay jumps through the table. */
 static void keep_tail_call_cycles(struct guarder *guarder) {
     struct buffer arcs = {0}, calls = {0};

@@ -94,13 +94,15 @@ const struct host_llvm *host_llvm_at(const void *address) {
     return llvm;
 }
 
-/* A target is a static variable of its LLVM. */
-__typeof__(LLVMCreateTargetMachine) *host_create_target_machine(LLVMTargetRef kind) {
-    void *function = symbol_from(file_at(kind), "LLVMCreateTargetMachine");
-    /* An executable may hold the target while a library has the function. */
-    if (!function || function == (void *)LLVMCreateTargetMachine)
-        function = required(RTLD_NEXT, "LLVMCreateTargetMachine");
-    return function;
+/* A target is a static variable of its LLVM. In an LLVM of many libraries, only the caller needs all of them. */
+__typeof__(LLVMCreateTargetMachine) *host_create_target_machine(LLVMTargetRef kind, const void *caller) {
+    const void *places[] = {kind, caller};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        void *function = symbol_from(file_at(places[i]), "LLVMCreateTargetMachine");
+        if (function && function != (void *)LLVMCreateTargetMachine)
+            return function;
+    }
+    return required(RTLD_NEXT, "LLVMCreateTargetMachine");
 }
 
 LLVMErrorRef make_error(const struct host_llvm *llvm, const char *format, ...) {

@@ -18,21 +18,21 @@ enum { OLDEST_HOST_LLVM = 14 };
 /* Each is called as llvm->NAME. All are in every LLVM from the oldest on. */
 // clang-format off
 #define HOST_LLVM_FUNCTIONS(X)                                                                                         \
-    X(ABISizeOfType) X(ConsumeError) X(ContextCreate) X(ContextDispose) X(CopyStringRepOfTargetData)                   \
-    X(CountStructElementTypes) X(CreateGDBRegistrationListener) X(CreateMemoryBufferWithMemoryRangeCopy)               \
-    X(CreateMessage) X(CreatePerfJITEventListener) X(CreateStringError) X(CreateTargetDataLayout)                      \
-    X(CreateTargetMachine) X(DisposeErrorMessage) X(DisposeMemoryBuffer) X(DisposeMessage) X(DisposeModule)            \
-    X(DisposeTargetData) X(DisposeTargetMachine) X(GetAllocatedType) X(GetBufferSize) X(GetBufferStart) X(GetComdat)   \
-    X(GetComdatSelectionKind) X(GetConstOpcode) X(GetDataLayoutStr) X(GetDefaultTargetTriple) X(GetElementType)        \
-    X(GetErrorMessage) X(GetFirstBasicBlock) X(GetFirstFunction) X(GetFirstGlobal) X(GetFirstGlobalAlias)              \
-    X(GetFirstGlobalIFunc) X(GetFirstInstruction) X(GetGEPSourceElementType) X(GetHostCPUFeatures) X(GetHostCPUName)   \
-    X(GetInstructionOpcode) X(GetIntTypeWidth) X(GetLinkage) X(GetModuleDataLayout) X(GetModuleIdentifier)             \
-    X(GetNamedFunction) X(GetNamedGlobal) X(GetNextBasicBlock) X(GetNextFunction) X(GetNextGlobal)                     \
-    X(GetNextGlobalAlias) X(GetNextGlobalIFunc) X(GetNextInstruction) X(GetNumOperands) X(GetOperand)                  \
-    X(GetTargetFromTriple) X(GetTargetMachineCPU) X(GetTargetMachineFeatureString) X(GetTargetMachineTriple)           \
-    X(GetTypeKind) X(GetValueKind) X(GetValueName2) X(GetVisibility) X(GlobalGetValueType) X(IsDeclaration)            \
-    X(IsPackedStruct) X(OffsetOfElement) X(PrintTypeToString) X(SetDataLayout) X(StructGetTypeAtIndex) X(TypeIsSized)  \
-    X(TypeOf) X(WriteBitcodeToMemoryBuffer)
+    X(ABISizeOfType) X(BasicBlockAsValue) X(ConsumeError) X(ContextCreate) X(ContextDispose)                           \
+    X(CopyStringRepOfTargetData) X(CountStructElementTypes) X(CreateGDBRegistrationListener)                           \
+    X(CreateMemoryBufferWithMemoryRangeCopy) X(CreateMessage) X(CreatePerfJITEventListener) X(CreateStringError)       \
+    X(CreateTargetDataLayout) X(CreateTargetMachine) X(DisposeErrorMessage) X(DisposeMemoryBuffer) X(DisposeMessage)   \
+    X(DisposeModule) X(DisposeTargetData) X(DisposeTargetMachine) X(GetAllocatedType) X(GetBufferSize)                 \
+    X(GetBufferStart) X(GetComdat) X(GetComdatSelectionKind) X(GetConstOpcode) X(GetDataLayoutStr)                     \
+    X(GetDefaultTargetTriple) X(GetElementType) X(GetErrorMessage) X(GetFirstBasicBlock) X(GetFirstFunction)           \
+    X(GetFirstGlobal) X(GetFirstGlobalAlias) X(GetFirstGlobalIFunc) X(GetFirstInstruction) X(GetGEPSourceElementType)  \
+    X(GetHostCPUFeatures) X(GetHostCPUName) X(GetInstructionOpcode) X(GetIntTypeWidth) X(GetLinkage)                   \
+    X(GetModuleDataLayout) X(GetModuleIdentifier) X(GetNamedFunction) X(GetNamedGlobal) X(GetNextBasicBlock)           \
+    X(GetNextFunction) X(GetNextGlobal) X(GetNextGlobalAlias) X(GetNextGlobalIFunc) X(GetNextInstruction)              \
+    X(GetNumOperands) X(GetOperand) X(GetTargetFromTriple) X(GetTargetMachineCPU) X(GetTargetMachineFeatureString)     \
+    X(GetTargetMachineTriple) X(GetTypeKind) X(GetValueKind) X(GetValueName2) X(GetVisibility) X(GlobalGetValueType)   \
+    X(IsDeclaration) X(IsPackedStruct) X(OffsetOfElement) X(PrintTypeToString) X(SetDataLayout) X(SetValueName2)       \
+    X(StructGetTypeAtIndex) X(TypeIsSized) X(TypeOf) X(WriteBitcodeToMemoryBuffer)
 // clang-format on
 
 /* Never freed, and its library stays loaded. */
@@ -50,7 +50,7 @@ const struct host_llvm *host_llvm_at(const void *address);
 
 /* LLVM's own LLVMCreateTargetMachine() for a target, whatever its version: its caller may have nothing to do with ORC.
  */
-__typeof__(LLVMCreateTargetMachine) *host_create_target_machine(LLVMTargetRef kind);
+__typeof__(LLVMCreateTargetMachine) *host_create_target_machine(LLVMTargetRef kind, const void *caller);
 
 /* For use in an entry point. */
 #define CALLERS_LLVM() host_llvm_at(__builtin_return_address(0))

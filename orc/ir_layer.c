@@ -27,6 +27,22 @@ static LLVMErrorRef apply_data_layout(const struct ir_layer *layer, LLVMModuleRe
                             layer->data_layout);
 }
 
+static void drop_name(const struct host_llvm *llvm, LLVMValueRef value) {
+    size_t length;
+    llvm->GetValueName2(value, &length);
+    if (length)
+        llvm->SetValueName2(value, "", 0);
+}
+
+/* No code depends on the names of blocks and instructions, and they are slow to write and to read. */
+static void drop_local_names(const struct host_llvm *llvm, LLVMValueRef function) {
+    for (LLVMBasicBlockRef block = llvm->GetFirstBasicBlock(function); block; block = llvm->GetNextBasicBlock(block)) {
+        drop_name(llvm, llvm->BasicBlockAsValue(block));
+        for (LLVMValueRef each = llvm->GetFirstInstruction(block); each; each = llvm->GetNextInstruction(each))
+            drop_name(llvm, each);
+    }
+}
+
 static LLVMErrorRef write_bitcode(void *user, LLVMModuleRef module) {
     struct compilation *compilation = user;
     const struct host_llvm *llvm = compilation->layer->target->llvm;
@@ -35,9 +51,12 @@ static LLVMErrorRef write_bitcode(void *user, LLVMModuleRef module) {
     buffer_printf(&compilation->title, "%s-jitted-objectbuffer", identifier);
     compilation->object.title = text_of(&compilation->title);
     LLVMErrorRef error = apply_data_layout(compilation->layer, module);
-    if (!error && !(error = check_struct_layouts(llvm, module)))
-        compilation->bitcode = llvm->WriteBitcodeToMemoryBuffer(module);
-    return error;
+    if (error || (error = align_wide_integers(llvm, module)))
+        return error;
+    for (LLVMValueRef function = llvm->GetFirstFunction(module); function; function = llvm->GetNextFunction(function))
+        drop_local_names(llvm, function);
+    compilation->bitcode = llvm->WriteBitcodeToMemoryBuffer(module);
+    return NULL;
 }
 
 /* The host has run the passes that it wants, so Thaw only generates code. */

@@ -19,7 +19,7 @@ struct ir_module {
     struct ir_context *context;
 };
 
-/* An error if the module has a struct that its own LLVM and Thaw's would lay out differently. */
-LLVMErrorRef check_struct_layouts(const struct host_llvm *llvm, LLVMModuleRef module);
+/* Gives the module of an older LLVM the alignment that Thaw's has for i128. An error if that would change a struct. */
+LLVMErrorRef align_wide_integers(const struct host_llvm *llvm, LLVMModuleRef module);
 
 #endif

@@ -81,7 +81,18 @@ static void survey_instruction(struct survey *survey, LLVMValueRef instruction) 
     survey_operands(survey, instruction);
 }
 
-LLVMErrorRef check_struct_layouts(const struct host_llvm *llvm, LLVMModuleRef module) {
+/* Thaw's LLVM would do this as it reads the bitcode, but slowly, by a regular expression. */
+static void raise_alignment(const struct host_llvm *llvm, LLVMModuleRef module) {
+    const char *layout = llvm->GetDataLayoutStr(module), *floats = strstr(layout, "-f80");
+    struct buffer raised = {0};
+    if (floats)
+        buffer_printf(&raised, "%.*s-i128:128%s", (int)(floats - layout), layout, floats);
+    if (raised.size)
+        llvm->SetDataLayout(module, text_of(&raised));
+    buffer_free(&raised);
+}
+
+LLVMErrorRef align_wide_integers(const struct host_llvm *llvm, LLVMModuleRef module) {
     if (llvm->version >= 18)
         return NULL;
     struct survey survey = {.llvm = llvm, .layout = llvm->GetModuleDataLayout(module)};
@@ -94,8 +105,10 @@ LLVMErrorRef check_struct_layouts(const struct host_llvm *llvm, LLVMModuleRef mo
              block = llvm->GetNextBasicBlock(block))
             for (LLVMValueRef each = llvm->GetFirstInstruction(block); each; each = llvm->GetNextInstruction(each))
                 survey_instruction(&survey, each);
-    if (!survey.moved)
+    if (!survey.moved) {
+        raise_alignment(llvm, module);
         return NULL;
+    }
     char *type = llvm->PrintTypeToString(survey.moved);
     LLVMErrorRef error = make_error(llvm,
                                     "LLVM %u aligns i128 to 8 bytes and Thaw's LLVM to 16, which would change %s; pad "

@@ -30,8 +30,8 @@ static LLVMCodeGenOptLevel take_level(LLVMTargetMachineRef machine) {
 LLVMTargetMachineRef LLVMCreateTargetMachine(LLVMTargetRef kind, const char *triple, const char *cpu,
                                              const char *features, LLVMCodeGenOptLevel level, LLVMRelocMode relocation,
                                              LLVMCodeModel model) {
-    LLVMTargetMachineRef machine =
-        host_create_target_machine(kind, __builtin_return_address(0))(kind, triple, cpu, features, level, relocation, model);
+    LLVMTargetMachineRef machine = host_create_target_machine(kind, __builtin_return_address(0))(
+        kind, triple, cpu, features, level, relocation, model);
     lock();
     take_level(machine); /* of an earlier machine at this address */
     size_t place = noted_count++ % COUNT_OF(noted);

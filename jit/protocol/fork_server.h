@@ -1,6 +1,6 @@
 /*
  * The fork server is a thaw-jit that has loaded LLVM, and only forks helpers. A process that keeps its helper starts
- * one when it first forks, and its descendants inherit the socket. Each then gets a helper in a millisecond or two.
+ * one when it first forks, and its descendants inherit the socket. None of them then waits for LLVM to load.
  *
  * A request is one byte with a socket attached. The new helper serves that socket, and first sends an empty message
  * whose value is its pid.

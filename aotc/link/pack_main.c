@@ -80,18 +80,14 @@ static void summarise(const struct pack_command *command, uint32_t method_count,
 }
 
 /* Says nothing if the module itself goes to the standard output. */
-static void print_forecast(struct pack_command *command, const struct linked_module *module,
-                           const struct pack_result *result) {
+static void print_forecast(const struct pack_command *command, const struct buffer *forecast) {
     struct stat standard_output;
-    struct buffer text = {0};
-    describe_forecast(command->output, module, &command->keep, result, &text);
-    if (!text.failed && !fstat(STDOUT_FILENO, &standard_output) && !is_same_file(command->output, &standard_output))
-        fputs((const char *)text.bytes, stdout);
-    buffer_free(&text);
+    if (fstat(STDOUT_FILENO, &standard_output) || !is_same_file(command->output, &standard_output))
+        fputs((const char *)forecast->bytes, stdout);
 }
 
 static int pack(struct pack_command *command) {
-    struct buffer file = {0};
+    struct buffer file = {0}, forecast = {0};
     struct linked_module module = {0};
     struct pack_result result = {0};
     struct pack_options how = {&command->keep, isatty(STDERR_FILENO) ? show_progress : show_nothing};
@@ -100,12 +96,15 @@ static int pack(struct pack_command *command) {
         status = module_open(command->module, file.bytes, file.size, &module);
     if (!status)
         status = pack_module(&module, &how, &result);
-    if (!status)
-        status = write_output(command, &result.file);
+    if (!status) {
+        describe_forecast(command->output, &module, &command->keep, &result, &forecast);
+        status = forecast.failed ? fail_out_of_memory() : write_output(command, &result.file);
+    }
     if (!status) {
         summarise(command, module.method_count, &result);
-        print_forecast(command, &module, &result);
+        print_forecast(command, &forecast);
     }
+    buffer_free(&forecast);
     buffer_free(&result.file);
     module_close(&module);
     buffer_free(&file);

@@ -84,14 +84,14 @@ class FaultCase(Case):
         self.assertGreater(noticed, 0)
         print(f"{len(faults)} faults, of which {noticed} had an effect")
 
-    def survive_faults(self, *command, env=None, one_in=1, may_keep=1):
+    def survive_faults(self, *command, env=None, one_in=1, may_keep=1, prints_at_end=False):
         """Each run either does all that the clean one does, or says why not and changes no file. None holds more than
         `may_keep` allocations beyond the clean one's: a tool keeps its message."""
         before = self.files()
 
         def check(run, clean):
             self.assertIn(run.status, (0, 1), run.stderr)
-            self.assertEqual(run.stdout, clean.stdout)
+            self.assertEqual(run.stdout, "" if run.status and prints_at_end else clean.stdout)
             self.assertLessEqual(run.held, clean.held + may_keep, run.stderr)
             self.assertTrue(run.files == (before if run.status else clean.files), f"{sorted(run.files)} {run.stderr}")
             if run.status:

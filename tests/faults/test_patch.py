@@ -90,7 +90,7 @@ class Patch(Case):
     def test_system_calls(self):
         self.settle()  # the server's thread has its name by now
         names = {line.partition("(")[0] for line in self.trace().splitlines()} & set(ERRORS)
-        self.assertIn("recvfrom", names)
+        self.assertIn("recvmsg", names)
         # The server checks its descriptors with these whenever it wakes, so they have no last call.
         for name in sorted(names - {"poll", "fstat", "newfstatat"}):
             for number in itertools.count(1):

@@ -24,4 +24,4 @@ class Tools(FaultCase):
     def test_pack_in_place(self):
         self.succeed(BIN / "thaw-cc", "-O2", SAMPLE, "-o", "sample")
         self.write("profile", "# thaw profile 1\nmain\ntwice\tsample.c\n")
-        self.survive_faults(BIN / "thaw-pack", "--keep", "profile", "sample")
+        self.survive_faults(BIN / "thaw-pack", "--keep", "profile", "sample", prints_at_end=True)

@@ -53,6 +53,7 @@ struct compile_options {
     enum product product; /* up to PRODUCT_RUNTIME */
     enum optimisation optimisation;
     enum binding binding;
+    uint32_t runtime_count;  /* how many of `runtimes` apply */
     const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
     const char *features;    /* likewise: NULL, or changes to that CPU's, such as "+aes,-fma" */
     struct buffer *warnings; /* if not NULL, receives LLVM's warnings as lines of text */
@@ -70,7 +71,6 @@ struct compile_options {
     bool is_plain;         /* stops at LLVM's own object, for a parcel to be made of: see emit_plain_object() */
     const char *passes;    /* if not NULL, LLVM's passes in place of those of the level; "" is none */
     const struct runtimes *runtimes;
-    uint32_t runtime_count; /* how many of those apply */
     /* If not NULL, replaces LLVM's back end for an eager job at -O0. If it returns false, `*fell_back` is set. */
     bool (*write_image)(struct compilation *job, struct buffer *image);
     bool *fell_back;

@@ -69,9 +69,6 @@ static LLVMErrorRef set_up(struct instance *instance, const struct builder *buil
     LLVMErrorRef error = target_data_layout(builder->target, &instance->ir_layer.data_layout);
     if (error)
         return error;
-    /* ORC's users expect a compile to start at once. If no helper can start, the first compile says why. */
-    if (!secure_getenv("THAW_KEEP_HELPER"))
-        thaw_configure("keep-helper", "1");
     instance->linking_layer = builder->create_layer
                                   ? builder->create_layer(builder->user, session, builder->target->triple)
                                   : LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(session);

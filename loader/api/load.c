@@ -241,11 +241,19 @@ static int try_load(const char *path, const void *bytes, size_t size, const thaw
     return status;
 }
 
+/* Linking leaves addresses of the module below the stack pointer, deeper than an unload wipes. With THAW_STACKS=threads
+ * a proof reads there too, and would keep the module until something else had used that much stack. */
+__attribute__((noinline, no_sanitize("address"))) static void wipe_link_frames(void) {
+    char frames[8 << 10];
+    explicit_bzero(frames, sizeof frames);
+}
+
 /* A lazy object imports names that no unread function uses, and names in code that the optimiser would remove. */
 static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
     for (enum load_attempt kind = TRY_AS_ASKED;;) {
         struct attempt attempt = {kind, 0};
         int status = try_load(path, bytes, size, options, &attempt, out);
+        wipe_link_frames();
         if (!(attempt.unbound_snapshots & SNAPSHOT_IS_LAZY) || kind == TRY_EAGERLY)
             return status;
         bool was_unread = attempt.unbound_snapshots & SNAPSHOT_IS_UNREAD && kind == TRY_AS_ASKED;

@@ -92,7 +92,7 @@ def measure_start(workshop: Workshop, work: Path) -> Iterator[Row]:
                            *SHORT], cwd=work)
     ours, by_orc = interleave([lazy, orc], FEW_ROUNDS)
     yield ratio_row("SQLite from bitcode, no cache; peer `lli -jit-kind=orc-lazy`", compare(ours, by_orc, wall), "s",
-                    1 / 12)
+                    0.03)
     ours, by_clang = interleave([lazy, unoptimised], ROUNDS)
     yield ratio_row("The same; peer `clang -O0`, then run", compare(ours, by_clang, wall), "s", 1 / 1.5)
     ours, native = interleave([warmed(lazy, work / "lazy"), Command([workshop.sqlite("native").path, *SHORT])],

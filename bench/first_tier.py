@@ -149,7 +149,8 @@ GROUP = Group("first-tier", "Thaw's own code generator", f"""
     All IR is as `-O2` left it. Code generation is CPU time without reading the bitcode, over {FEW_ROUNDS} rounds. The
     run time is the CPU time of `speedtest1 {' '.join(SPEEDTEST)}` over {ROUNDS} rounds. Thaw's code comes from the
     cache, counts its calls and loops, and is never promoted. The Rust program is `{RUST_PROGRAM}` with the standard
-    library; it is left out where rustc's LLVM is newer than Thaw's.
+    library; it has a row only where rustc's LLVM is no newer than Thaw's. With LLVM 22 and rustc 1.95, none of its 484
+    functions goes to LLVM.
 
     A warm compile runs from a query's bitcode to its first answer. Its time is the median of {COMPILES}, over {ROUNDS}
     rounds.

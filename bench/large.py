@@ -1,6 +1,5 @@
 """A program with over 10 MB of code, where packing pays; and what `thaw-cc` alone costs real programs."""
 import os
-import shutil
 import signal
 import statistics
 import subprocess
@@ -11,6 +10,7 @@ from typing import Callable, Iterator, Union
 import applications
 from applications import Application, Job, Memory, read_rollup
 from measure import Command, compare, interleave, quotient
+from nginx_build import nginx
 from report import Exhibit, Group, Row, ratio_row, table
 from workshop import PROGRAMS, Workshop, script
 from z3_build import Z3Build
@@ -99,17 +99,11 @@ def nginx_client(folder: Path) -> None:
 
 
 def nginx_job(workshop: Workshop, toolchain: str) -> Job:
-    def make(folder: Path) -> float:
-        compiler, *link_flags = workshop.compiler(toolchain)
-        shutil.copytree(script("corpus", "nginx"), folder, dirs_exist_ok=True)
-        Command(["./configure", f"--with-cc={compiler}", "--with-cc-opt=-O2 -g0 -w", "--without-http_rewrite_module",
-                 f"--with-ld-opt={' '.join(map(str, link_flags))}"], cwd=folder).run()
-        return Command(["make", f"-j{os.cpu_count()}"], cwd=folder).run().cpu
-
-    built = workshop.cached("nginx", toolchain, "", make).path
+    program = nginx(workshop, toolchain)
+    built = program.parents[1]
     (built / "nginx.conf").write_text(f"""daemon off; master_process off; pid nginx.pid; events {{}}
         http {{ access_log off; server {{ listen unix:nginx.sock; root "{built}"; }} }}""")
-    return Job([built / "objs/nginx", "-p", ".", "-e", "stderr", "-c", built / "nginx.conf"], client=nginx_client)
+    return Job([program, "-p", ".", "-e", "stderr", "-c", built / "nginx.conf"], client=nginx_client)
 
 
 def ninja(workshop: Workshop) -> Application:

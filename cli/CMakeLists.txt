@@ -1,7 +1,7 @@
-add_library(thaw-remote OBJECT remote/process_tree.c remote/remote.c show.c)
+add_library(thaw-remote OBJECT show.c)
 
 thaw_sources_in(sources inspect inspect/treemap run)
-add_executable(thaw-cli main.c ${sources} remote/patch.c remote/profile.c remote/trace.c remote/trim.c)
+add_executable(thaw-cli main.c ${sources})
 set_target_properties(thaw-cli PROPERTIES OUTPUT_NAME thaw)
 target_compile_definitions(thaw-cli PRIVATE THAW_LLVM_MAJOR=${THAW_LLVM_MAJOR})
 target_link_libraries(thaw-cli PRIVATE thaw thaw-remote thaw-format)
@@ -14,5 +14,6 @@ set_source_files_properties(inspect/treemap/page.S PROPERTIES
 
 find_library(THAW_NCURSES ncursesw REQUIRED)
 find_library(THAW_TERMINFO NAMES tinfo ncursesw REQUIRED)
-add_executable(thaw-top remote/screen.c remote/top.c remote/watch.c)
+add_executable(thaw-top)
 target_link_libraries(thaw-top PRIVATE thaw-remote thaw-format ${THAW_NCURSES} ${THAW_TERMINFO})
+add_subdirectory(remote)

@@ -2,9 +2,18 @@
 # Neither host knows of sanitizers, so none of it can take them, and it compiles what it needs of format/ for itself.
 
 # All that runs under the pager's lock. tests/debug checks that it calls nothing outside this list.
-add_library(thaw-debug-locked OBJECT frames.c ledger.c perf.c registry.c inferior.c ../pagein/sys/text.c
+add_library(thaw-debug-locked OBJECT frames.c perf.c registry.c inferior.c ../pagein/sys/text.c
     ../format/fact_reader.c ../format/body/inflate.c)
 target_compile_options(thaw-debug-locked PRIVATE ${THAW_FREESTANDING})
+
+# The ledger is part of libthaw-rt: a process may ask for core files where it cannot load a library.
+add_library(thaw-ledger OBJECT frames.c inferior.c ledger.c registry.c)
+target_compile_options(thaw-ledger PRIVATE ${THAW_FREESTANDING} -Os -fno-asynchronous-unwind-tables -fno-unwind-tables)
+add_library(thaw-ledger-offer OBJECT in_runtime.c)
+target_compile_options(thaw-ledger-offer PRIVATE ${THAW_FREESTANDING})
+target_link_libraries(thaw-rt PRIVATE thaw-ledger thaw-ledger-offer)
+target_link_options(thaw-rt PRIVATE LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
+set_property(TARGET thaw-rt APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
 
 add_library(thaw-debug MODULE describe.c dwarf.c dwarf_file.c in_gdb.c in_process.c symbol_file.c
     ../base/buffer.c ../base/error.c ../format/body/expand.c ../format/image.c ../format/body/record.c)

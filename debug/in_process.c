@@ -1,7 +1,6 @@
 /* The functions that libthaw-debug offers the runtime when a process loads it. See pagein/call/debugger.h. */
 #include "debug/describe.h"
 #include "debug/elf.h"
-#include "debug/ledger.h"
 #include "debug/perf.h"
 #include "debug/registry.h"
 
@@ -10,15 +9,6 @@
 #include <stdlib.h>
 
 /* ---- Under the pager's lock ---- */
-
-static void note_body(const struct method *method, bool is_there) {
-    if (is_there) {
-        perf_add(method);
-        ledger_add(method);
-    } else {
-        ledger_remove(method);
-    }
-}
 
 /* gdb leaves its breakpoints in a file's code until it next meets a new file, and would then put back bytes that have
  * since become another body's. So it is given a new file now: the same one, with no sections. */
@@ -35,12 +25,6 @@ static void hide_table(struct table *module) {
 static int64_t add_entry(void *entry) {
     self.runtime.pager->has_shown_modules = true;
     registry_add(entry);
-    return 0;
-}
-
-static int64_t start_ledger(void *unused) {
-    (void)unused;
-    ledger_start();
     return 0;
 }
 
@@ -107,10 +91,6 @@ static void show_table(struct table *module) {
     errno = saved_errno;
 }
 
-static void keep_ledger(void) {
-    self.runtime.run_locked(start_ledger, NULL);
-}
-
 static const char *set_perf_folder(const char *folder) {
     /* The program may change its directory. */
     char *absolute = *folder ? realpath(strcmp(folder, "1") ? folder : ".", NULL) : NULL;
@@ -126,8 +106,7 @@ static const char *set_perf_folder(const char *folder) {
 
 __attribute__((visibility("default"))) const struct debug_tools *
 thaw_debug_connect(const struct debug_runtime *runtime) {
-    static const struct debug_tools tools = {note_body,  ledger_announce, hide_table,
-                                             show_table, keep_ledger,     set_perf_folder};
+    static const struct debug_tools tools = {perf_add, hide_table, show_table, set_perf_folder};
     if (runtime->version != DEBUG_RUNTIME_VERSION)
         return NULL;
     self.runtime = *runtime;

@@ -1,5 +1,5 @@
 /*
- * Maintains the ledger (see ledger.h), for in_process.c.
+ * Maintains the ledger (see ledger.h).
  * The file's tables only grow; what is removed is zeroed, which leaves a symbol without a name, and unwind records that
  * readers skip. When a table is full, the file is written anew from the zones, with room for as much again.
  */
@@ -32,7 +32,6 @@ static struct ledger {
 
 /* A fork child may inherit a half-changed ledger, so it writes a new one. */
 static uint32_t fork_generation;
-static bool is_started;
 
 static Elf64_Ehdr *header(void) {
     return (Elf64_Ehdr *)ledger.entry->file;
@@ -162,15 +161,12 @@ static bool is_sound(void) {
     return ledger.entry && fork_generation == self.runtime.pager->fork_generation;
 }
 
-void ledger_start(void) {
-    if (!is_started)
-        rewrite();
-    is_started = true;
+void ledger_start(const struct debug_runtime *runtime) {
+    self.runtime = *runtime;
+    rewrite();
 }
 
-void ledger_add(const struct method *method) {
-    if (!is_started)
-        return;
+static void add_body(const struct method *method) {
     table_sizes needed = {0};
     measure(needed, method);
     bool fits = is_sound() && (section_for(method) || ledger.zone_room == ZONE_LIMIT);
@@ -183,7 +179,7 @@ void ledger_add(const struct method *method) {
 }
 
 /* The block and the names may be unmapped already. A method's symbols follow each other, and all lie in its block. */
-void ledger_remove(const struct method *method) {
+static void remove_body(const struct method *method) {
     if (ledger.entry && !is_sound())
         rewrite();
     if (!ledger.entry)
@@ -200,6 +196,10 @@ void ledger_remove(const struct method *method) {
             __builtin_memset(table(SECTION_FRAMES) + ledger.places[i].offset, 0, ledger.places[i].size);
         }
     }
+}
+
+void ledger_note_body(const struct method *method, bool is_there) {
+    (is_there ? add_body : remove_body)(method);
 }
 
 void ledger_announce(void) {

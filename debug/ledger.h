@@ -10,11 +10,10 @@
 
 #include "debug/inferior.h"
 
-void ledger_start(void);
+/* Call it once, before the others. */
+void ledger_start(const struct debug_runtime *runtime);
 
-/* These do nothing before ledger_start(). */
-void ledger_add(const struct method *method);
-void ledger_remove(const struct method *method);
+void ledger_note_body(const struct method *method, bool is_there);
 
 /* Makes an attached debugger read the ledger again. */
 void ledger_announce(void);

@@ -118,6 +118,8 @@ void pager_announce_table(struct table *table) PAGER_API(announce_table);
 bool pager_is_debugged(void) PAGER_API(is_debugged);
 /* Whether the debug information of an object that is loaded now will be of use. */
 bool pager_wants_dwarf(void) PAGER_API(wants_dwarf);
+/* Says that the process may dump core, which starts the ledger if there is a zone. Works wherever a page-in does. */
+void pager_expect_core(void) PAGER_API(expect_core);
 
 /* Promises that no new call will enter the group from outside it; calls under way go on, and it stays callable. One
  * proof covers the whole group, since a thread may pass from member to member. Cancels any earlier retirement that a

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/patterns.h"
+#include "pagein/hosted/core_limit.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -236,5 +237,8 @@ void *native_symbol(const struct buffer *libraries, const char *name) {
         address = quiet_dlsym(RTLD_DEFAULT, name);
     for (size_t i = 0; !address && i < count; i++)
         address = quiet_dlsym(list[i].handle, name);
+    /* Only in place of the C library's own. */
+    if (limit_setter_named(name) && address == quiet_dlsym(RTLD_NEXT, name))
+        return limit_setter_named(name);
     return address ? address : libgcc_symbol(name);
 }

@@ -9,6 +9,8 @@
 #include <signal.h>
 
 const struct debug_tools *debug_tools;
+const struct ledger_hooks *ledger_hooks;
+bool keeps_ledger;
 struct jit_descriptor jit_descriptor = {.version = 1};
 
 /* The debugger stops here, and reads the descriptor. */
@@ -55,8 +57,8 @@ void debugger_settle(struct table *table) {
         /* Its calls are no longer seen, so it has to count as having run. */
         method_note_run(method);
     }
-    if (debug_tools)
-        debug_tools->note_settled();
+    if (keeps_ledger)
+        ledger_hooks->announce();
     if (!table->is_shown)
         notify_script(NULL);
 }

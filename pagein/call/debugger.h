@@ -1,6 +1,6 @@
 /*
- * The runtime's small part in debugging and profiling. All the rest is in libthaw-debug.so (debug/), which is loaded
- * only for a debugger, a profiler or a process that may dump core.
+ * The runtime's small part in debugging and profiling. All the rest is in debug/: the ledger, which is linked into the
+ * runtime, and libthaw-debug.so, which is loaded only for a debugger or a profiler.
  *
  * A debugger plants its breakpoints in a body and remembers the bytes that they cover, so the body has to be there,
  * and stay. Under one, a table is therefore *settled*: all of its bodies are brought in, once, and described together.
@@ -21,7 +21,7 @@ struct jit_descriptor {
 };
 
 /* Changes whenever a structure does that debug/inferior.c reads, since that may be reading another build's core. */
-enum { DEBUG_RUNTIME_VERSION = 3 };
+enum { DEBUG_RUNTIME_VERSION = 4 };
 
 /* What libthaw-debug.so needs of the runtime. It is not linked to it, because gdb loads it too. */
 struct debug_runtime {
@@ -37,17 +37,25 @@ struct debug_runtime {
 /* What it offers in return. */
 struct debug_tools {
     /* These run under the lock, wherever page-in can. */
-    void (*note_body)(const struct method *method, bool is_there);
-    void (*note_settled)(void);
+    void (*note_new_body)(const struct method *method);
     void (*hide_table)(struct table *table);
     /* These are ordinary code. */
     void (*show_table)(struct table *table);
-    void (*keep_ledger)(void);
     const char *(*set_perf_folder)(const char *folder);
 };
 
 /* NULL until it is loaded. */
 extern const struct debug_tools *debug_tools;
+
+/* See debug/ledger.h. */
+struct ledger_hooks {
+    void (*start)(const struct debug_runtime *runtime);
+    void (*note_body)(const struct method *method, bool is_there);
+    void (*announce)(void);
+};
+
+extern const struct ledger_hooks *ledger_hooks;
+extern bool keeps_ledger;
 
 extern struct jit_descriptor jit_descriptor __asm__("__jit_debug_descriptor") __attribute__((visibility("default")));
 void jit_breakpoint(void) __asm__("__jit_debug_register_code") __attribute__((visibility("default")));
@@ -68,8 +76,10 @@ bool debugger_lend_body(struct method *method);
 
 /* After the method has been given a block, or before it loses it. */
 static inline void debugger_note_body(const struct method *method, bool is_there) {
-    if (debug_tools)
-        debug_tools->note_body(method, is_there);
+    if (debug_tools && is_there)
+        debug_tools->note_new_body(method);
+    if (keeps_ledger)
+        ledger_hooks->note_body(method, is_there);
 }
 
 /* Before the table's code goes. */

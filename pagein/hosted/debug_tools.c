@@ -1,9 +1,10 @@
-/* Brings in libthaw-debug.so when it is wanted, and tells it of new modules. Ordinary code: it calls libc. */
+/* Starts the ledger and brings in libthaw-debug.so when they are wanted, and tells them of new modules. */
 #include "pagein/call/debugger.h"
 #include "pagein/hosted/open_library.h"
 #include "pagein/state.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 /* Thaw's script for gdb finds it by this name. */
@@ -24,12 +25,28 @@ static bool load_tools(void) {
     return debug_tools;
 }
 
+static int64_t start_ledger(void *unused) {
+    (void)unused;
+    if (!keeps_ledger)
+        ledger_hooks->start(&debug_runtime);
+    keeps_ledger = true;
+    return 0;
+}
+
+static atomic_bool expects_zone;
+
+void pager_expect_core(void) {
+    if (expects_zone && ledger_hooks && pager.options.debug != DEBUG_NEVER && !debugger_is_attached())
+        run_locked_from_any_task(start_ledger, NULL);
+}
+
 void debugger_expect_zone(void) {
     struct rlimit core = {0};
+    expects_zone = true;
     if (pager.options.debug == DEBUG_BY_LIMIT)
         kernel(getrlimit, RLIMIT_CORE, &core);
-    if ((core.rlim_cur || pager.options.debug == DEBUG_ALWAYS) && !debugger_is_attached() && load_tools())
-        debug_tools->keep_ledger();
+    if (core.rlim_cur || pager.options.debug == DEBUG_ALWAYS)
+        pager_expect_core();
 }
 
 const char *debugger_set_perf_folder(const char *folder) {
@@ -58,7 +75,7 @@ static int64_t announce(void *argument) {
 
 void pager_announce_table(struct table *table) {
     table->is_shown = debugger_is_attached() && load_tools();
-    if (debug_tools || debugger_is_attached())
+    if (debug_tools || keeps_ledger || debugger_is_attached())
         run_locked(announce, table);
     if (table->is_shown)
         debug_tools->show_table(table);

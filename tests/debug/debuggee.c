@@ -1,9 +1,13 @@
 /* The program that the tests debug. A comment of the form "at: NAME" marks a line for them. */
+#define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define APART __attribute__((noinline))
 
@@ -22,12 +26,33 @@ APART static void wait_for_debugger(void) {
     getchar();
 }
 
+/* As a server's worker does. No call of a method lies between the new limit and the crash. */
+APART static void crash_in_worker(void) {
+    enum { NOBODY = 65534 };
+    struct rlimit limit;
+    int status;
+    if (fork() && wait(&status))
+        raise(WCOREDUMP(status) ? SIGKILL : SIGTERM);
+    if (!geteuid() && (chroot(".") || setuid(NOBODY)))
+        perror("the worker keeps its rights");
+    prctl(PR_SET_DUMPABLE, 1);
+    getrlimit(RLIMIT_CORE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    if (!strcmp(mode, "setrlimit"))
+        setrlimit(RLIMIT_CORE, &limit);
+    else
+        prlimit(getpid(), RLIMIT_CORE, &limit, &limit);
+    raise(SIGSEGV);
+}
+
 APART static int leaf(struct point *point, int seed) {
     static int calls;
     volatile int doubled = seed * 2;
     calls += per_thread++ > 0;
     if (calls == 3 && !strcmp(mode, "crash"))
         raise(SIGSEGV); /* at: crash */
+    if (calls == 3 && strstr(mode, "rlimit"))
+        crash_in_worker(); /* at: worker */
     if (calls == 3 && !strcmp(mode, "wait"))
         wait_for_debugger(); /* at: wait */
     total += doubled;        /* at: leaf */

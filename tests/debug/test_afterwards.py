@@ -1,39 +1,32 @@
 """Processes whose bodies had moved before gdb came: core files, and attaching."""
-import os
-import resource
-import subprocess
-from pathlib import Path
-
-from debugging import OUTPUT, SCRIPT, STRESS, Debugging, place
+from debugging import NAMES, OUTPUT, SCRIPT, STRESS, Debugging, place, with_lines
 from harness import BIN, THAW
-
-NAMES = ["leaf", "middle", "detour", "main"]
-
-
-def with_lines(leaf_mark):
-    return [f"{name} {place(mark)}" for name, mark in zip(NAMES, [leaf_mark, *NAMES[1:]])]
 
 
 class CoreFiles(Debugging):
-    def setUp(self):
-        super().setUp()
-        pattern = Path("/proc/sys/kernel/core_pattern").read_text()
-        if pattern.startswith("|") or "/" in pattern or not resource.getrlimit(resource.RLIMIT_CORE)[1]:
-            self.skipTest("this machine writes no core files to the working directory")
-
-    def crash(self, *command, env):
-        for old in self.work.glob("core*"):
-            old.unlink()
-        done = self.attempt("sh", "-c", 'ulimit -c "$(ulimit -Hc)"; exec "$@"', "sh", *command, env=env)
-        self.assertLess(done.returncode, 0, done.stderr)
-        return next(self.work.glob("core*"))
-
     def test_a_stock_gdb_finds_names(self):
         for mode in ("mapped", "packed", "object", "first tier"):
             with self.subTest(mode):
                 command = self.subject(mode, "-O2")
                 output = self.gdb(["backtrace"], command[0], self.crash(*command, "crash", env=STRESS))
                 self.assert_frames(output, NAMES)
+
+    def test_a_host_that_raises_its_limit_after_a_load(self):
+        self.write("module.c", "void abort(void);\nint entry(void) { abort(); }")
+        self.succeed(THAW, "compile", "module.c")
+        self.write("host.c", """#include <sys/resource.h>
+            #include <thaw/thaw.h>
+            int main(void) {
+                thaw_module *module;
+                struct rlimit limit;
+                if (thaw_load("module.o", 0, &module) || getrlimit(RLIMIT_CORE, &limit))
+                    return 1;
+                int (*entry)(void) = thaw_symbol(module, "entry");
+                setrlimit(RLIMIT_CORE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+                return entry();
+            }""")
+        self.build_host("host.c", "host")
+        self.assert_frames(self.gdb(["backtrace"], "host", self.crash("./host", limit="0")), ["entry", "main"])
 
     def test_address_space_that_was_never_used_stays_out(self):
         for mode, mebibytes in (("packed", 16), ("object", 64)):
@@ -67,15 +60,6 @@ class CoreFiles(Debugging):
 
 
 class Attaching(Debugging):
-    def start(self, command, env):
-        process = subprocess.Popen([str(word) for word in command], cwd=self.work, stdin=subprocess.PIPE,
-                                   stdout=subprocess.PIPE, text=True,
-                                   env={**os.environ, "THAW_STRESS": "1", "THAW_STATS": "stats.json", **env})
-        self.addCleanup(process.communicate)
-        self.addCleanup(process.kill)
-        self.assertEqual(process.stdout.readline(), "waiting\n")
-        return process
-
     def attach(self, process, commands):
         """`wake` lets the program go on, once it is continued."""
         wake = f"shell echo > /proc/{process.pid}/fd/0"

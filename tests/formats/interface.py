@@ -13,7 +13,7 @@ def output(*words, **options):
 
 def exports(library):
     lines = output("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
-    return [f"{library.name} exports {line}" for line in lines if "@" in line and "THAW_PRIVATE" not in line]
+    return [f"{library.name} exports {line}" for line in lines if "@@" in line and "THAW_PRIVATE" not in line]
 
 
 def declarations(clang):

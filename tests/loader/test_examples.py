@@ -42,7 +42,8 @@ class Header(Case):
     def test_declares_exactly_what_libthaw_exports(self):
         declared = re.findall(r"^THAW_API .*?(thaw_\w+)\(", (ROOT / "include/thaw/thaw.h").read_text(), re.M)
         symbols = self.succeed(LLVM / "llvm-nm", "-D", "--defined-only", LIB / "libthaw.so")
-        exported = [re.sub(r"@@THAW_[\d.]+$", "@@", name) for name in re.findall(r" [^AU] (\S+)", symbols)]
+        exported = [re.sub(r"@@THAW_[\d.]+$", "@@", name) for name in re.findall(r" [^AU] (\S+)", symbols)
+                    if "@GLIBC_" not in name]  # no linker binds to those
         self.assertEqual(sorted(exported), sorted(f"{name}@@" for name in declared))
 
     def test_marks_a_function_as_replaceable(self):

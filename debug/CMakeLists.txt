@@ -15,8 +15,9 @@ target_link_libraries(thaw-rt PRIVATE thaw-ledger thaw-ledger-offer)
 target_link_options(thaw-rt PRIVATE LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
 set_property(TARGET thaw-rt APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
 
-add_library(thaw-debug MODULE describe.c dwarf.c dwarf_file.c in_gdb.c in_process.c symbol_file.c
-    ../base/buffer.c ../base/error.c ../format/body/expand.c ../format/image.c ../format/body/record.c)
+add_library(thaw-debug MODULE describe.c dwarf_file.c in_gdb.c in_process.c symbol_file.c
+    ../base/buffer.c ../base/error.c ../format/body/expand.c ../format/image.c ../format/body/record.c
+    ../format/dwarf_moves.c)
 target_compile_options(thaw-debug PRIVATE -fno-sanitize=all -Os)
 target_link_libraries(thaw-debug PRIVATE thaw-debug-locked thaw-freestanding thaw-private-zlib)
 target_link_options(thaw-debug PRIVATE -fno-sanitize=all LINKER:-z,now LINKER:-z,defs)

@@ -76,7 +76,7 @@ static bool find_renewed(const struct inferior *inferior, const struct table *co
 
 static void add_move(struct relocation_plan *plan, uint64_t home, uint64_t size, uint64_t address) {
     if (address)
-        buffer_append(&plan->moves, &(struct move){{home, home + size}, address}, sizeof(struct move));
+        buffer_append(&plan->moves, &(struct move){home, size, address}, sizeof(struct move));
 }
 
 static bool read_loaded(const struct inferior *inferior, const struct table *copy, const uint8_t *renewed,
@@ -93,7 +93,8 @@ static bool read_loaded(const struct inferior *inferior, const struct table *cop
             return false;
         bytes += size;
     }
-    plan->homes = (struct span){DWARF_BODIES_START, 2 * DWARF_BODIES_START};
+    plan->homes_start = DWARF_BODIES_START;
+    plan->homes_end = 2 * DWARF_BODIES_START;
     for (uint32_t i = 0; i < copy->method_count; i++) {
         const struct method *method = method_at(inferior, copy, i);
         if (!renewed[i])
@@ -121,22 +122,25 @@ static uintptr_t mapped_body(const struct inferior *inferior, const struct table
                : 0;
 }
 
-/* The moves use the inferior's addresses, not the file's. */
+/* The moves use the inferior's addresses, not the file's. The debug information of a mapped body is where the file has
+ * the body; but in a version 1 module that an earlier Thaw packed, it is still where the linker put it. */
 static void find_linked_moves(const struct inferior *inferior, const struct table *copy, const uint8_t *renewed,
                               struct relocation_plan *plan) {
     struct buffer store = {0};
-    plan->homes = (struct span){UINT64_MAX, 0};
+    plan->homes_start = UINT64_MAX;
     for (uint32_t i = 0; i < copy->method_count; i++) {
         struct method_fact fact = inferior_fact(inferior, copy->header, i, NULL);
         uintptr_t home = (uintptr_t)copy->entries + (uintptr_t)fact.code;
         const struct method *method = method_at(inferior, copy, i);
-        uintptr_t address = method ? inferior_block(inferior, method).start : 0;
-        if (!address)
-            address = mapped_body(inferior, copy, i, &store);
-        if (fact.code_size && address != home && !renewed[i])
-            add_move(plan, home, fact.code_size, address);
-        plan->homes =
-            (struct span){smaller(plan->homes.start, home), larger(plan->homes.end, home + fact.code_size + 1)};
+        uintptr_t in_zone = method ? inferior_block(inferior, method).start : 0;
+        uintptr_t mapped = mapped_body(inferior, copy, i, &store);
+        bool is_described = fact.code_size && !renewed[i];
+        if (is_described && mapped)
+            add_move(plan, mapped, fact.code_size, in_zone);
+        if (is_described && mapped != home && (!mapped || PEEK(inferior, &copy->header->version) == 1))
+            add_move(plan, home, fact.code_size, in_zone ? in_zone : mapped);
+        plan->homes_start = smaller(plan->homes_start, home);
+        plan->homes_end = larger(plan->homes_end, larger(home, mapped) + fact.code_size + 1);
     }
     buffer_free(&store);
 }
@@ -150,9 +154,10 @@ static bool read_linked(const struct inferior *inferior, const struct table *cop
         return false;
     uint64_t bias = plan->bias = (uintptr_t)copy->header - header_in_file;
     plan->is_duplicate = true;
-    plan->homes = (struct span){plan->homes.start - bias, plan->homes.end - bias};
+    plan->homes_start -= bias;
+    plan->homes_end -= bias;
     FOR_EACH (struct move, move, &plan->moves)
-        move->home = (struct span){move->home.start - bias, move->home.end - bias};
+        move->home -= bias;
     return true;
 }
 

@@ -45,6 +45,10 @@ static int open_segments(struct image *image) {
         return image_damaged(image, "its program headers lie outside it");
     image->segments = (Elf64_Phdr *)(image->bytes + header->e_phoff);
     image->segment_count = header->e_phnum;
+    return 0;
+}
+
+static int check_segments(const struct image *image) {
     for (size_t i = 0; i < image->segment_count; i++) {
         const Elf64_Phdr *segment = &image->segments[i];
         if (segment->p_type == PT_LOAD && !in_file(image, segment->p_offset, segment->p_filesz))
@@ -91,7 +95,7 @@ static int open_sections(struct image *image) {
     return 0;
 }
 
-int image_open(const char *file, uint8_t *bytes, size_t size, struct image *out) {
+static int open_file(const char *file, uint8_t *bytes, size_t size, bool is_loadable, struct image *out) {
     struct image image = {.file = file, .bytes = bytes, .size = size, .header = (Elf64_Ehdr *)bytes};
     if (!image_has_magic(bytes, size))
         return fail(THAW_EFORMAT, "%s: not an executable or a shared library; name one that thaw-cc linked", file);
@@ -101,11 +105,21 @@ int image_open(const char *file, uint8_t *bytes, size_t size, struct image *out)
         return fail(THAW_EUNSUPPORTED, "%s: not for x86-64, the only machine that Thaw manages; build it for that",
                     file);
     int status = open_segments(&image);
+    if (!status && is_loadable)
+        status = check_segments(&image);
     if (!status)
         status = open_sections(&image);
     if (!status)
         *out = image;
     return status;
+}
+
+int image_open(const char *file, uint8_t *bytes, size_t size, struct image *out) {
+    return open_file(file, bytes, size, true, out);
+}
+
+int image_open_debug_file(const char *file, uint8_t *bytes, size_t size, struct image *out) {
+    return open_file(file, bytes, size, false, out);
 }
 
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section) {

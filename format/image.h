@@ -28,6 +28,9 @@ bool image_has_magic(const void *bytes, size_t size);
 /* Borrows `file`, which is for messages, and `bytes`, which are aligned as by malloc. There is nothing to close. */
 int image_open(const char *file, uint8_t *bytes, size_t size, struct image *out);
 
+/* The same for a separate debug file, whose segments may lie outside it. Do not use image_at() on one. */
+int image_open_debug_file(const char *file, uint8_t *bytes, size_t size, struct image *out);
+
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section);
 
 /* The first of that name or type; NULL if there is none. */

@@ -1,11 +1,12 @@
 # Neither program links LLVM, so a module can be packed where it runs.
-add_library(thaw-link STATIC layout.c pack.c pointers.c sites.c step.c symbols.c table_plan.c unwind.c)
+add_library(thaw-link STATIC debug_info.c layout.c pack.c pointers.c sections.c sites.c step.c symbols.c
+    table_plan.c unwind.c)
 target_link_libraries(thaw-link PUBLIC thaw-format)
 
 add_executable(thaw-ld ld.c arguments.c bitcode.c)
 target_link_libraries(thaw-ld PRIVATE thaw-link thaw-command)
 
-add_executable(thaw-pack pack_main.c forecast.c)
+add_executable(thaw-pack pack_main.c debug_file.c forecast.c)
 target_link_libraries(thaw-pack PRIVATE thaw-link)
 
 # What thaw-ld adds to a link. start.o goes into users' programs, so it takes none of this build's flags.

@@ -3,14 +3,13 @@
 #include "base/error.h"
 #include "base/strings.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 struct writer {
     const struct image *image;
     const struct layout *layout;
     struct module_parts parts;
-    uint16_t *new_index; /* of each section; 0 for one that is dropped */
+    struct section_editor editor;
     struct buffer *out;
 };
 
@@ -110,7 +109,8 @@ static void place_sections(const struct writer *writer, uint64_t unwind_room) {
                   bodies_size(layout) + layout->open_stubs.size);
     parts->bodies->sh_addralign = IMAGE_PAGE_SIZE;
     place_section(parts->store, SHT_PROGBITS, 0, section_end(parts->bodies), layout->store.size);
-    place_section(parts->facts, SHT_PROGBITS, 0, section_end(parts->store), layout->facts.size);
+    place_section(parts->facts, SHT_PROGBITS, 0, section_end(parts->store),
+                  layout->facts.size + layout->linked_id.size);
     place_section(parts->unwind, SHT_PROGBITS, SHF_WRITE, page_up(section_end(parts->facts)),
                   page_up(unwind_size(layout->unwind)));
     /* Only the segment's last byte: where a section lies, gdb looks for symbols in no other file. */
@@ -136,7 +136,7 @@ static int assign_addresses(const struct writer *writer) {
         .stubs = section_extent(writer, parts->stubs),
         .bodies = extent_of(writer, layout->bodies_address, bodies_size(layout)),
         .store = section_extent(writer, parts->store),
-        .facts = section_extent(writer, parts->facts),
+        .facts = extent_of(writer, parts->facts->sh_addr, layout->facts.size),
         .unwind = extent_of(writer, parts->unwind->sh_addr, unwind_room),
         .reserve = extent_of(writer, parts->unwind->sh_addr + unwind_room, layout->joining_size + layout->zone_size),
         .zone_size = layout->zone_size,
@@ -186,43 +186,7 @@ static bool is_dropped(const struct writer *writer, const Elf64_Shdr *section) {
            is_unwanted(writer, &image->sections[section->sh_link]);
 }
 
-static void renumber_symbols(const struct writer *writer, const Elf64_Shdr *table) {
-    const struct image *image = writer->image;
-    Elf64_Sym *symbols = SECTION_ITEMS(image, table, Elf64_Sym);
-    for (size_t i = 0; i < SECTION_COUNT(table, Elf64_Sym); i++) {
-        uint16_t old = symbols[i].st_shndx;
-        if (!old || old >= image->section_count)
-            continue;
-        if (ELF64_ST_TYPE(symbols[i].st_info) == STT_SECTION)
-            symbols[i].st_value = image->sections[old].sh_addr;
-        symbols[i].st_shndx = writer->new_index[old] ? writer->new_index[old] : SHN_ABS;
-    }
-}
-
-static void number_sections(const struct writer *writer) {
-    const struct image *image = writer->image;
-    uint16_t next = 1;
-    for (size_t i = 1; i < image->section_count; i++)
-        writer->new_index[i] = is_dropped(writer, &image->sections[i]) ? 0 : next++;
-    for (size_t i = 1; i < image->section_count; i++)
-        if (image->sections[i].sh_type == SHT_SYMTAB || image->sections[i].sh_type == SHT_DYNSYM)
-            renumber_symbols(writer, &image->sections[i]);
-}
-
 /* ---- The file ---- */
-
-static void pad_to(struct buffer *out, uint64_t alignment) {
-    buffer_extend(out, align_up(out->size, alignment) - out->size);
-}
-
-/* Returns the section's bytes, which past the contents are `filler`; NULL if memory ran out. */
-static uint8_t *append_section(struct buffer *out, Elf64_Shdr *section, struct contents contents, int filler) {
-    section->sh_offset = out->size;
-    uint8_t *bytes = buffer_extend(out, section_file_size(section));
-    if (bytes && filler)
-        memset(bytes, filler, section_file_size(section));
-    return bytes && contents.size ? memcpy(bytes, contents.bytes, contents.size) : bytes;
-}
 
 static void cover(Elf64_Phdr *segment, uint32_t flags, const Elf64_Shdr *first, const Elf64_Shdr *last) {
     segment->p_flags = flags;
@@ -242,7 +206,9 @@ static void append_segments(const struct writer *writer) {
     if (code && layout->open_stubs.size)
         memcpy(code + bodies_size(layout), layout->open_stubs.bytes, layout->open_stubs.size);
     append_section(out, parts->store, layout->store, 0);
-    append_section(out, parts->facts, layout->facts, 0);
+    uint8_t *facts = append_section(out, parts->facts, layout->facts, 0);
+    if (facts && layout->linked_id.size)
+        memcpy(facts + layout->facts.size, layout->linked_id.bytes, layout->linked_id.size);
     pad_to(out, IMAGE_PAGE_SIZE);
     uint8_t *unwind = append_section(out, parts->unwind, (struct contents){0}, 0);
     if (unwind)
@@ -255,34 +221,6 @@ static void append_segments(const struct writer *writer) {
     cover(image_segment(writer->image, PT_GNU_EH_FRAME), PF_R | PF_W, parts->unwind, parts->unwind);
 }
 
-/* Sections that are not loaded, and then the headers of all. */
-static void append_sections(const struct writer *writer, Elf64_Ehdr *header) {
-    const struct image *image = writer->image;
-    struct buffer headers = {0}, *out = writer->out;
-    buffer_extend(&headers, sizeof(Elf64_Shdr));
-    for (size_t i = 1; i < image->section_count; i++) {
-        Elf64_Shdr section = image->sections[i];
-        if (!writer->new_index[i])
-            continue;
-        if (!(section.sh_flags & SHF_ALLOC)) {
-            size_t size = section_file_size(&section);
-            pad_to(out, section.sh_addralign > 8 && section.sh_addralign <= IMAGE_PAGE_SIZE ? section.sh_addralign : 8);
-            append_section(out, &section, (struct contents){size ? image->bytes + section.sh_offset : NULL, size}, 0);
-        }
-        section.sh_link = writer->new_index[section.sh_link];
-        if ((section.sh_type == SHT_RELA || section.sh_flags & SHF_INFO_LINK) && section.sh_info < image->section_count)
-            section.sh_info = writer->new_index[section.sh_info];
-        buffer_append(&headers, &section, sizeof section);
-    }
-    pad_to(out, 8);
-    header->e_shoff = out->size;
-    header->e_shnum = (uint16_t)BUFFER_COUNT(&headers, Elf64_Shdr);
-    header->e_shstrndx = writer->new_index[header->e_shstrndx];
-    buffer_append(out, headers.bytes, headers.size);
-    out->failed |= headers.failed;
-    buffer_free(&headers);
-}
-
 /* The headers, and every segment before the bodies. */
 static size_t fixed_size(const struct writer *writer) {
     const struct image *image = writer->image;
@@ -293,30 +231,27 @@ static size_t fixed_size(const struct writer *writer) {
     return size;
 }
 
-static int write_file(const struct writer *writer) {
+static int write_file(struct writer *writer) {
     const struct image *image = writer->image;
-    Elf64_Ehdr header = *image->header;
     size_t fixed = fixed_size(writer);
     refresh_linkers_table(writer);
-    number_sections(writer);
+    for (size_t i = 1; i < image->section_count; i++)
+        if (is_dropped(writer, &image->sections[i]))
+            editor_drop(&writer->editor, &image->sections[i]);
     buffer_extend(writer->out, fixed);
     append_segments(writer);
-    append_sections(writer, &header);
-    if (writer->out->failed)
-        return fail_out_of_memory();
-    /* Last, because it holds the program headers. */
-    memcpy(writer->out->bytes, image->bytes, fixed);
-    memcpy(writer->out->bytes, &header, sizeof header);
-    return 0;
+    return editor_finish(&writer->editor, fixed, writer->out);
 }
 
 int write_module(const struct image *image, const struct layout *layout, struct buffer *out) {
-    struct writer writer = {image, layout, .new_index = calloc(image->section_count, sizeof(uint16_t)), .out = out};
-    int status = writer.new_index ? find_parts(image, &writer.parts) : fail_out_of_memory();
+    struct writer writer = {image, layout, .out = out};
+    int status = editor_open(image, &writer.editor);
+    if (!status)
+        status = find_parts(image, &writer.parts);
     if (!status)
         status = assign_addresses(&writer);
     if (!status)
         status = write_file(&writer);
-    free(writer.new_index);
+    editor_close(&writer.editor);
     return status;
 }

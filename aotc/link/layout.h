@@ -2,6 +2,7 @@
 #ifndef THAW_AOTC_LINK_LAYOUT_H
 #define THAW_AOTC_LINK_LAYOUT_H
 
+#include "aotc/link/sections.h"
 #include "aotc/link/unwind.h"
 #include "format/linked_file.h"
 
@@ -20,15 +21,11 @@ int find_parts(const struct image *image, struct module_parts *out);
 
 void append_mapped_record(struct buffer *store, const struct body_view *view, uint64_t anchor, uint32_t index);
 
-struct contents {
-    const uint8_t *bytes;
-    size_t size;
-};
-
 struct layout {
     uint32_t version;
     uint64_t bodies_address; /* a page boundary, at or above the original bodies */
     struct contents bodies, open_stubs, store, facts;
+    struct contents linked_id; /* in a packed module, the build ID that the linker gave it */
     const struct unwind_table *unwind;
     uint32_t zone_size, joining_size; /* the two parts of the reserve */
     uint32_t dictionary_size, token_limit, pinned_count, awake_count, mapped_limit;

@@ -1,12 +1,13 @@
 /*
  * Packs a linked module, for `thaw pack`. It turns every body into tokens, whether the body is mapped or packed now.
  * Cold bodies are then compressed, and kept ones are decoded above the original bodies. The original addresses stay
- * vacant, because debug information still refers to them and must never describe the wrong code.
+ * vacant, because the debug information of cold bodies refers to them and must never describe the wrong code.
  * The table may get a new order too: see table_plan.h.
  */
 #include "aotc/link/pack.h"
 
 #include "aotc/link/table_plan.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "format/body/dictionary.h"
 
@@ -30,7 +31,7 @@ struct packer {
     struct unwind_table unwind;
     struct table_plan plan;
     struct body *bodies;  /* by the methods' old indexes */
-    struct body **sorted; /* by one of their addresses */
+    struct body **sorted; /* by their original addresses */
     uint64_t kept_address;
     struct buffer tokens, kept, open_stubs, store, facts;
     struct buffer code, labels, sites; /* of the current body */
@@ -106,20 +107,11 @@ static int read_module(struct packer *packer) {
 
 /* ---- Placing ---- */
 
-static int compare_bodies(uint64_t a, uint64_t b, const struct body *left, const struct body *right) {
-    if (a != b)
-        return a < b ? -1 : 1;
-    return (left->shape.code_size > right->shape.code_size) - (left->shape.code_size < right->shape.code_size);
-}
-
 static int by_original(const void *left, const void *right) {
     const struct body *a = *(struct body *const *)left, *b = *(struct body *const *)right;
-    return compare_bodies(a->original, b->original, a, b);
-}
-
-static int by_old_address(const void *left, const void *right) {
-    const struct body *a = *(struct body *const *)left, *b = *(struct body *const *)right;
-    return compare_bodies(a->old_address, b->old_address, a, b);
+    if (a->original != b->original)
+        return a->original < b->original ? -1 : 1;
+    return (a->shape.code_size > b->shape.code_size) - (a->shape.code_size < b->shape.code_size);
 }
 
 /* Methods that the linker folded share a body and its FDE, so they are kept together or not at all. */
@@ -132,7 +124,8 @@ static void place_shared_body(struct packer *packer, struct body **sharers, size
             alignment = (uint64_t)1 << sharers[i]->shape.align_log2;
     }
     const struct body *body = sharers[0];
-    uint64_t offset = align_up(packer->kept.size, alignment);
+    /* A byte between two bodies tells the end of one from the start of the next, in debug information. */
+    uint64_t offset = align_up(packer->kept.size + (packer->kept.size != 0), alignment);
     for (size_t i = 0; i < count; i++) {
         sharers[i]->kept = kept;
         sharers[i]->new_address = kept ? packer->kept_address + offset : body->original;
@@ -167,38 +160,19 @@ static int place_bodies(struct packer *packer, struct profile *keep) {
     return keep->text.failed || packer->kept.failed || packer->unwind.rows.failed ? fail_out_of_memory() : 0;
 }
 
-/* The last body that starts at or before the address. They are sorted by their old addresses. */
-static const struct body *body_at(const struct packer *packer, uint64_t address) {
-    size_t low = 0, high = packer->module->method_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (packer->sorted[middle]->old_address <= address)
-            low = middle + 1;
-        else
-            high = middle;
+/* They apply to debug information of the module as it was linked, and as it was packed last. */
+static int list_moves(const struct packer *packer, struct layout_change *change) {
+    struct buffer *moves = &change->moves;
+    for (const struct body *body = packer->bodies; body < packer->bodies + packer->module->method_count; body++) {
+        struct move move = {body->original, body->shape.code_size, body->new_address};
+        buffer_append(moves, &move, sizeof move);
+        move.home = body->old_address;
+        change->had_moved |= move.home != body->original;
+        if (move.home != body->original)
+            buffer_append(moves, &move, sizeof move);
     }
-    return low ? packer->sorted[low - 1] : NULL;
-}
-
-static void move_symbols(const struct packer *packer) {
-    const struct image *image = packer->image;
-    const Elf64_Shdr *table = image_section(image, ".symtab");
-    if (!table || table->sh_type != SHT_SYMTAB)
-        return;
-    qsort(packer->sorted, packer->module->method_count, sizeof(struct body *), by_old_address);
-    uint16_t mapped = (uint16_t)(packer->parts.bodies - image->sections);
-    uint16_t vacant = (uint16_t)(packer->parts.vacant - image->sections);
-    for (size_t i = 0; i < SECTION_COUNT(table, Elf64_Sym); i++) {
-        Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
-        if (symbol->st_shndx != mapped && symbol->st_shndx != vacant)
-            continue;
-        const struct body *body = body_at(packer, symbol->st_value);
-        if (!body || symbol->st_value - body->old_address > body->shape.code_size ||
-            ELF64_ST_TYPE(symbol->st_info) == STT_SECTION)
-            continue;
-        symbol->st_value += body->new_address - body->old_address;
-        symbol->st_shndx = body->kept ? mapped : vacant;
-    }
+    moves_sort(moves);
+    return moves->failed ? fail_out_of_memory() : 0;
 }
 
 /* ---- The table ---- */
@@ -357,6 +331,19 @@ static int write_method(struct packer *packer, uint32_t index) {
     return body->kept ? store_mapped(packer, body, index) : store_packed(packer, body, index);
 }
 
+/* The store says where each body lies, so it tells any two layouts apart. */
+static int derive_build_id(const struct packer *packer, struct buffer *id) {
+    struct contents linked = linked_build_id(packer->module);
+    struct digest digest = digest_bytes((struct digest){0}, linked.bytes, linked.size);
+    digest = digest_bytes(digest, packer->store.bytes, packer->store.size);
+    for (size_t size = image_build_id(packer->image).size; id->size < size && !id->failed;) {
+        digest = digest_bytes(digest, "", 1);
+        size_t missing = size - id->size;
+        buffer_append(id, &digest, missing < sizeof digest ? missing : sizeof digest);
+    }
+    return id->failed ? fail_out_of_memory() : 0;
+}
+
 static int write_packed(const struct packer *packer, struct pack_result *out) {
     const struct linked_module *module = packer->module;
     for (uint32_t i = 0; i < module->method_count; i++) {
@@ -373,6 +360,7 @@ static int write_packed(const struct packer *packer, struct pack_result *out) {
         .open_stubs = {packer->open_stubs.bytes, packer->open_stubs.size},
         .store = {packer->store.bytes, packer->store.size},
         .facts = {packer->facts.bytes, packer->facts.size},
+        .linked_id = linked_build_id(module),
         .unwind = &packer->unwind,
         .zone_size = module->header.zone_size,
         .joining_size = module->header.reserve.size - module->header.zone_size,
@@ -382,7 +370,15 @@ static int write_packed(const struct packer *packer, struct pack_result *out) {
         .awake_count = packer->plan.awake_count,
         .mapped_limit = packer->plan.mapped_limit,
     };
-    return write_module(packer->image, &layout, &out->file);
+    struct buffer file = {0};
+    struct image packed;
+    int status = write_module(packer->image, &layout, &file);
+    if (!status)
+        status = image_open(packer->image->file, file.bytes, file.size, &packed);
+    if (!status)
+        status = follow_bodies(&packed, &packed, &out->change, &out->file);
+    buffer_free(&file);
+    return status;
 }
 
 static void free_packer(struct packer *packer) {
@@ -412,12 +408,21 @@ int pack_module(struct linked_module *module, const struct pack_options *options
         status = train_dictionary(&packer);
     for (uint32_t i = 0; !status && i < module->method_count; i++) {
         status = write_method(&packer, i);
-        options->progress(i + 1, module->method_count);
+        if (options->progress)
+            options->progress(i + 1, module->method_count);
     }
-    if (!status) {
-        move_symbols(&packer);
+    if (!status)
+        status = list_moves(&packer, &out->change);
+    if (!status)
+        status = derive_build_id(&packer, &out->change.build_id);
+    if (!status)
         status = write_packed(&packer, out);
-    }
     free_packer(&packer);
     return status;
+}
+
+void pack_result_free(struct pack_result *result) {
+    buffer_free(&result->file);
+    buffer_free(&result->change.moves);
+    buffer_free(&result->change.build_id);
 }

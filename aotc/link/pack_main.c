@@ -1,4 +1,5 @@
 /* `thaw pack`: its command line, its progress and its files. */
+#include "aotc/link/debug_file.h"
 #include "aotc/link/forecast.h"
 #include "base/arguments.h"
 #include "base/error.h"
@@ -12,26 +13,23 @@
 #include <unistd.h>
 
 static const char help[] =
-    "Usage: thaw pack [--keep PROFILE]... MODULE [-o OUT]\n\n"
+    "Usage: thaw pack [--keep PROFILE]... [--debug PATH] MODULE [-o OUT]\n\n"
     "Compresses the bodies of an executable or shared library that thaw-cc linked, one at a time.\n"
     "Each is inflated when it is first called. A packed module can be packed again.\n"
-    "It says how much memory it expects to save, or that packing will lose.\n\n"
+    "It says how much memory it expects to save, or that packing will lose.\n"
+    "The module gets a new build ID. If it has a separate debug file, one that matches is written too.\n\n"
     "  -k, --keep PROFILE  leave the methods that the profile names mapped, side by side; may be repeated\n"
+    "      --debug PATH    the debug file, or its folder, if it is not where gdb would look\n"
     "  -o, --output OUT    write to OUT instead of replacing MODULE\n\n"
     "Example:\n"
     "  THAW_PROFILE=hot.txt ./server --self-test\n"
     "  thaw pack --keep hot.txt server";
 
 struct pack_command {
-    const char *module, *output;
+    const char *module, *output, *debug;
     struct profile keep;
     bool has_profile;
 };
-
-static void show_nothing(uint32_t done, uint32_t count) {
-    (void)done;
-    (void)count;
-}
 
 static void show_progress(uint32_t done, uint32_t count) {
     if (done == count)
@@ -86,26 +84,42 @@ static void print_forecast(const struct pack_command *command, const struct buff
         fputs((const char *)forecast->bytes, stdout);
 }
 
+/* The debug file comes first, and is taken back if the module cannot be written. */
+static int write_with_debug_file(struct pack_command *command, struct pack_result *result, struct debug_file *debug) {
+    struct buffer linked = {0};
+    int status = debug_file_write(debug, result, &command->keep, &linked);
+    if (!status && (status = write_output(command, &linked)))
+        debug_file_withdraw(debug);
+    if (!status)
+        debug_file_report(debug, &result->change);
+    buffer_free(&linked);
+    return status;
+}
+
 static int pack(struct pack_command *command) {
     struct buffer file = {0}, forecast = {0};
     struct linked_module module = {0};
+    struct debug_file debug = {.module = command->module, .output = command->output, .given = command->debug};
     struct pack_result result = {0};
-    struct pack_options how = {&command->keep, isatty(STDERR_FILENO) ? show_progress : show_nothing};
+    struct pack_options how = {&command->keep, isatty(STDERR_FILENO) ? show_progress : NULL};
     int status = file_read(command->module, &file);
     if (!status)
         status = module_open(command->module, file.bytes, file.size, &module);
     if (!status)
+        status = debug_file_find(&debug, &module);
+    if (!status)
         status = pack_module(&module, &how, &result);
     if (!status) {
         describe_forecast(command->output, &module, &command->keep, &result, &forecast);
-        status = forecast.failed ? fail_out_of_memory() : write_output(command, &result.file);
+        status = forecast.failed ? fail_out_of_memory() : write_with_debug_file(command, &result, &debug);
     }
     if (!status) {
         summarise(command, module.method_count, &result);
         print_forecast(command, &forecast);
     }
     buffer_free(&forecast);
-    buffer_free(&result.file);
+    pack_result_free(&result);
+    debug_file_free(&debug);
     module_close(&module);
     buffer_free(&file);
     return status ? report_failure("%s", last_failure()) : EXIT_SUCCESS;
@@ -120,7 +134,7 @@ static int add_profile(const char *path, void *target) {
     return report_failure("%s", last_failure());
 }
 
-static int read_output(const char *path, void *target) {
+static int read_path(const char *path, void *target) {
     *(const char **)target = path;
     return 0;
 }
@@ -129,7 +143,8 @@ int main(int argc, char **argv) {
     (void)argc;
     struct pack_command command = {0};
     const struct verb_option options[] = {{"--keep", &command, add_profile, "a file name", "-k"},
-                                          {"--output", &command.output, read_output, "a file name", "-o"},
+                                          {"--output", &command.output, read_path, "a file name", "-o"},
+                                          {"--debug", &command.debug, read_path, "a file or a folder", NULL},
                                           HELP_OPTION};
     int count =
         read_arguments((struct verb){"pack", help, .takes_abbreviations = true}, argv, options, COUNT_OF(options));

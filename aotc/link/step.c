@@ -297,8 +297,11 @@ int link_step(const struct image *image, enum strip strip, struct buffer *out) {
         status = link_method(&step, i);
     if (!status)
         status = point_symbols_at_bodies(image, &step.parts, find_body_behind, &step);
-    if (!status)
+    if (!status) {
+        bound_last_dynamic_symbol(image);
+        put_runtime_before_libc(image);
         status = write_linked(&step, strip, out);
+    }
     free_step(&step);
     return status;
 }

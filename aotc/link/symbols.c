@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <gnu/lib-names.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,13 +62,47 @@ int point_symbols_at_bodies(const struct image *image, const struct module_parts
     return 0;
 }
 
+/* ---- Dynamic symbols ---- */
+
+static bool is_dynamic_string(const struct image *image, uint64_t offset, const char *text) {
+    struct contents strings = section_contents(image, image_section(image, ".dynstr"));
+    size_t size = strlen(text) + 1;
+    return offset < strings.size && size <= strings.size - offset && !memcmp(strings.bytes + offset, text, size);
+}
+
+void bound_last_dynamic_symbol(const struct image *image) {
+    const Elf64_Shdr *table = image_section(image, ".dynsym");
+    Elf64_Sym *last = NULL;
+    for (size_t i = 0; table && table->sh_type == SHT_DYNSYM && i < SECTION_COUNT(table, Elf64_Sym); i++) {
+        Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
+        if (symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS && ELF64_ST_TYPE(symbol->st_info) != STT_TLS &&
+            (!last || symbol->st_value > last->st_value))
+            last = symbol;
+    }
+    if (last && !last->st_size)
+        last->st_size = 1;
+}
+
+void put_runtime_before_libc(const struct image *image) {
+    const Elf64_Shdr *table = image_section(image, ".dynamic");
+    Elf64_Dyn *libc = NULL;
+    for (size_t i = 0; table && table->sh_type == SHT_DYNAMIC && i < SECTION_COUNT(table, Elf64_Dyn); i++) {
+        Elf64_Dyn *place = &SECTION_ITEMS(image, table, Elf64_Dyn)[i], tag = *place;
+        if (tag.d_tag == DT_NEEDED && is_dynamic_string(image, tag.d_un.d_val, LIBC_SO))
+            libc = place;
+        if (tag.d_tag == DT_NEEDED && libc && is_dynamic_string(image, tag.d_un.d_val, "libthaw-rt.so.1")) {
+            memmove(libc + 1, libc, (size_t)(place - libc) * sizeof tag);
+            *libc = tag;
+            return;
+        }
+    }
+}
+
 bool imports_symbol(const struct image *image, const char *name) {
-    const Elf64_Shdr *table = image_section(image, ".dynsym"), *strings = image_section(image, ".dynstr");
-    size_t size = strlen(name) + 1;
-    for (size_t i = 0; table && strings && i < section_file_size(table) / sizeof(Elf64_Sym); i++) {
+    const Elf64_Shdr *table = image_section(image, ".dynsym");
+    for (size_t i = 0; table && i < section_file_size(table) / sizeof(Elf64_Sym); i++) {
         const Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
-        if (symbol->st_shndx == SHN_UNDEF && symbol->st_name + size <= section_file_size(strings) &&
-            !memcmp(image->bytes + strings->sh_offset + symbol->st_name, name, size))
+        if (symbol->st_shndx == SHN_UNDEF && is_dynamic_string(image, symbol->st_name, name))
             return true;
     }
     return false;

@@ -14,6 +14,13 @@ typedef bool body_finder(const void *context, uint64_t stub, uint64_t *address, 
 int point_symbols_at_bodies(const struct image *image, const struct module_parts *parts, body_finder *find,
                             const void *context);
 
+/* In a stripped file, llvm-symbolizer takes a dynamic symbol of no size, such as `_end`, to cover all that follows it,
+ * and would give its name to every body. */
+void bound_last_dynamic_symbol(const struct image *image);
+
+/* Has ld.so search the runtime just before libc, since it stands in front of a few of libc's functions. */
+void put_runtime_before_libc(const struct image *image);
+
 /* Whether the image leaves this name for ld.so to find. */
 bool imports_symbol(const struct image *image, const char *name);
 

@@ -7,9 +7,10 @@
 enum { FIRST_HOME = 0x1000, HOME_SIZE = 0x40, HOMES_END = 0x4000 };
 
 static void relocate(struct dwarf *dwarf, bool is_duplicate) {
-    struct relocation_plan plan = {.homes = {FIRST_HOME, HOMES_END}, .bias = 1 << 20, .is_duplicate = is_duplicate};
+    struct relocation_plan plan = {
+        .homes_start = FIRST_HOME, .homes_end = HOMES_END, .bias = 1 << 20, .is_duplicate = is_duplicate};
     for (uint64_t home = FIRST_HOME; home < HOMES_END; home += 2 * HOME_SIZE)
-        buffer_append(&plan.moves, &(struct move){{home, home + HOME_SIZE}, home << 8}, sizeof(struct move));
+        buffer_append(&plan.moves, &(struct move){home, HOME_SIZE, home << 8}, sizeof(struct move));
     bool is_done = dwarf_relocate(dwarf, &plan);
     assert(is_done);
     buffer_free(&plan.moves);

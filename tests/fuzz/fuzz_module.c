@@ -54,7 +54,7 @@ static void pack(struct linked_module *module) {
     profile_sort(&keep);
     struct pack_result result;
     pack_module(module, &(struct pack_options){.keep = &keep, .progress = ignore_progress}, &result);
-    buffer_free(&result.file);
+    pack_result_free(&result);
     profile_free(&keep);
 }
 

@@ -1,6 +1,5 @@
-/* Corrects the addresses in a copy of a module's DWARF (see dwarf.h), for describe.c.
- * Section numbers in comments are those of the DWARF 5 standard. */
-#include "debug/dwarf.h"
+/* Section numbers in comments are those of the DWARF 5 standard. */
+#include "format/dwarf_moves.h"
 
 #include <stdlib.h>
 
@@ -13,9 +12,11 @@ enum attribute {
     AT_NAME = 0x03,
     AT_STMT_LIST = 0x10,
     AT_LOW_PC = 0x11,
+    AT_HIGH_PC = 0x12,
     AT_FRAME_BASE = 0x40,
     AT_RANGES = 0x55,
     AT_ADDR_BASE = 0x73,
+    AT_GNU_RANGES_BASE = 0x2132,
     AT_GNU_ADDR_BASE = 0x2133,
 };
 
@@ -83,12 +84,14 @@ enum form {
     FORM_ADDRX4,
     FORM_GNU_ADDR_INDEX = 0x1f01,
     FORM_GNU_STR_INDEX,
+    FORM_GNU_REF_ALT = 0x1f20,
+    FORM_GNU_STRP_ALT,
 };
 
 struct unit {
     size_t start, first_entry, end; /* in .debug_info */
-    uint32_t abbreviations;
-    uint8_t version;
+    uint64_t abbreviations;
+    uint8_t version, offset_size;
     bool is_wanted, is_relocated;
 };
 
@@ -98,9 +101,10 @@ struct job {
     struct dwarf *copy;
     const struct relocation_plan *plan;
     struct buffer units;
-    struct buffer abbreviations; /* of the current unit: a reader for each code, from 1 on */
-    uint64_t base;               /* of its lists */
-    bool has_met_move;
+    struct buffer abbreviations;   /* of the current unit: a reader for each code, from 1 on */
+    uint64_t base;                 /* of its lists */
+    uint64_t split_ranges, ranges; /* where its split part's lists begin, and its own list, which follows them */
+    bool has_met_move, has_relocated_addresses;
 };
 
 static struct reader read_from(const struct job *job, enum dwarf_section section, uint64_t offset) {
@@ -127,37 +131,64 @@ static struct reader read_part(struct reader *reader, uint64_t size) {
     return reader_over(bytes, bytes ? size : 0);
 }
 
-/* ---- Addresses ---- */
-
-static int compare_address(const void *key, const void *item) {
-    uint64_t address = *(const uint64_t *)key;
-    const struct move *move = item;
-    return address < move->home.start ? -1 : address >= move->home.end;
+/* 7.4. Returns what the length covers. */
+static struct reader read_contribution(struct reader *section, uint8_t *offset_size) {
+    uint32_t length = read32(section);
+    *offset_size = length == UINT32_MAX ? 8 : 4;
+    return read_part(section, length == UINT32_MAX ? read64(section) : length);
 }
 
-static const struct move *move_at(const struct job *job, uint64_t address) {
-    const struct buffer *moves = &job->plan->moves;
-    return moves->size
-               ? bsearch(&address, moves->bytes, BUFFER_COUNT(moves, struct move), sizeof(struct move), compare_address)
-               : NULL;
+static uint64_t offset_in(struct reader value) {
+    return read_number(&value, reader_left(&value) == 8 ? 8 : 4);
+}
+
+/* ---- Addresses ---- */
+
+static int compare_moves(const void *left, const void *right) {
+    const struct move *a = left, *b = right;
+    return a->home != b->home ? (a->home > b->home) - (a->home < b->home) : (a->size > b->size) - (a->size < b->size);
+}
+
+void moves_sort(struct buffer *moves) {
+    if (moves->size)
+        qsort(moves->bytes, BUFFER_COUNT(moves, struct move), sizeof(struct move), compare_moves);
+}
+
+const struct move *move_at(const struct buffer *moves, uint64_t address) {
+    const struct move *items = BUFFER_ITEMS(moves, struct move);
+    size_t low = 0, high = BUFFER_COUNT(moves, struct move);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (items[middle].home <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && address - items[low - 1].home <= items[low - 1].size ? &items[low - 1] : NULL;
 }
 
 /* Linkers mark what they discarded with 0, 1, -1 or -2. Debuggers take 0 to mean that code is nowhere. */
 static uint64_t translate(struct job *job, uint64_t address) {
+    const struct relocation_plan *plan = job->plan;
     if (address + 2 <= 3)
         return address;
-    if (!span_holds(job->plan->homes, address))
-        return address + job->plan->bias;
-    const struct move *move = move_at(job, address);
-    if (!move) /* the return address of a final call */
-        move = move_at(job, address - 1);
+    const struct move *move = move_at(&plan->moves, address);
     job->has_met_move |= move != NULL;
-    return move ? move->address + (address - move->home.start) : 0;
+    if (move)
+        return move->address + (address - move->home);
+    return address >= plan->homes_start && address < plan->homes_end ? 0 : address + plan->bias;
 }
 
 static void relocate_address(struct job *job, enum dwarf_section section, const uint8_t *field) {
     if (field)
         store64(copy_of(job, section, field), translate(job, load64(field)));
+}
+
+/* The end of one body may be the start of the next. */
+static void relocate_end(struct job *job, const uint8_t *field) {
+    uint64_t last = field && load64(field) ? translate(job, load64(field) - 1) : 0;
+    if (field)
+        store64(copy_of(job, DWARF_info, field), last ? last + 1 : 0);
 }
 
 /* 7.7.1. A variable that the optimiser has split has an address for each piece. This knows the operations that describe
@@ -193,10 +224,11 @@ static void relocate_expression(struct job *job, enum dwarf_section section, str
 
 /* 6.2.4 and 6.2.5. */
 static void relocate_lines(struct job *job, uint64_t offset) {
-    struct reader section = read_from(job, DWARF_line, offset), program = read_part(&section, read32(&section));
+    uint8_t offset_size;
+    struct reader section = read_from(job, DWARF_line, offset), program = read_contribution(&section, &offset_size);
     uint64_t version = read_number(&program, 2);
     read_bytes(&program, version >= 5 ? 2 : 0);
-    struct reader header = read_part(&program, read32(&program));
+    struct reader header = read_part(&program, read_number(&program, offset_size));
     read_bytes(&header, version >= 4 ? 5 : 4);
     uint8_t first_special = read8(&header);
     const uint8_t *operand_counts = read_bytes(&header, first_special - 1u);
@@ -217,17 +249,21 @@ static void relocate_lines(struct job *job, uint64_t offset) {
 
 /* 7.27. `base` is past the header. Version 4's table, for split units, has none, and is corrected whole. */
 static void relocate_address_table(struct job *job, const struct unit *unit, uint64_t base) {
-    struct reader table = read_from(job, DWARF_addr, unit->version >= 5 ? base - 8 : 0);
+    struct reader table = read_from(job, DWARF_addr, unit->version >= 5 ? base - 2 * unit->offset_size : 0);
+    if (unit->version < 5 && job->has_relocated_addresses && !job->plan->is_duplicate)
+        return;
+    job->has_relocated_addresses = true;
     if (unit->version >= 5) {
-        table = read_part(&table, read32(&table));
+        table = read_contribution(&table, &(uint8_t){0});
         read32(&table);
     }
     while (reader_left(&table))
         relocate_address(job, DWARF_addr, read_bytes(&table, 8));
 }
 
-/* Version 4's lists of ranges and of locations. LLVM writes those of version 5 with indices and offsets alone. */
-static void relocate_list(struct job *job, enum dwarf_section section, uint64_t offset) {
+/* Lists of ranges and of locations, up to version 4. LLVM writes those of version 5 with indices and offsets alone.
+ * Returns the list's end. */
+static uint64_t relocate_list(struct job *job, enum dwarf_section section, uint64_t offset) {
     struct reader list = read_from(job, section, offset);
     uint64_t base = job->base;
     for (const uint8_t *pair; (pair = read_bytes(&list, 16)) && (load64(pair) || load64(pair + 8));) {
@@ -237,7 +273,7 @@ static void relocate_list(struct job *job, enum dwarf_section section, uint64_t 
             relocate_address(job, section, pair + 8);
             continue;
         }
-        if (!base) {
+        if (!base && start) {
             uint64_t moved = translate(job, start);
             store64(copy_of(job, section, pair), moved ? moved : 1);
             store64(copy_of(job, section, pair + 8), moved ? moved + (end - start) : 1);
@@ -245,6 +281,7 @@ static void relocate_list(struct job *job, enum dwarf_section section, uint64_t 
         if (section == DWARF_loc)
             relocate_expression(job, section, read_part(&list, read_number(&list, 2)));
     }
+    return job->original->sections[section].size - reader_left(&list);
 }
 
 /* ---- Entries ---- */
@@ -266,16 +303,24 @@ static void read_abbreviations(struct job *job, const struct unit *unit) {
 }
 
 /* 7.5.5. Returns the value's bytes, without any length before them. */
-static struct reader read_value(struct reader *entry, uint64_t form) {
+static struct reader read_value(const struct unit *unit, struct reader *entry, uint64_t form) {
     static const uint8_t sizes[] = {
-        [FORM_ADDR] = 8,     [FORM_DATA1] = 1,    [FORM_DATA2] = 2,    [FORM_DATA4] = 4,      [FORM_DATA8] = 8,
-        [FORM_DATA16] = 16,  [FORM_FLAG] = 1,     [FORM_STRP] = 4,     [FORM_LINE_STRP] = 4,  [FORM_STRP_SUP] = 4,
-        [FORM_REF1] = 1,     [FORM_REF2] = 2,     [FORM_REF4] = 4,     [FORM_REF8] = 8,       [FORM_REF_ADDR] = 4,
-        [FORM_REF_SIG8] = 8, [FORM_REF_SUP4] = 4, [FORM_REF_SUP8] = 8, [FORM_SEC_OFFSET] = 4, [FORM_STRX1] = 1,
-        [FORM_STRX2] = 2,    [FORM_STRX3] = 3,    [FORM_STRX4] = 4,    [FORM_ADDRX1] = 1,     [FORM_ADDRX2] = 2,
-        [FORM_ADDRX3] = 3,   [FORM_ADDRX4] = 4};
+        [FORM_ADDR] = 8,    [FORM_DATA1] = 1,    [FORM_DATA2] = 2,    [FORM_DATA4] = 4,    [FORM_DATA8] = 8,
+        [FORM_DATA16] = 16, [FORM_FLAG] = 1,     [FORM_REF1] = 1,     [FORM_REF2] = 2,     [FORM_REF4] = 4,
+        [FORM_REF8] = 8,    [FORM_REF_SIG8] = 8, [FORM_REF_SUP4] = 4, [FORM_REF_SUP8] = 8, [FORM_STRX1] = 1,
+        [FORM_STRX2] = 2,   [FORM_STRX3] = 3,    [FORM_STRX4] = 4,    [FORM_ADDRX1] = 1,   [FORM_ADDRX2] = 2,
+        [FORM_ADDRX3] = 3,  [FORM_ADDRX4] = 4};
     const uint8_t *start = entry->at;
     switch (form) {
+    case FORM_REF_ADDR:
+        return read_part(entry, unit->version == 2 ? 8 : unit->offset_size);
+    case FORM_STRP:
+    case FORM_LINE_STRP:
+    case FORM_STRP_SUP:
+    case FORM_SEC_OFFSET:
+    case FORM_GNU_REF_ALT:
+    case FORM_GNU_STRP_ALT:
+        return read_part(entry, unit->offset_size);
     case FORM_BLOCK1:
         return read_part(entry, read8(entry));
     case FORM_BLOCK2:
@@ -325,20 +370,26 @@ static void want_unit_at(const struct job *job, size_t offset) {
 
 static void relocate_attribute(struct job *job, const struct unit *unit, uint64_t name, uint64_t form,
                                struct reader value) {
-    if (form == FORM_ADDR)
+    bool is_list =
+        unit->version < 4 ? form == FORM_DATA4 || form == FORM_DATA8 : unit->version == 4 && form == FORM_SEC_OFFSET;
+    if (form == FORM_ADDR && name == AT_HIGH_PC)
+        relocate_end(job, read_bytes(&value, 8));
+    else if (form == FORM_ADDR)
         relocate_address(job, DWARF_info, read_bytes(&value, 8));
     else if (form == FORM_EXPRLOC)
         relocate_expression(job, DWARF_info, value);
     else if (form == FORM_REF_ADDR)
-        want_unit_at(job, read32(&value));
+        want_unit_at(job, offset_in(value));
     else if (name == AT_STMT_LIST)
-        relocate_lines(job, read32(&value));
+        relocate_lines(job, offset_in(value));
     else if (name == AT_ADDR_BASE || name == AT_GNU_ADDR_BASE)
-        relocate_address_table(job, unit, read32(&value));
-    else if (form == FORM_SEC_OFFSET && unit->version < 5 && name == AT_RANGES)
-        relocate_list(job, DWARF_ranges, read32(&value));
-    else if (form == FORM_SEC_OFFSET && unit->version < 5 && (name == AT_LOCATION || name == AT_FRAME_BASE))
-        relocate_list(job, DWARF_loc, read32(&value));
+        relocate_address_table(job, unit, offset_in(value));
+    else if (name == AT_GNU_RANGES_BASE)
+        job->split_ranges = offset_in(value);
+    else if (is_list && name == AT_RANGES)
+        relocate_list(job, DWARF_ranges, job->ranges = offset_in(value));
+    else if (is_list && (name == AT_LOCATION || name == AT_FRAME_BASE))
+        relocate_list(job, DWARF_loc, offset_in(value));
 }
 
 static bool is_thread_local(struct reader location) {
@@ -360,7 +411,7 @@ static bool relocate_entry(struct job *job, const struct unit *unit, struct read
             read_varint(&layout);
         if (form == FORM_INDIRECT)
             form = read_varint(entries);
-        struct reader value = read_value(entries, form);
+        struct reader value = read_value(unit, entries, form);
         relocate_attribute(job, unit, name, form, value);
         if (is_first && name == AT_LOW_PC && form == FORM_ADDR)
             job->base = read64(&value);
@@ -380,10 +431,10 @@ static void find_units(struct job *job) {
     const uint8_t *start = job->original->sections[DWARF_info].bytes;
     for (struct reader section = read_from(job, DWARF_info, 0); reader_left(&section);) {
         struct unit unit = {.start = (size_t)(section.at - start), .is_wanted = !job->plan->is_duplicate};
-        struct reader header = read_part(&section, read32(&section));
+        struct reader header = read_contribution(&section, &unit.offset_size);
         unit.version = (uint8_t)read_number(&header, 2);
         uint64_t type = unit.version >= 5 ? read_number(&header, 2) & 0xff : 0;
-        unit.abbreviations = read32(&header);
+        unit.abbreviations = read_number(&header, unit.offset_size);
         read_bytes(&header, unit.version < 5 ? 1 : type == UNIT_SKELETON ? 8 : 0);
         if (header.failed || type == UNIT_TYPE)
             continue;
@@ -398,9 +449,12 @@ static void relocate_unit(struct job *job, struct unit *unit) {
     struct reader section = read_from(job, DWARF_info, unit->first_entry);
     struct reader entries = read_part(&section, unit->end - unit->first_entry);
     read_abbreviations(job, unit);
-    job->base = 0;
+    job->base = job->ranges = 0;
+    job->split_ranges = UINT64_MAX;
     job->has_met_move = false;
     bool goes_on = relocate_entry(job, unit, &entries, true);
+    for (uint64_t list = job->split_ranges; list < job->ranges && list < job->original->sections[DWARF_ranges].size;)
+        list = relocate_list(job, DWARF_ranges, list);
     unit->is_relocated = unit->is_wanted |= job->has_met_move;
     while (unit->is_wanted && goes_on)
         goes_on = relocate_entry(job, unit, &entries, false);
@@ -425,11 +479,6 @@ static void relocate_units(struct job *job) {
             memset(job->copy->sections[DWARF_info].bytes + unit->first_entry, 0, unit->end - unit->first_entry);
 }
 
-static int compare_moves(const void *left, const void *right) {
-    const struct move *a = left, *b = right;
-    return (a->home.start > b->home.start) - (a->home.start < b->home.start);
-}
-
 bool dwarf_relocate(struct dwarf *dwarf, struct relocation_plan *plan) {
     static const enum dwarf_section read[] = {DWARF_info, DWARF_abbrev, DWARF_line,
                                               DWARF_addr, DWARF_ranges, DWARF_loc};
@@ -439,8 +488,7 @@ bool dwarf_relocate(struct dwarf *dwarf, struct relocation_plan *plan) {
         buffer_append(&original.sections[read[i]], dwarf->sections[read[i]].bytes, dwarf->sections[read[i]].size);
         failed |= original.sections[read[i]].failed || dwarf->sections[read[i]].failed;
     }
-    if (plan->moves.size)
-        qsort(plan->moves.bytes, BUFFER_COUNT(&plan->moves, struct move), sizeof(struct move), compare_moves);
+    moves_sort(&plan->moves);
     struct job job = {.original = &original, .copy = dwarf, .plan = plan};
     if (!failed) {
         find_units(&job);
@@ -451,6 +499,18 @@ bool dwarf_relocate(struct dwarf *dwarf, struct relocation_plan *plan) {
     buffer_free(&job.abbreviations);
     dwarf_free(&original);
     return !failed;
+}
+
+/* 7.21. The pairs of an address and a length are aligned from the start of their set. */
+void dwarf_relocate_aranges(struct buffer *section, const struct relocation_plan *plan) {
+    struct job job = {.plan = plan};
+    for (struct reader sets = reader_over(section->bytes, section->size); reader_left(&sets);) {
+        uint8_t offset_size;
+        struct reader set = read_contribution(&sets, &offset_size);
+        read_bytes(&set, offset_size == 4 ? 12 : 20);
+        for (const uint8_t *pair; (pair = read_bytes(&set, 16));)
+            store64(section->bytes + (pair - section->bytes), translate(&job, load64(pair)));
+    }
 }
 
 void dwarf_free(struct dwarf *dwarf) {

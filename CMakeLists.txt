@@ -22,6 +22,8 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE THAW_VERSION_STRING="${PROJECT_VERSION}")
 # Assertions guard against our own bugs, and stay on in every build type.
 add_compile_options(-Wall -Wextra -UNDEBUG -ffunction-sections -fdata-sections $<$<BOOL:${THAW_WERROR}>:-Werror>)
+# Assertions name their file, which must not give away where it was built.
+add_compile_options("-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 # A project that fetches Thaw may have no build type.
 add_compile_options($<$<CONFIG:>:-O2>)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,noexecstack)

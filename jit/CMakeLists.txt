@@ -13,8 +13,6 @@ target_link_libraries(thaw-recompile PUBLIC thaw-aotc ${THAW_LIBMD})
 thaw_sources_in(sources codegen)
 add_library(thaw-codegen STATIC ${sources})
 target_link_libraries(thaw-codegen PUBLIC thaw-recompile)
-# Its assertions name their file, which must not give away where it was built.
-target_compile_options(thaw-codegen PRIVATE "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 
 thaw_sources_in(sources protocol helper object)
 list(REMOVE_ITEM sources helper/observer.c helper/starter.c)

@@ -76,13 +76,26 @@ static void note_sighting(struct pass *pass, struct method *method, uintptr_t sl
 
 /* ---- Which words are resume addresses ---- */
 
+/* The length of the call that starts at `at`, without prefixes, or 0 for other bytes. It reads at most `room` of them. */
+static size_t call_length(const uint8_t *at, size_t room) {
+    enum { CALL_RELATIVE = 0xe8, CALL_INDIRECT = 0xff, IN_REGISTER = 3, HAS_SIB = 4, NO_BASE = 5 };
+    if (at[0] == CALL_RELATIVE)
+        return 5;
+    if (at[0] != CALL_INDIRECT || (at[1] & 0x38) != 0x10)
+        return 0;
+    unsigned mode = at[1] >> 6, base = at[1] & 7;
+    bool has_sib = mode != IN_REGISTER && base == HAS_SIB;
+    if (has_sib && room > 2)
+        base = at[2] & 7;
+    size_t displacement = mode == 1 ? 1 : mode == 2 || (!mode && base == NO_BASE) ? 4 : 0;
+    return 2 + has_sib + displacement;
+}
+
+/* The length must be exact: bytes that begin a call are common in displacements, such as the `ff 17` of 0x17ffffe0. */
 static bool follows_call(uintptr_t address, struct span block) {
-    enum { CALL_RELATIVE = 0xe8, CALL_INDIRECT = 0xff, LONGEST_CALL = 7 };
-    const uint8_t *end = (const uint8_t *)address;
-    size_t room = smaller(address - block.start, LONGEST_CALL);
-    for (size_t length = 2; length <= room; length++)
-        if ((end[-length] == CALL_INDIRECT && (end[1 - length] & 0x38) == 0x10) ||
-            (length == 5 && end[-length] == CALL_RELATIVE))
+    enum { LONGEST_CALL = 7 };
+    for (size_t length = 2; length <= smaller(address - block.start, LONGEST_CALL); length++)
+        if (call_length((const uint8_t *)address - length, length) == length)
             return true;
     return false;
 }

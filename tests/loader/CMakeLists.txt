@@ -1,4 +1,4 @@
-foreach(name modules lifetime replacement instrumentation cells churn sharing)
+foreach(name modules lifetime replacement instrumentation cells churn sharing stale_words)
     thaw_unit_test(test_${name}.c thaw)
     add_dependencies(test-loader-${name} thaw-jit)
 endforeach()

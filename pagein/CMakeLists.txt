@@ -18,8 +18,8 @@ set_source_files_properties(call/armed_call.c call/lock.c proof/interrupt.c zone
     PROPERTIES COMPILE_OPTIONS -fasynchronous-unwind-tables)
 
 thaw_sources_in(sources hosted)
-add_library(thaw-rt SHARED ${sources} ../base/buffer.c ../base/error.c ../base/file.c ../base/quantity.c
-    ../format/fact_reader.c ../format/profile.c)
+add_library(thaw-rt SHARED ${sources} ../base/buffer.c ../base/error.c ../base/file.c ../base/frame_text.c
+    ../base/quantity.c ../format/fact_reader.c ../format/profile.c)
 target_compile_options(thaw-rt PRIVATE -fno-sanitize=all -Os)
 target_link_libraries(thaw-rt PRIVATE thaw-page-in thaw-freestanding)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/libthaw-rt.map)

@@ -1,5 +1,6 @@
 #include "loader/program/identity.h"
 
+#include "base/frame_text.h"
 #include "base/strings.h"
 #include "loader/program/scope.h"
 
@@ -61,6 +62,29 @@ static int describe_address_further(const void *address, Dl_info *info, void **e
 
 static int describe_address(const void *address, Dl_info *info) {
     return describe_address_further(address, info, NULL, 0);
+}
+
+/* The program has no file with addresses, so a frame in it has a symbol and an offset, or neither. */
+static struct frame_name name_frame(const void *address) {
+    struct frame_name frame = {.address = (uintptr_t)address};
+    thaw_location location = {.size = sizeof location};
+    struct link_map *file;
+    Dl_info info;
+    if (!describe_address_further(address, &info, (void **)&file, RTLD_DL_LINKMAP))
+        return frame;
+    bool is_in_program = info.dli_fbase == program_base;
+    if (is_in_program && !thaw_find_pc(address, &location))
+        info.dli_saddr = (char *)address - location.offset;
+    uintptr_t base = info.dli_sname ? (uintptr_t)info.dli_saddr : is_in_program ? 0 : file->l_addr;
+    return (struct frame_name){info.dli_fname, info.dli_sname, frame.address, base};
+}
+
+static char **name_frames(void *const *addresses, int count) {
+    return frames_to_strings(addresses, count, name_frame);
+}
+
+static void write_frames(void *const *addresses, int count, int descriptor) {
+    frames_write(addresses, count, name_frame, descriptor);
 }
 
 typedef int file_visitor(struct dl_phdr_info *file, size_t size, void *user);
@@ -187,6 +211,8 @@ static const struct {
 } functions[] = {
     {"dladdr", describe_address},
     {"dladdr1", describe_address_further},
+    {"backtrace_symbols", name_frames},
+    {"backtrace_symbols_fd", write_frames},
     {"dl_iterate_phdr", visit_files},
     {"open", open_path},
     {"open64", open_large},

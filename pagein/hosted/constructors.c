@@ -1,6 +1,7 @@
 /* Constructors and destructors: the runtime's own, and its part in each linked module's. Page-in needs none of them. */
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
+#include "pagein/hosted/address_names.h"
 #include "pagein/hosted/options.h"
 #include "pagein/hosted/recorder.h"
 #include "pagein/hosted/report.h"
@@ -41,6 +42,7 @@ void attach_module(struct linked_header *header) {
         debugger_expect_zone();
     run_locked(attach_step, header);
     pager_announce_table(heap_at((heap_ref)header->runtime));
+    address_names_reach_host();
     recorder_attach(heap_at((heap_ref)header->runtime));
     if (watcher)
         watcher(heap_at((heap_ref)header->runtime), header, true);

@@ -339,9 +339,10 @@ class Symbols(Case):
             self.assertEqual(self.succeed(THAW, "run", *flags, "self.c"), "// first" * 3 + " 500")
 
     def test_thaw_calls_nothing_else_that_returns_memory_from_the_c_library(self):
-        """Such a function belongs in ALLOCATING_FUNCTIONS, or its result would come from the program's allocator."""
+        """Such a function belongs in ALLOCATING_FUNCTIONS, or its result would come from the program's allocator.
+        base/frame_text.c wants just that of reallocarray()."""
         unwrapped = {"getline", "getdelim", "__getdelim", "scandir", "scandir64", "open_memstream", "wcsdup", "tempnam",
-                     "canonicalize_file_name", "backtrace_symbols", "tdestroy", "reallocarray", "__sched_cpualloc"}
+                     "canonicalize_file_name", "backtrace_symbols", "tdestroy", "__sched_cpualloc"}
         imports = self.succeed(LLVM / "llvm-nm", "-Duj", *LIB.glob("libthaw*.so")).split()
         self.assertIn("strdup", {name.split("@")[0].removeprefix("__interceptor_") for name in imports})
         self.assertEqual({name.split("@")[0] for name in imports} & unwrapped, set())

@@ -26,6 +26,10 @@ static struct sockaddr_un chosen_folder, address;
 static pid_t maker;
 static uid_t owner;
 static ino_t file_inode;
+static struct file_id {
+    dev_t device;
+    ino_t inode;
+} root_folder; /* when the socket was made */
 
 /* ---- Descriptors ---- */
 
@@ -123,8 +127,18 @@ static bool may_serve(uid_t user) {
                          prctl(PR_GET_DUMPABLE) == 1);
 }
 
+static struct file_id find_root_folder(void) {
+    struct stat status = {0};
+    stat("/", &status);
+    return (struct file_id){status.st_dev, status.st_ino};
+}
+
+/* After chroot() the file is only out of sight. */
 static bool file_is_gone(void) {
     struct stat status;
+    struct file_id root = find_root_folder();
+    if (root.device != root_folder.device || root.inode != root_folder.inode)
+        return false;
     return lstat(address.sun_path, &status) ? errno == ENOENT : status.st_ino != file_inode;
 }
 
@@ -138,6 +152,7 @@ static int listen_at(const struct sockaddr_un *path, struct descriptor *listener
         !listen(listener->number, BACKLOG)) {
         address = *path;
         file_inode = status.st_ino;
+        root_folder = find_root_folder();
         __atomic_store_n(&maker, getpid(), __ATOMIC_RELEASE);
         return 0;
     }

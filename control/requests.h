@@ -12,8 +12,13 @@ int serve_trace(const struct control_request *request, struct buffer *reply);
 int serve_stop_tracing(const struct control_request *request, struct buffer *reply);
 int serve_patch(const struct control_request *request, struct buffer *reply);
 int serve_revert(const struct control_request *request, struct buffer *reply);
+int serve_latest_patch(const struct control_request *request, struct buffer *reply);
 
 size_t patch_count(void);
+/* In a fork child, takes back a patch that the parent had only begun. */
+void patch_forget_unfinished(void);
+
+#define PATCH_UNDER_WAY "another 'thaw patch' is at work on it; try again when that has ended"
 
 /* `descriptor` is 0 if none came with the request. */
 int serve_profile(const struct control_request *request, int descriptor);

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/quantity.h"
 #include "control/doze.h"
+#include "control/patch/patch.h"
+#include "control/patch/transaction.h"
 #include "control/requests.h"
 #include "control/trace/trace.h"
 #include "loader/join/loaded_units.h"
@@ -37,11 +39,12 @@ struct client {
     struct buffer in, out;
     size_t sent;
     time_t last_heard;
-    bool is_done; /* the client is dropped once its reply is sent */
+    bool is_done;        /* the client is dropped once its reply is sent */
+    bool has_taken_part; /* in a transaction, so none of its changes may be final at once */
 };
 
 static struct descriptor listener;
-static struct client clients[CLIENT_LIMIT], *tracer, *profiler;
+static struct client clients[CLIENT_LIMIT], *tracer, *profiler, *patcher;
 static atomic_bool has_started, is_exiting, owes_results;
 
 /* ---- Forks ---- */
@@ -78,7 +81,7 @@ static void leave_parents_sockets(void) {
         descriptor_close(&clients[i].passed);
         clients[i] = (struct client){0};
     }
-    tracer = profiler = NULL;
+    tracer = profiler = patcher = NULL;
     owes_results = false;
     /* A worker of root's is about to drop the rights that it needs to listen for root. */
     if (!geteuid() && !is_exiting)
@@ -95,16 +98,40 @@ static int profile_for(struct client *client, const struct control_request *requ
     return serve_profile(request, descriptor_is_open(&client->passed) ? client->passed.number : 0);
 }
 
+static int dispatch_patching(struct client *client, const struct control_request *request) {
+    int status = transaction_follow();
+    if (!transaction_is_open())
+        patcher = NULL;
+    if (status || request->kind == REQUEST_SETTLE)
+        return status;
+    if (request->kind == REQUEST_TAKE_PART) {
+        if (!(status = transaction_join(descriptor_is_open(&client->passed) ? client->passed.number : 0, &client->out)))
+            patcher = client;
+        client->has_taken_part |= !status;
+        return status;
+    }
+    if (client->has_taken_part && patcher != client)
+        return fail(THAW_ECANCELED, "the change has been called off, since a process lost touch with this command");
+    if (transaction_is_open() && (patcher != client || provisional_exists()))
+        return fail(THAW_EINVAL, PATCH_UNDER_WAY);
+    return (request->kind == REQUEST_REVERT ? serve_revert : serve_patch)(request, &client->out);
+}
+
 static int dispatch(struct client *client, const struct control_request *request) {
     static int (*const servers[REQUEST_KIND_END])(const struct control_request *, struct buffer *) = {
-        [REQUEST_STATUS] = serve_status,      [REQUEST_TRIM] = serve_trim,
-        [REQUEST_TRACE] = serve_trace,        [REQUEST_STOP_TRACING] = serve_stop_tracing,
-        [REQUEST_PATCH] = serve_patch,        [REQUEST_REVERT] = serve_revert,
-        [REQUEST_FORCED_PATCH] = serve_patch, [REQUEST_COMPILE_FAILURE] = serve_compile_failure,
+        [REQUEST_STATUS] = serve_status,
+        [REQUEST_TRIM] = serve_trim,
+        [REQUEST_TRACE] = serve_trace,
+        [REQUEST_STOP_TRACING] = serve_stop_tracing,
+        [REQUEST_LATEST_PATCH] = serve_latest_patch,
+        [REQUEST_COMPILE_FAILURE] = serve_compile_failure,
     };
     enum request_kind kind = request->kind;
     if (kind == REQUEST_PROFILE)
         return profile_for(client, request);
+    if (kind == REQUEST_PATCH || kind == REQUEST_FORCED_PATCH || kind == REQUEST_REVERT || kind == REQUEST_TAKE_PART ||
+        kind == REQUEST_SETTLE)
+        return dispatch_patching(client, request);
     if (kind == REQUEST_TRACE && tracer)
         return fail(THAW_EINVAL, "it is being traced already; stop the other 'thaw trace' first");
     if ((kind == REQUEST_KEEP_TRACING || kind == REQUEST_STOP_TRACING) && tracer != client)
@@ -153,6 +180,10 @@ static void drop(struct client *client) {
     *client = (struct client){0};
     if (tracer == client)
         tracer = NULL;
+    if (patcher == client) {
+        patcher = NULL;
+        transaction_leave();
+    }
     if (profiler == client) {
         profiler = NULL;
         profile_stop();
@@ -207,7 +238,8 @@ static bool transmit(struct client *client) {
 static struct client *make_room(void) {
     struct client *quietest = NULL;
     for (struct client *client = clients; client < clients + CLIENT_LIMIT; client++)
-        if (client != tracer && client != profiler && (!quietest || client->last_heard < quietest->last_heard))
+        if (client != tracer && client != profiler && client != patcher &&
+            (!quietest || client->last_heard < quietest->last_heard))
             quietest = client;
     drop(quietest);
     return quietest;
@@ -272,14 +304,17 @@ static bool has_clients(void) {
 static void serve(void) {
     pthread_setname_np(pthread_self(), "thaw-control");
     trace_stop(); /* the parent's */
+    patch_forget_unfinished();
+    transaction_inherit();
     if (!listener.number)
         poll(NULL, 0, CHILD_DELAY_MILLISECONDS);
     while (!pager_program_has_ended()) {
-        if (descriptor_is_open(&listener) && !has_clients())
+        if (descriptor_is_open(&listener) && !has_clients() && !transaction_is_open())
             doze(&listener, endpoint_file(), TICK_MILLISECONDS);
         if (!is_exiting)
             endpoint_open(&listener);
         attend();
+        transaction_follow();
         if (!tracer)
             trace_stop();
         if (profiler && !profiler->out.size)

@@ -4,9 +4,11 @@
 #include "control/trace/trace.h"
 #include "loader/module/failed_compiles.h"
 #include "loader/module/module.h"
+#include "loader/upcalls.h"
 #include "pagein/hosted/private_memory.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 
@@ -15,6 +17,20 @@ enum { TRIM_ATTEMPTS = 8, TRIM_PAUSE_MILLISECONDS = 25 };
 
 /* A long listing pauses this often to answer a collection, which could otherwise evict nothing meanwhile. */
 enum { METHODS_BETWEEN_ATTENDING = 32 };
+
+/* Servers write a title over their arguments, into which glibc's name for the program points. */
+static const char *first_name;
+static char first_name_copy[NAME_MAX + 1];
+
+__attribute__((constructor(UPCALLS_PRIORITY))) static void copy_program_name(void) {
+    first_name = program_invocation_short_name;
+    memcpy(first_name_copy, first_name, strnlen(first_name, NAME_MAX));
+}
+
+/* `thaw run` points the name at its program's. */
+static const char *program_name(void) {
+    return program_invocation_short_name == first_name ? first_name_copy : program_invocation_short_name;
+}
 
 static enum keep_reason write_status(struct buffer *reply) {
     static const char *const reasons[] = {"",
@@ -25,7 +41,7 @@ static enum keep_reason write_status(struct buffer *reply) {
     struct pager_stats stats;
     pager_read_stats(&stats);
     stats.private_bytes = reply ? pager_private_bytes() : 0;
-    struct control_status status = {.program = program_invocation_short_name,
+    struct control_status status = {.program = program_name(),
                                     .kept_because = reasons[stats.last_kept],
                                     .kept_by_thread = (uint64_t)stats.last_kept_thread,
                                     .patch_count = patch_count()};

@@ -47,8 +47,30 @@ enum request_kind {
     /* Passes the descriptor of a profile, in which the process marks the methods that run until the client leaves. The
      * flag begins that; later requests take in the modules that were loaded since. The reply is empty. */
     REQUEST_PROFILE,
+    /* The reply is a word that names the latest patch in force, alike in all processes that were given the same
+     * objects, or 0; and then whether that patch came in a transaction. */
+    REQUEST_LATEST_PATCH,
+    /* Passes the descriptor of a transaction's verdict. This client's next patch or revert is then provisional. The
+     * reply tells whether the process has made that change already, as a fork child may have. */
+    REQUEST_TAKE_PART,
+    /* Has the process follow the verdict now. The reply is empty. */
+    REQUEST_SETTLE,
     REQUEST_KIND_END
 };
+
+/* The status with which a process refuses a patch that is for some other program. */
+enum { CONTROL_OTHER_PROGRAM = -100 };
+
+/* See control/patch/transaction.h. */
+enum verdict { VERDICT_OPEN, VERDICT_COMMITTED, VERDICT_ABORTED };
+
+/* Sets the verdict unless there is one, and returns the one that stands. */
+static inline enum verdict control_decide(uint32_t *verdict, enum verdict wish) {
+    uint32_t found = VERDICT_OPEN;
+    if (__atomic_compare_exchange_n(verdict, &found, wish, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        return wish;
+    return found == VERDICT_COMMITTED ? VERDICT_COMMITTED : VERDICT_ABORTED;
+}
 
 struct control_request {
     enum request_kind kind;

@@ -20,7 +20,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 static const char help[] =
@@ -104,13 +103,16 @@ static int find_members(struct session *session) {
 }
 
 /* A root need not listen if a descendant does: it may be a script that started the server. */
-static int begin(struct session *session, const char *first_pid) {
+static int begin(struct session *session) {
     int status = find_members(session);
     if (!status && !session->members.size) {
-        struct remote remote;
-        if ((status = remote_open("profile", first_pid, &remote)))
+        struct remote remote = {.pid = *BUFFER_ITEMS(&session->roots, pid_t), .socket = -1};
+        int error = remote_connect(&remote);
+        if (error) {
             remote_close(&remote);
-        else if (!(status = enlist(session, &remote)))
+            return remote_report_unreachable(&remote, error);
+        }
+        if (!(status = enlist(session, &remote)))
             status = find_members(session);
     }
     if (!status)
@@ -167,20 +169,18 @@ static int finish(const struct session *session) {
     return status;
 }
 
-static int run(struct session *session, const char *first_pid) {
+static int run(struct session *session) {
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_BLOCK, &stops, NULL);
-    struct rlimit files; /* each member takes a descriptor */
-    if (!getrlimit(RLIMIT_NOFILE, &files))
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    allow_many_remotes();
     if ((session->marks = memfd_create(MARKS_NAME, MFD_CLOEXEC)) < 0)
         return report_failure("cannot make a file in memory: %s", strerror(errno));
     /* A file that cannot be written should not cost the user the whole wait. */
     struct profile none = {0};
-    int status = begin(session, first_pid);
+    int status = begin(session);
     if (!status && session->path && !profile_is_stream(session->path))
         status = write_profile(session, &none);
     if (!status && !(status = record(session, &stops)))
@@ -212,7 +212,7 @@ int verb_profile(char **argv) {
             process_list_add(&session.roots, pid);
     }
     if (!status)
-        status = run(&session, argv[1]);
+        status = session.roots.failed ? report_failure("out of memory") : run(&session);
     FOR_EACH (struct remote, member, &session.members)
         remote_close(member);
     buffer_free(&session.members);

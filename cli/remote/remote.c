@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/quantity.h"
+#include "cli/remote/process_tree.h"
 #include "cli/show.h"
 
 #include <errno.h>
@@ -13,16 +14,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A process that has just started, forked or closed its descriptors listens again within one tick of its server. */
-enum {
-    START_MILLISECONDS = 200,
-    CONNECT_ATTEMPTS = 30,
-    CONNECT_PAUSE_MILLISECONDS = 50,
-    REPLY_PATIENCE_MILLISECONDS = 60000
-};
+enum { START_MILLISECONDS = 200 };
 
 /* In place of an errno value: last_failure() has the cause. */
 enum { GREETING_FAILED = -1 };
@@ -54,6 +50,10 @@ uint64_t remote_resident_bytes(const struct remote *remote) {
     return number_in(remote->pid, "smaps_rollup", "\nRss:", 0) << 10;
 }
 
+uint64_t remote_proportional_bytes(const struct remote *remote) {
+    return number_in(remote->pid, "smaps_rollup", "\nPss:", 0) << 10;
+}
+
 static uid_t user_of(pid_t pid) {
     return (uid_t)number_in(pid, "status", "\nUid:", geteuid());
 }
@@ -69,9 +69,11 @@ static void disconnect(struct remote *remote) {
 }
 
 /* Returns an errno value. Whoever can write to the folder could listen under any name, so the listener is checked. */
-static int try_to_connect(struct remote *remote, uid_t user) {
-    struct sockaddr_un address;
-    if (!control_address(getenv("THAW_CONTROL_DIR"), user, remote->pid, &address))
+static int try_to_connect(struct remote *remote, uid_t user, const char *root_folder) {
+    struct sockaddr_un inside, address = {.sun_family = AF_UNIX};
+    if (!control_address(getenv("THAW_CONTROL_DIR"), user, remote->pid, &inside) ||
+        (size_t)snprintf(address.sun_path, sizeof address.sun_path, "%s%s", root_folder, inside.sun_path) >=
+            sizeof address.sun_path)
         return ENAMETOOLONG;
     if ((remote->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0)
         return errno;
@@ -87,7 +89,9 @@ static int try_to_connect(struct remote *remote, uid_t user) {
     return error;
 }
 
-static int report_unreachable(const struct remote *remote, int error) {
+int remote_report_unreachable(const struct remote *remote, int error) {
+    if (error == GREETING_FAILED)
+        return report_failure("%s", last_failure());
     if (error == EACCES || user_of(remote->pid) != geteuid())
         return report_failure("process %d: it is another user's, and only the user that started it may control it",
                               remote->pid);
@@ -116,21 +120,27 @@ static int greet(struct remote *remote) {
 
 /* Returns an errno value, or GREETING_FAILED. */
 static int connect_once(struct remote *remote) {
-    int error = try_to_connect(remote, geteuid());
+    int error = try_to_connect(remote, geteuid(), "");
     /* A process that root started may have changed its user since. */
     if (error && user_of(remote->pid) != geteuid())
-        error = try_to_connect(remote, user_of(remote->pid));
+        error = try_to_connect(remote, user_of(remote->pid), "");
+    /* One that was forked after chroot(), or has a /tmp of its own, listens under its own root folder. */
+    char root_folder[32];
+    snprintf(root_folder, sizeof root_folder, "/proc/%d/root", remote->pid);
+    if (error && !try_to_connect(remote, geteuid(), root_folder))
+        error = 0;
     return error ? error : greet(remote);
 }
 
-static int connect_patiently(struct remote *remote) {
+int remote_connect(struct remote *remote) {
     for (int attempt = 1;; attempt++) {
         int error = connect_once(remote);
         if (!error || error == GREETING_FAILED)
             return error;
         /* A process that has only just been started has not mapped its libraries yet. */
         bool may_listen_soon =
-            attempt * CONNECT_PAUSE_MILLISECONDS < START_MILLISECONDS || process_maps(remote->pid, "/libthaw.so");
+            process_is_alive(remote->pid) &&
+            (attempt * CONNECT_PAUSE_MILLISECONDS < START_MILLISECONDS || process_maps(remote->pid, "/libthaw.so"));
         if (error == EACCES || attempt == CONNECT_ATTEMPTS || !may_listen_soon)
             return error;
         poll(NULL, 0, CONNECT_PAUSE_MILLISECONDS);
@@ -162,18 +172,15 @@ bool remote_try(pid_t pid, struct remote *out) {
     return !error;
 }
 
-int remote_open(const char *verb, const char *pid, struct remote *out) {
-    *out = (struct remote){.socket = -1};
-    int status = read_pid(verb, pid, &out->pid);
-    if (status)
-        return status;
-    int error = connect_patiently(out);
-    return error == GREETING_FAILED ? report_failure("%s", last_failure()) : error ? report_unreachable(out, error) : 0;
+void allow_many_remotes(void) {
+    struct rlimit files;
+    if (!getrlimit(RLIMIT_NOFILE, &files))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 bool remote_reconnect(struct remote *remote) {
     disconnect(remote);
-    int error = connect_patiently(remote);
+    int error = remote_connect(remote);
     remote->has_ended = error && error != GREETING_FAILED;
     return !error;
 }
@@ -205,7 +212,7 @@ static int transfer(struct remote *remote, short direction, uint8_t *bytes, size
             size -= (size_t)count;
         } else if (!count || errno != EAGAIN) {
             return count ? errno : ECONNRESET;
-        } else if (!poll(&(struct pollfd){socket, direction, 0}, 1, REPLY_PATIENCE_MILLISECONDS)) {
+        } else if (!poll(&(struct pollfd){socket, direction, 0}, 1, REPLY_PATIENCE_SECONDS * 1000)) {
             return ETIMEDOUT;
         }
     }
@@ -220,33 +227,42 @@ static int report(const struct remote *remote, const char *message) {
     return remote->is_quiet ? EXIT_FAILURE : report_failure("%s", last_failure());
 }
 
-static int report_silence(struct remote *remote, int error) {
+int remote_report_silence(struct remote *remote, int error) {
     remote->has_ended = error == ECONNRESET;
     return report(remote, remote->has_ended    ? "it has ended, or closed the connection"
                           : error == ETIMEDOUT ? "it does not answer; if it is stopped, continue it"
                                                : strerror(error));
 }
 
-int remote_ask(struct remote *remote, struct buffer *request, enum request_kind kind, struct reader *out) {
-    int status = control_end(request, kind);
-    /* A refusal can be read even if the request could not be sent. */
-    int error = status ? 0 : transfer(remote, POLLOUT, request->bytes, request->size);
-    buffer_free(request);
-    if (status)
-        return report_failure("%s", last_failure());
+/* A refusal can be read even if the request could not be sent. */
+int remote_send(struct remote *remote, const struct buffer *request) {
+    int error = transfer(remote, POLLOUT, request->bytes, request->size);
+    remote->refusal = 0;
+    return error == ETIMEDOUT ? remote_report_silence(remote, error) : 0;
+}
+
+int remote_receive(struct remote *remote, struct reader *out) {
     struct control_header header;
-    if (error == ETIMEDOUT || (error = transfer(remote, POLLIN, (uint8_t *)&header, sizeof header)))
-        return report_silence(remote, error);
+    int error = transfer(remote, POLLIN, (uint8_t *)&header, sizeof header);
+    if (error)
+        return remote_report_silence(remote, error);
     if (control_message_size(&header, sizeof header) < 0)
         return report(remote, last_failure());
     remote->reply.size = 0;
     uint8_t *payload = buffer_extend(&remote->reply, header.size + 1);
     if (!payload)
-        return report_failure("out of memory");
+        return report(remote, "out of memory");
     if ((error = transfer(remote, POLLIN, payload, header.size)))
-        return report_silence(remote, error);
+        return remote_report_silence(remote, error);
     *out = reader_over(payload, header.size);
+    remote->refusal = header.code;
     return header.code ? report(remote, (const char *)payload) : 0;
+}
+
+int remote_ask(struct remote *remote, struct buffer *request, enum request_kind kind, struct reader *out) {
+    int status = control_end(request, kind) ? report(remote, last_failure()) : remote_send(remote, request);
+    buffer_free(request);
+    return status ? status : remote_receive(remote, out);
 }
 
 int remote_ask_simply(struct remote *remote, enum request_kind kind, bool flag, struct reader *out) {
@@ -257,26 +273,6 @@ int remote_ask_simply(struct remote *remote, enum request_kind kind, bool flag, 
 
 int remote_check(const struct remote *remote, const struct reader *reader) {
     return reader->failed ? report(remote, "its reply is malformed") : 0;
-}
-
-size_t print_lines(struct reader *reader) {
-    size_t count = 0;
-    for (int warnings = 0; warnings < 2; warnings++) {
-        struct reader lines = *reader;
-        while (reader_left(&lines)) {
-            struct control_line line = control_read_line(&lines);
-            if (line.is_warning != warnings)
-                continue;
-            struct buffer text = {0};
-            show_message(&text, line.text);
-            fprintf(warnings ? stderr : stdout, "%s%s\n", warnings ? "thaw: warning: " : "", shown(&text));
-            buffer_free(&text);
-            count += !warnings;
-        }
-        reader->failed |= lines.failed;
-        fflush(stdout);
-    }
-    return count;
 }
 
 void explain_keeping(const struct control_status *status, struct buffer *out) {

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/diagnostics.h"
 #include "base/error.h"
-#include "cli/remote/watch.h"
+#include "cli/remote/watch_tree.h"
 #include "cli/show.h"
 
 #include <curses.h>
@@ -20,7 +20,8 @@ enum colour { PLAIN, GREEN, YELLOW, BLUE, CYAN, MAGENTA, RED };
 enum { GRAPH_COLUMN = 24, ESCAPE = 27, FILTER_LIMIT = 64, LEAST_LIST_ROWS = 3, NARROW = 64 };
 
 struct screen {
-    struct watch *watch;
+    struct watch_tree *tree;
+    const struct watch *watch; /* the one that is shown */
     bool is_utf8, is_typing, has_quit;
     char filter[FILTER_LIMIT];
     long first_row, page; /* of the list */
@@ -164,6 +165,26 @@ static void draw_process(struct screen *screen) {
         end_line(screen);
 }
 
+/* The processes take at most half of the lines that are left. */
+static void draw_processes(struct screen *screen) {
+    const struct group *group = &screen->tree->group;
+    size_t count = group_size(group), room = (size_t)(has_room(screen) ? (LINES - screen->y) / 2 - 2 : 0);
+    struct buffer line = {0};
+    for (size_t i = 0; room && i <= count && i <= room; i++) {
+        line.size = 0;
+        if (i == room && count > room)
+            buffer_printf(&line, "%8s and %zu more", "", count - room + 1);
+        else
+            format_process(i ? BUFFER_ITEMS(&group->members, struct member)[i - 1].state : NULL, &line);
+        put(screen, i ? A_NORMAL : A_REVERSE, shown(&line));
+        pad(screen, A_REVERSE, i ? 0 : COLS);
+        end_line(screen);
+    }
+    if (room)
+        end_line(screen);
+    buffer_free(&line);
+}
+
 /* ---- The methods ---- */
 
 static attr_t look_of(const struct control_method *method) {
@@ -229,6 +250,10 @@ static void draw_keys(struct screen *screen) {
         put(screen, A_BOLD, keys[i][0]);
         put(screen, A_DIM, keys[i][1]);
     }
+    if (!screen->is_typing && screen->tree->group.is_tree) {
+        put(screen, A_BOLD, "tab");
+        put(screen, A_DIM, " process  ");
+    }
     put(screen, A_BOLD, screen->is_typing ? "filter: " : "");
     put(screen, COLOR_PAIR(CYAN), screen->filter);
     put(screen, A_REVERSE, screen->is_typing ? " " : "");
@@ -237,7 +262,10 @@ static void draw_keys(struct screen *screen) {
 static void draw(struct screen *screen) {
     erase();
     screen->y = screen->x = 0;
+    screen->watch = watch_tree_view(screen->tree);
     draw_process(screen);
+    if (!screen->watch->pid)
+        draw_processes(screen);
     draw_methods(screen);
     if (LINES > LEAST_LIST_ROWS + 2)
         draw_keys(screen);
@@ -260,16 +288,9 @@ static void type(struct screen *screen, int key) {
 }
 
 static void reorder(struct screen *screen, int step, bool is_reversed) {
-    screen->watch->order = (screen->watch->order + (unsigned)(COLUMN_COUNT + step)) % COLUMN_COUNT;
-    screen->watch->is_reversed = is_reversed;
+    screen->tree->order = (screen->tree->order + (unsigned)(COLUMN_COUNT + step)) % COLUMN_COUNT;
+    screen->tree->is_reversed = is_reversed;
     screen->first_row = 0;
-    watch_sort(screen->watch);
-}
-
-static int trim(struct watch *watch) {
-    struct reader reply;
-    int status = remote_ask_simply(&watch->remote, REQUEST_TRIM, false, &reply);
-    return status ? status : watch_sample(watch, true);
 }
 
 static int press(struct screen *screen, int key) {
@@ -284,26 +305,28 @@ static int press(struct screen *screen, int key) {
     if (key == KEY_LEFT || key == '<' || key == KEY_RIGHT || key == '>')
         reorder(screen, key == KEY_LEFT || key == '<' ? -1 : 1, false);
     else if (key == 'r')
-        reorder(screen, 0, !screen->watch->is_reversed);
+        reorder(screen, 0, !screen->tree->is_reversed);
+    else if (key == '\t' || key == KEY_BTAB)
+        watch_tree_choose_next(screen->tree, key == KEY_BTAB);
     else if (key == ESCAPE)
         type(screen, key);
     screen->is_typing = key == '/';
     screen->has_quit = key == 'q';
-    return key == 't' ? trim(screen->watch) : 0;
+    return key == 't' ? watch_tree_trim(screen->tree) : 0;
 }
 
 /* A process with very many methods is not kept busy listing them. */
-static double next_sample(const struct watch *watch, double interval) {
-    double pause = 2 * watch->sample_took < LONGEST_PAUSE_SECONDS ? 2 * watch->sample_took : LONGEST_PAUSE_SECONDS;
-    return watch->sampled_at + (watch->sample_took + pause > interval ? watch->sample_took + pause : interval);
+static double next_sample(const struct watch_tree *tree, double interval) {
+    double pause = 2 * tree->sample_took < LONGEST_PAUSE_SECONDS ? 2 * tree->sample_took : LONGEST_PAUSE_SECONDS;
+    return tree->sampled_at + (tree->sample_took + pause > interval ? tree->sample_took + pause : interval);
 }
 
 static int run(struct screen *screen, double interval) {
-    struct watch *watch = screen->watch;
+    struct watch_tree *tree = screen->tree;
     int status = 0;
     while (!status && !screen->has_quit) {
         draw(screen);
-        double left = next_sample(watch, interval) - seconds_now();
+        double left = next_sample(tree, interval) - seconds_now();
         timeout(left > 0 ? (int)(left * 1000) + 1 : 0);
         int key = getch();
         if (key != ERR && screen->is_typing)
@@ -311,19 +334,16 @@ static int run(struct screen *screen, double interval) {
         else if (key != ERR)
             status = press(screen, key);
         screen->has_quit |= !isatty(STDIN_FILENO); /* it has hung up */
-        if (!status && seconds_now() >= next_sample(watch, interval))
-            status = watch_sample(watch, true);
-        if (status && watch->remote.has_ended && remote_reconnect(&watch->remote))
-            status = watch_sample(watch, true);
+        if (!status && seconds_now() >= next_sample(tree, interval))
+            status = watch_tree_sample(tree, true);
     }
     return status;
 }
 
-int show_on_screen(struct watch *watch, double interval) {
+int show_on_screen(struct watch_tree *tree, double interval) {
     static const short colours[] = {-1, COLOR_GREEN, COLOR_YELLOW, COLOR_BLUE, COLOR_CYAN, COLOR_MAGENTA, COLOR_RED};
-    int status = watch_sample(watch, true);
-    if (status)
-        return status;
+    if (watch_tree_sample(tree, true))
+        return report_failure("%s", last_failure());
     setlocale(LC_CTYPE, "");
     SCREEN *terminal = newterm(NULL, stdout, stdin);
     if (!terminal)
@@ -337,12 +357,13 @@ int show_on_screen(struct watch *watch, double interval) {
     if (!(no_colour && *no_colour) && start_color() == OK && use_default_colors() == OK)
         for (size_t i = 1; i < COUNT_OF(colours); i++)
             init_pair((short)i, colours[i], -1);
-    watch->remote.is_quiet = true;
-    status = run(&(struct screen){.watch = watch, .is_utf8 = !strcmp(nl_langinfo(CODESET), "UTF-8")}, interval);
+    int status = run(&(struct screen){.tree = tree, .is_utf8 = !strcmp(nl_langinfo(CODESET), "UTF-8")}, interval);
     endwin();
     delscreen(terminal);
-    if (status && watch->remote.has_ended)
-        printf("Process %d has ended.\n", watch->remote.pid);
+    if (!group_size(&tree->group) && tree->group.is_tree)
+        puts("All the processes have ended.");
+    else if (!group_size(&tree->group))
+        printf("Process %d has ended.\n", *BUFFER_ITEMS(&tree->group.named, pid_t));
     else if (status)
         return report_failure("%s", last_failure());
     return finish_output();

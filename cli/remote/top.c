@@ -1,8 +1,8 @@
 /* thaw top. It is a program of its own, so that what `thaw run` runs does not share a process with ncurses. */
-#include "base/arguments.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/quantity.h"
-#include "cli/remote/watch.h"
+#include "cli/remote/watch_tree.h"
 #include "cli/show.h"
 
 #include <inttypes.h>
@@ -13,14 +13,16 @@
 #include <unistd.h>
 
 static const char help[] =
-    "Usage: thaw top [OPTION...] PID\n\n"
+    "Usage: thaw top [OPTION...] PID...\n\n"
     "Shows which of a process's code is in memory, and how fast it comes and goes. If the output\n"
-    "is no terminal, prints one sample. The process needs THAW_CONTROL=1.\n\n"
+    "is no terminal, prints one sample. The process needs THAW_CONTROL=1.\n" TREE_HELP "\n\n"
     "  --json               Print one sample as JSON, with every method\n"
     "  --interval SECONDS   Time between samples; 1 on a terminal, and otherwise 0.2\n"
     "  --sort COLUMN        state (the default), tier, size, page-ins, evictions or name\n"
+    "  --tree               Take in the descendants of one process too, such as a master's workers\n"
     "  -n ROWS              List this many methods; 40 by default, and 0 for all\n\n"
-    "Keys: Left and Right choose the column to sort by, r reverses, / filters, t trims, q quits.\n\n"
+    "Keys: Left and Right choose the column to sort by, r reverses, / filters, t trims, q quits.\n"
+    "Tab goes from the sum of several processes to each in turn.\n\n"
     "Example:\n"
     "  thaw top $(pidof redis-server)";
 
@@ -29,10 +31,20 @@ enum { USUAL_ROWS = 40 };
 struct options {
     bool json, has_rows;
     uint64_t interval, rows;
-    enum column order;
 };
 
-static void print_text(const struct watch *watch, size_t limit) {
+static void format_processes(const struct group *group, struct buffer *text) {
+    buffer_printf(text, "\n");
+    format_process(NULL, text);
+    FOR_EACH (const struct member, member, &group->members) {
+        buffer_printf(text, "\n");
+        format_process(member->state, text);
+    }
+    buffer_printf(text, "\n");
+}
+
+static void print_text(struct watch_tree *tree, size_t limit) {
+    const struct watch *watch = watch_tree_view(tree);
     static const char *const sizes[][2] = {{"resident", "resident_bytes"},
                                            {"budget", "budget_bytes"},
                                            {"compressed", "stored_bytes"},
@@ -54,6 +66,8 @@ static void print_text(const struct watch *watch, size_t limit) {
         format_failed_compiles(watch, &text);
         buffer_printf(&text, "\n");
     }
+    if (!watch->pid)
+        format_processes(&tree->group, &text);
     buffer_printf(&text, "\n");
     format_row(watch, NULL, &text);
     size_t count = BUFFER_COUNT(&watch->rows, struct row);
@@ -72,9 +86,10 @@ static void print_field(const char *separator, const char *key, const char *valu
     print_json_string(value);
 }
 
-static void print_json(const struct watch *watch, size_t limit) {
-    printf("{\"version\": 1, \"pid\": %d", watch->remote.pid);
+static void print_process_as_json(const struct watch *watch, size_t limit) {
+    printf("{\"version\": 1, \"pid\": %d", watch->pid);
     print_field(", ", "program", watch->status.program);
+    print_field(", ", "title", shown(&watch->title));
     printf(", \"process_bytes\": %" PRIu64 ", \"patches\": %" PRIu64
            ",\n \"page_ins_per_second\": %.1f, \"evictions_per_second\": %.1f",
            watch->process_bytes, watch->status.patch_count, latest(&watch->page_ins), latest(&watch->evictions));
@@ -104,16 +119,30 @@ static void print_json(const struct watch *watch, size_t limit) {
     puts("]}");
 }
 
+static void print_json(struct watch_tree *tree, size_t limit) {
+    const char *separator = "";
+    if (tree->group.is_tree)
+        puts("{\"version\": 1, \"processes\": [");
+    FOR_EACH (const struct member, member, &tree->group.members) {
+        fputs(separator, stdout);
+        tree->chosen = member->remote.pid;
+        print_process_as_json(watch_tree_view(tree), limit);
+        separator = ",\n";
+    }
+    if (tree->group.is_tree)
+        puts("]}");
+}
+
 /* A rate takes two samples. */
-static int print_sample(struct watch *watch, const struct options *options) {
-    int status = watch_sample(watch, false);
-    if (status)
-        return status;
+static int print_sample(struct watch_tree *tree, const struct options *options) {
+    group_warn_of_deaf(&tree->group);
+    if (watch_tree_sample(tree, false))
+        return report_failure("%s", last_failure());
     poll(NULL, 0, options->interval ? (int)(options->interval / 1000000) : 200);
-    if ((status = watch_sample(watch, true)))
-        return status;
+    if (watch_tree_sample(tree, true))
+        return report_failure("%s", last_failure());
     size_t rows = options->has_rows || options->json ? options->rows : USUAL_ROWS;
-    (options->json ? print_json : print_text)(watch, rows ? rows : SIZE_MAX);
+    (options->json ? print_json : print_text)(tree, rows ? rows : SIZE_MAX);
     return finish_output();
 }
 
@@ -142,22 +171,22 @@ static int read_order(const char *value, void *target) {
 
 int main(int argc, char **argv) {
     (void)argc;
-    struct options options = {.order = BY_STATE};
+    struct options options = {0};
+    struct watch_tree tree = {.order = BY_STATE};
     const struct verb_option known[] = {{.name = "--json", .target = &options.json},
                                         {.name = "--interval", .target = &options.interval, .read = read_interval},
-                                        {.name = "--sort", .target = &options.order, .read = read_order},
+                                        {.name = "--sort", .target = &tree.order, .read = read_order},
                                         {.name = "-n", .target = &options, .read = read_rows},
+                                        TREE_OPTION(tree.group),
                                         HELP_OPTION};
-    if (read_arguments((struct verb){.name = "top", .help = help}, argv, known, COUNT_OF(known)) > 1)
-        return report_misuse("top", "one process at a time");
-    struct watch watch = {.order = options.order};
+    int status = group_read_arguments(&tree.group, (struct verb){.name = "top", .help = help}, argv, known,
+                                      COUNT_OF(known), NULL);
     const char *terminal = getenv("TERM");
     bool has_screen = !options.json && !options.has_rows && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO) && terminal &&
                       strcmp(terminal, "dumb") != 0;
-    int status = remote_open("top", argv[1], &watch.remote);
-    if (!status)
-        status = has_screen ? show_on_screen(&watch, options.interval ? (double)options.interval / 1e9 : 1)
-                            : print_sample(&watch, &options);
-    watch_free(&watch);
+    if (!status && !(status = group_open(&tree.group)))
+        status = has_screen ? show_on_screen(&tree, options.interval ? (double)options.interval / 1e9 : 1)
+                            : print_sample(&tree, &options);
+    watch_tree_free(&tree);
     return status;
 }

@@ -1,50 +1,92 @@
-/* thaw trace: picks methods by name, has the process count and time their calls, and shows the results. */
-#include "base/arguments.h"
+/* thaw trace: picks methods by name, and has processes count and time their calls. */
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "cli/commands.h"
-#include "cli/remote/remote.h"
+#include "cli/remote/group.h"
+#include "cli/remote/lines.h"
+#include "cli/remote/process_tree.h"
+#include "cli/remote/trace_results.h"
 #include "cli/show.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char help[] =
-    "Usage: thaw trace [OPTION...] PID PATTERN...\n\n"
-    "Counts and times the calls of the methods that match, until Ctrl-C or the process's exit.\n"
-    "A pattern is a shell wildcard, for a symbol or a C++ name. The process needs THAW_CONTROL=1.\n\n"
+    "Usage: thaw trace [OPTION...] PID PATTERN...\n"
+    "       thaw trace [OPTION...] PID... -- PATTERN...\n\n"
+    "Counts and times the calls of the methods that match, until Ctrl-C or the processes' exit.\n"
+    "A pattern is a shell wildcard, for a symbol or a C++ name. The processes need THAW_CONTROL=1.\n" TREE_HELP "\n\n"
     "  --duration SECONDS   Stop after this long\n"
     "  -o FILE              Also write a timeline of the calls, which Perfetto opens\n"
-    "  --json               Print the summary as JSON\n\n"
+    "  --json               Print the summary as JSON\n"
+    "  --tree               Take in the descendants of one process too; so does '--' after its PID\n\n"
     "Example:\n"
     "  thaw trace --duration 5 -o calls.json $(pidof redis-server) '*Command'";
 
-enum { WRITE_SIZE = 1 << 20 };
-
-struct traced {
-    uint64_t address;
-    struct buffer name; /* as it is shown */
-    struct control_tally tally;
-};
+/* Between two words to each process, and between two looks for new ones. */
+enum { PAUSE_NANOSECONDS = NANOSECONDS_PER_SECOND / 10 };
 
 struct trace {
     char **patterns;
-    int pattern_count;
     uint64_t duration; /* 0 for no end */
     const char *timeline_path;
     bool json;
 
-    struct remote remote;
-    struct buffer methods; /* of struct traced, in the order of the request */
-    struct output timeline;
-    uint64_t elapsed;
+    struct group group;
+    struct trace_results results;
+    uint64_t began_at; /* 0 until the first processes are being traced */
 };
+
+/* A member's state. It has none until its methods have been listed. */
+struct subject {
+    struct traced_process process;
+    struct buffer request;
+    bool is_traced, is_exiting;
+};
+
+static bool is_new(const struct member *member) {
+    return !member->state;
+}
+
+static bool is_traced(const struct member *member) {
+    return member->state && ((const struct subject *)member->state)->is_traced;
+}
+
+static bool is_exiting(const struct member *member) {
+    return is_traced(member) && ((const struct subject *)member->state)->is_exiting;
+}
+
+static bool has_answered(const struct member *member) {
+    return member->was_asked && !member->failure.size && !member->failure.failed;
+}
+
+static void free_subject(struct member *member) {
+    struct subject *subject = member->state;
+    if (subject) {
+        buffer_free(&subject->process.methods);
+        buffer_free(&subject->request);
+    }
+    free(subject);
+    member->state = NULL;
+}
+
+/* Once a tree is being traced, one process's failure does not cost the results of the others. */
+static int check_replies(struct trace *trace) {
+    if (!trace->group.is_tree || !trace->began_at)
+        return group_check(&trace->group);
+    FOR_EACH (struct member, member, &trace->group.members) {
+        if (!member->failure.size)
+            continue;
+        if (is_traced(member) || !member->remote.has_ended)
+            fprintf(stderr, "thaw: warning: %s; its calls are left out\n", shown(&member->failure));
+        if (member->state)
+            ((struct subject *)member->state)->is_traced = false;
+    }
+    return 0;
+}
 
 /* ---- Choosing ---- */
 
@@ -52,8 +94,8 @@ struct trace {
 static bool matches(const struct trace *trace, const char *symbol, char *name) {
     char *parameters = strrchr(name, '(');
     bool is_match = false;
-    for (int i = 0; !is_match && i < trace->pattern_count; i++) {
-        const char *pattern = trace->patterns[i];
+    for (char **patterns = trace->patterns; !is_match && *patterns; patterns++) {
+        const char *pattern = *patterns;
         is_match = !fnmatch(pattern, symbol, 0) || !fnmatch(pattern, name, 0) || !strcmp(pattern, name);
         if (!is_match && parameters) {
             *parameters = 0;
@@ -64,188 +106,155 @@ static bool matches(const struct trace *trace, const char *symbol, char *name) {
     return is_match;
 }
 
-static int choose_methods(struct trace *trace) {
-    struct reader reply;
+/* Leaves the member a request to trace them, if any match. */
+static int choose_methods(struct trace *trace, struct member *member) {
+    struct subject *subject = member->state;
     struct control_status process;
-    int status = remote_ask_simply(&trace->remote, REQUEST_STATUS, true, &reply);
-    if (status)
-        return status;
-    for (control_read_status(&reply, &process); reader_left(&reply);) {
-        struct control_method method = control_read_method(&reply);
-        struct traced traced = {.address = method.address};
-        show_symbol(&traced.name, method.name);
-        size_t size = trace->methods.size;
-        if (traced.name.size && matches(trace, method.name, (char *)traced.name.bytes))
-            buffer_append(&trace->methods, &traced, sizeof traced);
-        if (trace->methods.size == size)
-            buffer_free(&traced.name);
+    struct buffer addresses = {0};
+    for (control_read_status(&member->reply, &process); reader_left(&member->reply);) {
+        struct control_method method = control_read_method(&member->reply);
+        struct buffer name = {0};
+        show_symbol(&name, method.name);
+        if (name.size && matches(trace, method.name, (char *)name.bytes)) {
+            results_add_method(&trace->results, &subject->process, name);
+            buffer_append64(&addresses, method.address);
+        } else {
+            buffer_free(&name);
+        }
     }
-    size_t count = BUFFER_COUNT(&trace->methods, struct traced);
-    if ((status = trace->methods.failed ? report_failure("out of memory") : remote_check(&trace->remote, &reply)))
-        return status;
-    if (!count)
-        return report_failure("process %d: no method matches '%s'; 'thaw top' lists them, and a function that was "
-                              "inlined everywhere is none",
-                              trace->remote.pid, trace->patterns[0]);
+    size_t count = BUFFER_COUNT(&addresses, uint64_t);
+    control_begin_request(&subject->request, trace->timeline_path, (uint32_t)count);
+    buffer_append(&subject->request, addresses.bytes, addresses.size);
+    subject->request.failed |= addresses.failed || subject->process.methods.failed;
+    buffer_free(&addresses);
+    if (control_end(&subject->request, REQUEST_TRACE) || remote_check(&member->remote, &member->reply))
+        return report_failure("%s", last_failure());
     if (count > CONTROL_TRACE_LIMIT)
         return report_failure("process %d: %zu methods match, and at most %d can be traced; narrow the pattern",
-                              trace->remote.pid, count, CONTROL_TRACE_LIMIT);
+                              member->remote.pid, count, CONTROL_TRACE_LIMIT);
+    member->request = count ? &subject->request : NULL;
     return 0;
 }
 
 /* ---- Running ---- */
 
-static int begin(struct trace *trace) {
-    struct buffer request = {0};
-    struct reader reply;
-    size_t count = BUFFER_COUNT(&trace->methods, struct traced);
-    control_begin_request(&request, trace->timeline_path, (uint32_t)count);
-    FOR_EACH (const struct traced, traced, &trace->methods)
-        buffer_append64(&request, traced->address);
-    int status = remote_ask(&trace->remote, &request, REQUEST_TRACE, &reply);
-    if (status)
-        return status;
-    print_lines(&reply);
-    for (; reader_left(&reply) && count; count--)
-        control_read_line(&reply);
-    if (!count)
-        return report_failure("process %d: none of the methods that match can be traced", trace->remote.pid);
-    fprintf(stderr, "Tracing %zu method%s of process %d%s.\n", count, count == 1 ? "" : "s", trace->remote.pid,
-            trace->duration ? "" : "; Ctrl-C stops");
-    return 0;
-}
+struct progress {
+    size_t matching_processes, traced_processes;
+    size_t most_methods; /* that one process traces */
+};
 
-/* The process drops a client that is silent for long, so that a command which hangs cannot leave a trace behind. */
-static int wait_for_end(struct trace *trace, const sigset_t *stops) {
-    struct reader reply = {0};
-    int status = 0;
-    for (uint64_t start = nanoseconds_now(); !status && !reader_left(&reply);) {
-        uint64_t pause = NANOSECONDS_PER_SECOND / 10;
-        if (trace->duration && trace->duration - trace->elapsed < pause)
-            pause = trace->duration - trace->elapsed;
-        bool is_stopped = sigtimedwait(stops, NULL, &(struct timespec){0, (long)pause}) > 0;
-        trace->elapsed = nanoseconds_now() - start;
-        if (is_stopped || (trace->duration && trace->elapsed >= trace->duration))
-            break;
-        status = remote_ask_simply(&trace->remote, REQUEST_KEEP_TRACING, false, &reply);
+static int list_new_members(struct trace *trace) {
+    group_ask_simply(&trace->group, REQUEST_STATUS, true, is_new);
+    int status = check_replies(trace);
+    FOR_EACH (struct member, member, &trace->group.members) {
+        if (status || !is_new(member))
+            continue;
+        struct subject *subject = member->state = calloc(1, sizeof *subject);
+        if (!subject)
+            return report_failure("out of memory");
+        subject->process.pid = member->remote.pid;
+        status = has_answered(member) ? choose_methods(trace, member) : 0;
     }
     return status;
 }
 
-/* ---- Results ---- */
-
-static int write_timeline(struct trace *trace, struct reader *reply) {
-    const struct traced *methods = BUFFER_ITEMS(&trace->methods, struct traced);
-    struct buffer text = {0};
-    int status = 0;
-    buffer_printf(&text, "{\"displayTimeUnit\": \"ns\", \"traceEvents\": [");
-    for (const char *separator = ""; !status && reader_left(reply) >= sizeof(struct control_event); separator = ",") {
-        struct control_event event;
-        memcpy(&event, read_bytes(reply, sizeof event), sizeof event);
-        buffer_printf(&text, "%s\n{\"name\": ", separator);
-        show_json(&text, shown(&methods[event.method % BUFFER_COUNT(&trace->methods, struct traced)].name));
-        buffer_printf(&text,
-                      ", \"ph\": \"X\", \"pid\": %d, \"tid\": %" PRIu32 ", \"ts\": %" PRIu64 ".%03" PRIu64
-                      ", \"dur\": %" PRIu64 ".%03" PRIu64 "}",
-                      trace->remote.pid, event.thread, event.start / 1000, event.start % 1000, event.duration / 1000,
-                      event.duration % 1000);
-        if (text.size >= WRITE_SIZE) {
-            status = output_write(&trace->timeline, text.bytes, text.size);
-            text.size = 0;
-        }
-    }
-    buffer_printf(&text, "]}\n");
-    if (!status)
-        status = text.failed ? fail_out_of_memory() : output_write(&trace->timeline, text.bytes, text.size);
-    buffer_free(&text);
+static int trace_new_members(struct trace *trace, struct progress *out) {
+    int status = list_new_members(trace);
     if (status)
-        output_abandon(&trace->timeline);
-    trace->timeline_path = NULL;
-    return status || output_commit(&trace->timeline) ? report_failure("%s", last_failure()) : 0;
-}
-
-static int by_total(const void *left, const void *right) {
-    const struct traced *a = left, *b = right;
-    if (a->tally.total != b->tally.total)
-        return a->tally.total > b->tally.total ? -1 : 1;
-    if (a->tally.calls != b->tally.calls)
-        return a->tally.calls > b->tally.calls ? -1 : 1;
-    return strcmp(shown(&a->name), shown(&b->name));
-}
-
-static void print_time(uint64_t nanoseconds, bool is_known) {
-    static const char *const units[] = {"ns", "us", "ms", "s "};
-    double value = (double)nanoseconds;
-    size_t unit = 0;
-    for (; value >= 1000 && unit + 1 < COUNT_OF(units); unit++)
-        value /= 1000;
-    if (is_known)
-        printf(" %7.*f %s", !unit ? 0 : value < 100 ? 2 : 1, value, units[unit]);
-    else
-        printf(" %10s", "-");
-}
-
-static void print_table(const struct trace *trace) {
-    uint64_t untimed = 0, idle = 0;
-    printf("%10s %10s %10s %10s %10s  %s\n", "calls", "total", "self", "mean", "longest", "method");
-    FOR_EACH (const struct traced, traced, &trace->methods) {
-        struct control_tally tally = traced->tally;
-        idle += !tally.calls;
-        untimed += tally.calls > tally.timed_calls ? tally.calls - tally.timed_calls : 0;
-        if (!tally.calls)
+        return status;
+    uint64_t origin = trace->began_at ? trace->began_at : nanoseconds_now();
+    group_ask(&trace->group);
+    if ((status = check_replies(trace)))
+        return status;
+    struct lines refusals = {0};
+    FOR_EACH (struct member, member, &trace->group.members) {
+        if (status || !has_answered(member))
             continue;
-        printf("%10" PRIu64, tally.calls);
-        uint64_t times[] = {tally.total, tally.self, tally.timed_calls ? tally.total / tally.timed_calls : 0,
-                            tally.longest};
-        for (size_t i = 0; i < COUNT_OF(times); i++)
-            print_time(times[i], tally.timed_calls);
-        printf("  %s\n", shown(&traced->name));
+        struct subject *subject = member->state;
+        size_t count = BUFFER_COUNT(&subject->process.methods, uint32_t) - count_lines(member->reply).warnings;
+        status = lines_add(&refusals, &member->remote, member->reply);
+        subject->is_traced = true;
+        subject->process.delay = trace->group.is_tree ? member->answered_at - origin : 0;
+        out->matching_processes++;
+        out->traced_processes += count != 0;
+        out->most_methods = count > out->most_methods ? count : out->most_methods;
     }
-    printf("\nTraced for %.2f s.", (double)trace->elapsed / NANOSECONDS_PER_SECOND);
-    if (idle)
-        printf(" %" PRIu64 " method%s not called.", idle, idle == 1 ? " was" : "s were");
-    if (untimed)
-        printf(" %" PRIu64 " call%s not timed: unwound, nested too deeply or still under way.", untimed,
-               untimed == 1 ? " was" : "s were");
-    putchar('\n');
+    if (!trace->began_at)
+        lines_print(&refusals);
+    lines_free(&refusals);
+    trace->began_at = origin;
+    return status;
 }
 
-static void print_json(const struct trace *trace) {
-    const char *separator = "";
-    printf("{\"version\": 1, \"pid\": %d, \"nanoseconds\": %" PRIu64 ", \"methods\": [", trace->remote.pid,
-           trace->elapsed);
-    FOR_EACH (const struct traced, traced, &trace->methods) {
-        printf("%s\n {\"name\": ", separator);
-        print_json_string(shown(&traced->name));
-        printf(", \"calls\": %" PRIu64 ", \"timed_calls\": %" PRIu64 ", \"total_nanoseconds\": %" PRIu64
-               ", \"self_nanoseconds\": %" PRIu64 ", \"longest_nanoseconds\": %" PRIu64 "}",
-               traced->tally.calls, traced->tally.timed_calls, traced->tally.total, traced->tally.self,
-               traced->tally.longest);
-        separator = ",";
-    }
-    puts("]}");
-}
-
-static int finish(struct trace *trace) {
-    struct reader reply;
-    int status = remote_ask_simply(&trace->remote, REQUEST_STOP_TRACING, false, &reply);
+static int begin(struct trace *trace) {
+    struct progress progress = {0};
+    group_warn_of_deaf(&trace->group);
+    int status = trace_new_members(trace, &progress);
+    struct group_text all = group_text(&trace->group, group_size(&trace->group));
     if (status)
         return status;
-    FOR_EACH (struct traced, traced, &trace->methods) {
-        const uint8_t *tally = read_bytes(&reply, sizeof traced->tally);
-        if (tally)
-            memcpy(&traced->tally, tally, sizeof traced->tally);
+    if (!progress.matching_processes)
+        return report_failure("%s: no method matches '%s'; 'thaw top' lists them, and a function that was inlined "
+                              "everywhere is none",
+                              all.text, trace->patterns[0]);
+    if (!progress.traced_processes)
+        return report_failure("%s: none of the methods that match can be traced", all.text);
+    fprintf(stderr, "Tracing %zu method%s of %s%s.\n", progress.most_methods, progress.most_methods == 1 ? "" : "s",
+            group_text(&trace->group, progress.traced_processes).text, trace->duration ? "" : "; Ctrl-C stops");
+    return 0;
+}
+
+static int fetch_results(struct trace *trace, bool (*is_for)(const struct member *)) {
+    group_ask_simply(&trace->group, REQUEST_STOP_TRACING, false, is_for);
+    int status = check_replies(trace);
+    FOR_EACH (struct member, member, &trace->group.members) {
+        if (status || !has_answered(member))
+            continue;
+        struct subject *subject = member->state;
+        subject->is_traced = false;
+        if (!(status = results_add(&trace->results, &subject->process, &member->reply)) &&
+            remote_check(&member->remote, &member->reply))
+            status = report_failure("%s", last_failure());
     }
-    uint64_t lost = read64(&reply);
-    if ((status = remote_check(&trace->remote, &reply)))
+    return status;
+}
+
+/* A process drops a client that is silent for long, so that a command which hangs cannot leave a trace behind. */
+static int keep_tracing(struct trace *trace, bool *is_over) {
+    group_ask_simply(&trace->group, REQUEST_KEEP_TRACING, false, is_traced);
+    int status = check_replies(trace);
+    FOR_EACH (struct member, member, &trace->group.members)
+        if (has_answered(member))
+            ((struct subject *)member->state)->is_exiting = reader_left(&member->reply);
+    if (status || (status = fetch_results(trace, is_exiting)))
         return status;
-    if (lost)
-        fprintf(stderr, "thaw: warning: the timeline is full, and lacks the last %" PRIu64 " calls\n", lost);
-    if (trace->timeline_path)
-        status = write_timeline(trace, &reply);
-    qsort(trace->methods.bytes, BUFFER_COUNT(&trace->methods, struct traced), sizeof(struct traced), by_total);
-    (trace->json ? print_json : print_table)(trace);
-    return status ? status : finish_output();
+    FOR_EACH (struct member, member, &trace->group.members)
+        if ((member->remote.has_ended |= !is_traced(member) && !process_is_alive(member->remote.pid)))
+            free_subject(member);
+    group_forget_ended(&trace->group);
+    if (!(status = group_refresh(&trace->group)))
+        status = trace_new_members(trace, &(struct progress){0});
+    *is_over = true;
+    FOR_EACH (const struct member, member, &trace->group.members)
+        *is_over &= !is_traced(member);
+    return status;
+}
+
+static int wait_for_end(struct trace *trace, const sigset_t *stops) {
+    int status = 0;
+    bool is_over = false;
+    uint64_t *elapsed = &trace->results.elapsed;
+    for (uint64_t start = nanoseconds_now(); !status && !is_over;) {
+        uint64_t pause = PAUSE_NANOSECONDS;
+        if (trace->duration && trace->duration - *elapsed < pause)
+            pause = trace->duration - *elapsed;
+        bool is_stopped = sigtimedwait(stops, NULL, &(struct timespec){0, (long)pause}) > 0;
+        *elapsed = nanoseconds_now() - start;
+        if (is_stopped || (trace->duration && *elapsed >= trace->duration))
+            break;
+        status = keep_tracing(trace, &is_over);
+    }
+    return status;
 }
 
 static int run(struct trace *trace) {
@@ -253,17 +262,14 @@ static int run(struct trace *trace) {
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
-    int status = choose_methods(trace);
-    if (status)
-        return status;
     sigprocmask(SIG_BLOCK, &stops, NULL);
-    if (trace->timeline_path && output_open(trace->timeline_path, 0666, &trace->timeline))
-        return report_failure("%s", last_failure());
-    if (!(status = begin(trace)) && !(status = wait_for_end(trace, &stops)))
-        status = finish(trace);
-    if (trace->timeline_path)
-        output_abandon(&trace->timeline);
-    return status;
+    int status = trace->timeline_path ? results_open_timeline(&trace->results, trace->timeline_path) : 0;
+    if (status || (status = begin(trace)) || (status = wait_for_end(trace, &stops)) ||
+        (status = fetch_results(trace, is_traced)))
+        return status;
+    if (!trace->results.pids.size)
+        return report_failure("all the processes have ended without handing over their results");
+    return results_print(&trace->results, trace->group.is_tree, trace->json);
 }
 
 static int read_duration(const char *value, void *target) {
@@ -276,21 +282,21 @@ static int read_timeline_path(const char *value, void *target) {
 }
 
 int verb_trace(char **argv) {
-    struct trace trace = {.patterns = argv + 2};
+    struct trace trace = {0};
     const struct verb_option options[] = {{.name = "--duration", .target = &trace.duration, .read = read_duration},
                                           {.name = "-o", .target = &trace.timeline_path, .read = read_timeline_path},
                                           {.name = "--json", .target = &trace.json},
+                                          TREE_OPTION(trace.group),
                                           HELP_OPTION};
-    trace.pattern_count =
-        read_arguments((struct verb){.name = "trace", .help = help}, argv, options, COUNT_OF(options)) - 1;
-    if (!trace.pattern_count)
-        return report_misuse("trace", "no pattern given; '*' matches every method");
-    int status = remote_open("trace", argv[1], &trace.remote);
-    if (!status)
+    int status = group_read_arguments(&trace.group, (struct verb){.name = "trace", .help = help}, argv, options,
+                                      COUNT_OF(options), &trace.patterns);
+    if (!status && !*trace.patterns)
+        status = report_misuse("trace", "no pattern given; '*' matches every method");
+    if (!status && !(status = group_open(&trace.group)))
         status = run(&trace);
-    remote_close(&trace.remote);
-    FOR_EACH (struct traced, traced, &trace.methods)
-        buffer_free(&traced->name);
-    buffer_free(&trace.methods);
+    FOR_EACH (struct member, member, &trace.group.members)
+        free_subject(member);
+    group_close(&trace.group);
+    results_free(&trace.results);
     return status;
 }

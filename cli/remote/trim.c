@@ -1,17 +1,20 @@
 /* thaw trim: asks a process to free all the code that it can. */
-#include "base/arguments.h"
+#include "base/error.h"
 #include "cli/commands.h"
-#include "cli/remote/remote.h"
+#include "cli/remote/group.h"
 #include "cli/show.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-static const char help[] = "Usage: thaw trim [--json] PID\n\n"
-                           "Evicts every method of the process that is not running or pinned, and says what that gave\n"
-                           "back. Methods return when they are called. The process needs THAW_CONTROL=1.\n\n"
-                           "Example:\n"
-                           "  thaw trim $(pidof redis-server)";
+static const char help[] =
+    "Usage: thaw trim [--json] [--tree] PID...\n\n"
+    "Evicts every method of the processes that is not running or pinned, and says what that gave\n"
+    "back. Methods return when they are called. The processes need THAW_CONTROL=1.\n" TREE_HELP "\n\n"
+    "  --json   Print the result as JSON\n"
+    "  --tree   Take in the descendants of one process too, such as a master's workers\n\n"
+    "Example:\n"
+    "  thaw trim $(pidof nginx)";
 
 struct moment {
     struct control_status status;
@@ -22,9 +25,10 @@ static uint64_t growth(const struct moment *before, const struct moment *after, 
     return control_counter(&after->status, counter) - control_counter(&before->status, counter);
 }
 
-static void print_json(const struct moment *before, const struct moment *after, const struct buffer *reasons) {
-    printf("{\"version\": 1, \"evictions\": %" PRIu64 ", \"freed_bytes\": %" PRIu64, growth(before, after, "evictions"),
-           growth(before, after, "freed_bytes"));
+static void print_json(pid_t pid, const struct moment *before, const struct moment *after,
+                       const struct buffer *reasons) {
+    printf("{\"version\": 1, \"pid\": %d, \"evictions\": %" PRIu64 ", \"freed_bytes\": %" PRIu64, pid,
+           growth(before, after, "evictions"), growth(before, after, "freed_bytes"));
     for (const struct moment *moment = before; moment; moment = moment == before ? after : NULL)
         printf(",\n \"%s\": {\"resident_bytes\": %" PRIu64 ", \"stored_bytes\": %" PRIu64
                ", \"process_bytes\": %" PRIu64 "}",
@@ -73,34 +77,65 @@ static void explain_the_rest(const struct remote *remote, const struct control_s
                       size_text(mapped).text, 0);
 }
 
-static int trim(struct remote *remote, bool json) {
-    struct moment before = {.process_bytes = remote_resident_bytes(remote)}, after;
-    struct reader reply;
-    int status = remote_ask_simply(remote, REQUEST_TRIM, false, &reply);
-    if (status)
-        return status;
-    after.process_bytes = remote_resident_bytes(remote);
-    control_read_status(&reply, &before.status);
-    control_read_status(&reply, &after.status);
-    if ((status = remote_check(remote, &reply)))
-        return status;
+static int print_result(struct member *member, uint64_t bytes_before, bool json) {
+    struct moment before = {.process_bytes = bytes_before};
+    struct moment after = {.process_bytes = remote_resident_bytes(&member->remote)};
+    control_read_status(&member->reply, &before.status);
+    control_read_status(&member->reply, &after.status);
+    if (remote_check(&member->remote, &member->reply))
+        return report_failure("%s", last_failure());
     struct buffer reasons = {0};
     explain_keeping(&after.status, &reasons);
-    explain_the_rest(remote, &after.status, &reasons);
-    (json ? print_json : print_text)(&before, &after, &reasons);
+    explain_the_rest(&member->remote, &after.status, &reasons);
+    if (json)
+        print_json(member->remote.pid, &before, &after, &reasons);
+    else
+        print_text(&before, &after, &reasons);
     buffer_free(&reasons);
-    return finish_output();
+    return 0;
+}
+
+static int print_results(const struct group *group, struct reader bytes_before, bool json) {
+    int status = 0;
+    size_t count = 0;
+    if (json && group->is_tree)
+        puts("{\"version\": 1, \"processes\": [");
+    FOR_EACH (struct member, member, &group->members) {
+        uint64_t bytes = read64(&bytes_before);
+        if (status || member->remote.has_ended)
+            continue;
+        if (count++)
+            puts(json ? "," : "");
+        if (!json && group->is_tree)
+            printf("Process %d: ", member->remote.pid);
+        status = print_result(member, bytes, json);
+    }
+    if (json && group->is_tree)
+        puts("]}");
+    return status ? status : finish_output();
+}
+
+static int trim(struct group *group, bool json) {
+    struct buffer bytes_before = {0};
+    FOR_EACH (struct member, member, &group->members)
+        buffer_append64(&bytes_before, remote_resident_bytes(&member->remote));
+    group_warn_of_deaf(group);
+    group_ask_simply(group, REQUEST_TRIM, false, NULL);
+    int status = bytes_before.failed ? report_failure("out of memory") : group_check(group);
+    if (!status)
+        status = print_results(group, reader_over(bytes_before.bytes, bytes_before.size), json);
+    buffer_free(&bytes_before);
+    return status;
 }
 
 int verb_trim(char **argv) {
+    struct group group = {0};
     bool json = false;
-    const struct verb_option options[] = {{.name = "--json", .target = &json}, HELP_OPTION};
-    if (read_arguments((struct verb){.name = "trim", .help = help}, argv, options, COUNT_OF(options)) > 1)
-        return report_misuse("trim", "one process at a time");
-    struct remote remote;
-    int status = remote_open("trim", argv[1], &remote);
-    if (!status)
-        status = trim(&remote, json);
-    remote_close(&remote);
+    const struct verb_option options[] = {{.name = "--json", .target = &json}, TREE_OPTION(group), HELP_OPTION};
+    int status = group_read_arguments(&group, (struct verb){.name = "trim", .help = help}, argv, options,
+                                      COUNT_OF(options), NULL);
+    if (!status && !(status = group_open(&group)))
+        status = trim(&group, json);
+    group_close(&group);
     return status;
 }

@@ -1,7 +1,8 @@
 #include "cli/remote/watch.h"
 
 #include "base/clock.h"
-#include "base/diagnostics.h"
+#include "base/error.h"
+#include "cli/remote/process_tree.h"
 #include "cli/show.h"
 
 #include <inttypes.h>
@@ -10,66 +11,75 @@
 
 const char *const column_names[COLUMN_COUNT] = {"state", "tier", "size", "page-ins", "evictions", "name"};
 
+void rate_add(struct rate *rate, double per_second) {
+    memmove(rate->history, rate->history + 1, sizeof rate->history - sizeof *rate->history);
+    rate->history[HISTORY_LENGTH - 1] = per_second;
+}
+
 static void update_rate(const struct watch *watch, struct rate *rate, const char *counter, double now) {
     uint64_t total = control_counter(&watch->status, counter);
-    memmove(rate->history, rate->history + 1, sizeof rate->history - sizeof *rate->history);
     /* The counters start again if the process calls exec. */
-    rate->history[HISTORY_LENGTH - 1] =
-        watch->sample_count && total > rate->total ? (double)(total - rate->total) / (now - watch->sampled_at) : 0;
+    rate_add(rate, watch->sample_count && total > rate->total
+                       ? (double)(total - rate->total) / (now - watch->sampled_at)
+                       : 0);
     rate->total = total;
 }
 
 /* The reply takes the place of the one that `watch->status` borrows from. */
-static int ask_for_compile_failure(struct watch *watch) {
+static int ask_for_compile_failure(struct watch *watch, struct remote *remote) {
     struct reader reply;
     watch->failed_compiles = control_counter(&watch->status, "failed_compiles");
     watch->compile_failure.size = 0;
-    int status = remote_ask_simply(&watch->remote, REQUEST_COMPILE_FAILURE, false, &reply);
+    int status = remote_ask_simply(remote, REQUEST_COMPILE_FAILURE, false, &reply);
     if (status)
         return status;
     show_name(&watch->compile_failure, read_string(&reply));
     buffer_extend(&watch->compile_failure, 1);
-    return watch->compile_failure.failed ? report_failure("out of memory") : remote_check(&watch->remote, &reply);
+    return watch->compile_failure.failed ? fail_out_of_memory() : remote_check(remote, &reply);
 }
 
-static int ask_for_status(struct watch *watch, bool with_methods, struct reader *reply) {
-    int status = remote_ask_simply(&watch->remote, REQUEST_STATUS, with_methods, reply);
+static int ask_for_status(struct watch *watch, struct remote *remote, bool with_methods, struct reader *reply) {
+    int status = remote_ask_simply(remote, REQUEST_STATUS, with_methods, reply);
     if (!status)
         control_read_status(reply, &watch->status);
     return status;
 }
 
-int watch_sample(struct watch *watch, bool with_methods) {
+void watch_add_row(struct watch *watch, struct control_method method) {
+    struct row row = {method, watch->names.size};
+    show_symbol(&watch->names, method.name);
+    buffer_extend(&watch->names, 1);
+    buffer_append(&watch->rows, &row, sizeof row);
+    watch->is_sorted = false;
+}
+
+int watch_sample(struct watch *watch, struct remote *remote, bool with_methods) {
     struct reader reply;
     double now = seconds_now();
-    watch->rows.size = watch->names.size = watch->reasons.size = 0;
-    int status = ask_for_status(watch, with_methods, &reply);
+    watch->rows.size = watch->names.size = watch->reasons.size = watch->title.size = 0;
+    int status = ask_for_status(watch, remote, with_methods, &reply);
     if (!status && control_counter(&watch->status, "failed_compiles") > watch->failed_compiles &&
-        !(status = ask_for_compile_failure(watch)))
-        status = ask_for_status(watch, with_methods, &reply);
+        !(status = ask_for_compile_failure(watch, remote)))
+        status = ask_for_status(watch, remote, with_methods, &reply);
     if (status)
         return status;
-    while (reader_left(&reply)) {
-        struct row row = {control_read_method(&reply), watch->names.size};
-        show_symbol(&watch->names, row.method.name);
-        buffer_extend(&watch->names, 1);
-        buffer_append(&watch->rows, &row, sizeof row);
-    }
+    while (reader_left(&reply))
+        watch_add_row(watch, control_read_method(&reply));
     explain_keeping(&watch->status, &watch->reasons);
     if (watch->rows.failed || watch->names.failed || watch->reasons.failed)
-        return report_failure("out of memory");
-    watch->process_bytes = remote_resident_bytes(&watch->remote);
+        return fail_out_of_memory();
+    watch->pid = remote->pid;
+    process_title(remote->pid, &watch->title);
+    watch->process_bytes = remote_resident_bytes(remote);
     update_rate(watch, &watch->page_ins, "page_ins", now);
     update_rate(watch, &watch->evictions, "evictions", now);
     watch->sampled_at = now;
-    watch->sample_took = seconds_now() - now;
     watch->sample_count++;
-    watch_sort(watch);
-    return remote_check(&watch->remote, &reply);
+    return remote_check(remote, &reply);
 }
 
 void watch_free(struct watch *watch) {
-    remote_close(&watch->remote);
+    buffer_free(&watch->title);
     buffer_free(&watch->reasons);
     buffer_free(&watch->compile_failure);
     buffer_free(&watch->rows);
@@ -78,8 +88,7 @@ void watch_free(struct watch *watch) {
 
 /* ---- Order ---- */
 
-/* Sorts the states that take memory first. */
-static uint64_t weight_of_state(const char *state) {
+uint64_t weight_of_state(const char *state) {
     static const char *const states[] = {"evicted", "mapped", "cold", "resident", "sealed", "pinned"};
     size_t weight = COUNT_OF(states);
     while (weight && strcmp(state, states[weight - 1]) != 0)
@@ -115,8 +124,12 @@ static int compare_rows(const void *left, const void *right, void *context) {
     return first != second ? (first < second) - (first > second) : strcmp(row_name(watch, a), row_name(watch, b));
 }
 
-void watch_sort(struct watch *watch) {
-    if (watch->rows.size)
+void watch_sort(struct watch *watch, enum column order, bool is_reversed) {
+    bool is_in_order = watch->is_sorted && watch->order == order && watch->is_reversed == is_reversed;
+    watch->order = order;
+    watch->is_reversed = is_reversed;
+    watch->is_sorted = true;
+    if (watch->rows.size && !is_in_order)
         qsort_r(watch->rows.bytes, BUFFER_COUNT(&watch->rows, struct row), sizeof(struct row), compare_rows, watch);
 }
 
@@ -133,10 +146,31 @@ void format_summary(const struct watch *watch, struct buffer *out) {
     const struct control_status *status = &watch->status;
     size_t count = BUFFER_COUNT(&watch->rows, struct row);
     show_name(out, status->program);
-    buffer_printf(out, " (%d): %zu method%s, %s in all", watch->remote.pid, count, count == 1 ? "" : "s",
-                  size_text(watch->process_bytes).text);
+    if (watch->pid)
+        buffer_printf(out, " (%d)", watch->pid);
+    else
+        buffer_printf(out, " (%zu process%s)", watch->process_count, watch->process_count == 1 ? "" : "es");
+    buffer_printf(out, ": %zu method%s, %s in all", count, count == 1 ? "" : "s", size_text(watch->process_bytes).text);
     if (status->patch_count)
         buffer_printf(out, ", %" PRIu64 " patch%s", status->patch_count, status->patch_count == 1 ? "" : "es");
+    if (watch->title.size) {
+        buffer_printf(out, " [");
+        show_name(out, shown(&watch->title));
+        buffer_printf(out, "]");
+    }
+}
+
+void format_process(const struct watch *watch, struct buffer *out) {
+    if (!watch) {
+        buffer_printf(out, "%8s %10s %10s %10s %7s  %s", "pid", "resident", "private", "page-ins/s", "patches",
+                      "process");
+        return;
+    }
+    buffer_printf(out, "%8d %10s %10s %10.0f %7" PRIu64 "  ", watch->pid,
+                  size_text(control_counter(&watch->status, "resident_bytes")).text,
+                  size_text(control_counter(&watch->status, "private_bytes")).text, latest(&watch->page_ins),
+                  watch->status.patch_count);
+    show_name(out, watch->title.size ? shown(&watch->title) : watch->status.program);
 }
 
 void format_failed_compiles(const struct watch *watch, struct buffer *out) {

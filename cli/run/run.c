@@ -9,6 +9,7 @@
 #include "format/settings.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,7 +114,10 @@ static int become_program(char **process_argv, const char *name, char **argument
     int count = 0;
     process_argv[count++] = program_invocation_name = (char *)name;
     char *slash = strrchr(program_invocation_name, '/');
-    program_invocation_short_name = slash ? slash + 1 : program_invocation_name;
+    /* A copy, since the program may write a title over its arguments. */
+    static char short_name[NAME_MAX + 1];
+    snprintf(short_name, sizeof short_name, "%s", slash ? slash + 1 : program_invocation_name);
+    program_invocation_short_name = short_name;
     for (char **argument = arguments; *argument; argument++)
         process_argv[count++] = *argument;
     process_argv[count] = NULL;

@@ -6,6 +6,7 @@
 #include "loader/method/history.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -47,17 +48,19 @@ static bool sample_thread(int thread, struct buffer *places) {
     return is_seen || tgkill(getpid(), thread, 0);
 }
 
-static int list_threads(struct buffer *threads) {
-    DIR *folder = opendir("/proc/self/task");
+/* A process has no /proc after chroot(), and may not read its threads' registers after it has changed its user. */
+static bool list_threads(struct buffer *threads) {
+    DIR *folder =
+        faccessat(AT_FDCWD, "/proc/thread-self/syscall", R_OK, AT_EACCESS) ? NULL : opendir("/proc/self/task");
     if (!folder)
-        return getpid();
+        return false;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         int thread = (int)strtol(entry->d_name, NULL, 10);
         if (thread && thread != gettid())
             buffer_append(threads, &thread, sizeof thread);
     }
     closedir(folder);
-    return 0;
+    return true;
 }
 
 static int compare_places(const void *left, const void *right) {
@@ -67,7 +70,8 @@ static int compare_places(const void *left, const void *right) {
 
 int activity_sample(struct activity *out) {
     struct buffer threads = {0};
-    *out = (struct activity){.unseen_thread = list_threads(&threads)};
+    bool is_blind = !list_threads(&threads);
+    *out = (struct activity){.unseen_thread = is_blind ? getpid() : 0, .is_blind = is_blind};
     for (int round = 0; round < ROUNDS && threads.size && !out->places.failed; round++) {
         if (round)
             poll(NULL, 0, PAUSE_MILLISECONDS);

@@ -10,6 +10,7 @@
 struct activity {
     struct buffer places; /* of uintptr_t, sorted: where threads are or will return to */
     int unseen_thread;    /* one that never stood still for long enough, or 0 */
+    bool is_blind;        /* none was seen, since /proc is missing or closed to the process */
 };
 
 /* Takes a few tenths of a second at most. Free `out` also after a failure. */

@@ -1,6 +1,9 @@
 /*
  * Serves `thaw patch`, on the control server's thread, and keeps the stack of the patches in force. Every step that can
  * fail comes before the first method is switched: each module's code is linked, and the reply is written.
+ *
+ * The program may fork at any moment. So the stack, the entries and the modules' lists of units change together, under
+ * changes_lock(), and a child finds each patch whole, or can take it back.
  */
 #include "control/patch/patch.h"
 
@@ -8,6 +11,7 @@
 #include "base/hash.h"
 #include "control/patch/plan.h"
 #include "control/patch/reverted.h"
+#include "control/patch/transaction.h"
 #include "control/requests.h"
 #include "control/trace/trace.h"
 #include "loader/module/lifetime.h"
@@ -15,6 +19,14 @@
 #include <stdlib.h>
 
 static struct patch *newest_patch;
+/* Its code has joined the modules, and its constructors are running. */
+static struct patch *unfinished_patch;
+
+/* The change that a transaction may still undo. */
+static struct provisional {
+    struct patch *patch;   /* NULL for none. Unless it is the newest, it has been reverted, and holds its modules */
+    struct buffer redoing; /* the steps that undo such a revert */
+} provisional;
 
 size_t patch_count(void) {
     size_t count = 0;
@@ -40,14 +52,36 @@ static void withdraw(struct patch *patch) {
             join_withdraw(patched->piece, &patched->loaded_units);
 }
 
-/* Switches the methods, and makes `newest` the top of the stack of patches. */
-static int switch_to(struct buffer *steps, struct patch *newest, const struct buffer *reply) {
-    int status = reply->failed ? fail_out_of_memory() : 0;
-    changes_lock();
-    if (!status && !(status = switching_apply(steps)))
-        newest_patch = newest;
-    changes_unlock();
+static int restore(struct patch *patch) {
+    int status = 0;
+    FOR_EACH (struct patched_module, patched, &patch->modules)
+        if (!status && patched->piece)
+            status = join_restore(patched->piece, &patched->loaded_units);
     return status;
+}
+
+void patch_forget_unfinished(void) {
+    if (!unfinished_patch)
+        return;
+    changes_lock();
+    withdraw(unfinished_patch);
+    unfinished_patch = NULL;
+    changes_unlock();
+}
+
+/* Switches the methods, and makes `newest` the top of the stack of patches. Under changes_lock(). */
+static int switch_to(struct buffer *steps, struct patch *newest) {
+    int status = switching_apply(steps);
+    if (!status)
+        newest_patch = newest;
+    return status;
+}
+
+/* Code that has been switched away from is needed only to switch back. */
+static void evict_displaced(const struct buffer *steps) {
+    FOR_EACH (const struct step, step, steps)
+        if (step->replacement.with)
+            thaw_advise(step->replacement.with, THAW_EVICT);
 }
 
 /* ---- Applying ---- */
@@ -65,7 +99,7 @@ static int check_sources(const struct sources *sources, struct buffer *reply) {
         knows_some |= source->running != NULL;
     FOR_EACH (const struct source, source, &sources->list) {
         if (!knows_some)
-            return fail(THAW_EINVAL,
+            return fail(CONTROL_OTHER_PROGRAM,
                         "%s: the process has no code from %s that Thaw compiled; give an object of this program",
                         source->given.name, source_unit(source)->source);
         if (!source->running && !source->is_used)
@@ -86,6 +120,8 @@ static uint64_t hash_plan(uint64_t hash, const struct plan *plan) {
 /* Each plan starts as a copy of `blank`. */
 static int make_plans(struct sources *sources, const struct plan *blank, struct plan *plans, struct patch *patch) {
     patch->key = newest_patch ? newest_patch->key_for_next : 0;
+    FOR_EACH (const struct source, source, &sources->list)
+        patch->name += hash_bytes(0, source->given.bytes, source->given.size);
     FOR_EACH (struct loaded_units, loaded_units, &sources->modules) {
         if (!has_changed_source(sources, loaded_units))
             continue;
@@ -103,47 +139,59 @@ static int make_plans(struct sources *sources, const struct plan *blank, struct 
     return patch->steps.failed ? fail_out_of_memory() : check_sources(sources, blank->lines);
 }
 
-/* Switches to a patch whose code has already been added to its modules. */
-static int put_in_force(struct patch *patch, const struct buffer *reply) {
+/* Switches to a patch whose code has already been added to its modules. Under changes_lock(). */
+static int put_in_force(struct patch *patch) {
     patch->older = newest_patch;
+    patch->is_shared = transaction_is_open();
     buffer_free(&patch->undoing);
     buffer_append(&patch->undoing, patch->steps.bytes, patch->steps.size);
-    int status = patch->undoing.failed ? fail_out_of_memory() : switch_to(&patch->undoing, patch, reply);
-    /* The replaced code is needed only for a revert, so evict it. */
-    FOR_EACH (const struct step, step, &patch->undoing)
-        if (!status && step->replacement.with)
-            thaw_advise(step->replacement.with, THAW_EVICT);
+    int status = patch->undoing.failed ? fail_out_of_memory() : switch_to(&patch->undoing, patch);
+    if (!status && patch->is_shared)
+        provisional.patch = patch;
     return status;
 }
 
-static int commit(struct plan *plans, struct patch *patch, const struct buffer *reply) {
+static int commit(struct plan *plans, struct patch *patch) {
     static uint64_t commit_count;
-    int status = reply->failed ? fail_out_of_memory() : 0;
+    int status = 0;
     bool adds_something = false;
+    struct plan *plan = plans;
     FOR_EACH (struct patched_module, patched, &patch->modules) {
-        if (!status && !(status = join_commit(&plans->join)))
-            adds_something |= !join_is_discardable(patched->piece = plans->join.piece);
-        plans++;
+        changes_lock();
+        unfinished_patch = patch;
+        if (!(status = join_commit(&plan->join)))
+            patched->piece = plan->join.piece;
+        changes_unlock();
+        if (status)
+            break;
+        join_initialise(&plan++->join);
+        adds_something |= !join_is_discardable(patched->piece);
     }
     /* A later patch may link to what this one adds. A second copy of this patch would add it at other addresses, so the
      * later patch's key must tell the copies apart. */
     patch->key_for_next = adds_something ? hash_word(patch->key, ++commit_count) : patch->key;
-    if (status || (status = put_in_force(patch, reply)))
+    changes_lock();
+    if (status || (status = put_in_force(patch)))
         withdraw(patch);
+    unfinished_patch = NULL;
+    changes_unlock();
     return status;
 }
 
-/* Puts a reverted patch back in force. Its modules are still loaded, since its key covers their serial numbers. */
-static int revive(struct patch *patch, const struct buffer *reply) {
-    int status = 0;
-    FOR_EACH (struct patched_module, patched, &patch->modules)
-        if (!status)
-            status = join_restore(patched->piece, &patched->loaded_units);
-    if (status || (status = put_in_force(patch, reply))) {
-        withdraw(patch);
-        reverted_add(patch);
+/* Puts a reverted patch back in force, if one has the key of `patch`; then `*status` tells how that went. Its modules
+ * are still loaded, since the key covers their serial numbers. */
+static bool revive(const struct patch *patch, int *status) {
+    changes_lock();
+    struct patch *reverted = reverted_take(patch->key);
+    if (reverted) {
+        reverted->name = patch->name;
+        if ((*status = restore(reverted)) || (*status = put_in_force(reverted))) {
+            withdraw(reverted);
+            reverted_add(reverted);
+        }
     }
-    return status;
+    changes_unlock();
+    return reverted;
 }
 
 static bool lists_a_change(const struct buffer *reply) {
@@ -151,7 +199,7 @@ static bool lists_a_change(const struct buffer *reply) {
     for (read_bytes(&lines, sizeof(struct control_header)); reader_left(&lines);)
         if (!control_read_line(&lines).is_warning)
             return true;
-    return reply->failed;
+    return false;
 }
 
 static int apply(const struct control_request *request, struct buffer *reply) {
@@ -167,10 +215,15 @@ static int apply(const struct control_request *request, struct buffer *reply) {
         status = plans && patch ? make_plans(&sources, &blank, plans, patch) : fail_out_of_memory();
     if (!status)
         status = switching_check(&patch->steps, reply);
+    if (!status && reply->failed)
+        status = fail_out_of_memory();
     if (!status && !request->flag && lists_a_change(reply)) {
-        struct patch *reverted = reverted_take(patch->key);
-        spare_tls_used = reverted ? spare_tls_used : spare_tls_wanted;
-        status = reverted ? revive(reverted, reply) : commit(plans, patch, reply);
+        if (!revive(patch, &status)) {
+            spare_tls_used = spare_tls_wanted;
+            status = commit(plans, patch);
+        }
+        if (!status)
+            evict_displaced(&newest_patch->undoing);
     }
     for (size_t i = 0; patch && i < BUFFER_COUNT(&patch->modules, struct patched_module); i++)
         plan_free(&plans[i]);
@@ -221,7 +274,19 @@ static bool discard_pieces(const struct patch *patch) {
     return true;
 }
 
-static int revert(const struct control_request *request, struct buffer *reply) {
+static void conclude_revert(struct patch *patch, struct buffer *redoing) {
+    evict_displaced(redoing);
+    buffer_free(redoing);
+    bool is_spent = discard_pieces(patch);
+    hold_modules(patch, false);
+    changes_lock();
+    (is_spent ? patch_free : reverted_add)(patch);
+    changes_unlock();
+}
+
+enum finality { DRY_RUN, PROVISIONAL, FINAL };
+
+static int revert(enum finality finality, struct buffer *reply) {
     struct patch *patch = newest_patch;
     if (!patch)
         return fail(THAW_EINVAL, "it has no patch to revert");
@@ -231,30 +296,49 @@ static int revert(const struct control_request *request, struct buffer *reply) {
     FOR_EACH (const struct step, step, &steps)
         control_write_line(reply, false, "%-8s '%s'", "restore", name_of_method(step->replacement.method));
     int status = steps.failed ? fail_out_of_memory() : switching_check(&steps, reply);
-    if (!status && !request->flag && !(status = switch_to(&steps, patch->older, reply))) {
+    if (!status && reply->failed)
+        status = fail_out_of_memory();
+    changes_lock();
+    if (!status && finality != DRY_RUN && !(status = switch_to(&steps, patch->older))) {
         withdraw(patch);
-        FOR_EACH (const struct step, step, &steps)
-            thaw_advise(step->replacement.with, THAW_EVICT);
+        provisional = finality == PROVISIONAL ? (struct provisional){patch, steps} : (struct provisional){0};
     }
-    bool is_spent = patch != newest_patch && discard_pieces(patch);
-    hold_modules(patch, false);
-    if (is_spent)
-        patch_free(patch);
-    else if (patch != newest_patch)
-        reverted_add(patch);
-    buffer_free(&steps);
+    changes_unlock();
+    if (patch == newest_patch) {
+        hold_modules(patch, false);
+        buffer_free(&steps);
+    } else if (finality == FINAL) {
+        conclude_revert(patch, &steps);
+    }
+    return status;
+}
+
+static int undo_provisional_revert(struct buffer *lines) {
+    struct patch *patch = provisional.patch;
+    int status = switching_check(&provisional.redoing, lines);
+    changes_lock();
+    if (status || (status = restore(patch)) || (status = switch_to(&provisional.redoing, patch))) {
+        withdraw(patch);
+    } else {
+        buffer_free(&provisional.redoing);
+        provisional.patch = NULL;
+        hold_modules(patch, false);
+    }
+    changes_unlock();
     return status;
 }
 
 /* ---- Both ---- */
 
-static int without_probes(int (*change)(const struct control_request *, struct buffer *),
-                          const struct control_request *request, struct buffer *reply) {
+static int suspend_probes(void) {
     changes_lock();
     int status = trace_suspend();
     changes_unlock();
-    if (!status)
-        status = change(request, reply);
+    return status;
+}
+
+/* Passes `status` on. */
+static int resume_probes(int status) {
     changes_lock();
     trace_resume();
     changes_unlock();
@@ -262,9 +346,41 @@ static int without_probes(int (*change)(const struct control_request *, struct b
 }
 
 int serve_patch(const struct control_request *request, struct buffer *reply) {
-    return without_probes(apply, request, reply);
+    int status = suspend_probes();
+    return resume_probes(status ? status : apply(request, reply));
 }
 
 int serve_revert(const struct control_request *request, struct buffer *reply) {
-    return without_probes(revert, request, reply);
+    int status = suspend_probes();
+    enum finality finality = request->flag ? DRY_RUN : transaction_is_open() ? PROVISIONAL : FINAL;
+    return resume_probes(status ? status : revert(finality, reply));
+}
+
+int serve_latest_patch(const struct control_request *request, struct buffer *reply) {
+    (void)request;
+    buffer_append64(reply, newest_patch ? newest_patch->name : 0);
+    buffer_append_varint(reply, newest_patch && newest_patch->is_shared);
+    return 0;
+}
+
+bool provisional_exists(void) {
+    return provisional.patch;
+}
+
+void provisional_commit(void) {
+    changes_lock();
+    struct provisional change = provisional;
+    provisional = (struct provisional){0};
+    changes_unlock();
+    if (change.patch != newest_patch)
+        conclude_revert(change.patch, &change.redoing);
+}
+
+int provisional_undo(void) {
+    struct buffer unread = {0};
+    int status = suspend_probes();
+    if (!status)
+        status = provisional.patch == newest_patch ? revert(FINAL, &unread) : undo_provisional_revert(&unread);
+    buffer_free(&unread);
+    return resume_probes(status);
 }

@@ -15,6 +15,8 @@ struct patched_module {
 
 struct patch {
     struct patch *older;
+    uint64_t name;         /* a hash of its objects alone, and so alike in every process */
+    bool is_shared;        /* it came in a transaction */
     uint64_t key;          /* a hash of its objects and of all that they were bound to */
     uint64_t key_for_next; /* stands for this patch in the key of the one above it */
     struct buffer modules; /* of struct patched_module */
@@ -23,5 +25,11 @@ struct patch {
 };
 
 void patch_free(struct patch *patch);
+
+/* A patch or a revert that is made during a transaction is provisional: all that is needed to undo it is kept. */
+bool provisional_exists(void);
+/* These need one to exist. If it cannot be undone now, it stays provisional. */
+void provisional_commit(void);
+int provisional_undo(void);
 
 #endif

@@ -41,6 +41,7 @@ static const struct step *find_in_unit(const struct buffer *steps, const struct 
 }
 
 #define BROKEN_PROMISE "'%s' now uses a parameter that it ignored, or returns or throws where it did not, and "
+#define WHY_BLIND "after a change of user or root folder"
 
 /* A thread that cannot be sampled may be in an old caller. A patch is then refused, but a revert goes ahead, since the
  * user has no other way to undo the patch. */
@@ -51,6 +52,11 @@ static int refuse_running(const struct activity *activity, const struct buffer *
             return fail(THAW_EFIXED,
                         BROKEN_PROMISE "'%s' is running code that may count on the old way; rename the function",
                         name_of_method(callee->replacement.method), name_of_method(step->replacement.method));
+        if (callee && activity->is_blind && !step->is_undoing)
+            return fail(THAW_EFIXED,
+                        BROKEN_PROMISE "a call under way may count on the old way, which cannot be seen " WHY_BLIND
+                                       "; rename the function",
+                        name_of_method(callee->replacement.method));
         if (callee && activity->unseen_thread && !step->is_undoing)
             return fail(THAW_EFIXED,
                         BROKEN_PROMISE
@@ -101,7 +107,9 @@ int switching_check(const struct buffer *steps, struct buffer *lines) {
         if (!status && runs_old_code(&activity, step, false))
             control_write_line(lines, true, "'%s' is still running its old code, and does so until that call returns",
                                name_of_method(step->replacement.method));
-    if (activity.unseen_thread)
+    if (activity.is_blind)
+        control_write_line(lines, true, "calls under way cannot be seen " WHY_BLIND "; they keep their old code");
+    else if (activity.unseen_thread)
         control_write_line(lines, true, "thread %d is too busy to look at; a call under way there keeps its old code",
                            activity.unseen_thread);
     activity_free(&activity);

@@ -404,14 +404,17 @@ int join_commit(struct join *join) {
     struct link *link = &join->link;
     link->piece->extras->joining_thread = pthread_self();
     int status = link_attach(link);
-    if (status)
-        return status;
-    join->piece = link->piece;
+    if (!status)
+        join->piece = link->piece;
+    return status;
+}
+
+void join_initialise(struct join *join) {
+    struct link *link = &join->link;
     FOR_EACH (struct ifunc, ifunc, &link->ifuncs)
         *ifunc->cell = ifunc->resolver();
     initialise_piece(join->piece, (constructor *const *)address_of(link, link->constructors.place),
                      link->constructors.count);
-    return 0;
 }
 
 /* ---- Taking a piece out again ---- */

@@ -2,8 +2,8 @@
  * Loads parts of objects into a running module, bound to the methods and variables that it has already, static and
  * thread-local ones too. A patch arrives this way:
  *
- *     loaded_units_read()  join_begin()  join_add()...  (set inputs)  join_link()  join_commit()  replace_all()
- * join_end()
+ *     loaded_units_read()  join_begin()  join_add()...  (set inputs)  join_link()  join_commit()
+ *     join_initialise()  replace_all()  join_end()
  *
  * Only what is wanted, and what that needs and the module lacks, is loaded. The new code calls and takes the address of
  * existing methods, also of those that it brings versions of, so pointers stay equal and later replacements reach it.
@@ -79,8 +79,10 @@ struct join_node *join_node_of(const struct join_part *part, uint32_t symbol);
 /* Links the code. Nothing can reach it yet, and join_end() frees it unless it is committed. */
 int join_link(struct join *join);
 
-/* Makes it part of the module, and runs the wanted constructors. It replaces nothing. */
+/* Makes it part of the module. It replaces nothing, and runs none of the program's code. */
 int join_commit(struct join *join);
+/* Runs the resolvers of ifuncs, and the wanted constructors. */
+void join_initialise(struct join *join);
 
 /* Takes back a committed piece's names, and moves its loaded units to `loaded_units`, unless it is withdrawn already.
  * Its code stays callable. */

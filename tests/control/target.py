@@ -131,6 +131,25 @@ class ControlCase(Case):
         found, = [method for method in self.top()["methods"] if method["name"] == name]
         return found
 
+    def tmux(self, *words):
+        return self.succeed("tmux", "-u", "-f", "/dev/null", "-S", self.work / "tmux", *words,
+                            env={**self.env, "LC_ALL": "C.UTF-8", "SHELL": "/bin/sh"})
+
+    def expect(self, pattern):
+        """Waits until the screen matches."""
+        deadline = time.monotonic() + 40
+        while time.monotonic() < deadline:
+            screen = self.tmux("capture-pane", "-p")
+            try:
+                return self.assertRegex(screen, pattern)
+            except AssertionError:
+                time.sleep(0.05)
+        self.assertRegex(screen, pattern)
+
+    def open_terminal(self, command):
+        self.tmux("new-session", "-d", "-x", "100", "-y", "30", command)
+        self.addCleanup(self.tmux, "kill-server")
+
     def path_of(self, pid):
         return self.folder / f"{pid}.socket"
 

@@ -2,7 +2,6 @@
 import json
 import shlex
 import shutil
-import time
 import unittest
 
 from harness import THAW
@@ -79,26 +78,10 @@ class Top(ControlCase):
         self.assertRegex(self.thaw("trim").stdout, r"Evicted 0 methods[^$]*Kept: a thread is running .*\(thread \d+\)")
         self.assertRegex(self.thaw("top").stdout, "kept +a thread is running")
 
-    def tmux(self, *words):
-        return self.succeed("tmux", "-u", "-f", "/dev/null", "-S", self.work / "tmux", *words,
-                            env={**self.env, "LC_ALL": "C.UTF-8", "SHELL": "/bin/sh"})
-
-    def expect(self, pattern):
-        """Waits until the screen matches."""
-        deadline = time.monotonic() + 40
-        while time.monotonic() < deadline:
-            screen = self.tmux("capture-pane", "-p")
-            try:
-                return self.assertRegex(screen, pattern)
-            except AssertionError:
-                time.sleep(0.05)
-        self.assertRegex(screen, pattern)
-
     @unittest.skipUnless(shutil.which("tmux"), "tmux is not installed")
     def test_on_a_terminal(self):
         command = f"{shlex.quote(str(THAW))} top --interval 0.2 {self.pid}; echo status $?; read line"
-        self.tmux("new-session", "-d", "-x", "100", "-y", "30", f"{command}; {command}")
-        self.addCleanup(self.tmux, "kill-server")
+        self.open_terminal(f"{command}; {command}")
         self.expect(rf"program \({self.pid}\): \d+ methods[^$]*budget +1.00 MiB +■+[^$]*q quit")
         self.ask()
         self.expect(r"page-ins .*▇▁* +\d\d in all[^$]*name\nresident +O2 .* large\(\)")

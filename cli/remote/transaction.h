@@ -1,0 +1,19 @@
+/* Gives one patch, or one revert, to a tree of processes: to all or to none. See control/patch/transaction.h. */
+#ifndef THAW_CLI_REMOTE_TRANSACTION_H
+#define THAW_CLI_REMOTE_TRANSACTION_H
+
+#include "cli/remote/group.h"
+#include "cli/remote/lines.h"
+
+struct change {
+    struct buffer trial, request; /* whole messages; the first is a dry run */
+    bool is_revert, is_dry_run;
+
+    struct lines lines;   /* what the processes said of it */
+    size_t process_count; /* that were changed, or in a dry run would be */
+};
+
+/* Reports a failure, after which every process is as it was. */
+int transact(struct group *group, struct change *change);
+
+#endif

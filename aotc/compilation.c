@@ -59,7 +59,7 @@ const char *compilation_format(struct compilation *job, const char *format, ...)
 bool compilation_lacks_memory(const struct compilation *job) {
     return job->out_of_memory || job->errors.failed || job->methods.failed || job->variables.failed ||
            job->symbols.failed || job->symbol_indexes.failed || job->sites.failed || job->inlined.failed ||
-           job->fingerprints.failed || statics_lack_memory(job->statics);
+           job->fingerprints.failed || job->imports.failed || statics_lack_memory(job->statics);
 }
 
 const char *compilation_take_errors(struct compilation *job) {
@@ -74,13 +74,14 @@ void compilation_free(struct compilation *job) {
     inlining_free(job);
     statics_free(job->statics);
     numbering_free(job->numbering);
+    origins_free(job->origins);
     snapshot_free(job);
     if (job->module)
         LLVMDisposeModule(job->module);
     if (job->context)
         LLVMContextDispose(job->context);
-    struct buffer *buffers[] = {&job->errors, &job->methods, &job->variables,   &job->symbols,
-                                &job->sites,  &job->inlined, &job->fingerprints};
+    struct buffer *buffers[] = {&job->errors, &job->methods, &job->variables,    &job->symbols,
+                                &job->sites,  &job->inlined, &job->fingerprints, &job->imports};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     name_map_free(&job->symbol_indexes);

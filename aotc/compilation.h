@@ -74,6 +74,8 @@ struct compilation {
     struct inlining *inlining; /* while the optimiser's remarks are wanted */
     struct statics *statics;
     struct numbering *numbering;
+    struct origins *origins;    /* of a module that a linker has merged */
+    struct buffer imports;      /* likewise: the names that it used before optimising */
     struct buffer fingerprints; /* as in the unit */
     uint8_t coverage;           /* likewise */
     bool lacks_types;           /* some input does not describe them */
@@ -144,7 +146,20 @@ int drop_runtime_code(struct compilation *job);
 int keep_copies_for_inlining(struct compilation *job);
 int emit_runtime(struct compilation *job, struct buffer *out);
 
+/* link_time.c. Call the second before the optimiser, and the third after it. */
+int emit_bitcode_for_link(struct compilation *job, struct buffer *out);
+int list_imports(struct compilation *job);
+int keep_imports(struct compilation *job);
+
+/* origins.c. The first is for BEFORE_LINK. The others do nothing but AT_LINK. */
+int write_origins(struct compilation *job);
+int read_origins(struct compilation *job);
+void recall_inlining(struct compilation *job);
+void describe_origin(struct compilation *job, struct unit_method *method);
+void origins_free(struct origins *origins);
+
 /* binding.c */
+void set_module_flag(struct compilation *job, const char *key, unsigned value);
 int bind_definitions(struct compilation *job);
 int bind_references(struct compilation *job);
 
@@ -157,6 +172,7 @@ bool is_replaceable(LLVMValueRef function);
 
 /* inlining.c */
 void inlining_begin(struct compilation *job);
+void inlining_note(struct compilation *job, const char *caller, const char *callee);
 void inlining_note_remark(struct compilation *job, const char *remark);
 int inlining_record(struct compilation *job);
 void inlining_free(struct compilation *job);
@@ -184,6 +200,8 @@ void record_escaping_constants(struct compilation *job);
 
 /* methods.c */
 enum pin_reason reason_to_pin(struct compilation *job, LLVMValueRef function);
+/* The first leaves the functions as they are. The second also prepares them for code generation. */
+int list_functions(struct compilation *job);
 int list_methods(struct compilation *job);
 int list_variables(struct compilation *job);
 int list_symbols(struct compilation *job);

@@ -152,6 +152,8 @@ static pass *const passes_for_object[] = {
     apply_features,
     name_the_unnamed,
     bind_definitions,
+    read_origins,
+    list_imports,
     import_runtime_code,
     choose_laziness,
     group_numbered_names,
@@ -169,6 +171,7 @@ static pass *const passes_for_object[] = {
     /* These prepare it for code generation. */
     widen_dynamic_allocas,
     expand_library_calls,
+    keep_imports,
     encode_odd_names,
     list_symbols,
     lower_constructors,
@@ -185,6 +188,10 @@ static pass *const passes_for_ir[] = {
 static pass *const passes_for_runtime[] = {
     read_inputs, apply_features, keep_copies_for_inlining, bind_definitions, optimise, NULL,
 };
+static pass *const passes_before_link[] = {
+    read_inputs,   apply_features, name_the_unnamed, bind_definitions, optimise, list_functions, inlining_record,
+    write_origins, NULL,
+};
 
 static const struct recipe {
     pass *const *passes;
@@ -197,7 +204,9 @@ static const struct recipe {
 };
 
 static int run_passes(struct compilation *job, struct buffer *out) {
-    const struct recipe *recipe = &recipes[job->options->product];
+    static const struct recipe before_link = {passes_before_link, emit_bitcode_for_link};
+    const struct recipe *recipe =
+        job->options->link_time == BEFORE_LINK ? &before_link : &recipes[job->options->product];
     for (pass *const *next = recipe->passes;; next++) {
         int status = *next ? (*next)(job) : recipe->emit(job, out);
         if (compilation_lacks_memory(job))

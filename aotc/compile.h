@@ -29,6 +29,18 @@ enum pass_choice { PASS_BY_LEVEL, PASS_ON, PASS_OFF };
 /* A lazy object holds its IR in place of its methods' code, which the loader has compiled as each is first called. */
 enum laziness { LAZY_NEVER, LAZY_IF_LARGE, LAZY_IF_POSSIBLE };
 
+/* The two halves of -flto. */
+enum link_time {
+    NOT_LINK_TIME,
+    BEFORE_LINK, /* makes bitcode, for a linker to merge, in place of an object */
+    AT_LINK,     /* takes what the linker has merged */
+};
+
+/* A name in all the bitcode that BEFORE_LINK makes, which can be found without LLVM. */
+#define PREPARED_MARK "thaw.prepared.for.link"
+/* Where -ffat-lto-objects puts bitcode in an object, as clang does. */
+#define FAT_LTO_SECTION ".llvm.lto"
+
 /* Bitcode or IR text. The name is for messages, and the first one is the unit's source. */
 struct compile_input {
     const char *name;
@@ -53,6 +65,7 @@ struct compile_options {
     enum product product; /* up to PRODUCT_RUNTIME */
     enum optimisation optimisation;
     enum binding binding;
+    enum link_time link_time;
     uint32_t runtime_count;  /* how many of `runtimes` apply */
     const char *cpu;         /* for functions that name none: NULL is any x86-64, "native" is this machine */
     const char *features;    /* likewise: NULL, or changes to that CPU's, such as "+aes,-fma" */

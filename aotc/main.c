@@ -77,6 +77,8 @@ static int read_word(struct invocation *invocation, const char *word, const char
         return read_binding(word + strlen("--bind="), &invocation->options.binding);
     } else if (starts_with(word, "--source-name=")) {
         invocation->source_name = word + strlen("--source-name=");
+    } else if (is_one_of(word, "--before-link --at-link")) {
+        invocation->options.link_time = same_text(word, "--at-link") ? AT_LINK : BEFORE_LINK;
     } else if (value && same_text(word, "-mllvm")) {
         return compiler_add_llvm_option(value);
     } else if (asks_for_help(word)) {
@@ -252,7 +254,7 @@ static int compile_files(struct invocation *invocation) {
     struct compiler *compiler = NULL;
     struct buffer object = {0}, warnings = {0}, source = {0};
     invocation->options.warnings = &warnings;
-    invocation->options.takes_fingerprints = true;
+    invocation->options.takes_fingerprints = !invocation->options.link_time; /* since merged code cannot be patched */
     compiler_on_fatal_error(give_up);
     int status = inputs ? judge_flags(invocation) : fail_out_of_memory();
     if (!status)

@@ -41,7 +41,8 @@ struct latest {
 struct condenser {
     struct buffer columns[COLUMN_COUNT];
     uint64_t previous[COLUMN_COUNT]; /* the number that each column last gave */
-    struct name_map strings, pinned, shared_fingerprints, local_fingerprints;
+    struct name_map strings, shared_fingerprints, local_fingerprints;
+    struct name_map unlisted; /* the methods whose names are in no row: they are pinned, or were renamed */
     uint32_t entry_count;
     struct buffer latest;  /* of struct latest, by string */
     struct buffer inlined; /* of const char * */
@@ -78,7 +79,7 @@ static uint32_t gather_inlined(struct condenser *condenser, const struct unit_me
     for (const char *const *name = method->inlined; name && name < method->inlined + method->inlined_count; name++) {
         size_t length = strlen(*name);
         if (name_map_find(&condenser->strings, *name, length) < condenser->entry_count ||
-            name_map_find(&condenser->pinned, *name, length) != NAME_ABSENT)
+            name_map_find(&condenser->unlisted, *name, length) != NAME_ABSENT)
             buffer_append(&condenser->inlined, name, sizeof *name);
     }
     return (uint32_t)((condenser->inlined.size - before) / sizeof(const char *));
@@ -88,7 +89,7 @@ static bool is_method_as_before(const struct condenser *condenser, const struct 
     const struct unit_method *a = was->method, *b = is->method;
     if (!a || a->content_hash != b->content_hash || a->assumed_hash != b->assumed_hash || a->flags != b->flags ||
         a->pin != b->pin || a->size != b->size || a->align_log2 != b->align_log2 || a->label_count != b->label_count ||
-        was->inlined_count != is->inlined_count)
+        was->inlined_count != is->inlined_count || a->flags & UNIT_MERGED)
         return false;
     const char **names = BUFFER_ITEMS(&condenser->inlined, const char *);
     for (uint32_t i = 0; i < is->inlined_count; i++)
@@ -119,6 +120,10 @@ static void put_method(struct condenser *condenser, const struct unit_method *me
     put_string(condenser, SIGNATURES, method->signature);
     for (uint32_t i = 0; i < now.inlined_count; i++)
         put_string(condenser, INLINED, BUFFER_ITEMS(&condenser->inlined, const char *)[now.first_inlined + i]);
+    if (method->flags & UNIT_MERGED) {
+        put_string(condenser, METHOD_NAMES, method->origin.name);
+        put_string(condenser, METHOD_NAMES, method->origin.source);
+    }
 }
 
 static void put_variable(struct condenser *condenser, const struct unit_variable *variable, uint64_t place) {
@@ -203,13 +208,13 @@ static void index_methods(struct condenser *condenser, const struct unit_list *u
     for (size_t i = 0; i < units->count; i++)
         for (uint32_t j = 0; j < units->units[i].method_count; j++) {
             const struct unit_method *method = &units->units[i].methods[j];
-            if (method->pin)
-                name_map_add(&condenser->pinned, method->name, strlen(method->name), 0);
+            if (method->pin || method->flags & UNIT_MERGED)
+                name_map_add(&condenser->unlisted, method->name, strlen(method->name), 0);
         }
 }
 
 static void free_condenser(struct condenser *condenser, struct buffer *out) {
-    struct name_map *maps[] = {&condenser->strings, &condenser->pinned, &condenser->shared_fingerprints,
+    struct name_map *maps[] = {&condenser->strings, &condenser->unlisted, &condenser->shared_fingerprints,
                                &condenser->local_fingerprints};
     for (size_t i = 0; i < COUNT_OF(maps); i++) {
         out->failed |= maps[i]->failed;
@@ -313,6 +318,10 @@ static void read_method(struct expander *expander, struct unit_method *method) {
     expander->inlined_left -= method->inlined_count;
     for (uint32_t i = 0; i < method->inlined_count; i++)
         *expander->inlined++ = read_name(expander, INLINED, NULL);
+    if (method->flags & UNIT_MERGED) {
+        method->origin.name = read_name(expander, METHOD_NAMES, NULL);
+        method->origin.source = read_name(expander, METHOD_NAMES, NULL);
+    }
 }
 
 /* Returns its place. */

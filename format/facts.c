@@ -44,9 +44,10 @@ static void fill_block(const struct method_fact *methods, uint32_t count, const 
     for (uint32_t i = 0; i < count; i++) {
         const struct unit *unit;
         const struct unit_method *method = unit_list_find(units, methods[i].key, &unit);
-        buffer_append(names, &method->name, sizeof method->name);
-        buffer_append_string(block, method->name);
-        buffer_append_string(block, method->flags & UNIT_LOCAL ? unit->source : "");
+        struct method_name identity = method_identity(unit, method);
+        buffer_append(names, &identity.name, sizeof identity.name);
+        buffer_append_string(block, identity.name);
+        buffer_append_string(block, identity.source);
     }
 }
 

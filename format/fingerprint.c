@@ -16,6 +16,12 @@ uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, 
     return fingerprint_key(kind, hash_word(hash_bytes(0, symbol, length), level));
 }
 
+struct fingerprint merged_file_fingerprint(const char *source) {
+    const char *slash = strrchr(source, '/'), *file = slash ? slash + 1 : source;
+    return (struct fingerprint){FINGERPRINT_MERGED, true,
+                                .pair.key = fingerprint_symbol_key(FINGERPRINT_MERGED, file, strlen(file), 0)};
+}
+
 void fingerprint_write(struct buffer *out, const struct fingerprint *fingerprint) {
     uint8_t head =
         (uint8_t)(fingerprint->kind | (fingerprint->is_local ? IS_LOCAL : 0) | (fingerprint->name ? HAS_NAME : 0));

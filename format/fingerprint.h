@@ -19,6 +19,7 @@ enum fingerprint_kind {
     /* These two are marked as local, so that each unit of a linked module keeps its own. */
     FINGERPRINT_HEADER, /* the contents of an included file */
     FINGERPRINT_IMPORT, /* the unit uses this variable of another file; no value */
+    FINGERPRINT_MERGED, /* likewise local: -flto merged a source file of this name into the unit; no value */
     FINGERPRINT_KIND_COUNT
 };
 
@@ -41,6 +42,9 @@ struct fingerprint {
 uint32_t fingerprint_key(enum fingerprint_kind kind, uint64_t identity);
 /* The same, for a symbol. `level` is a level of nesting, a namesake's position, or else 0. */
 uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, size_t length, unsigned level);
+
+/* Only the path's last component counts. */
+struct fingerprint merged_file_fingerprint(const char *source);
 
 void fingerprint_write(struct buffer *out, const struct fingerprint *fingerprint);
 

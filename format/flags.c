@@ -32,8 +32,9 @@ static const struct rule rules[] = {
      "-fbasic-block-sections=none -fveclib=none -falign-loops=0 -falign-loops=1",
      TAKER_ANY, INPUT_ANY, WARN, NULL},
     {"-x*", TAKER_ANY, INPUT_ANY, WARN, NULL}, /* see check_languages() */
-    {"-c -o* --bind=* --source-name=* -flto -flto=* -mllvm -ffile-prefix-map=* -fdebug-prefix-map=*", TAKER_COMPILE,
-     INPUT_ANY, WARN, NULL},
+    {"-c -o* --bind=* --source-name=* --before-link --at-link -flto -flto=* -mllvm -ffile-prefix-map=* "
+     "-fdebug-prefix-map=*",
+     TAKER_COMPILE, INPUT_ANY, WARN, NULL},
     {"-O -O0 -O1 -O2 -O3 -O4 -O5 -O6 -O7 -O8 -O9 -Os -Oz -Og -Ofast -march=* -fthaw-ir -fno-thaw-ir -fPIC -fpic "
      "-fPIE -fpie -fno-lto -ffunction-sections -fdata-sections -fno-data-sections -funroll-loops -fno-unroll-loops "
      "-fvectorize -fno-vectorize -ftree-vectorize -fno-tree-vectorize -fslp-vectorize -fno-slp-vectorize "
@@ -69,10 +70,10 @@ static const struct rule rules[] = {
      "-fdebug-types-section",
      TAKER_PIPELINE, INPUT_NONE, WARN, "it is for clang's own back end, which only thaw-cc uses"},
     {"-fno-pic -fno-PIC -fno-pie -fno-PIE", TAKER_PIPELINE, INPUT_NONE, WARN, "the code is position-independent"},
+    {"-flto -flto=*", TAKER_LOAD, INPUT_NONE, WARN,
+     "each file is optimised on its own; 'thaw compile' and thaw-cc optimise files together"},
 
     /* Nothing honours these. */
-    {"-flto -flto=*", TAKER_LOAD | TAKER_CC, INPUT_NONE, WARN,
-     "each file is optimised on its own; 'thaw compile' optimises files together"},
     {"-gsplit-dwarf -gsplit-dwarf=* -gz -gz=*", TAKER_ANY, INPUT_NONE, WARN,
      "debug information stays in the object, uncompressed"},
     {"-falign-loops=* -mtls-dialect=* -fno-zero-initialized-in-bss -fstack-size-section -faddrsig -fjmc "

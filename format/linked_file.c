@@ -54,8 +54,7 @@ static bool read_method(const struct linked_module *module, uint32_t index, stru
     method->fact = module->described.methods[index];
     if (!(method->described = unit_list_find(&module->units, method->fact.key, &method->unit)))
         return false;
-    method->name = (struct method_name){method->described->name,
-                                        method->described->flags & UNIT_LOCAL ? method->unit->source : ""};
+    method->name = method_identity(method->unit, method->described);
     return !method->described->pin && method->described->size == method->fact.code_size;
 }
 

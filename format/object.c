@@ -72,6 +72,8 @@ static int read_header(struct opening *opening) {
     size_t size = opening->size < sizeof header ? opening->size : sizeof header;
     if (size)
         read_at(opening, 0, &header, size);
+    if (bitcode_has_magic(&header, size))
+        return fail(THAW_EFORMAT, "%s: not an object file but bitcode, as -flto makes; build without -flto", file);
     if (!object_has_magic(&header, size))
         return fail(THAW_EFORMAT, "%s: not an object file; make one with 'thaw compile'", file);
     if (size < sizeof header)

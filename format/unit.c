@@ -51,6 +51,10 @@ static void write_method(struct writer *writer, const struct unit_method *method
     }
     for (uint32_t i = 0; i < method->inlined_count; i++)
         write_string(writer, method->inlined[i]);
+    if (method->flags & UNIT_MERGED) {
+        write_string(writer, method->origin.name);
+        write_string(writer, method->origin.source);
+    }
 }
 
 static void write_fields(struct writer *writer, const struct unit *unit) {
@@ -168,6 +172,10 @@ static void read_method(struct parser *parser, struct unit_method *method) {
     parser->inlined_left -= method->inlined_count;
     for (uint32_t i = 0; i < method->inlined_count; i++)
         *parser->inlined++ = read_name(parser);
+    if (method->flags & UNIT_MERGED) {
+        method->origin.name = read_name(parser);
+        method->origin.source = read_name(parser);
+    }
 }
 
 /* All of a unit's arrays share one allocation, which starts at its methods. Returns false if there is no memory. */
@@ -319,6 +327,16 @@ const struct unit_method *unit_list_find(const struct unit_list *list, uint64_t 
     if (unit)
         *unit = found;
     return &found->methods[index];
+}
+
+/* A merged unit has no fingerprints of any other kind. */
+bool unit_has_merged(const struct unit *unit, const char *source) {
+    struct reader reader = reader_over(unit->fingerprints, unit->fingerprints_size);
+    struct fingerprint one, wanted = merged_file_fingerprint(source ? source : "");
+    for (const char *stored; fingerprint_read(&reader, &one, &stored) && one.kind == FINGERPRINT_MERGED;)
+        if (!source || one.pair.key == wanted.pair.key)
+            return true;
+    return false;
 }
 
 /* Whether the text ends in a mangled identifier: its length, and that many characters. */

@@ -7,6 +7,7 @@
 #define THAW_FORMAT_UNIT_H
 
 #include "base/name_map.h"
+#include "format/facts.h"
 #include "format/fingerprint.h"
 
 #define UNIT_SECTION ".thaw.unit"
@@ -49,7 +50,11 @@ struct unit_site {
 enum { UNIT_LOCAL = 1, UNIT_REPLACEABLE = 2, UNIT_THREAD_LOCAL = 4, UNIT_CONSTANT = 8 };
 /* The body is a stand-in: the method is compiled from the unit's snapshot when it is first called. */
 enum { UNIT_DEFERRED = 16 };
-enum { UNIT_ALL_FLAGS = UNIT_LOCAL | UNIT_REPLACEABLE | UNIT_THREAD_LOCAL | UNIT_CONSTANT | UNIT_DEFERRED };
+/* -flto merged the method's source file with others, so the method has an `origin`. */
+enum { UNIT_MERGED = 32 };
+enum {
+    UNIT_ALL_FLAGS = UNIT_LOCAL | UNIT_REPLACEABLE | UNIT_THREAD_LOCAL | UNIT_CONSTANT | UNIT_DEFERRED | UNIT_MERGED
+};
 
 struct unit_method {
     const char *name;
@@ -69,6 +74,7 @@ struct unit_method {
     uint32_t inlined_count;
     /* Functions that were inlined or folded into it. Those that are methods of this unit add their own lists. */
     const char *const *inlined;
+    struct method_name origin; /* its name in its own file, which `name` may have a number after, and that file */
 };
 
 /* The top bits of `assumed_hash` are flags. Each stands for a fact that the code of the method's callers relies on. */
@@ -107,6 +113,20 @@ struct unit {
     const uint8_t *fingerprints;           /* for fingerprint_read() */
     size_t fingerprints_size;
 };
+
+/* The method's name and file as its source has them. */
+static inline struct method_name method_origin(const struct unit *unit, const struct unit_method *method) {
+    return method->flags & UNIT_MERGED ? method->origin : (struct method_name){method->name, unit->source};
+}
+
+/* What profiles and users know the method by. */
+static inline struct method_name method_identity(const struct unit *unit, const struct unit_method *method) {
+    struct method_name origin = method_origin(unit, method);
+    return (struct method_name){origin.name, method->flags & UNIT_LOCAL ? origin.source : ""};
+}
+
+/* Whether -flto merged a file of that name into the unit or, if `source` is NULL, any file. */
+bool unit_has_merged(const struct unit *unit, const char *source);
 
 /* Strings are borrowed from the parsed bytes. */
 struct unit_list {

@@ -10,12 +10,22 @@
 
 #include <signal.h>
 
+/* -flto and what depends on it, as clang's driver and `clang -cc1` spell them. */
+#define LINK_TIME_FLAGS                                                                                                \
+    "-flto -flto=* -flto-jobs=* -flto-unit -ffat-lto-objects -fsplit-lto-unit -funified-lto "                          \
+    "-fwhole-program-vtables -fvirtual-function-elimination"
+
 struct driver {
     const char *name;         /* for messages */
     char *folder;             /* for temporary files */
     const char *const *words; /* the user's, ending in NULL */
     bool embeds_ir, verbose, warned, has_judged_flags;
-    bool may_link_bitcode;        /* -flto was given, so inputs may come from `clang -flto` */
+    enum link_time_wish {
+        LTO_UNWANTED,
+        LTO_WANTED,
+        LTO_DROPPED,  /* with the rest of Thaw, for a flag that needs native code */
+        LTO_BY_CLANG, /* control-flow integrity needs both native code and -flto */
+    } lto;
     struct buffer standard_input; /* kept, since a source may be compiled twice */
 };
 
@@ -30,7 +40,9 @@ size_t find_word(const struct command *step, const char *patterns);
 /* The word after the first that is `flag`, or "". */
 const char *value_of(const struct command *step, const char *flag);
 
-/* steps.c. Returns the status to exit with, having printed any error. */
+/* steps.c. Returns the target or the flag that keeps Thaw from compiling a step of `clang -cc1`, or NULL. */
+const char *find_conflict(const struct command *step);
+/* Returns the status to exit with, having printed any error. */
 int run_step(struct driver *driver, struct command *step);
 int report_error(const struct driver *driver);
 

@@ -14,16 +14,18 @@ static const char questions[] =
     "-help --help* -print-* --print-* -dumpversion -dumpfullversion -dumpmachine -dumpspecs "
     "-ccc-print-* --autocomplete=* -cc1*";
 
-/* Objects hold code, not bitcode, so link-time optimisation and what depends on it are left out. */
-static const char link_time_flags[] = "-flto -flto=* -flto-jobs=* -ffat-lto-objects -fsplit-lto-unit -funified-lto "
-                                      "-fwhole-program-vtables -fvirtual-function-elimination";
-
 volatile sig_atomic_t interruption;
 
 struct invocation {
     struct command words; /* the user's, with response files expanded */
     bool is_question, is_verbose, asks_for_link_time, needs_link_time, wants_database, embeds_ir;
 };
+
+/* gcc takes a number of jobs there, and clang does not. */
+static bool is_lto_with_jobs(const char *word) {
+    const char *jobs = starts_with(word, "-flto=") ? word + strlen("-flto=") : "";
+    return *jobs && !jobs[strspn(jobs, "0123456789")];
+}
 
 static int read_invocation(char **arguments, struct invocation *out) {
     int status = 0;
@@ -36,14 +38,15 @@ static int read_invocation(char **arguments, struct invocation *out) {
         if (is_one_of(word, "-fthaw-ir -fno-thaw-ir"))
             out->embeds_ir = same_text(word, "-fthaw-ir");
         else
-            command_add(&out->words, word);
+            command_add(&out->words, is_lto_with_jobs(word) ? "-flto" : word);
     }
     command_free(&given);
     for (size_t i = 1; i < command_count(&out->words); i++) {
         const char *word = command_word(&out->words, i);
         out->is_question |= is_one_of(word, questions);
         out->is_verbose |= is_one_of(word, "-v --verbose");
-        out->asks_for_link_time |= is_one_of(word, "-flto -flto=*");
+        if (is_one_of(word, "-flto -flto=* -fno-lto"))
+            out->asks_for_link_time = !same_text(word, "-fno-lto");
         out->needs_link_time |= starts_with(word, "-fsanitize=") && strstr(word, "cfi");
         out->wants_database |= starts_with(word, "-MJ");
         i += flag_takes_value(word);
@@ -63,7 +66,8 @@ static bool wants_colour(void) {
 }
 
 /* Leaves `steps` empty if clang has none, or objects to the command line. */
-static int ask_for_plan(const struct driver *driver, const struct invocation *invocation, struct buffer *steps) {
+static int ask_for_plan(const struct driver *driver, const struct invocation *invocation, struct buffer *steps,
+                        struct buffer *messages) {
     struct command command = {0};
     command_add(&command, DRIVER_CLANG);
     command_add(&command, "-###");
@@ -71,21 +75,49 @@ static int ask_for_plan(const struct driver *driver, const struct invocation *in
         command_add(&command, "-fcolor-diagnostics");
     for (size_t i = 1; i < command_count(&invocation->words); i++) {
         const char *word = command_word(&invocation->words, i);
-        if (invocation->needs_link_time || !is_one_of(word, link_time_flags))
+        if (driver->lto == LTO_WANTED && same_text(word, "-flto=thin"))
+            command_add(&command, "-flto"); /* since the link merges all the files */
+        else if (driver->lto != LTO_DROPPED || !is_one_of(word, LINK_TIME_FLAGS))
             command_add(&command, word);
         if (flag_takes_value(word) && ++i < command_count(&invocation->words))
             command_add(&command, command_word(&invocation->words, i));
     }
-    struct buffer text = {0}, messages = {0};
+    struct buffer text = {0};
     int exit_status = 0, status = command_capture(&command, (struct streams){.errors = &text}, &exit_status);
     if (!status && !exit_status && text.size)
-        read_plan((const char *)text.bytes, driver->verbose, steps, &messages);
-    if (steps->size && messages.size)
-        fputs((const char *)messages.bytes, stderr);
+        read_plan((const char *)text.bytes, driver->verbose, steps, messages);
     command_free(&command);
     buffer_free(&text);
-    buffer_free(&messages);
     return steps->failed ? fail_out_of_memory() : status;
+}
+
+static void free_steps(struct buffer *steps) {
+    FOR_EACH (struct command, step, steps)
+        command_free(step);
+    buffer_free(steps);
+}
+
+static bool needs_native_code(const struct buffer *steps) {
+    FOR_EACH (const struct command, step, steps)
+        if (find_word(step, "-cc1") == 1 && find_conflict(step))
+            return true;
+    return false;
+}
+
+/* Bitcode would be managed after the link, so code that must stay native is planned again without -flto. */
+static int make_plan(struct driver *driver, const struct invocation *invocation, struct buffer *steps) {
+    struct buffer messages = {0};
+    int status = ask_for_plan(driver, invocation, steps, &messages);
+    if (!status && driver->lto == LTO_WANTED && needs_native_code(steps)) {
+        free_steps(steps);
+        buffer_free(&messages);
+        driver->lto = LTO_DROPPED;
+        status = ask_for_plan(driver, invocation, steps, &messages);
+    }
+    if (steps->size && messages.size)
+        fputs((const char *)messages.bytes, stderr);
+    buffer_free(&messages);
+    return status;
 }
 
 /* Like clang, goes on to other sources after one has failed, but not to steps that need its object. */
@@ -111,7 +143,7 @@ static int write_database(struct invocation *invocation) {
 
 static int build(struct driver *driver, struct invocation *invocation) {
     struct buffer steps = {0};
-    int status = ask_for_plan(driver, invocation, &steps), exit_status;
+    int status = make_plan(driver, invocation, &steps), exit_status;
     size_t count = BUFFER_COUNT(&steps, struct command);
     if (!status && count && invocation->wants_database)
         status = write_database(invocation);
@@ -121,9 +153,7 @@ static int build(struct driver *driver, struct invocation *invocation) {
         exit_status = interruption ? EXIT_FAILURE : run_clang(driver, invocation);
     else
         exit_status = run_steps(driver, BUFFER_ITEMS(&steps, struct command), count);
-    FOR_EACH (struct command, step, &steps)
-        command_free(step);
-    buffer_free(&steps);
+    free_steps(&steps);
     return exit_status;
 }
 
@@ -155,7 +185,7 @@ int main(int argc, char **argv) {
     if (!status && !(driver.words = command_words(&invocation.words)))
         status = fail_out_of_memory();
     driver.verbose = invocation.is_verbose;
-    driver.may_link_bitcode = invocation.asks_for_link_time && !invocation.needs_link_time;
+    driver.lto = !invocation.asks_for_link_time ? LTO_UNWANTED : invocation.needs_link_time ? LTO_BY_CLANG : LTO_WANTED;
     driver.embeds_ir = invocation.embeds_ir;
     if (!status && !invocation.is_question) {
         defer_interruptions();

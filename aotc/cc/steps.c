@@ -3,7 +3,8 @@
  * the flags named here are those of `clang -cc1`.
  *
  * A compile step is split in two: clang makes bitcode, and thaw-compile makes the object. If a flag rules that out, or
- * thaw-compile refuses the bitcode, clang's own step runs unchanged and a warning says so. A link step goes to thaw-ld.
+ * thaw-compile refuses the bitcode, clang's own step runs unchanged and a warning says so. With -flto,
+ * thaw-compile makes bitcode again, and the link makes the object. A link step goes to thaw-ld.
  */
 #include "aotc/cc/driver.h"
 #include "aotc/describe/borrowed_debug_info.h"
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "base/file.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -36,6 +38,11 @@ static const char report_flags[] = "-Rpass* -opt-record-file -stack-usage-file";
 int report_error(const struct driver *driver) {
     fprintf(stderr, "%s: error: %s\n", driver->name, last_failure());
     return EXIT_FAILURE;
+}
+
+static int report_lack_of_memory(const struct driver *driver) {
+    set_failure("out of memory");
+    return report_error(driver);
 }
 
 /* Returns the exit status. */
@@ -64,10 +71,10 @@ static bool is_probe(const struct command *step) {
 
 /* Warns of flags that Thaw does not honour, at most once for each command line. Only the steps that Thaw takes over
  * call this, since clang honours every flag in the others. */
-static void warn_of_flags(struct driver *driver, const struct command *step, const char *const *words) {
+static void warn_of_flags(struct driver *driver, const struct command *step) {
     struct buffer warnings = {0};
     if (!driver->has_judged_flags && !is_probe(step))
-        check_flags(TAKER_CC, words, INPUT_SOURCE, driver->name, &warnings);
+        check_flags(TAKER_CC, driver->words, INPUT_SOURCE, driver->name, &warnings);
     driver->has_judged_flags = true;
     if (warnings.size)
         fputs((const char *)warnings.bytes, stderr);
@@ -78,12 +85,13 @@ static void warn_unmanaged(struct driver *driver, const struct command *step, co
     if (driver->warned || is_probe(step))
         return;
     driver->warned = true;
-    fprintf(stderr, "%s: warning: %s: built as native code, which is not managed by Thaw: %.*s\n", driver->name,
-            value_of(step, "-main-file-name"), (int)strcspn(cause, "\n"), cause);
+    bool loses_lto = driver->lto == LTO_WANTED || driver->lto == LTO_DROPPED;
+    fprintf(stderr, "%s: warning: %s: built as native code, which is not managed by Thaw%s: %.*s\n", driver->name,
+            value_of(step, "-main-file-name"), loses_lto ? ", and without -flto" : "", (int)strcspn(cause, "\n"),
+            cause);
 }
 
-/* Returns the target or the flag that keeps Thaw from compiling the step, or NULL if there is none. */
-static const char *find_conflict(const struct command *step) {
+const char *find_conflict(const struct command *step) {
     const char *triple = value_of(step, "-triple");
     if (!starts_with(triple, "x86_64-") || !(ends_with(triple, "-linux-gnu") || ends_with(triple, "-linux")))
         return triple;
@@ -93,12 +101,26 @@ static const char *find_conflict(const struct command *step) {
 
 /* Copies the step with another output, and another action unless `action` is NULL. */
 static void redirect(const struct command *step, const char *action, const char *output, struct command *out) {
-    size_t output_index = find_word(step, "-o") + 1, action_index = action ? find_word(step, "-emit-obj") : 0;
+    size_t output_index = find_word(step, "-o") + 1,
+           action_index = action ? find_word(step, "-emit-obj -emit-llvm-bc") : 0;
     for (size_t i = 0; i < command_count(step); i++) {
         if (i && i == action_index)
             command_add_quoted(out, action);
         else
             command_add(out, i == output_index ? output : command_word(step, i));
+    }
+}
+
+static bool is_for_lto(const struct command *step) {
+    return find_word(step, "-flto=*");
+}
+
+/* Copies the step as it would be without -flto. */
+static void leave_out_lto(const struct command *step, struct command *out) {
+    for (size_t i = 0; i < command_count(step); i++) {
+        const char *word = command_word(step, i);
+        if (!is_one_of(word, LINK_TIME_FLAGS))
+            command_add(out, same_text(word, "-emit-llvm-bc") ? "-emit-obj" : word);
     }
 }
 
@@ -123,7 +145,10 @@ static void build_back_end(const struct driver *driver, const struct command *st
         if (read_optimisation_flag(command_word(step, i), &optimisation))
             level = command_word(step, i);
     add_own_program(out, "bin/thaw-compile");
-    command_addf(out, "--bind=%s", same_text(value_of(step, "-mrelocation-model"), "pic") ? "separate" : "executable");
+    bool is_separate = is_for_lto(step) || same_text(value_of(step, "-mrelocation-model"), "pic");
+    command_addf(out, "--bind=%s", is_separate ? "separate" : "executable");
+    if (is_for_lto(step))
+        command_add(out, "--before-link");
     command_addf(out, "--source-name=%s", source_of(step));
     if (optimisation == OPTIMISE_O0 || !find_word(step, optimiser_flags))
         command_add(out, level);
@@ -151,7 +176,7 @@ static int run_redirected(const struct driver *driver, const struct command *ste
                           const char *output, struct streams streams) {
     struct command command = {0};
     redirect(step, action, output, &command);
-    if (action)
+    if (action && !is_for_lto(step))
         lend_types_to_front_end(&command);
     int exit_status = run(driver, &command, streams);
     command_free(&command);
@@ -163,7 +188,10 @@ static int fall_back(struct driver *driver, struct command *step, struct streams
                      const struct buffer *messages) {
     static const char prefix[] = "thaw: error: ";
     const char *cause = messages->size ? (const char *)messages->bytes : "thaw-compile was killed";
-    int exit_status = run(driver, step, streams);
+    struct command native = {0};
+    leave_out_lto(step, &native);
+    int exit_status = run(driver, &native, streams);
+    command_free(&native);
     if (!exit_status)
         warn_unmanaged(driver, step, starts_with(cause, prefix) ? cause + strlen(prefix) : cause);
     return exit_status;
@@ -174,7 +202,7 @@ static int fall_back(struct driver *driver, struct command *step, struct streams
  * /dev/null: only clang can give the warning's place in the source, and apply -Werror. The first run's diagnostics are
  * therefore held back until it is known that no second run will repeat them.
  */
-static int compile(struct driver *driver, struct command *step, const char *bitcode) {
+static int compile(struct driver *driver, struct command *step, const char *bitcode, bool *refused) {
     bool reads_input = is_one_of(source_of(step), "- /dev/stdin");
     if (reads_input && !driver->standard_input.bytes &&
         file_read_descriptor("standard input", STDIN_FILENO, &driver->standard_input))
@@ -184,19 +212,52 @@ static int compile(struct driver *driver, struct command *step, const char *bitc
     const char *action = find_word(step, optimiser_flags) ? "-emit-llvm-bc -emit-llvm-uselists"
                                                           : "-emit-llvm-bc -emit-llvm-uselists -disable-llvm-passes";
     int exit_status = run_redirected(driver, step, action, bitcode, (struct streams){plain.input, NULL, &diagnostics});
-    bool refused = false;
-    if (!exit_status && run_back_end(driver, step, bitcode, &messages, &refused))
+    if (!exit_status && run_back_end(driver, step, bitcode, &messages, refused))
         exit_status = report_error(driver);
-    else if (refused)
+    else if (*refused)
         exit_status = fall_back(driver, step, plain, &messages);
     else if (!exit_status && (messages.size || find_word(step, report_flags)))
         exit_status = run_redirected(driver, step, NULL, "/dev/null", plain);
     else if (diagnostics.size)
         fwrite(diagnostics.bytes, 1, diagnostics.size, stderr);
-    if (!exit_status && !refused)
-        warn_of_flags(driver, step, driver->words);
+    if (!exit_status && !*refused)
+        warn_of_flags(driver, step);
     buffer_free(&diagnostics);
     buffer_free(&messages);
+    return exit_status;
+}
+
+/* objcopy cannot write to a device or a pipe. */
+static bool is_regular_file(const char *path) {
+    struct stat file;
+    return !same_text(path, "-") && !stat(path, &file) && S_ISREG(file.st_mode);
+}
+
+/* Makes the object that the step would without -flto, and adds the bitcode as a section that links leave out. */
+static int compile_fat(struct driver *driver, const struct command *step, const char *bitcode) {
+    const char *object = value_of(step, "-o");
+    struct command native = {0}, slim = {0}, join = {0};
+    char prepared[PATH_MAX];
+    snprintf(prepared, sizeof prepared, "%s/prepared.bc", driver->folder);
+    bool refused = false;
+    leave_out_lto(step, &native);
+    for (size_t i = 0, output = find_word(step, "-o"); i < command_count(step); i++) {
+        if (i == output)
+            command_add(&slim, "-w"); /* the first compile gives the warnings */
+        command_add(&slim, i == output + 1 ? prepared : command_word(step, i));
+    }
+    command_add_quoted(&join, "objcopy --set-section-flags " FAT_LTO_SECTION "=exclude,readonly --add-section");
+    command_addf(&join, FAT_LTO_SECTION "=%s", prepared);
+    command_add(&join, "--");
+    command_add(&join, object);
+    bool is_whole = command_count(&native) && command_count(&slim) && !native.words.failed && !slim.words.failed;
+    int exit_status = is_whole ? compile(driver, &native, bitcode, &refused) : report_lack_of_memory(driver);
+    if (!exit_status && !refused && is_regular_file(object) &&
+        !(exit_status = compile(driver, &slim, bitcode, &refused)) && !refused)
+        exit_status = run(driver, &join, (struct streams){0});
+    command_free(&native);
+    command_free(&slim);
+    command_free(&join);
     return exit_status;
 }
 
@@ -204,33 +265,45 @@ static int run_front_end(struct driver *driver, struct command *step) {
     const char *conflict = find_conflict(step);
     char *text = NULL;
     int exit_status;
-    if (conflict || !find_word(step, "-emit-obj") || !find_word(step, "-o")) {
+    bool makes_object = find_word(step, "-emit-obj") || (is_for_lto(step) && find_word(step, "-emit-llvm-bc"));
+    if (conflict || !makes_object || !find_word(step, "-o")) {
         exit_status = run(driver, step, (struct streams){0});
-        if (!exit_status && conflict && find_word(step, "-emit-obj -S") &&
+        if (!exit_status && conflict && (makes_object || find_word(step, "-S")) &&
             asprintf(&text, "it cannot be combined with %s", conflict) >= 0)
             warn_unmanaged(driver, step, text);
     } else if (asprintf(&text, "%s/unit.bc", driver->folder) >= 0) {
-        exit_status = compile(driver, step, text);
+        /* A temporary object goes straight to the link, which takes only its bitcode. */
+        bool is_fat = is_for_lto(step) && find_word(step, "-ffat-lto-objects") &&
+                      !starts_with(value_of(step, "-o"), driver->folder);
+        exit_status = is_fat ? compile_fat(driver, step, text) : compile(driver, step, text, &(bool){false});
     } else {
-        set_failure("out of memory");
-        return report_error(driver);
+        return report_lack_of_memory(driver);
     }
     free(text);
     return exit_status;
 }
 
 static int run_linker(struct driver *driver, const struct command *step) {
-    if (driver->may_link_bitcode)
-        warn_of_flags(driver, step, (const char *[]){"-flto", NULL});
     struct command command = {0};
     add_own_program(&command, "bin/thaw-ld");
     command_addf(&command, "--thaw-linker=%s", command_word(step, 0));
-    if (driver->may_link_bitcode)
-        command_add(&command, "-plugin-opt=O2"); /* makes thaw-ld look for bitcode inputs, and compile them */
+    if (driver->lto == LTO_WANTED || driver->lto == LTO_BY_CLANG)
+        command_add(&command, driver->lto == LTO_WANTED ? "--thaw-lto" : "--native-lto");
     if (driver->embeds_ir)
         command_add(&command, "--thaw-ir");
     for (size_t i = 1; i < command_count(step); i++)
         command_add(&command, command_word(step, i));
+    int exit_status = run(driver, &command, (struct streams){0});
+    command_free(&command);
+    return exit_status;
+}
+
+/* A linker for another target must not see thaw-ld's option. */
+static int run_other_tool(const struct driver *driver, const struct command *step) {
+    struct command command = {0};
+    for (size_t i = 0; i < command_count(step); i++)
+        if (!same_text(command_word(step, i), "--no-thaw-rpath"))
+            command_add(&command, command_word(step, i));
     int exit_status = run(driver, &command, (struct streams){0});
     command_free(&command);
     return exit_status;
@@ -251,7 +324,7 @@ int run_step(struct driver *driver, struct command *step) {
     bool is_link = !is_clang && same_text(value_of(step, "-m"), "elf_x86_64");
     int exit_status = is_front_end ? run_front_end(driver, step)
                       : is_link    ? run_linker(driver, step)
-                                   : run(driver, step, (struct streams){0});
+                                   : run_other_tool(driver, step);
     if (exit_status && is_clang)
         remove_output(step);
     if (exit_status && !interruption && (!is_clang || exit_status > EXIT_KILLED))

@@ -127,6 +127,16 @@ void inlining_begin(struct compilation *job) {
     FOR_EACH_VARIABLE (variable, job->module)
         if (is_table(variable))
             add_mentions(graph, node_of(graph, variable), LLVMGetInitializer(variable), EDGE_MENTIONED);
+    recall_inlining(job);
+}
+
+/* A callee that the module lacks may be a method of another unit, so it gets a node too. */
+void inlining_note(struct compilation *job, const char *caller, const char *callee) {
+    struct inlining *graph = job->inlining;
+    uint32_t to = name_map_find(&graph->indexes, callee, strlen(callee));
+    if (to == NO_NODE)
+        to = add_node(job, callee, strlen(callee), LLVMVoidTypeInContext(job->context));
+    add_edge(graph, name_map_find(&graph->indexes, caller, strlen(caller)), to, EDGE_INLINED);
 }
 
 /* A function that a pass made is named after its origin, as `f.specialized.1` and `f.resume` are. */

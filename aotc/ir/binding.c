@@ -17,7 +17,7 @@ static LLVMMetadataRef flag_value(struct compilation *job, unsigned value) {
 }
 
 /* A module flag is {behaviour, key, value}. */
-static void set_flag(struct compilation *job, const char *key, unsigned value) {
+void set_module_flag(struct compilation *job, const char *key, unsigned value) {
     if (!LLVMGetModuleFlag(job->module, key, strlen(key))) {
         if (value)
             LLVMAddModuleFlag(job->module, LLVMModuleFlagBehaviorOverride, key, strlen(key), flag_value(job, value));
@@ -87,13 +87,13 @@ int bind_definitions(struct compilation *job) {
     if (status)
         return status;
     if (job->options->binding == BIND_EXECUTABLE) {
-        set_flag(job, "PIC Level", PIC_LEVEL_BIG);
-        set_flag(job, "PIE Level", PIC_LEVEL_BIG);
+        set_module_flag(job, "PIC Level", PIC_LEVEL_BIG);
+        set_module_flag(job, "PIE Level", PIC_LEVEL_BIG);
     }
     if (job->options->binding != BIND_LOCALLY)
         return 0;
-    set_flag(job, "PIE Level", 0);
-    set_flag(job, "direct-access-external-data", 0);
+    set_module_flag(job, "PIE Level", 0);
+    set_module_flag(job, "direct-access-external-data", 0);
     FOR_EACH_GLOBAL (global, job->module) {
         if (job->options->keeps_linkonce)
             keep_if_linkonce(global);

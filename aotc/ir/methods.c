@@ -61,24 +61,33 @@ static void mark_section(LLVMValueRef function, uint32_t index) {
         LLVMSetAlignment(function, USUAL_CODE_ALIGNMENT);
 }
 
-int list_methods(struct compilation *job) {
+int list_functions(struct compilation *job) {
     FOR_EACH_FUNCTION (function, job->module) {
         if (!is_emitted(function))
             continue;
         if (method_count(job) == METHOD_COUNT_LIMIT)
             return fail_too_many_methods(job->name);
-        /* Debuggers and profilers need a symbol. */
-        if (LLVMGetLinkage(function) == LLVMPrivateLinkage)
-            LLVMSetLinkage(function, LLVMInternalLinkage);
         struct method method = {.function = function, .stub_alignment = LLVMGetAlignment(function)};
         method.record.name = keep_name(job, "", function);
         method.record.flags = (is_local(function) ? UNIT_LOCAL : 0) | (is_replaceable(function) ? UNIT_REPLACEABLE : 0);
-        method.record.pin = reason_to_pin(job, function);
-        if (method.record.pin != PIN_OWN_SECTION)
-            mark_section(function, method_count(job));
+        describe_origin(job, &method.record);
         buffer_append(&job->methods, &method, sizeof method);
     }
     return 0;
+}
+
+int list_methods(struct compilation *job) {
+    int status = list_functions(job);
+    for (uint32_t i = 0; !status && i < method_count(job); i++) {
+        struct method *method = method_at(job, i);
+        /* Debuggers and profilers need a symbol. */
+        if (LLVMGetLinkage(method->function) == LLVMPrivateLinkage)
+            LLVMSetLinkage(method->function, LLVMInternalLinkage);
+        method->record.pin = reason_to_pin(job, method->function);
+        if (method->record.pin != PIN_OWN_SECTION)
+            mark_section(method->function, i);
+    }
+    return status;
 }
 
 static bool is_local_constant(LLVMValueRef global) {

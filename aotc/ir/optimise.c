@@ -11,11 +11,17 @@
 #define REPLACEABLE_ANNOTATION "thaw_replaceable"
 
 /* The name also decides whether the vectorisers run, whatever the pass builder's options say. */
-static const char *const pipelines[] = {
-    [OPTIMISE_NOTHING] = "default<O0>", [OPTIMISE_O0] = "default<O0>", [OPTIMISE_O1] = "default<O1>",
-    [OPTIMISE_O2] = "default<O2>",      [OPTIMISE_O3] = "default<O3>", [OPTIMISE_OS] = "default<Os>",
-    [OPTIMISE_OZ] = "default<Oz>",
-};
+static const char *choose_pipeline(struct compilation *job) {
+    static const char *const stages[] = {
+        [NOT_LINK_TIME] = "default", [BEFORE_LINK] = "lto-pre-link", [AT_LINK] = "lto"};
+    static const char levels[] = {
+        [OPTIMISE_NOTHING] = '0', [OPTIMISE_O0] = '0', [OPTIMISE_O1] = '1', [OPTIMISE_O2] = '2',
+        [OPTIMISE_O3] = '3',      [OPTIMISE_OS] = 's', [OPTIMISE_OZ] = 'z'};
+    const struct compile_options *options = job->options;
+    return options->passes
+               ? options->passes
+               : compilation_format(job, "%s<O%c>", stages[options->link_time], levels[options->optimisation]);
+}
 
 bool is_replaceable(LLVMValueRef function) {
     return has_attribute(function, REPLACEABLE_ATTRIBUTE);
@@ -66,7 +72,7 @@ static void hide_replaceable(LLVMModuleRef module, struct buffer *hidden) {
 static bool needs_passes(const struct compilation *job) {
     if (job->options->passes)
         return *job->options->passes;
-    if (job->options->optimisation > OPTIMISE_O0)
+    if (job->options->optimisation > OPTIMISE_O0 || job->options->link_time == AT_LINK)
         return true;
     FOR_EACH_FUNCTION (function, job->module)
         if (has_attribute(function, "alwaysinline") || has_attribute(function, "instrument-function-entry") ||
@@ -103,7 +109,7 @@ int optimise(struct compilation *job) {
         status = fail_out_of_memory();
     if (!status && needs_passes(job)) {
         inlining_begin(job);
-        const char *pipeline = job->options->passes ? job->options->passes : pipelines[job->options->optimisation];
+        const char *pipeline = choose_pipeline(job);
         status = job->out_of_memory ? fail_out_of_memory() : run_llvm_passes(job, pipeline);
     }
     FOR_EACH (const struct hidden, one, &hidden)

@@ -3,7 +3,8 @@ add_library(thaw-link STATIC debug_info.c layout.c pack.c pointers.c sections.c 
     table_plan.c unwind.c)
 target_link_libraries(thaw-link PUBLIC thaw-format)
 
-add_executable(thaw-ld ld.c arguments.c bitcode.c)
+add_executable(thaw-ld ld.c arguments.c bitcode.c bitcode_inputs.c linkers.c merge.c)
+target_compile_definitions(thaw-ld PRIVATE LLVM_BINDIR="${THAW_LLVM_BINDIR}")
 target_link_libraries(thaw-ld PRIVATE thaw-link thaw-command)
 
 add_executable(thaw-pack pack_main.c debug_file.c forecast.c)

@@ -1,16 +1,15 @@
 #include "aotc/link/arguments.h"
 
 #include "base/error.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "base/strings.h"
 
 #define LINKER_OPTION "--thaw-linker="
 
 enum meaning {
     IGNORED,
     OUTPUT,
-    NO_MODULE,
+    RELOCATABLE,
+    QUESTION,
     SHARED,
     PIE,
     NO_PIE,
@@ -22,6 +21,16 @@ enum meaning {
     STRIPS_ALL,
     PLUGIN,
     PLUGIN_OPTION,
+    LLVM_OPTION,
+    LIBRARY,
+    SEARCH_FOLDER,
+    ARCHIVES_ONLY,
+    SHARED_TOO,
+    PUSH_STATE,
+    POP_STATE,
+    INPUT_FORMAT,
+    TUNING,
+    NO_THAW_RUN_PATH,
 };
 
 /* Linkers take a long option after one dash or two. Ignored ones are here so that no value passes for an input. */
@@ -32,13 +41,13 @@ static const struct option {
 } options[] = {
     {"o", OUTPUT, true},
     {"output", OUTPUT, true},
-    {"r", NO_MODULE, false},
-    {"i", NO_MODULE, false},
-    {"Ur", NO_MODULE, false},
-    {"relocatable", NO_MODULE, false},
-    {"version", NO_MODULE, false},
-    {"help", NO_MODULE, false},
-    {"target-help", NO_MODULE, false},
+    {"r", RELOCATABLE, false},
+    {"i", RELOCATABLE, false},
+    {"Ur", RELOCATABLE, false},
+    {"relocatable", RELOCATABLE, false},
+    {"version", QUESTION, false},
+    {"help", QUESTION, false},
+    {"target-help", QUESTION, false},
     {"shared", SHARED, false},
     {"Bshareable", SHARED, false},
     {"pie", PIE, false},
@@ -58,6 +67,34 @@ static const struct option {
     {"strip-all", STRIPS_ALL, false},
     {"plugin", PLUGIN, true},
     {"plugin-opt", PLUGIN_OPTION, true},
+    {"mllvm", LLVM_OPTION, true},
+    {"l", LIBRARY, true},
+    {"library", LIBRARY, true},
+    {"L", SEARCH_FOLDER, true},
+    {"library-path", SEARCH_FOLDER, true},
+    {"Bstatic", ARCHIVES_ONLY, false},
+    {"static", ARCHIVES_ONLY, false},
+    {"dn", ARCHIVES_ONLY, false},
+    {"non_shared", ARCHIVES_ONLY, false},
+    {"Bdynamic", SHARED_TOO, false},
+    {"dy", SHARED_TOO, false},
+    {"call_shared", SHARED_TOO, false},
+    {"push-state", PUSH_STATE, false},
+    {"pop-state", POP_STATE, false},
+    {"b", INPUT_FORMAT, true},
+    {"format", INPUT_FORMAT, true},
+    {"threads", TUNING, false},
+    {"no-threads", TUNING, false},
+    {"thread-count", TUNING, true},
+    {"thread-count-initial", TUNING, true},
+    {"thread-count-middle", TUNING, true},
+    {"thread-count-final", TUNING, true},
+    {"fork", TUNING, false},
+    {"no-fork", TUNING, false},
+    {"quick-exit", TUNING, false},
+    {"no-quick-exit", TUNING, false},
+    {"no-thaw-rpath", NO_THAW_RUN_PATH, false},
+    {"build-id", IGNORED, false},
     {"Tbss", IGNORED, true},
     {"Tdata", IGNORED, true},
     {"Ttext", IGNORED, true},
@@ -70,7 +107,6 @@ static const struct option {
     {"soname", IGNORED, true},
     {"h", IGNORED, true},
     {"Map", IGNORED, true},
-    {"mllvm", IGNORED, true},
 };
 
 /* `*value` is what follows the option within the word, or NULL. */
@@ -94,13 +130,21 @@ static const struct option *find_option(const char *word, const char **value) {
     return NULL;
 }
 
-static enum role note(struct link_arguments *arguments, enum meaning meaning, const char *value) {
+/* What applies to the inputs that follow. */
+struct state {
+    uint64_t wants_archives; /* bit 0 is in force, and the others are what --push-state has saved */
+    bool reads_data;         /* as after -b binary */
+};
+
+static enum role note(struct link_arguments *arguments, struct state *state, enum meaning meaning, const char *value) {
     switch (meaning) {
     case OUTPUT:
         arguments->output = value ? value : arguments->output;
         break;
-    case NO_MODULE:
+    case RELOCATABLE:
+    case QUESTION:
         arguments->makes_no_module = true;
+        arguments->is_question |= meaning == QUESTION;
         break;
     case SHARED:
         arguments->shared = true;
@@ -125,28 +169,60 @@ static enum role note(struct link_arguments *arguments, enum meaning meaning, co
         return ROLE_STRIP;
     case PLUGIN:
         arguments->has_plugin = true;
-        break;
+        return ROLE_PLUGIN;
     case PLUGIN_OPTION:
         arguments->has_plugin_options = true;
         return ROLE_PLUGIN_OPTION;
+    case LLVM_OPTION:
+        return ROLE_LTO_OPTION;
+    case LIBRARY:
+        return ROLE_LIBRARY;
+    case SEARCH_FOLDER:
+        return ROLE_SEARCH_FOLDER;
+    case ARCHIVES_ONLY:
+    case SHARED_TOO:
+        state->wants_archives = (state->wants_archives & ~UINT64_C(1)) | (meaning == ARCHIVES_ONLY);
+        break;
+    case PUSH_STATE:
+        state->wants_archives = state->wants_archives << 1 | (state->wants_archives & 1);
+        break;
+    case POP_STATE:
+        state->wants_archives >>= 1;
+        break;
+    case INPUT_FORMAT:
+        state->reads_data = value && same_text(value, "binary");
+        break;
+    case TUNING:
+        return ROLE_TUNING;
+    case NO_THAW_RUN_PATH:
+        arguments->omits_run_path = true;
+        return ROLE_THAWS;
     case IGNORED:
         break;
     }
-    return ROLE_OPTION;
+    return ROLE_OTHER;
 }
 
 static void classify(struct link_arguments *arguments) {
-    size_t count = command_count(&arguments->words);
-    for (size_t i = 0; i < count; i++) {
-        const char *word = command_word(&arguments->words, i), *value = NULL;
-        const struct option *option = word[0] == '-' ? find_option(word, &value) : NULL;
-        bool takes_next = option && option->has_value && !value && i + 1 < count;
-        if (takes_next)
-            value = command_word(&arguments->words, i + 1);
-        enum role role = option ? note(arguments, option->meaning, value) : word[0] == '-' ? ROLE_OPTION : ROLE_INPUT;
-        arguments->roles[i] = role;
-        if (takes_next)
-            arguments->roles[++i] = role;
+    struct state state = {0};
+    for (size_t i = 0, count = command_count(&arguments->words); i < count; i++) {
+        const char *word = command_word(&arguments->words, i);
+        struct link_argument one = {ROLE_OTHER, i, 1, .wants_archive = state.wants_archives & 1};
+        const struct option *option = word[0] == '-' ? find_option(word, &one.value) : NULL;
+        if (option && option->has_value && !one.value && i + 1 < count) {
+            one.value = command_word(&arguments->words, ++i);
+            one.word_count++;
+        }
+        if (option) {
+            one.role = note(arguments, &state, option->meaning, one.value);
+        } else if (is_one_of(word, "--lto-* --thinlto-*")) {
+            one.role = ROLE_LTO_OPTION;
+            one.value = word + strlen(starts_with(word, "--lto-") ? "--lto-" : "--");
+        } else if (word[0] != '-' && !state.reads_data) {
+            one.role = ROLE_INPUT;
+            one.value = word;
+        }
+        buffer_append(&arguments->list, &one, sizeof one);
     }
     arguments->dynamic |= arguments->shared;
 }
@@ -155,23 +231,37 @@ int read_link_arguments(int argc, char **argv, struct link_arguments *out) {
     *out = (struct link_arguments){.linker = "ld", .output = "a.out"};
     for (int i = 1; i < argc; i++) {
         int status = 0;
-        if (!strncmp(argv[i], LINKER_OPTION, strlen(LINKER_OPTION)))
+        if (starts_with(argv[i], LINKER_OPTION))
             out->linker = argv[i] + strlen(LINKER_OPTION);
-        else if (!strcmp(argv[i], "--thaw-ir"))
+        else if (same_text(argv[i], "--thaw-ir"))
             out->embeds_ir = true;
+        else if (same_text(argv[i], "--thaw-lto"))
+            out->asks_for_lto = true;
+        else if (same_text(argv[i], "--native-lto"))
+            out->leaves_bitcode = true;
         else
             status = command_add_expanded(&out->words, argv[i]);
         if (status)
             return status;
     }
-    out->roles = calloc(command_count(&out->words) + 1, sizeof *out->roles);
-    if (!out->roles)
-        return fail_out_of_memory();
     classify(out);
-    return 0;
+    return out->list.failed ? fail_out_of_memory() : 0;
 }
 
 void free_link_arguments(struct link_arguments *arguments) {
+    FOR_EACH (struct link_argument, one, &arguments->list)
+        command_free(&one->replacement);
+    buffer_free(&arguments->list);
     command_free(&arguments->words);
-    free(arguments->roles);
+}
+
+void add_link_arguments(struct command *command, const struct link_arguments *arguments, unsigned omitted) {
+    omitted |= ROLE_THAWS | (arguments->has_plugin || arguments->leaves_bitcode ? 0 : ROLE_PLUGIN_OPTION);
+    FOR_EACH (const struct link_argument, one, &arguments->list) {
+        for (size_t i = 0; i < command_count(&one->replacement); i++)
+            command_add(command, command_word(&one->replacement, i));
+        command->words.failed |= one->replacement.words.failed;
+        for (size_t i = 0; !one->is_replaced && !(one->role & omitted) && i < one->word_count; i++)
+            command_add(command, command_word(&arguments->words, one->first_word + i));
+    }
 }

@@ -1,26 +1,40 @@
 /*
- * Compiles bitcode inputs for ld.c. One thaw-compile runs for each file or archive member, as many at once as there are
- * CPUs. Each input is replaced by exactly one path, so the linker's arguments keep their positions.
+ * Bitcode is merged: see merge.c. rustc's alone is compiled file by file, since it comes without -flto and would be
+ * slow to optimise as a whole. Either way a linker needs other inputs than those that it was given:
+ *
+ *   - to merge: bitcode that has its origins and no ThinLTO summary, in archives whose index lists its symbols, which
+ *     gcc-ar's does not;
+ *   - to link after merging: only the objects that have no bitcode;
+ *   - to link rustc's code: an object for each file of bitcode.
+ *
+ * One thaw-compile runs for each file or archive member that needs it, as many at once as there are CPUs.
  */
 #include "aotc/link/bitcode.h"
 
+#include "aotc/link/bitcode_inputs.h"
+#include "aotc/link/linkers.h"
+#include "aotc/link/merge.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/temporary_folder.h"
-#include "format/object.h"
 
-#include <libelf.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 enum { CHILD_LIMIT = 64 };
 
+enum purpose { TO_MERGE, AFTER_MERGING, FILE_BY_FILE };
+
 struct converter {
+    struct link_arguments *arguments;
+    struct buffer inputs; /* of struct bitcode_input */
     char *folder, *compiler;
-    const char *level; /* as -plugin-opt gave it */
-    bool embeds_ir;
+    enum purpose purpose;
     unsigned next_file;
     struct buffer archivers; /* struct command, to be run once all is compiled */
     struct child {
@@ -58,103 +72,82 @@ static int start_child(struct converter *converter, struct command *command, con
     return status ? status : command_start(command, &child->process);
 }
 
-/* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. Its name shows in messages. */
-static const char *add_new_path(struct converter *converter, struct command *paths, const char *name,
+/* Adds the path of a new file to `paths`, and returns it; NULL if memory ran out. It keeps the last component of
+ * `name`, which messages show and --exclude-libs matches, and so lies in a folder of its own. */
+static const char *add_new_path(struct converter *converter, struct command *paths, struct reader name,
                                 const char *suffix) {
-    command_addf(paths, "%s/%u-%.100s%s", converter->folder, converter->next_file++, basename(name), suffix);
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/%u", converter->folder, converter->next_file++);
+    mkdir(folder, 0700); /* writing the file reports a failure */
+    const uint8_t *slash = memrchr(name.at, '/', reader_left(&name)), *file = slash ? slash + 1 : name.at;
+    command_addf(paths, "%s/%.*s%s", folder, (int)(name.end - file), (const char *)file, suffix);
     return paths->words.failed ? NULL : command_word(paths, command_count(paths) - 1);
 }
 
-/* Adds the path of an object with these contents to `objects`. */
-static int add_object(struct converter *converter, const char *input, const void *bytes, size_t size,
-                      struct command *objects) {
-    const char *object = add_new_path(converter, objects, input, ".o");
-    if (!object)
+static int add_copy(struct converter *converter, struct reader name, const char *suffix, struct reader contents,
+                    struct command *paths) {
+    const char *path = add_new_path(converter, paths, name, suffix);
+    return path ? file_write(path, 0600, contents.at, reader_left(&contents)) : fail_out_of_memory();
+}
+
+static int add_compiled(struct converter *converter, const char *input, const struct member *member,
+                        struct command *paths) {
+    const char *output = add_new_path(converter, paths, member->name, "");
+    if (!output)
         return fail_out_of_memory();
-    if (!bitcode_has_magic(bytes, size))
-        return file_write(object, 0600, bytes, size);
     struct command compile = {0};
     command_add(&compile, converter->compiler);
     command_add(&compile, "--bind=separate");
     command_addf(&compile, "--source-name=%s", basename(input)); /* the same at every link */
-    command_addf(&compile, "-%s", converter->level);
-    if (converter->embeds_ir)
-        command_add(&compile, "-fthaw-ir");
+    if (converter->purpose == TO_MERGE)
+        command_add(&compile, "--before-link");
+    else
+        add_compiler_options(&compile, converter->arguments);
     command_add(&compile, "-o");
-    command_add(&compile, object);
-    const char *source = add_new_path(converter, &compile, input, ".bc");
-    int status = source ? file_write(source, 0600, bytes, size) : fail_out_of_memory();
+    command_add(&compile, output);
+    int status = add_copy(converter, member->name, ".bc", member->bitcode, &compile);
     if (!status)
         status = start_child(converter, &compile, input);
     command_free(&compile);
     return status;
 }
 
-/* Fills `members` with a reader over each object or bitcode file in the archive. Returns whether any is bitcode. */
-static bool list_members(const struct buffer *archive, struct buffer *members) {
-    bool has_bitcode = false;
-    elf_version(EV_CURRENT);
-    Elf *whole = elf_memory((char *)archive->bytes, archive->size), *member;
-    Elf_Cmd next = elf_kind(whole) == ELF_K_AR ? ELF_C_READ_MMAP : ELF_C_NULL;
-    while ((member = elf_begin(-1, next, whole))) {
-        size_t size = 0;
-        const char *bytes = elf_rawfile(member, &size);
-        struct reader contents = reader_over(bytes, size);
-        has_bitcode |= bitcode_has_magic(bytes, size);
-        if (bitcode_has_magic(bytes, size) || elf_kind(member) == ELF_K_ELF)
-            buffer_append(members, &contents, sizeof contents);
-        next = elf_next(member);
-        elf_end(member);
-    }
-    elf_end(whole);
-    return has_bitcode;
+/* Adds the path of what the member becomes, if anything. */
+static int add_member(struct converter *converter, const struct bitcode_input *input, const struct member *member,
+                      struct command *paths) {
+    if (!member->bitcode.at)
+        return add_copy(converter, member->name, "", member->contents, paths);
+    if (converter->purpose == AFTER_MERGING)
+        return 0;
+    if (!member->is_prepared)
+        return add_compiled(converter, input->path, member, paths);
+    if (input->is_archive || member->bitcode.at != member->contents.at)
+        return add_copy(converter, member->name, "", member->bitcode, paths);
+    command_add(paths, input->path);
+    return 0;
 }
 
-/* Makes a new archive of the compiled members, so that the linker still takes only those that it needs. */
-static int add_archive(struct converter *converter, const char *input, const struct buffer *members,
-                       struct command *words) {
-    struct command *archiver = BUFFER_PUSH(&converter->archivers, struct command);
-    const char *archive = add_new_path(converter, words, input, ".a");
-    if (!archiver || !archive || members->failed)
-        return fail_out_of_memory();
-    command_add(archiver, "ar");
-    command_add(archiver, "qcs");
-    command_add(archiver, archive);
+/* Makes a new archive, so that the linker still takes only the members that it needs. */
+static int add_archive(struct converter *converter, const struct bitcode_input *input, struct command *paths) {
+    struct command members = {0};
     int status = 0;
-    FOR_EACH (const struct reader, member, members)
-        status = status ? status : add_object(converter, input, member->at, reader_left(member), archiver);
-    return status;
-}
-
-/* Adds the input, or its compiled replacement, to `words`. One that cannot be read is left for the linker to report. */
-static int add_input(struct converter *converter, const char *input, struct command *words) {
-    struct buffer file = {0}, members = {0};
-    struct stat kind;
-    bool readable = !stat(input, &kind) && S_ISREG(kind.st_mode) && !file_read(input, &file);
-    int status = 0;
-    if (readable && bitcode_has_magic(file.bytes, file.size))
-        status = add_object(converter, input, file.bytes, file.size, words);
-    else if (readable && list_members(&file, &members))
-        status = add_archive(converter, input, &members, words);
-    else
-        command_add(words, input);
-    buffer_free(&members);
-    buffer_free(&file);
-    return status;
-}
-
-static int prepare(struct converter *converter, const struct link_arguments *arguments) {
-    for (size_t i = 0; i < command_count(&arguments->words); i++) {
-        const char *word = command_word(&arguments->words, i), *equals = strchr(word, '=');
-        const char *value = equals ? equals + 1 : word;
-        if (arguments->roles[i] == ROLE_PLUGIN_OPTION && value[0] == 'O' && strlen(value) == 2)
-            converter->level = value;
+    FOR_EACH (const struct member, member, &input->members)
+        status = status ? status : add_member(converter, input, member, &members);
+    struct command *archiver = command_count(&members) ? BUFFER_PUSH(&converter->archivers, struct command) : NULL;
+    const char *archive =
+        archiver ? add_new_path(converter, paths, reader_over(input->path, strlen(input->path)), "") : NULL;
+    if (archive) {
+        command_add_quoted(archiver, "ar qcs");
+        command_add(archiver, archive);
+        if (converter->purpose == TO_MERGE)
+            command_add(archiver, "--plugin=" OWN_PLUGIN);
+        for (size_t i = 0; i < command_count(&members); i++)
+            command_add(archiver, command_word(&members, i));
+    } else if (!status && (command_count(&members) || members.words.failed)) {
+        status = fail_out_of_memory();
     }
-    int processors = get_nprocs();
-    converter->child_count = processors < CHILD_LIMIT ? (unsigned)processors : CHILD_LIMIT;
-    if (!(converter->compiler = installed_path("bin/thaw-compile")))
-        return THAW_EIO;
-    return folder_create("thaw-ld", &converter->folder);
+    command_free(&members);
+    return status;
 }
 
 static int run_archivers(struct converter *converter, int status) {
@@ -168,30 +161,61 @@ static int run_archivers(struct converter *converter, int status) {
     return status;
 }
 
+/* `merged`, unless it is NULL, goes where the first bitcode was. */
+static int replace_inputs(struct converter *converter, enum purpose purpose, const char *merged) {
+    converter->purpose = purpose;
+    int status = 0;
+    FOR_EACH (const struct bitcode_input, input, &converter->inputs) {
+        struct command *paths = &input->argument->replacement;
+        input->argument->is_replaced = true;
+        command_free(paths);
+        if (merged)
+            command_add(paths, merged);
+        merged = NULL;
+        if (!status)
+            status = input->is_archive
+                         ? add_archive(converter, input, paths)
+                         : add_member(converter, input, BUFFER_ITEMS(&input->members, struct member), paths);
+    }
+    return run_archivers(converter, finish_children(converter, status));
+}
+
+static bool is_from_rustc_alone(const struct converter *converter) {
+    FOR_EACH (const struct bitcode_input, input, &converter->inputs)
+        FOR_EACH (const struct member, member, &input->members)
+            if (member->is_prepared)
+                return false;
+    return converter->arguments->has_plugin_options && !converter->arguments->asks_for_lto;
+}
+
+static int convert(struct converter *converter) {
+    int processors = get_nprocs();
+    converter->child_count = processors < CHILD_LIMIT ? (unsigned)processors : CHILD_LIMIT;
+    if (!(converter->compiler = installed_path("bin/thaw-compile")))
+        return THAW_EIO;
+    int status = folder_create("thaw-ld", &converter->folder);
+    if (status || is_from_rustc_alone(converter))
+        return status ? status : replace_inputs(converter, FILE_BY_FILE, NULL);
+    char object[PATH_MAX];
+    snprintf(object, sizeof object, "%s/merged.o", converter->folder);
+    if ((status = replace_inputs(converter, TO_MERGE, NULL)) ||
+        (status = merge_and_compile(converter->arguments, converter->compiler, converter->folder, object)))
+        return status;
+    converter->arguments->was_merged = true;
+    return replace_inputs(converter, AFTER_MERGING, access(object, F_OK) ? NULL : object);
+}
+
 int compile_bitcode_inputs(struct link_arguments *arguments, char **folder) {
-    struct converter converter = {.level = "O2", .embeds_ir = arguments->embeds_ir};
-    struct command words = {0};
-    int status = prepare(&converter, arguments);
-    for (size_t i = 0; !status && i < command_count(&arguments->words); i++) {
-        const char *word = command_word(&arguments->words, i);
-        if (arguments->roles[i] == ROLE_INPUT)
-            status = add_input(&converter, word, &words);
-        else
-            command_add(&words, word);
+    struct converter converter = {.arguments = arguments};
+    int status = find_bitcode_inputs(arguments, arguments->asks_for_lto, &converter.inputs);
+    /* Bitcode is merged even without -flto, and LLVM's plugin then takes that of fat objects too. */
+    if (!status && converter.inputs.size && !arguments->asks_for_lto && !is_from_rustc_alone(&converter)) {
+        free_bitcode_inputs(&converter.inputs);
+        status = find_bitcode_inputs(arguments, true, &converter.inputs);
     }
-    status = run_archivers(&converter, finish_children(&converter, status));
-    if (!status && words.words.failed)
-        status = fail_out_of_memory();
-    /* Only inputs are replaced, because fields of `arguments` point into the other words. */
-    for (size_t i = 0; !status && i < command_count(&words); i++) {
-        char **old = &BUFFER_ITEMS(&arguments->words.words, char *)[i], **new = &BUFFER_ITEMS(&words.words, char *)[i];
-        char *replaced = *old;
-        if (arguments->roles[i] == ROLE_INPUT) {
-            *old = *new;
-            *new = replaced;
-        }
-    }
-    command_free(&words);
+    if (!status && converter.inputs.size)
+        status = convert(&converter);
+    free_bitcode_inputs(&converter.inputs);
     free(converter.compiler);
     *folder = converter.folder;
     return status;

@@ -1,6 +1,6 @@
 /*
- * thaw-ld --thaw-linker=LINKER [--thaw-ir] ARGUMENT...: runs the system linker with start.S, module.ld and the runtime,
- * and then the link step. thaw-cc runs it in the linker's place.
+ * thaw-ld --thaw-linker=LINKER [--thaw-ir] [--thaw-lto | --native-lto] ARGUMENT...: runs the system linker with
+ * start.S, module.ld and the runtime, and then the link step. thaw-cc runs it in the linker's place.
  *
  * The linker writes to the output's own name, which it also puts in version definitions, map files and dependency
  * files. What it writes is a correct, unmanaged program, and the link step replaces that with one rename.
@@ -9,6 +9,7 @@
  * fails only if it would without Thaw, with the same messages, and a file with no methods does not need the runtime.
  */
 #include "aotc/link/bitcode.h"
+#include "aotc/link/linkers.h"
 #include "aotc/link/step.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -33,14 +34,6 @@ static int report(void) {
     return EXIT_FAILURE;
 }
 
-static void add_arguments(struct command *command, const struct link_arguments *arguments, bool may_strip) {
-    for (size_t i = 0; i < command_count(&arguments->words); i++) {
-        enum role role = arguments->roles[i];
-        if ((role != ROLE_STRIP || may_strip) && (role != ROLE_PLUGIN_OPTION || arguments->has_plugin))
-            command_add(command, command_word(&arguments->words, i));
-    }
-}
-
 /* ---- Without Thaw ---- */
 
 static bool has_methods(const char *path) {
@@ -56,7 +49,7 @@ static bool has_methods(const char *path) {
 static int link_plainly(const struct link_arguments *arguments, const char *cause) {
     struct command command = {0};
     command_add(&command, arguments->linker);
-    add_arguments(&command, arguments, true);
+    add_arguments_for(arguments->linker, &command, arguments, 0);
     int status;
     if (command_capture(&command, (struct streams){0}, &status))
         status = report();
@@ -69,33 +62,33 @@ static int link_plainly(const struct link_arguments *arguments, const char *caus
 
 /* ---- With Thaw ---- */
 
-static bool is_lld(const char *linker) {
-    char *resolved = realpath(linker, NULL);
-    bool found = strstr(basename(resolved ? resolved : linker), "lld");
-    free(resolved);
-    return found;
-}
+/* One try at a module. */
+struct attempt {
+    const char *linker, *support;
+    bool pack_relocations;
+};
 
 /* The runtime's folder comes first in the run path. When CMake removes its own folders at install, it tidies the colon
  * before them but not the one after, and an empty element would mean the current directory. */
-static void build_command(struct command *command, const struct link_arguments *arguments, const char *support,
-                          bool pack_relocations) {
-    command_add(command, arguments->linker);
+static void build_command(struct command *command, const struct link_arguments *arguments, struct attempt attempt) {
+    const char *support = attempt.support;
+    command_add(command, attempt.linker);
     command_addf(command, "--script=%s/module.ld", support);
     command_add(command, "--eh-frame-hdr");
-    if (pack_relocations)
+    if (attempt.pack_relocations)
         command_add(command, "-z" PACK_RELOCATIONS);
     if (arguments->pie && !arguments->shared)
         command_add(command, "--defsym=" PROGRAM_HEADER_SYMBOL "=ADDR(" MODULE_HEADER ")");
     /* The runtime must find a libunwind that is linked statically: see pagein/zone/unwinders.h. */
     if (!arguments->shared)
         command_add(command, "--export-dynamic-symbol=_ULx86_64_local_addr_space");
-    command_addf(command, "-rpath=%s", support);
+    if (!arguments->omits_run_path)
+        command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");
-    if (run_path && *run_path && !arguments->has_run_path && !is_lld(arguments->linker))
+    if (run_path && *run_path && !arguments->has_run_path && kind_of_linker(arguments->linker) != LINKER_LLD)
         command_addf(command, "-rpath=%s", run_path);
     command_addf(command, "%s/start.o", support);
-    add_arguments(command, arguments, false);
+    add_arguments_for(attempt.linker, command, arguments, ROLE_STRIP);
     command_add(command, "-Bdynamic");
     command_addf(command, "%s/" RUNTIME_NAME, support);
 }
@@ -151,11 +144,10 @@ static int finish_module(const struct link_arguments *arguments, const char *sup
 }
 
 /* Holds the linker's messages back, and prints them only if the linker will not run again and repeat them. */
-static int link_managed(const struct link_arguments *arguments, const char *support, bool pack_relocations,
-                        struct buffer *cause) {
+static int link_managed(const struct link_arguments *arguments, struct attempt attempt, struct buffer *cause) {
     struct buffer output = {0}, errors = {0};
     struct command command = {0};
-    build_command(&command, arguments, support, pack_relocations);
+    build_command(&command, arguments, attempt);
     int status = -1;
     bool captured = !command_capture(&command, (struct streams){NULL, &output, &errors}, &status);
     const char *text = errors.size ? (const char *)errors.bytes : "";
@@ -163,13 +155,13 @@ static int link_managed(const struct link_arguments *arguments, const char *supp
     snprintf(said, sizeof said, "%.*s", (int)strcspn(text, "\n"), text);
     if (!captured) {
         status = status < 0 ? report() : withdraw_output(arguments->output);
-    } else if (pack_relocations && strstr(said, PACK_RELOCATIONS)) {
+    } else if (attempt.pack_relocations && strstr(said, PACK_RELOCATIONS)) {
         status = TOO_OLD_TO_PACK;
     } else if (!status) {
-        status = finish_module(arguments, support, cause);
+        status = finish_module(arguments, attempt.support, cause);
     } else if (status < EXIT_KILLED) {
-        buffer_printf(cause, "%s: %s cannot lay out a Thaw module (%s); link with GNU ld or lld", arguments->output,
-                      arguments->linker, said);
+        buffer_printf(cause, "%s: %s cannot lay out a Thaw module (%s); use only options that GNU ld or lld takes",
+                      arguments->output, attempt.linker, said);
         status = NOT_MANAGED;
     }
     if (captured && status >= 0 && output.size)
@@ -198,6 +190,20 @@ static char *find_support(void) {
     return support;
 }
 
+/* Goes on to the next linker only if the last has given a cause. With none, the output simply has no methods. */
+static int try_linkers(const struct link_arguments *arguments, const char *support, struct buffer *cause) {
+    const char *linkers[LINKER_CHOICE_LIMIT];
+    size_t count = choose_linkers(arguments->linker, linkers);
+    int status = NOT_MANAGED;
+    for (size_t i = 0; i < count && status == NOT_MANAGED && (!i || cause->size); i++) {
+        buffer_free(cause);
+        status = link_managed(arguments, (struct attempt){linkers[i], support, true}, cause);
+        if (status == TOO_OLD_TO_PACK)
+            status = link_managed(arguments, (struct attempt){linkers[i], support, false}, cause);
+    }
+    return status;
+}
+
 static int link_module(const struct link_arguments *arguments) {
     struct stat output;
     if (arguments->makes_no_module || (!stat(arguments->output, &output) && !S_ISREG(output.st_mode)))
@@ -211,9 +217,7 @@ static int link_module(const struct link_arguments *arguments) {
         buffer_printf(&cause, "%s: laid out by a linker script of its own; drop -T", arguments->output);
     } else {
         char *support = find_support();
-        status = support ? link_managed(arguments, support, true, &cause) : report();
-        if (status == TOO_OLD_TO_PACK)
-            status = link_managed(arguments, support, false, &cause);
+        status = support ? try_linkers(arguments, support, &cause) : report();
         free(support);
     }
     if (status == NOT_MANAGED)
@@ -222,13 +226,20 @@ static int link_module(const struct link_arguments *arguments) {
     return status;
 }
 
+/* As a linker does that fails. */
+static int withdraw_stale_output(const struct link_arguments *arguments) {
+    struct stat output;
+    return !lstat(arguments->output, &output) && S_ISREG(output.st_mode) ? withdraw_output(arguments->output)
+                                                                         : report();
+}
+
 int main(int argc, char **argv) {
     struct link_arguments arguments;
     char *folder = NULL;
     int failure = read_link_arguments(argc, argv, &arguments);
-    if (!failure && arguments.has_plugin_options)
+    if (!failure && !arguments.is_question && !arguments.leaves_bitcode)
         failure = compile_bitcode_inputs(&arguments, &folder);
-    int status = failure ? report() : link_module(&arguments);
+    int status = !failure ? link_module(&arguments) : folder ? withdraw_stale_output(&arguments) : report();
     folder_remove(folder);
     free_link_arguments(&arguments);
     return status;

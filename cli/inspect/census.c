@@ -62,8 +62,9 @@ static void count_remainder(struct census *census) {
 
 static void add_method(struct census *census, const struct unit *unit, const struct unit_method *method,
                        const char *state, uint32_t stored_size) {
+    struct method_name origin = method_origin(unit, method);
     struct census_method row = {
-        method->name, unit->source, state, method->pin, method->size, stored_size, method->flags & UNIT_LOCAL};
+        origin.name, origin.source, state, method->pin, method->size, stored_size, method->flags & UNIT_LOCAL};
     buffer_append(&census->methods, &row, sizeof row);
 }
 

@@ -102,7 +102,7 @@ static int find_sources(const char *file, const struct table_info *info, const s
         struct catalog_source source = {0};
         if (i >= facts->method_count || !(source.method = unit_list_find(units, facts->methods[i].key, &source.unit)))
             return fail(THAW_EFORMAT, "%s: its list of methods is damaged; link it again", file);
-        source.name = source.method->name;
+        source.name = method_origin(source.unit, source.method).name;
         buffer_append(sources, &source, sizeof source);
     }
     for (size_t i = 0; i < units->count; i++) {

@@ -1,10 +1,11 @@
 """thaw-cc and thaw-c++ take what cc and c++ take."""
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
-from harness import CLANG, LLVM
+from harness import CLANG, LIB, LLVM
 from tools import CC, CLANGXX, CXX, MAIN, TWICE, CompilerCase
 
 
@@ -271,20 +272,24 @@ class Linking(DriverCase):
         self.cc("both.o")
         self.check_program()
 
-    def test_link_time_optimisation_is_accepted(self):
-        for flag in ("-flto", "-flto=thin"):
-            with self.subTest(flag):
-                self.cc_without(flag, "-O2", "-Werror", "-c", "main.c", "twice.c")
-                self.cc_without(flag, "-O2", "-Werror", "main.o", "twice.o")
+    def test_another_linker_stands_in_for_gold_and_mold(self):
+        self.cc("-c", "main.c", "twice.c")
+        (self.work / "tools").mkdir()
+        (self.work / "tools/ld").symlink_to(shutil.which("mold"))
+        # Newer binutils come without gold.
+        golds = [["-fuse-ld=gold"], ["-fuse-ld=gold", "-Wl,--threads,--icf=safe"]] if shutil.which("ld.gold") else []
+        for words in (*golds, ["-Btools"], ["--ld-path=mold", "-Wl,--thread-count=1,--no-fork"]):
+            with self.subTest(words):
+                self.cc(*words, "main.o", "twice.o")
                 self.check_program()
+        self.assertIn("mold", self.cc("-fuse-ld=mold", "-Wl,--version"))
 
-    def test_link_time_optimisation_takes_clangs_bitcode(self):
-        self.succeed(CLANG, "-flto", "-O2", "-c", "twice.c")
-        self.succeed(LLVM / "llvm-ar", "rcs", "libtwice.a", "twice.o")
-        for words in (["twice.o"], ["libtwice.a", "-fuse-ld=lld"]):
-            self.cc_without("-flto", "main.c", *words)
-            self.check_program()
-            self.assertEqual(self.methods("a.out")["twice"]["source"], words[0])
+    def test_the_run_path_can_be_left_out(self):
+        self.cc("-Wl,--no-thaw-rpath", "-fPIC", "-shared", "twice.c", "-o", "libtwice.so")
+        self.assertNotIn("path", self.succeed("readelf", "-d", "libtwice.so"))
+        self.cc("-Wl,--no-thaw-rpath,-rpath,$ORIGIN", "main.c", "-L.", "-ltwice")
+        self.assertIn("path: [$ORIGIN]", self.succeed("readelf", "-d", "a.out"))
+        self.assertEqual(self.stressed("./a.out", env={"LD_LIBRARY_PATH": LIB}), "42\n")
 
     def test_link_errors_are_the_linkers(self):
         said = self.refuse(CC, "main.c", saying=["undefined reference to `twice'", "linker command failed"])

@@ -131,7 +131,7 @@ class Effects(FlagCase):
         self.write("conftest.c", HELLO)
         self.write("other.c", "int other;\n")
         for flag in ("-falign-loops=64", "-mtls-dialect=gnu2", "-fno-zero-initialized-in-bss", "-fstack-size-section",
-                     "-faddrsig", "-flto"):
+                     "-faddrsig"):
             done = self.attempt(CC, "-Werror", flag, "sum.c", "other.c")
             self.assertEqual(done.returncode, 0, done.stderr)
             self.assertRegex(done.stderr, rf"\Athaw-cc: warning: {flag} has no effect: .*\n\Z")

@@ -56,8 +56,15 @@ class Files(TieredCase):
     def test_bitcode_that_is_compiled_at_the_link_joins_in(self):
         self.succeed(CLANG, "-O2", "-flto", "-c", self.write("main.c", MAIN), self.write("total.c", TOTAL),
                      self.write("step.c", "int step(int x) { return x + 1; }"))
-        self.succeed(CC, "-flto", "-fthaw-ir", "main.o", "total.o", "step.o", "-o", "program")
+        # As rustc links, which has each file compiled on its own.
+        self.succeed(CC, "-Wl,-plugin-opt=O2", "-fthaw-ir", "main.o", "total.o", "step.o", "-o", "program")
         self.assertGreaterEqual(self.count("./program", env=self.env, expected="100")["optimised_methods"], 2)
+
+    def test_code_that_the_link_has_merged_has_tiers(self):
+        amount = "volatile int one = 1; __attribute__((noinline)) int amount(void) { return one; }"
+        sources = {"main": MAIN, "total": TOTAL, "step": STEP, "amount": amount}
+        self.succeed(CC, "-flto", *(self.compile(name, text, "-flto", "-g") for name, text in sources.items()))
+        self.assertGreaterEqual(self.count("./a.out", env=self.env, expected="100")["optimised_methods"], 2)
 
     def settle(self, command, expected, **env):
         """Returns how many methods a run finds optimised in the cache, once another has filled it."""

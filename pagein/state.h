@@ -52,6 +52,9 @@ struct method {
 };
 _Static_assert(sizeof(struct method) == 80, "a method's cost in memory");
 
+/* See relro.h. */
+enum relro { RELRO_NONE, RELRO_IN_FORCE, RELRO_LIFTED };
+
 struct table {
     struct space *space; /* a linked module opens it when it first needs it */
     struct entry *entries;
@@ -60,6 +63,7 @@ struct table {
     heap_ref next;    /* in one of the pager's lists */
     heap_ref leader;  /* of the group with which it is retired, or 0 */
     bool is_settled, is_shown;    /* see debugger.h */
+    uint8_t relro;                /* an enum relro */
     uint32_t birth_epoch;         /* of a loaded table */
     struct linked_header *header; /* NULL in a loaded table */
     union {

@@ -5,7 +5,8 @@ SECTIONS { .thaw.stubs ALIGN(. + 1, 16) : { *(.text.thaw.thunk) *(.text.thaw.stu
 
 SECTIONS {
     .thaw.header : { *(.data.thaw.header) }
-    .thaw.table : { *(.data.thaw.entry) }
+    .thaw.table : { *(.data.thaw.before_table) *(.data.thaw.entry) }
+    .thaw.fence : { *(.data.thaw.after_table) }
 } INSERT AFTER .data;
 
 SECTIONS { .thaw.vacant : { *(.bss.thaw.vacant) } } INSERT AFTER .bss;

@@ -1,5 +1,7 @@
 #include "pagein/call/cells.h"
 
+#include "pagein/call/relro.h"
+
 enum { BUCKET_COUNT_LOG2 = 14 };
 
 struct cell {
@@ -20,6 +22,10 @@ static void point(uintptr_t *address, uintptr_t target) {
     __atomic_store_n(address, target, __ATOMIC_RELEASE);
 }
 
+static void point_entry(const struct method *method, uintptr_t target) {
+    entry_store(table_of(method), &entry_of(method)->target, target);
+}
+
 /* Depth first, without recursion: a chain of redirects can be longer than the private stack. */
 static void point_cells(const struct method *method, uintptr_t target) {
     struct cell *above = NULL;
@@ -29,11 +35,14 @@ static void point_cells(const struct method *method, uintptr_t target) {
             above = heap_at(above->above);
             continue;
         }
-        point(cell->address, target);
         const struct method *follower = heap_at(cell->follower);
         cell->above = heap_ref_of(above);
-        if (follower)
+        if (follower) {
+            point_entry(follower, target);
             above = cell;
+        } else {
+            point(cell->address, target);
+        }
         cell = heap_at(follower ? follower->cells : cell->next);
     }
 }
@@ -41,11 +50,11 @@ static void point_cells(const struct method *method, uintptr_t target) {
 /* The entry is armed last and disarmed first, so that an armed entry always means armed cells. */
 static void arm_entry(struct method *method) {
     point_cells(method, armed_target(method->stub));
-    point(&entry_of(method)->target, armed_target(method->stub));
+    point_entry(method, armed_target(method->stub));
 }
 
 void method_publish(struct method *method, uintptr_t target) {
-    point(&entry_of(method)->target, target);
+    point_entry(method, target);
     point_cells(method, target);
 }
 

@@ -1,23 +1,27 @@
 #include "pagein/call/dormant.h"
 
 #include "pagein/call/linked.h"
+#include "pagein/call/relro.h"
 #include "pagein/sys/valgrind.h"
 #include "pagein/zone/writer.h"
 
 enum { BREAKPOINT = 0xcc };
 
-void dormant_fill(const struct table *table, uintptr_t address) {
+void dormant_fill(struct table *table, uintptr_t address) {
     size_t offset = address - (uintptr_t)&table->entries->target, index = offset / sizeof(struct entry);
     if (offset % sizeof(struct entry) || index < table->header->awake_count || index >= table->method_count)
         return;
     struct entry *entry = &table->entries[index];
     /* The first access is a write, since a read would make the kernel map the 64 KiB around it. */
-    if (__atomic_compare_exchange_n(&entry->target, &(uintptr_t){0}, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        __atomic_store_n(&entry->target, armed_target(linked_stub(table, entry)), __ATOMIC_RELEASE);
+    bool is_empty = relro_lift(table) ? __atomic_compare_exchange_n(&entry->target, &(uintptr_t){0}, 0, false,
+                                                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED)
+                                      : !entry->target;
+    if (is_empty)
+        entry_store(table, &entry->target, armed_target(linked_stub(table, entry)));
 }
 
 /* Other bytes may look like a closed stub, but filling an entry never does harm. */
-static void fill_entries_of(const struct table *table, uintptr_t page) {
+static void fill_entries_of(struct table *table, uintptr_t page) {
     uintptr_t last = linked_span(table->header, table->header->stubs).end - STUB_JUMP_SIZE;
     for (uintptr_t stub = page; stub < page + PAGE && stub <= last; stub += STUB_ALIGNMENT)
         if (stub_is_closed((const uint8_t *)stub))
@@ -53,7 +57,7 @@ static bool write_open_stub(uintptr_t stub) {
     return is_written;
 }
 
-bool dormant_open(const struct table *table, uintptr_t stub) {
+bool dormant_open(struct table *table, uintptr_t stub) {
     if (!has_dormant_methods(table->header) || !stub_is_closed((const uint8_t *)stub))
         return true;
     uintptr_t page = align_down(stub, PAGE);

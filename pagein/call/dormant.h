@@ -15,10 +15,10 @@ static inline bool has_dormant_methods(const struct linked_header *header) {
 }
 
 /* Arms the entry whose `target` lies at this address, if it is null. Any other address is ignored. */
-void dormant_fill(const struct table *table, uintptr_t address);
+void dormant_fill(struct table *table, uintptr_t address);
 
 /* Does nothing if the stub is open, and leaves it closed while it has a breakpoint. False if there is no way to change
  * code. */
-bool dormant_open(const struct table *table, uintptr_t stub);
+bool dormant_open(struct table *table, uintptr_t stub);
 
 #endif

@@ -3,6 +3,7 @@
 #include "pagein/call/cells.h"
 #include "pagein/call/dormant.h"
 #include "pagein/call/method.h"
+#include "pagein/call/relro.h"
 #include "pagein/sys/mappings.h"
 #include "pagein/sys/proc.h"
 #include "pagein/sys/text.h"
@@ -144,7 +145,7 @@ void linked_apply_options(struct table *table) {
     for (struct entry *entry = table->entries; entry < table->entries + count; entry++) {
         struct method *method = method_of_entry(entry);
         if (!method && !linked_arg_is_packed(entry->arg))
-            __atomic_store_n(&entry->target, armed_target(linked_stub(table, entry)), __ATOMIC_RELAXED);
+            entry_store(table, &entry->target, armed_target(linked_stub(table, entry)));
         else if (method && !method->block)
             method_arm(method);
     }

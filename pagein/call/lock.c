@@ -1,6 +1,7 @@
 /* Compiled with -mgeneral-regs-only: this runs before the caller's vector registers are saved. */
 #include "pagein/call/lock.h"
 
+#include "pagein/call/relro.h"
 #include "pagein/proof/proof.h"
 #include "pagein/zone/writer.h"
 
@@ -190,6 +191,7 @@ static int64_t run_step(void *argument) {
     owners_company = visit->company;
     int64_t wait = visit->step(visit->job);
     writer_finish();
+    relro_restore();
     return wait;
 }
 

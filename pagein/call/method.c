@@ -2,6 +2,7 @@
 
 #include "pagein/call/cells.h"
 #include "pagein/call/linked.h"
+#include "pagein/call/relro.h"
 #include "pagein/zone/body.h"
 #include "pagein/zone/store.h"
 
@@ -16,7 +17,7 @@ struct method *method_create(struct table *table, uint32_t index, uintptr_t stub
     keep_store_order();
     table->methods = heap_ref_of(method);
     if (stub)
-        __atomic_store_n(&table->entries[index].arg, heap_ref_of(method), __ATOMIC_RELEASE);
+        entry_store(table, &table->entries[index].arg, heap_ref_of(method));
     return method;
 }
 

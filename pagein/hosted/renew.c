@@ -10,6 +10,7 @@
 #include "pagein/call/linked.h"
 #include "pagein/call/lock.h"
 #include "pagein/call/method.h"
+#include "pagein/call/relro.h"
 #include "pagein/zone/body.h"
 
 #include <thaw/thaw.h>
@@ -192,7 +193,7 @@ static int64_t arm(void *argument) {
         if (entry && method_of_entry(entry))
             method_arm(method_of_entry(entry));
         else if (entry)
-            __atomic_store_n(&entry->target, armed_target((uintptr_t)job->stubs[i]), __ATOMIC_RELAXED);
+            entry_store(linked, &entry->target, armed_target((uintptr_t)job->stubs[i]));
     }
     return 0;
 }

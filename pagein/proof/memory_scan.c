@@ -76,7 +76,7 @@ static void note_sighting(struct pass *pass, struct method *method, uintptr_t sl
 
 /* ---- Which words are resume addresses ---- */
 
-/* The length of the call that starts at `at`, without prefixes, or 0 for other bytes. It reads at most `room` of them. */
+/* The length of the call at `at`, without prefixes, or 0 for other bytes. It reads at most `room` of them. */
 static size_t call_length(const uint8_t *at, size_t room) {
     enum { CALL_RELATIVE = 0xe8, CALL_INDIRECT = 0xff, IN_REGISTER = 3, HAS_SIB = 4, NO_BASE = 5 };
     if (at[0] == CALL_RELATIVE)

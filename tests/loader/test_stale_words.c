@@ -1,4 +1,4 @@
-/* Memory is full of stale pointers into code. Only one that lies exactly at the end of a call can be a return address. */
+/* Memory is full of stale pointers into code. Only one at the exact end of a call can be a return address. */
 #include "tests/loader/support.h"
 
 enum { BYTES_OF_MOVABS = 2, IMMEDIATE_SIZE = 8 };

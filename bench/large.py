@@ -1,24 +1,27 @@
-"""A program with over 10 MB of code, where packing pays; and what `thaw-cc` alone costs real programs."""
+"""Programs with over 10 MB of code, where packing pays; and what `thaw-cc` alone costs real programs."""
 import os
 import signal
 import statistics
 import subprocess
 import sys
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Iterator, Union
+from typing import Callable, Iterator, Sequence, Union
 
 import applications
 from applications import Application, Job, Memory, read_rollup
-from measure import Command, compare, interleave, quotient
+from ffmpeg_build import link_ffmpeg
+from measure import Command, Comparison, compare, interleave, quotient
 from nginx_build import nginx
 from report import Exhibit, Group, Row, ratio_row, table
 from workshop import PROGRAMS, Workshop, script
 from z3_build import Z3Build
 
-MEMORY_ROUNDS, TIME_ROUNDS = 7, 41
+MEMORY_ROUNDS = 7
 AS_BUILT_AT_MOST = 1.06
 PROBLEMS = PROGRAMS / "arithmetic.smt2"
-NGINX_REQUESTS, NINJA_TARGETS = 200, 2000
+CLIP_SECONDS, NGINX_REQUESTS, NINJA_TARGETS = 8, 200, 2000
 
 
 def median_of(measure_once: Callable[[], Memory]) -> Memory:
@@ -30,23 +33,53 @@ def at_exit(application: Application, program: Path) -> Memory:
     return median_of(lambda: application.job(program).memory(application.workshop))
 
 
-# ---- Z3 ----
+# ---- Z3 and FFmpeg ----
 
-def z3(workshop: Workshop) -> Application:
+@dataclass
+class Large:
+    application: Application
+    waiting_arguments: Sequence[object]  # with which it takes the same work from its standard input
+    work: Path
+    time_rounds: int
+    limits: dict[str, float] = field(default_factory=dict)
+
+
+def z3(workshop: Workshop) -> Large:
     native, linked = Z3Build(workshop, "native"), Z3Build(workshop, "linked")
-    return Application("Z3", workshop, native.link("shell", native.folder / "z3"),
-                       linked.link("shell", linked.folder / "z3"),
-                       lambda output, options: native.link("shell", output, options), [PROBLEMS])
+    application = Application("Z3", workshop, native.link("shell", native.folder / "z3"),
+                              linked.link("shell", linked.folder / "z3"),
+                              lambda output, options: native.link("shell", output, options), [PROBLEMS])
+    return Large(application, ["-in"], PROBLEMS, 41,
+                 {"packed with no profile: RSS at exit": 0.54, "packed with its profile: RSS at exit": 0.51,
+                  "packed with its profile: private memory": 1.05, "as built: RSS at exit": AS_BUILT_AT_MOST,
+                  "packed with no profile: time": 1.8, "as built: stripped file": 1.25, "packed: stripped file": 0.78})
 
 
-def while_waiting(program: Path) -> Memory:
-    """It has solved the problems, and still has their data."""
-    with subprocess.Popen([program, "-in"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as solver:
-        assert solver.stdin and solver.stdout
-        print(PROBLEMS.read_text(), '(echo "waiting")', file=solver.stdin, flush=True)
-        if "waiting\n" not in solver.stdout:
-            sys.exit(f"bench: {program} failed")
-        rollup = read_rollup(solver.pid)
+def ffmpeg(workshop: Workshop) -> Large:
+    native, linked = link_ffmpeg(workshop, "native"), link_ffmpeg(workshop, "linked")
+    clip = workshop.cache / "clip.ts"
+    Command([native, "-y", "-f", "lavfi", "-i", "testsrc2=size=320x240", "-f", "lavfi", "-i", "sine", "-t",
+             CLIP_SECONDS, clip]).run()
+    output = ["-s", "160x120", "-c:v", "mpeg4", "-c:a", "aac", "-f", "matroska", "-"]
+    application = Application("FFmpeg", workshop, native, linked,
+                              lambda path, options: link_ffmpeg(workshop, "native", path, options),
+                              ["-v", "error", "-i", clip, *output])
+    return Large(application, ["-v", "error", "-i", "-", *output], clip, 15)
+
+
+def while_waiting(large: Large, program: Path) -> Memory:
+    """It has done the work, still has its data, and is blocked in a read of its standard input."""
+    with subprocess.Popen([program, *map(str, large.waiting_arguments)], stdin=subprocess.PIPE,
+                          stdout=subprocess.DEVNULL) as process:
+        assert process.stdin
+        process.stdin.write(large.work.read_bytes())
+        process.stdin.flush()
+        time.sleep(0.05)  # for a reader that was blocked already to wake
+        while not Path(f"/proc/{process.pid}/syscall").read_text().startswith("0 0x0 "):
+            if process.poll() is not None:
+                sys.exit(f"bench: {program} failed")
+            time.sleep(0.01)
+        rollup = read_rollup(process.pid)
     return Memory(rollup["Rss"], rollup["Anonymous"], rollup["Pss"])
 
 
@@ -56,26 +89,31 @@ def stripped_size(program: Path) -> float:
     return stripped.stat().st_size / 1024
 
 
-def z3_rows(application: Application) -> Iterator[Union[Row, Exhibit]]:
+def large_rows(large: Large) -> Iterator[Union[Row, Exhibit]]:
+    def row(what: str, comparison: Comparison, unit: str) -> Row:
+        return ratio_row(f"{application.name} {what}", comparison, unit, large.limits.get(what))
+
+    application = large.application
     forms = {"`clang -O2`": application.native, "the same, ordered by the profile": application.ordered,
              "`thaw-cc -O2`": application.linked, "packed with the profile": application.profiled,
              "packed with no profile": application.packed}
     exits = {program: at_exit(application, program) for program in forms.values()}
-    waits = {program: median_of(lambda: while_waiting(program)) for program in forms.values()}
+    waits = {program: median_of(lambda: while_waiting(large, program)) for program in forms.values()}
     sizes = {program: stripped_size(program) for program in forms.values()}
     native, _, linked, profiled, packed = forms.values()
-    for what, program, kind, at_most in (("packed with no profile: RSS at exit", packed, "rss", 0.54),
-                                         ("packed with its profile: RSS at exit", profiled, "rss", 0.51),
-                                         ("packed with its profile: private memory", profiled, "private", 1.05),
-                                         ("as built: RSS at exit", linked, "rss", AS_BUILT_AT_MOST)):
-        yield ratio_row(f"Z3 {what}", quotient(getattr(exits[program], kind), getattr(exits[native], kind)), "KiB",
-                        at_most)
-    peer, *ours = interleave([Command([program, PROBLEMS]) for program in (native, profiled, packed)], TIME_ROUNDS)
-    for what, runs, limit in zip(("its profile", "no profile"), ours, (None, 1.8)):
-        yield ratio_row(f"Z3 packed with {what}: time", compare(runs, peer, lambda run: run.wall * 1000), "ms", limit)
-    for what, program, at_most in (("as built", linked, 1.25), ("packed", packed, 0.78)):
-        yield ratio_row(f"Z3's stripped file, {what}", quotient(sizes[program], sizes[native]), "KiB", at_most)
-    yield table(["Z3, KiB", "Stripped file", "RSS at exit", "Private at exit", "RSS, waiting", "Private, waiting"],
+    for what, program, kind in (("packed with no profile: RSS at exit", packed, "rss"),
+                                ("packed with its profile: RSS at exit", profiled, "rss"),
+                                ("packed with its profile: private memory", profiled, "private"),
+                                ("as built: RSS at exit", linked, "rss")):
+        yield row(what, quotient(getattr(exits[program], kind), getattr(exits[native], kind)), "KiB")
+    peer, *ours = interleave([Command([program, *application.arguments]) for program in (native, profiled, packed)],
+                             large.time_rounds)
+    for what, runs in zip(("its profile", "no profile"), ours):
+        yield row(f"packed with {what}: time", compare(runs, peer, lambda run: run.wall * 1000), "ms")
+    for what, program in (("as built", linked), ("packed", packed)):
+        yield row(f"{what}: stripped file", quotient(sizes[program], sizes[native]), "KiB")
+    yield table([f"{application.name}, KiB", "Stripped file", "RSS at exit", "Private at exit", "RSS, waiting",
+                 "Private, waiting"],
                 [[form, *(f"{figure:,.0f}" for figure in (sizes[program], exits[program].rss, exits[program].private,
                                                           waits[program].rss, waits[program].private))]
                  for form, program in forms.items()])
@@ -123,16 +161,18 @@ def smaller_rows(workshop: Workshop) -> Iterator[Row]:
 
 
 def measure(workshop: Workshop) -> Iterator[Union[Row, Exhibit]]:
-    yield from z3_rows(z3(workshop))
+    yield from large_rows(z3(workshop))
+    yield from large_rows(ffmpeg(workshop))
     yield from smaller_rows(workshop)
 
 
-GROUP = Group("large", "A large program", f"""
-    Z3 is Debian's source as one executable, with about 15 MB of code. To save time, both compilers get up to ten of its
-    sources at once. It solves two small problems in arithmetic, from which its profile is taken. nginx serves a file
-    {NGINX_REQUESTS} times from one process, and Ninja plans a build of {NINJA_TARGETS:,} targets.
+GROUP = Group("large", "Large programs", f"""
+    Z3 and FFmpeg are Debian's sources, each as one executable with about 15 MB of code. Z3 solves two small problems in
+    arithmetic; to save time, both compilers get up to ten of its sources at once. FFmpeg, built without its assembly
+    code, scales and transcodes {CLIP_SECONDS} s of video and sound. Each profile is taken from that work. nginx serves
+    a file {NGINX_REQUESTS} times from one process, and Ninja plans a build of {NINJA_TARGETS:,} targets.
 
     The peer is the `clang -O2` build. Memory is the whole process's, from `/proc/PID/smaps_rollup`, as the median of
-    {MEMORY_ROUNDS} runs. At exit Z3 has freed its heap; while it waits for more input, it has not. The ordered peer is
-    linked by lld with `--symbol-ordering-file`, from the same profile. Times are wall times, over {TIME_ROUNDS} rounds.
+    {MEMORY_ROUNDS} runs. At exit a program has freed its heap; while it waits for more input, it has not. The ordered
+    peer is linked by lld with `--symbol-ordering-file`, from the same profile. Times are wall times.
     """, measure)

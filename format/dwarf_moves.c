@@ -16,7 +16,6 @@ enum attribute {
     AT_FRAME_BASE = 0x40,
     AT_RANGES = 0x55,
     AT_ADDR_BASE = 0x73,
-    AT_GNU_RANGES_BASE = 0x2132,
     AT_GNU_ADDR_BASE = 0x2133,
 };
 
@@ -101,9 +100,8 @@ struct job {
     struct dwarf *copy;
     const struct relocation_plan *plan;
     struct buffer units;
-    struct buffer abbreviations;   /* of the current unit: a reader for each code, from 1 on */
-    uint64_t base;                 /* of its lists */
-    uint64_t split_ranges, ranges; /* where its split part's lists begin, and its own list, which follows them */
+    struct buffer abbreviations; /* of the current unit: a reader for each code, from 1 on */
+    uint64_t base;               /* of its lists */
     bool has_met_move, has_relocated_addresses;
 };
 
@@ -172,11 +170,13 @@ static uint64_t translate(struct job *job, uint64_t address) {
     const struct relocation_plan *plan = job->plan;
     if (address + 2 <= 3)
         return address;
+    bool is_home = address >= plan->homes_start && address < plan->homes_end;
     const struct move *move = move_at(&plan->moves, address);
-    job->has_met_move |= move != NULL;
-    if (move)
-        return move->address + (address - move->home);
-    return address >= plan->homes_start && address < plan->homes_end ? 0 : address + plan->bias;
+    /* Where a body ends, one that is not resident may start. */
+    if (!move || (is_home && address == move->home + move->size))
+        return is_home ? 0 : address + plan->bias;
+    job->has_met_move = true;
+    return move->address + (address - move->home);
 }
 
 static void relocate_address(struct job *job, enum dwarf_section section, const uint8_t *field) {
@@ -261,9 +261,8 @@ static void relocate_address_table(struct job *job, const struct unit *unit, uin
         relocate_address(job, DWARF_addr, read_bytes(&table, 8));
 }
 
-/* Lists of ranges and of locations, up to version 4. LLVM writes those of version 5 with indices and offsets alone.
- * Returns the list's end. */
-static uint64_t relocate_list(struct job *job, enum dwarf_section section, uint64_t offset) {
+/* Lists of ranges and of locations, up to version 4. LLVM writes those of version 5 with indices and offsets alone. */
+static void relocate_list(struct job *job, enum dwarf_section section, uint64_t offset) {
     struct reader list = read_from(job, section, offset);
     uint64_t base = job->base;
     for (const uint8_t *pair; (pair = read_bytes(&list, 16)) && (load64(pair) || load64(pair + 8));) {
@@ -281,7 +280,6 @@ static uint64_t relocate_list(struct job *job, enum dwarf_section section, uint6
         if (section == DWARF_loc)
             relocate_expression(job, section, read_part(&list, read_number(&list, 2)));
     }
-    return job->original->sections[section].size - reader_left(&list);
 }
 
 /* ---- Entries ---- */
@@ -384,10 +382,8 @@ static void relocate_attribute(struct job *job, const struct unit *unit, uint64_
         relocate_lines(job, offset_in(value));
     else if (name == AT_ADDR_BASE || name == AT_GNU_ADDR_BASE)
         relocate_address_table(job, unit, offset_in(value));
-    else if (name == AT_GNU_RANGES_BASE)
-        job->split_ranges = offset_in(value);
     else if (is_list && name == AT_RANGES)
-        relocate_list(job, DWARF_ranges, job->ranges = offset_in(value));
+        relocate_list(job, DWARF_ranges, offset_in(value));
     else if (is_list && (name == AT_LOCATION || name == AT_FRAME_BASE))
         relocate_list(job, DWARF_loc, offset_in(value));
 }
@@ -449,12 +445,9 @@ static void relocate_unit(struct job *job, struct unit *unit) {
     struct reader section = read_from(job, DWARF_info, unit->first_entry);
     struct reader entries = read_part(&section, unit->end - unit->first_entry);
     read_abbreviations(job, unit);
-    job->base = job->ranges = 0;
-    job->split_ranges = UINT64_MAX;
+    job->base = 0;
     job->has_met_move = false;
     bool goes_on = relocate_entry(job, unit, &entries, true);
-    for (uint64_t list = job->split_ranges; list < job->ranges && list < job->original->sections[DWARF_ranges].size;)
-        list = relocate_list(job, DWARF_ranges, list);
     unit->is_relocated = unit->is_wanted |= job->has_met_move;
     while (unit->is_wanted && goes_on)
         goes_on = relocate_entry(job, unit, &entries, false);

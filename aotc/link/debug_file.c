@@ -50,6 +50,7 @@ static bool read_image(const char *path, struct buffer *contents, struct image *
 
 struct search {
     struct debug_file *file;
+    const struct linked_module *module;
     struct contents ids[2]; /* the module's, and the one that it was linked with: either file can follow the moves */
     uint32_t checksum;      /* in the link */
     bool failed;
@@ -59,10 +60,23 @@ static bool is_same_id(struct contents a, struct contents b) {
     return a.size && a.size == b.size && !memcmp(a.bytes, b.bytes, a.size);
 }
 
+static bool has_linked_layout(const struct linked_module *module, const struct image *image) {
+    const Elf64_Shdr *bodies = image_section(image, MODULE_BODIES);
+    return bodies && bodies->sh_addr <= module->anchor + (uint64_t)module->methods[0].fact.code;
+}
+
+static bool has_present_layout(const struct linked_module *module, const struct image *image) {
+    const Elf64_Shdr *store = image_section(image, MODULE_STORE);
+    return store && store->sh_addr == module_address(module, module->header.store) &&
+           store->sh_size == module->header.store.size;
+}
+
+/* An ID alone is not enough, since packing once left it as it was. */
 static bool matches(const struct search *search, const struct image *image) {
     if (!search->ids[0].size)
         return search->file->link.size && search->checksum == checksum_of(&search->file->contents);
-    return is_same_id(search->ids[0], image_build_id(image)) || is_same_id(search->ids[1], image_build_id(image));
+    return (is_same_id(search->ids[0], image_build_id(image)) && has_present_layout(search->module, image)) ||
+           (is_same_id(search->ids[1], image_build_id(image)) && has_linked_layout(search->module, image));
 }
 
 /* Keeps the file's path and contents only if it matches. */
@@ -127,7 +141,7 @@ static void read_link(struct search *search, const struct image *image) {
 }
 
 int debug_file_find(struct debug_file *file, const struct linked_module *module) {
-    struct search search = {file, .ids = {image_build_id(&module->image), linked_build_id(module)}};
+    struct search search = {file, module, .ids = {image_build_id(&module->image), linked_build_id(module)}};
     read_link(&search, &module->image);
     char *resolved = realpath(file->module, NULL);
     search.failed = file->link.failed || (!resolved && errno == ENOMEM);
@@ -176,6 +190,7 @@ static int choose_path(struct debug_file *file, struct contents id) {
     struct stat output;
     if (!stat(file->output, &output) && !S_ISREG(output.st_mode))
         return 0;
+    file->needs_link = file->link.size || file->given || !is_in_place || !can_write_beside(old);
     if (file->tree.size && (is_in_place || file->given) && can_write_beside(old)) {
         append_path_by_id(&file->new_path, text_of(&file->tree), id);
         return file->new_path.failed ? fail_out_of_memory() : make_folder_of(text_of(&file->new_path));
@@ -213,21 +228,21 @@ static int convert(struct debug_file *file, struct pack_result *packed, struct p
 }
 
 /* Whatever has the new file's name stays, under a name that ends in its checksum. */
-static int back_up(struct debug_file *file, const struct buffer *new_contents, bool *is_same) {
+static int set_aside(struct debug_file *file, const struct buffer *contents) {
     const char *path = text_of(&file->new_path);
-    struct buffer old = {0};
+    struct buffer old = {0}, backup = {0};
     struct stat status;
     if (stat(path, &status) || !S_ISREG(status.st_mode))
         return 0;
     int failure = file_read(path, &old);
-    *is_same = !failure && old.size == new_contents->size && !memcmp(old.bytes, new_contents->bytes, old.size);
-    if (!failure && !*is_same) {
-        buffer_printf(&file->backup_path, "%s.%08x", path, checksum_of(&old));
-        failure = file->backup_path.failed
-                      ? fail_out_of_memory()
-                      : file_write(text_of(&file->backup_path), status.st_mode & 0777, old.bytes, old.size);
-    }
+    file->was_there = !failure && old.size == contents->size && !memcmp(old.bytes, contents->bytes, old.size);
+    buffer_printf(&backup, "%s.%08x", path, checksum_of(&old));
     buffer_free(&old);
+    if (!failure && !file->was_there && (backup.failed || rename(path, text_of(&backup))))
+        failure = output_failure(&(struct output){.path = path}, backup.failed ? ENOMEM : errno);
+    if (failure || file->was_there)
+        buffer_free(&backup);
+    file->backup_path = backup;
     return failure;
 }
 
@@ -261,11 +276,14 @@ int debug_file_write(struct debug_file *file, struct pack_result *packed, struct
     struct buffer contents = {0};
     struct stat old;
     mode_t mode = stat(text_of(&file->path), &old) ? 0600 : old.st_mode & 0777;
-    if (!(status = convert(file, packed, keep, &contents)) &&
-        !(status = link_module(file, &packed->file, &contents, module)) &&
-        !(status = back_up(file, &contents, &file->was_there)) && !file->was_there &&
+    status = convert(file, packed, keep, &contents);
+    if (!status)
+        status = link_module(file, &packed->file, file->needs_link ? &contents : NULL, module);
+    if (!status)
+        status = set_aside(file, &contents);
+    if (!status && !file->was_there &&
         (status = file_write(text_of(&file->new_path), mode, contents.bytes, contents.size)) && file->backup_path.size)
-        unlink(text_of(&file->backup_path));
+        debug_file_withdraw(file);
     buffer_free(&contents);
     return status;
 }

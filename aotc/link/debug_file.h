@@ -16,7 +16,8 @@ struct debug_file {
     struct buffer path, contents; /* of the old file; empty if none was found */
     struct buffer tree;           /* the folder in whose .build-id it lies */
     struct buffer new_path, backup_path;
-    bool was_there; /* the new file, from an earlier run */
+    bool needs_link; /* false if tools found the old file without one */
+    bool was_there;  /* the new file, from an earlier run */
 };
 
 /* Call it before the module is packed. To find none is a failure only if one was given. */

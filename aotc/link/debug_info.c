@@ -63,6 +63,11 @@ static void move_symbols(const struct image *image, const struct buffer *moves) 
         return;
     for (size_t i = 0; i < SECTION_COUNT(table, Elf64_Sym); i++) {
         Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
+        /* lld puts `_edata` and `_end` in the sections after the bodies, whose addresses kept bodies now take. */
+        const Elf64_Shdr *section =
+            symbol->st_shndx < image->section_count ? &image->sections[symbol->st_shndx] : mapped;
+        if (section->sh_addr > mapped->sh_addr)
+            symbol->st_value = section->sh_addr;
         bool is_body = symbol->st_shndx == mapped - image->sections || symbol->st_shndx == vacant - image->sections;
         const struct move *move = is_body ? move_at(moves, symbol->st_value) : NULL;
         if (!move || ELF64_ST_TYPE(symbol->st_info) == STT_SECTION)

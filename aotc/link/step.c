@@ -298,7 +298,7 @@ int link_step(const struct image *image, enum strip strip, struct buffer *out) {
     if (!status)
         status = point_symbols_at_bodies(image, &step.parts, find_body_behind, &step);
     if (!status) {
-        bound_last_dynamic_symbol(image);
+        bound_landmarks(image, &step.parts);
         put_runtime_before_libc(image);
         status = write_linked(&step, strip, out);
     }

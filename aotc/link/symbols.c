@@ -62,25 +62,33 @@ int point_symbols_at_bodies(const struct image *image, const struct module_parts
     return 0;
 }
 
+static bool has_address(const Elf64_Sym *symbol) {
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS && type != STT_TLS && type != STT_SECTION;
+}
+
+void bound_landmarks(const struct image *image, const struct module_parts *parts) {
+    for (const Elf64_Shdr *table = image->sections; table < image->sections + image->section_count; table++) {
+        if (table->sh_type != SHT_SYMTAB && table->sh_type != SHT_DYNSYM)
+            continue;
+        Elf64_Sym *symbols = SECTION_ITEMS(image, table, Elf64_Sym), *end = symbols + SECTION_COUNT(table, Elf64_Sym);
+        uint64_t nearest = 0;
+        for (const Elf64_Sym *symbol = symbols; symbol < end; symbol++)
+            if (has_address(symbol) && symbol->st_value <= parts->vacant->sh_addr && symbol->st_value > nearest)
+                nearest = symbol->st_value;
+        for (Elf64_Sym *symbol = symbols; symbol < end; symbol++)
+            if (has_address(symbol) && symbol->st_value >= nearest && ELF64_ST_TYPE(symbol->st_info) != STT_FUNC &&
+                !symbol->st_size)
+                symbol->st_size = 1;
+    }
+}
+
 /* ---- Dynamic symbols ---- */
 
 static bool is_dynamic_string(const struct image *image, uint64_t offset, const char *text) {
     struct contents strings = section_contents(image, image_section(image, ".dynstr"));
     size_t size = strlen(text) + 1;
     return offset < strings.size && size <= strings.size - offset && !memcmp(strings.bytes + offset, text, size);
-}
-
-void bound_last_dynamic_symbol(const struct image *image) {
-    const Elf64_Shdr *table = image_section(image, ".dynsym");
-    Elf64_Sym *last = NULL;
-    for (size_t i = 0; table && table->sh_type == SHT_DYNSYM && i < SECTION_COUNT(table, Elf64_Sym); i++) {
-        Elf64_Sym *symbol = &SECTION_ITEMS(image, table, Elf64_Sym)[i];
-        if (symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS && ELF64_ST_TYPE(symbol->st_info) != STT_TLS &&
-            (!last || symbol->st_value > last->st_value))
-            last = symbol;
-    }
-    if (last && !last->st_size)
-        last->st_size = 1;
 }
 
 void put_runtime_before_libc(const struct image *image) {

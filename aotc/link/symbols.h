@@ -14,9 +14,9 @@ typedef bool body_finder(const void *context, uint64_t stub, uint64_t *address, 
 int point_symbols_at_bodies(const struct image *image, const struct module_parts *parts, body_finder *find,
                             const void *context);
 
-/* In a stripped file, llvm-symbolizer takes a dynamic symbol of no size, such as `_end`, to cover all that follows it,
- * and would give its name to every body. */
-void bound_last_dynamic_symbol(const struct image *image);
+/* llvm-symbolizer takes a symbol of no size, such as `_end`, to cover all up to the next one, and would give its name
+ * to bodies. So those that lie near the bodies get a size of 1. */
+void bound_landmarks(const struct image *image, const struct module_parts *parts);
 
 /* Has ld.so search the runtime just before libc, since it stands in front of a few of libc's functions. */
 void put_runtime_before_libc(const struct image *image);

@@ -105,7 +105,7 @@ static int count_old_files(struct dl_phdr_info *file, size_t size, void *argumen
 }
 
 void rebind_libc_imports(struct stand_in *stand_ins, size_t count) {
-    const struct link_map *libc = file_at(gnu_get_libc_version()), *runtime = file_at(&visited_count);
+    const struct link_map *libc = file_at(gnu_get_libc_version), *runtime = file_at(&visited_count);
     if (!libc || (runtime && runtime->l_next == libc))
         return;
     for (struct stand_in *one = stand_ins; one < stand_ins + count; one++) {

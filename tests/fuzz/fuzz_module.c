@@ -67,6 +67,26 @@ static void link_raw(uint8_t *bytes, size_t size) {
     buffer_free(&linked);
 }
 
+/* As a debug file, whose first bodies change places. */
+static void follow(const uint8_t *bytes, size_t size) {
+    uint8_t *copy = memcpy(allocate(size), bytes, size);
+    struct image image;
+    const Elf64_Shdr *bodies =
+        image_open_debug_file("input", copy, size, &image) ? NULL : image_section(&image, MODULE_BODIES);
+    struct layout_change change = {.had_moved = true};
+    struct buffer followed = {0};
+    for (uint64_t offset = 0; bodies && offset < 256; offset += 32)
+        buffer_append(&change.moves, &(struct move){bodies->sh_addr + offset, 32, bodies->sh_addr + 256 - offset},
+                      sizeof(struct move));
+    buffer_extend(&change.build_id, 20);
+    if (bodies)
+        follow_bodies(&image, &image, &change, &followed);
+    buffer_free(&followed);
+    buffer_free(&change.moves);
+    buffer_free(&change.build_id);
+    free(copy);
+}
+
 static void try_tools(uint8_t *bytes, size_t size) {
     repair_header_and_facts(bytes, size);
     struct linked_module module;
@@ -86,6 +106,7 @@ static void try_tools(uint8_t *bytes, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     uint8_t *copy = memcpy(allocate(size), bytes, size);
+    follow(bytes, size);
     try_tools(copy, size);
     free(copy);
     return 0;

@@ -123,6 +123,28 @@ class Names(LinkCase):
         self.succeed(THAW, "pack", "--keep", odd, "many")
         self.assert_managed("./many", prints="201")
 
+    def test_a_tier_has_the_name_and_no_offset(self):
+        self.write("hot.c", """#define _GNU_SOURCE
+            #include <dlfcn.h>
+            #include <stdio.h>
+            #include <string.h>
+            #include <unistd.h>
+            __attribute__((noinline)) int has_offset(void) {
+                Dl_info info;
+                if (!dladdr(__builtin_return_address(0), &info) || !info.dli_sname || strcmp(info.dli_sname, "hot"))
+                    _exit(1);
+                return info.dli_saddr != __builtin_return_address(0);
+            }
+            __attribute__((noinline)) int hot(void) { return has_offset() + 1; }
+            int main(void) {
+                dprintf(1, "%d", hot());
+                while (hot() == 2) {}
+                _exit(0);
+            }""")
+        self.succeed(CC, "-O1", "-fthaw-ir", "-rdynamic", "hot.c", "-o", "hot")
+        env = {**self.sanitizer(), "THAW_TIER": 1, "THAW_THRESHOLD": 50, "THAW_WAIT": 1}
+        self.assertEqual(self.succeed("./hot", env=env), "2")
+
     def test_thaw_run(self):
         log = self.succeed(THAW, "run", "-O1", self.write("code.c", CODE), self.write("main.c", MAIN),
                            self.write("handler.c", HANDLER))

@@ -2,7 +2,9 @@
 import bisect
 import os
 import re
+import resource
 import shutil
+import signal
 import struct
 import zlib
 
@@ -89,7 +91,7 @@ class Inside(DebugCase):
 
     def test_debug_information_follows_the_bodies(self):
         for flags in ([], ["-gdwarf-4", "-gdwarf-aranges", "-no-pie"], ["-gdwarf-3"], ["-gz", "-fuse-ld=lld"],
-                      ["-gdwarf64", "-gdwarf-aranges"], ["-gsplit-dwarf", "-gdwarf-4"]):
+                      ["-gdwarf64", "-gdwarf-aranges"]):
             with self.subTest(flags):
                 program = self.build("-falign-functions=64", *flags)
                 linked, expected = self.bodies(program), self.described(program)
@@ -107,6 +109,18 @@ class Inside(DebugCase):
         self.assertEqual(self.lines(program), expected)
         self.split()
         self.assertEqual(self.lines(program, "program.debug"), expected)
+
+    def test_no_landmark_names_a_body(self):
+        """With lld, the linker's `_edata` and `_end` lie where kept bodies go."""
+        self.write("large.c", "volatile int v;\nvoid large(void) {" + "v++;" * 4000 + "}\nint main(void) { return !&v; }")
+        self.write("first", "# thaw profile 1\nlarge\n")
+        self.succeed(CC, "-g", "-fuse-ld=lld", "-rdynamic", "-Wl,-u,_end,-u,_edata", "large.c", "-o", "program")
+        self.pack("program")
+        start, size = re.findall(r"(\w+) (\w+) T large", self.succeed("nm", "-S", "program"))[0]
+        addresses = [hex(int(start, 16) + offset) for offset in range(11, int(size, 16), 1024)]
+        self.assertEqual(self.succeed(*SYMBOLIZER, "program", *addresses).split()[::2], ["large"] * len(addresses))
+        self.split()
+        self.assertEqual(self.succeed(*SYMBOLIZER, "program", *addresses).split()[::2], ["large"] * len(addresses))
 
     def test_each_layout_has_its_own_build_id(self):
         for style, size in (("sha1", 20), ("md5", 16), ("0x01020304", 4)):
@@ -136,7 +150,8 @@ class Separate(DebugCase):
             "zlib": lambda: self.split("a", "a.debug", "--compress-debug-sections=zlib"),
             "zlib-gnu": lambda: self.split("a", "a.debug", "--compress-debug-sections=zlib-gnu"),
             "eu-strip": lambda: self.succeed("eu-strip", "-f", "a.debug", "a"),
-            "copy": lambda: (shutil.copy(self.work / "a", self.work / "a.debug"), self.succeed("strip", "a")),
+            "copy": lambda: (shutil.copy(self.work / "a", self.work / "a.debug"), self.succeed("strip", "a"),
+                             self.succeed("objcopy", "--add-gnu-debuglink", "a.debug", "a")),
             "dwz": lambda: (shutil.copy(self.work / "a", self.work / "b"),
                             self.succeed("dwz", "-m", self.work / "common", "a", "b"), self.split("a", "a.debug")),
         }
@@ -154,6 +169,13 @@ class Separate(DebugCase):
                 self.assertEqual(self.lines("a.debug", tools=[ADDR2LINE]), expected)
                 self.assertEqual(self.bytes_of(f"a.debug.{zlib.crc32(old):08x}"), old)
                 self.assertEqual(self.succeed("./a"), ANSWER)
+
+    def test_a_link_is_left_for_the_user_to_add(self):
+        self.build()
+        self.succeed("objcopy", "--only-keep-debug", "program", "program.debug")
+        self.pack("program")
+        self.assertEqual(self.build_id("program.debug"), self.build_id("program"))
+        self.assertNotIn(".gnu_debuglink", self.sections("program"))
 
     def test_no_build_id(self):
         expected = self.lines(self.build("-Wl,--build-id=none"))
@@ -211,9 +233,15 @@ class Separate(DebugCase):
         self.assertIn("program.debug was not found", self.pack("program"))
         self.assertEqual(self.bytes_of("program.debug"), stranger)
 
-    def test_a_module_that_cannot_be_written_takes_its_debug_file_back(self):
+    def test_full_disk_loses_nothing(self):
         self.build()
         self.split()
-        before = sorted(os.listdir(self.work))
-        self.refuse(THAW, "pack", "program", "-o", "missing/program", saying=["cannot write it"])
-        self.assertEqual(sorted(os.listdir(self.work)), before)
+        self.succeed("objcopy", "--add-section", f".large={self.write('large', bytes(100_000))}", "program")
+        before = {name: self.bytes_of(name) for name in os.listdir(self.work)}
+        for limit, name in ((1000, "program.debug"), (90_000, "program")):
+            def limit_files(limit=limit):
+                signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+                resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+            self.refuse(THAW, "pack", "program", saying=[f"{name}: cannot write it"], preexec_fn=limit_files)
+            self.assertEqual({name: self.bytes_of(name) for name in os.listdir(self.work)}, before)

@@ -136,14 +136,15 @@ class Names(LinkCase):
                 return info.dli_saddr != __builtin_return_address(0);
             }
             __attribute__((noinline)) int hot(void) { return has_offset() + 1; }
-            int main(void) {
-                dprintf(1, "%d", hot());
-                while (hot() == 2) {}
+            int main(int argc, char **argv) {
+                while (argc > 1 && hot() == 2) {}
+                dprintf(1, "%d", argc > 1 ? 1 : hot());
                 _exit(0);
             }""")
         self.succeed(CC, "-O1", "-fthaw-ir", "-rdynamic", "hot.c", "-o", "hot")
         env = {**self.sanitizer(), "THAW_TIER": 1, "THAW_THRESHOLD": 50, "THAW_WAIT": 1}
-        self.assertEqual(self.succeed("./hot", env=env), "2")
+        self.assertEqual(self.succeed("./hot"), "2")
+        self.assertEqual(self.succeed("./hot", "until-promoted", env=env), "1")
 
     def test_thaw_run(self):
         log = self.succeed(THAW, "run", "-O1", self.write("code.c", CODE), self.write("main.c", MAIN),

@@ -112,7 +112,7 @@ class Inside(DebugCase):
 
     def test_no_landmark_names_a_body(self):
         """With lld, the linker's `_edata` and `_end` lie where kept bodies go."""
-        self.write("large.c", "volatile int v;\nvoid large(void) {" + "v++;" * 4000 + "}\nint main(void) { return !&v; }")
+        self.write("large.c", "volatile int v;\nvoid large(void) {" + "v++;" * 4000 + "}\nint main(void) {}")
         self.write("first", "# thaw profile 1\nlarge\n")
         self.succeed(CC, "-g", "-fuse-ld=lld", "-rdynamic", "-Wl,-u,_end,-u,_edata", "large.c", "-o", "program")
         self.pack("program")

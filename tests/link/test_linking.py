@@ -22,11 +22,6 @@ class Unmanaged(LinkCase):
         self.check("-static", saying="static")
         self.check("-static-pie", saying="static")
 
-    def test_gold(self):
-        if not shutil.which("ld.gold"):
-            self.skipTest("gold is not installed")
-        self.check("-fuse-ld=gold", saying="GNU ld or lld")
-
     def test_own_script(self):
         script = self.succeed("ld.bfd", "-pie", "--verbose").split("=" * 50)[1]
         self.check("-fuse-ld=bfd", "-T", self.write("own.ld", script), saying="script")

@@ -12,6 +12,7 @@
 #include "control/trace/trace.h"
 #include "loader/join/loaded_units.h"
 #include "loader/module/module.h"
+#include "loader/module/symbol_table.h"
 #include "loader/upcalls.h"
 #include "pagein/pager.h"
 
@@ -91,11 +92,15 @@ static void leave_parents_sockets(void) {
 
 /* ---- Requests ---- */
 
+static int passed_descriptor(struct client *client) {
+    return descriptor_is_open(&client->passed) ? client->passed.number : 0;
+}
+
 static int profile_for(struct client *client, const struct control_request *request) {
     if (profiler && profiler != client)
         return fail(THAW_EINVAL, "it is being profiled already; stop the other 'thaw profile' first");
     profiler = client;
-    return serve_profile(request, descriptor_is_open(&client->passed) ? client->passed.number : 0);
+    return serve_profile(request, passed_descriptor(client));
 }
 
 static int dispatch_patching(struct client *client, const struct control_request *request) {
@@ -105,7 +110,7 @@ static int dispatch_patching(struct client *client, const struct control_request
     if (status || request->kind == REQUEST_SETTLE)
         return status;
     if (request->kind == REQUEST_TAKE_PART) {
-        if (!(status = transaction_join(descriptor_is_open(&client->passed) ? client->passed.number : 0, &client->out)))
+        if (!(status = transaction_join(passed_descriptor(client), &client->out)))
             patcher = client;
         client->has_taken_part |= !status;
         return status;
@@ -114,7 +119,10 @@ static int dispatch_patching(struct client *client, const struct control_request
         return fail(THAW_ECANCELED, "the change has been called off, since a process lost touch with this command");
     if (transaction_is_open() && (patcher != client || provisional_exists()))
         return fail(THAW_EINVAL, PATCH_UNDER_WAY);
-    return (request->kind == REQUEST_REVERT ? serve_revert : serve_patch)(request, &client->out);
+    symbol_table_lend_program(passed_descriptor(client));
+    status = (request->kind == REQUEST_REVERT ? serve_revert : serve_patch)(request, &client->out);
+    symbol_table_lend_program(0);
+    return status;
 }
 
 static int dispatch(struct client *client, const struct control_request *request) {

@@ -98,7 +98,7 @@ static int try_to_add(struct group *group, pid_t pid) {
     struct remote remote;
     if (pid == getpid() || is_member(group, pid))
         return 0;
-    if (remote_try(pid, &remote))
+    if (!process_is_stopped(pid) && remote_try(pid, &remote))
         return add_member(group, &remote);
     if (is_fork_of_member(group, pid) || (process_list_has(&group->named, pid) && process_is_alive(pid)))
         process_list_add(&group->deaf, pid);
@@ -110,14 +110,14 @@ int group_add_trees(struct group *group, const struct buffer *pids, bool is_pati
     buffer_append(&candidates, pids->bytes, pids->size);
     process_list_add_descendants(&candidates);
     int status = candidates.failed || pids->failed ? report_failure("out of memory") : 0;
-    double greeted_at = seconds_now();
+    double greeted_at = seconds_now(), deadline = greeted_at + REPLY_PATIENCE_SECONDS;
     for (int attempt = 1; !status; attempt++) {
         group->deaf.size = 0;
         FOR_EACH (const pid_t, pid, &candidates) {
             status = status ? status : try_to_add(group, *pid);
             greet_idle_members(group, &greeted_at);
         }
-        if (!is_patient || !group->deaf.size || attempt == CONNECT_ATTEMPTS)
+        if (!is_patient || !group->deaf.size || attempt == CONNECT_ATTEMPTS || seconds_now() > deadline)
             break;
         candidates.size = 0;
         buffer_append(&candidates, group->deaf.bytes, group->deaf.size);
@@ -159,9 +159,13 @@ int group_refresh(struct group *group) {
     return status;
 }
 
+const char *why_deaf(pid_t pid) {
+    return process_is_stopped(pid) ? "it is stopped" : "it is not listening for this user";
+}
+
 void group_warn_of_deaf(const struct group *group) {
     FOR_EACH (const pid_t, pid, &group->deaf)
-        fprintf(stderr, "thaw: warning: process %d is left out, since it is not listening for this user\n", *pid);
+        fprintf(stderr, "thaw: warning: process %d is left out, since %s\n", *pid, why_deaf(*pid));
 }
 
 static void close_member(struct member *member) {

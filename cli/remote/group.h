@@ -44,6 +44,8 @@ int group_add_trees(struct group *group, const struct buffer *pids, bool is_pati
 int group_refresh(struct group *group);
 /* Such a process has the code of a member, and a thread that listens unless something prevents it. */
 bool is_fork_of_member(const struct group *group, pid_t pid);
+/* Such as "it is stopped". */
+const char *why_deaf(pid_t pid);
 void group_warn_of_deaf(const struct group *group);
 
 /* Sends each member its request, so that they work side by side, and waits for all the replies. Reports nothing. */

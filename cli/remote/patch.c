@@ -46,8 +46,7 @@ static int write_requests(struct change *change, char **objects, enum request_ki
 
 static int change_alone(struct group *group, struct change *change) {
     struct member *member = BUFFER_ITEMS(&group->members, struct member);
-    member->request = change->is_dry_run ? &change->trial : &change->request;
-    group_ask(group);
+    send_change(group, change->is_dry_run ? &change->trial : &change->request);
     int status = group_check(group);
     change->process_count = change->is_revert || count_lines(member->reply).changes;
     return status ? status : lines_add(&change->lines, &member->remote, member->reply);

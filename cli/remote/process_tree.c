@@ -3,6 +3,7 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
 #include <stdio.h>
@@ -56,10 +57,10 @@ void process_list_add_descendants(struct buffer *pids) {
 }
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
-enum stat_field { STAT_NAME = 2, STAT_FLAGS = 9, STAT_THREADS = 20, STAT_EXIT_SIGNAL = 38 };
+enum stat_field { STAT_NAME = 2, STAT_STATE, STAT_FLAGS = 9, STAT_THREADS = 20, STAT_EXIT_SIGNAL = 38 };
 enum { PF_EXITING = 4 };
 
-/* Returns -1 if the process has gone. */
+/* Returns a number, or the state's letter; -1 if the process has gone. */
 static long read_stat(pid_t pid, enum stat_field field) {
     char path[64];
     struct buffer text = {0};
@@ -67,7 +68,7 @@ static long read_stat(pid_t pid, enum stat_field field) {
     const char *at = file_read(path, &text) || !text.size ? NULL : strrchr((const char *)text.bytes, ')');
     for (unsigned i = STAT_NAME; at && i < field; i++)
         at = strchr(at + 1, ' ');
-    long value = at ? strtol(at, NULL, 10) : -1;
+    long value = !at ? -1 : field == STAT_STATE ? at[1] : strtol(at, NULL, 10);
     buffer_free(&text);
     return value;
 }
@@ -75,6 +76,10 @@ static long read_stat(pid_t pid, enum stat_field field) {
 /* The first thread may have left the others behind. */
 bool process_is_alive(pid_t pid) {
     return !(read_stat(pid, STAT_FLAGS) & PF_EXITING) || read_stat(pid, STAT_THREADS) > 1;
+}
+
+bool process_is_stopped(pid_t pid) {
+    return read_stat(pid, STAT_STATE) == 'T';
 }
 
 bool process_is_plain_child(pid_t pid) {
@@ -85,6 +90,12 @@ static bool stat_program(pid_t pid, struct stat *out) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
     return !stat(path, out);
+}
+
+int process_open_program(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 bool process_runs_same_program(pid_t pid, pid_t other) {

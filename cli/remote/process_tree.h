@@ -16,9 +16,12 @@ void process_list_add_descendants(struct buffer *pids);
 
 /* False for one that is exiting, or is a zombie. */
 bool process_is_alive(pid_t pid);
+bool process_is_stopped(pid_t pid);
 /* False for the copies that Thaw makes of a process for its own ends, which send no SIGCHLD. */
 bool process_is_plain_child(pid_t pid);
 bool process_runs_same_program(pid_t pid, pid_t other);
+/* Returns a descriptor of its executable, or -1. */
+int process_open_program(pid_t pid);
 
 /* Appends the title that the process has written over its arguments, if it has, such as "nginx: worker process". */
 void process_title(pid_t pid, struct buffer *out);

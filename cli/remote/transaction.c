@@ -48,10 +48,23 @@ static int check_replies(struct transaction *transaction) {
     return status;
 }
 
-static int ask_new_members(struct transaction *transaction, const struct buffer *request) {
-    FOR_EACH (struct member, member, &transaction->group->members)
+void send_change(struct group *group, const struct buffer *request) {
+    struct buffer programs = {0};
+    FOR_EACH (struct member, member, &group->members) {
         member->request = is_new(member) ? request : NULL;
-    group_ask(transaction->group);
+        int program = member->request ? process_open_program(member->remote.pid) : -1;
+        member->remote.passed = program > 0 ? program : 0;
+        if (program >= 0)
+            buffer_append(&programs, &program, sizeof program);
+    }
+    group_ask(group);
+    FOR_EACH (const int, program, &programs)
+        close(*program);
+    buffer_free(&programs);
+}
+
+static int ask_new_members(struct transaction *transaction, const struct buffer *request) {
+    send_change(transaction->group, request);
     /* A descendant may be some other program. */
     FOR_EACH (struct member, member, &transaction->group->members) {
         if (member->was_asked && member->remote.refusal == CONTROL_OTHER_PROGRAM && !member->is_named) {
@@ -65,9 +78,9 @@ static int ask_new_members(struct transaction *transaction, const struct buffer 
 
 static int enlist(struct transaction *transaction) {
     struct group *group = transaction->group;
+    const pid_t *deaf = BUFFER_ITEMS(&group->deaf, pid_t);
     if (group->deaf.size)
-        return report_failure("process %d: it is not listening for this user, so it could not follow the others",
-                              *BUFFER_ITEMS(&group->deaf, pid_t));
+        return report_failure("process %d: %s, so it could not follow the others", *deaf, why_deaf(*deaf));
     FOR_EACH (struct member, member, &group->members)
         member->remote.passed = is_new(member) ? transaction->file : 0;
     group_ask_simply(group, REQUEST_TAKE_PART, false, is_new);

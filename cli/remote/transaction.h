@@ -13,6 +13,9 @@ struct change {
     size_t process_count; /* that were changed, or in a dry run would be */
 };
 
+/* Asks the members that have no state. Each gets its own executable too, which it may no longer be able to open. */
+void send_change(struct group *group, const struct buffer *request);
+
 /* Reports a failure, after which every process is as it was. */
 int transact(struct group *group, struct change *change);
 

@@ -50,8 +50,9 @@ int transaction_leave(void) {
 }
 
 void transaction_inherit(void) {
-    deadline = seconds_now() + CHILD_PATIENCE_SECONDS;
-    if (verdict && !provisional_exists())
+    if (provisional_exists())
+        deadline = seconds_now() + CHILD_PATIENCE_SECONDS;
+    else if (verdict)
         close_transaction();
 }
 

@@ -12,6 +12,7 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct symbol_table {
     struct buffer file;
@@ -22,6 +23,12 @@ struct symbol_table {
     uint64_t first_body; /* in the file */
     struct name_map globals, locals, repeated;
 };
+
+static int lent_program;
+
+void symbol_table_lend_program(int descriptor) {
+    lent_program = descriptor;
+}
 
 /* A rebuild may move native code and leave the facts as they were, so the pinned and native code is compared too. */
 static bool is_running(const struct image *image, const struct linked_header *header, uintptr_t bias) {
@@ -78,7 +85,8 @@ struct symbol_table *symbol_table_read(const struct linked_mapping *linked) {
     table->bias = map->l_addr;
     table->pager = linked->piece->pager;
     const char *path = map->l_name[0] ? map->l_name : "/proc/self/exe";
-    int status = file_read(path, &table->file);
+    bool is_lent = lent_program && !map->l_name[0] && !lseek(lent_program, 0, SEEK_SET);
+    int status = is_lent ? file_read_descriptor(path, lent_program, &table->file) : file_read(path, &table->file);
     if (!status && !image_open(path, table->file.bytes, table->file.size, &image) &&
         is_running(&image, info.header, table->bias))
         index_symbols(table, &image);

@@ -13,4 +13,7 @@ struct symbol_table *symbol_table_read(const struct linked_mapping *linked);
 void *symbol_table_find(const struct symbol_table *table, const char *name, bool is_local);
 void symbol_table_free(struct symbol_table *table);
 
+/* Has the executable read from this descriptor, until it is 0 again: after chroot() it cannot be opened. */
+void symbol_table_lend_program(int descriptor);
+
 #endif

@@ -10,8 +10,9 @@ import struct
 import subprocess
 import time
 import unittest
+from pathlib import Path
 
-from harness import THAW
+from harness import CLANG, THAW
 from target import PATCH, REVERT, ControlCase, message
 
 TAKE_PART = 12
@@ -30,7 +31,7 @@ static void work(const char *kind, char *title, int requests) {
     if (strstr(kind, "jailed") && (chroot("jail") || chdir("/"))) _exit(1);
     if (strstr(kind, "nobody") && setuid(65534)) _exit(1);
     if (strstr(kind, "other")) execl("./other", "other", NULL);
-    strcpy(title, "my server: a worker");
+    strcpy(memset(title, 0, strlen(title)), "my server: a worker");
     printf("%d\n", getpid());
     for (char byte; fflush(stdout), read(requests, &byte, 1) == 1;) puts(answer());
     exit(0);
@@ -153,6 +154,12 @@ class Patch(TreeCase):
         self.serve("worker", "other")
         self.assertIn("Patched 2 processes", self.command("patch", "--tree", self.pid, self.edit("new")))
         self.refuse(THAW, "patch", *self.pids, "--", self.edit("newer"), env=self.env, saying=["has no code from"])
+        os.kill(self.pids[1], signal.SIGSTOP)
+        self.addCleanup(os.kill, self.pids[1], signal.SIGKILL)
+        while ") T " not in Path(f"/proc/{self.pids[1]}/stat").read_text():
+            time.sleep(0.001)
+        self.thaw_refuses("patch", "--revert", saying=[f"process {self.pids[1]}: it is stopped"])
+        os.kill(self.pids[1], signal.SIGCONT)
         self.fork("deaf")
         self.thaw_refuses("patch", "--revert", saying=[f"process {self.pids[3]}: it is not listening"])
         self.assertEqual(self.answers(0, 1, 3), ["new"] * 3)
@@ -160,8 +167,14 @@ class Patch(TreeCase):
     @unittest.skipUnless(os.geteuid() == 0, "only root has rights to drop")
     def test_workers_that_have_dropped_their_rights(self):
         (self.work / "jail" / self.work.relative_to("/")).mkdir(parents=True)
+        self.write("native.c", 'const char *native_word(void) { return "new"; }')
+        self.succeed(CLANG, "-fPIC", "-c", "native.c")
+        self.flags = (*self.flags, "-Wl,native.o")
         self.serve("nobody", "jailed", "jailed nobody", mode="packed")
-        self.command("patch", *self.pids, "--", self.edit("new"))
+        # Only the executable's symbol table has this name.
+        new = self.compile("answer.c", "const char *native_word(void);"
+                                       "const char *answer(void) { return native_word(); }")
+        self.assertIn("calls under way cannot be seen", self.thaw("patch", "--", new).stderr)
         self.fork("jailed nobody")
         self.expect_all("new")
         self.command("patch", "--revert", *self.pids)

@@ -11,6 +11,20 @@ class CoreFiles(Debugging):
                 output = self.gdb(["backtrace"], command[0], self.crash(*command, "crash", env=STRESS))
                 self.assert_frames(output, NAMES)
 
+    def test_a_worker_that_raises_its_own_limit(self):
+        for mode, function in [("packed", "setrlimit"), ("kept", "prlimit"), ("object", "prlimit"),
+                               ("first tier", "setrlimit")]:
+            with self.subTest(mode):
+                command = self.subject(mode, "-O2")
+                output = self.gdb(["backtrace"], command[0], self.crash(*command, function, limit="0"))
+                self.assert_frames(output, ["crash_in_worker", *NAMES])
+
+    def test_a_stripped_program_with_a_debug_file(self):
+        command = self.subject("packed", "-O2", "-g", "-D_FILE_OFFSET_BITS=64")
+        self.split_debug_file("subject", "subject.debug")
+        output = self.gdb(["backtrace"], "subject", self.crash(*command, "setrlimit", limit="0"))
+        self.assert_frames(output, ["crash_in_worker", *NAMES])
+
     def test_a_host_that_raises_its_limit_after_a_load(self):
         self.write("module.c", "void abort(void);\nint entry(void) { abort(); }")
         self.succeed(THAW, "compile", "module.c")
@@ -27,6 +41,30 @@ class CoreFiles(Debugging):
             }""")
         self.build_host("host.c", "host")
         self.assert_frames(self.gdb(["backtrace"], "host", self.crash("./host", limit="0")), ["entry", "main"])
+
+    def test_no_ledger_without_core_files(self):
+        self.write("ledger.c", """#define _GNU_SOURCE
+            #include <dlfcn.h>
+            #include <errno.h>
+            #include <stdio.h>
+            #include <sys/resource.h>
+            static void report(int result) {
+                void **descriptor = dlsym(RTLD_DEFAULT, "__jit_debug_descriptor");
+                printf("%s %s\\n", !result ? "set" : errno == EINVAL ? "refused" : "?", descriptor[2] ? "kept" : "none");
+            }
+            int main(void) {
+                struct rlimit limit;
+                getrlimit(RLIMIT_CORE, &limit);
+                report(setrlimit(RLIMIT_CORE, &limit));
+                report(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20}));
+                report(setrlimit(RLIMIT_CORE, &(struct rlimit){2, 1}));
+                report(setrlimit(RLIMIT_CORE, &(struct rlimit){limit.rlim_max, limit.rlim_max}));
+            }""")
+        self.succeed(BIN / "thaw-cc", "ledger.c", "-o", "ledger")
+        self.succeed(THAW, "pack", "ledger")
+        for debug, last in [("", "set kept"), ("0", "set none")]:
+            output = self.succeed(*self.with_core_limit("0"), "./ledger", env={"THAW_DEBUG": debug})
+            self.assertEqual(output.splitlines(), ["set none", "set none", "refused none", last])
 
     def test_address_space_that_was_never_used_stays_out(self):
         for mode, mebibytes in (("packed", 16), ("object", 64)):

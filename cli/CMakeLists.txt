@@ -17,3 +17,8 @@ find_library(THAW_TERMINFO NAMES tinfo ncursesw REQUIRED)
 add_executable(thaw-top)
 target_link_libraries(thaw-top PRIVATE thaw-remote thaw-format ${THAW_NCURSES} ${THAW_TERMINFO})
 add_subdirectory(remote)
+
+find_library(THAW_LIBDW dw REQUIRED)
+thaw_sources_in(sources symbolize)
+add_executable(thaw-symbolize ${sources} show.c)
+target_link_libraries(thaw-symbolize PRIVATE thaw-describe ${THAW_LIBDW})

@@ -27,6 +27,7 @@ static const struct command {
     {"trim", verb_trim, "Have a running process free the code that it can"},
     {"trace", verb_trace, "Count and time the calls of a running process's methods"},
     {"patch", verb_patch, "Give a running process the changed methods of rebuilt objects"},
+    {"symbolize", exec_program, "Turn a core file's stacks, or addresses, into names and lines"},
     {"help", verb_help, "Describe a command"},
 };
 

@@ -15,7 +15,8 @@ target_link_libraries(thaw-rt PRIVATE thaw-ledger thaw-ledger-offer)
 target_link_options(thaw-rt PRIVATE LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
 set_property(TARGET thaw-rt APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
 
-add_library(thaw-debug MODULE describe.c dwarf_file.c in_gdb.c in_process.c symbol_file.c
+set(describing describe.c dwarf_file.c parcels.c symbol_file.c)
+add_library(thaw-debug MODULE ${describing} in_gdb.c in_process.c
     ../base/buffer.c ../base/error.c ../format/body/expand.c ../format/image.c ../format/body/record.c
     ../format/dwarf_moves.c)
 target_compile_options(thaw-debug PRIVATE -fno-sanitize=all -Os)
@@ -23,5 +24,9 @@ target_link_libraries(thaw-debug PRIVATE thaw-debug-locked thaw-freestanding tha
 target_link_options(thaw-debug PRIVATE -fno-sanitize=all LINKER:-z,now LINKER:-z,defs)
 set_target_properties(thaw-debug PROPERTIES SUFFIX .so.1)
 add_dependencies(thaw-rt thaw-debug)
+
+# The same, for `thaw symbolize`.
+add_library(thaw-describe STATIC ${describing} frames.c inferior.c)
+target_link_libraries(thaw-describe PUBLIC thaw-format)
 
 configure_file(thaw_gdb.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw-gdb.py COPYONLY)

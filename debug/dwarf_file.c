@@ -25,7 +25,7 @@ static bool open_image(const char *path, struct image *out) {
     close(file);
     if (bytes == MAP_FAILED)
         return false;
-    if (!image_open(path, bytes, (size_t)status.st_size, out))
+    if (!image_open_debug_file(path, bytes, (size_t)status.st_size, out))
         return true;
     munmap(bytes, (size_t)status.st_size);
     return false;

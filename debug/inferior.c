@@ -20,6 +20,21 @@ void *inferior_heap_at(const struct inferior *inferior, heap_ref ref) {
     return ref ? (void *)(PEEK(inferior, &inferior->runtime.heap->span.start) + ref) : NULL;
 }
 
+const struct space *inferior_next_space(const struct inferior *inferior, const struct space *space, size_t *steps) {
+    enum { SPACE_LIMIT = 1 << 16 };
+    do
+        space = PEEK(inferior, space ? &space->next : inferior->runtime.spaces);
+    while (++*steps < SPACE_LIMIT && space && PEEK(inferior, &space->state) != SPACE_OPEN);
+    return *steps < SPACE_LIMIT ? space : NULL;
+}
+
+const struct method *inferior_next_state(const struct inferior *inferior, const struct table *module,
+                                         const struct method *method, size_t *steps) {
+    enum { STATE_LIMIT = 1 << 24 };
+    heap_ref next = PEEK(inferior, method ? &method->next : &module->methods);
+    return ++*steps < STATE_LIMIT ? inferior_heap_at(inferior, next) : NULL;
+}
+
 /* ---- Zones ---- */
 
 static const struct table *module_in(const struct inferior *inferior, const struct method *method) {
@@ -36,8 +51,8 @@ struct span inferior_block(const struct inferior *inferior, const struct method 
     return block ? (struct span){start, start + PEEK(inferior, &method->block_size)} : (struct span){0};
 }
 
-static void each_in_zone(const struct inferior *inferior, const struct space *space,
-                         void (*visit)(void *user, const struct method *method), void *user) {
+void inferior_each_in_zone(const struct inferior *inferior, const struct space *space,
+                           void (*visit)(void *user, const struct method *method), void *user) {
     uintptr_t zone = PEEK(inferior, &space->zone.span.start);
     const uint64_t *ends = (const uint64_t *)PEEK(inferior, &space->block_ends.span.start);
     for (size_t word = 0, top = PEEK(inferior, &space->zone.top); 64 * word < top; word++) {
@@ -52,10 +67,8 @@ static void each_in_zone(const struct inferior *inferior, const struct space *sp
 
 void inferior_each_resident(const struct inferior *inferior, void (*visit)(void *user, const struct method *method),
                             void *user) {
-    for (const struct space *space = PEEK(inferior, inferior->runtime.spaces); space;
-         space = PEEK(inferior, &space->next))
-        if (PEEK(inferior, &space->state) == SPACE_OPEN)
-            each_in_zone(inferior, space, visit, user);
+    FOR_EACH_SPACE (space, inferior)
+        inferior_each_in_zone(inferior, space, visit, user);
 }
 
 /* A block's slots in the unwind table are sorted. */

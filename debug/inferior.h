@@ -39,7 +39,24 @@ bool inferior_read(const struct inferior *inferior, uintptr_t address, void *to,
 
 void *inferior_heap_at(const struct inferior *inferior, heap_ref ref);
 
-/* Calls `visit` for the owner of each block in each zone, by address. */
+/* These return the first for NULL, and NULL past the last. `steps` starts as 0, and ends a cycle in a damaged core. */
+const struct space *inferior_next_space(const struct inferior *inferior, const struct space *space, size_t *steps);
+const struct method *inferior_next_state(const struct inferior *inferior, const struct table *module,
+                                         const struct method *method, size_t *steps);
+
+/* The spaces that are open. */
+#define FOR_EACH_SPACE(item, inferior)                                                                                 \
+    for (size_t steps = 0, once = 1; once; once = 0)                                                                   \
+        for (const struct space *(item) = NULL; ((item) = inferior_next_space(inferior, item, &steps));)
+
+/* A module's methods that have a state, and the states of their former bodies. */
+#define FOR_EACH_STATE(item, inferior, module)                                                                         \
+    for (size_t steps = 0, once = 1; once; once = 0)                                                                   \
+        for (const struct method *(item) = NULL; ((item) = inferior_next_state(inferior, module, item, &steps));)
+
+/* These call `visit` for the owner of each block, by address. */
+void inferior_each_in_zone(const struct inferior *inferior, const struct space *space,
+                           void (*visit)(void *user, const struct method *method), void *user);
 void inferior_each_resident(const struct inferior *inferior, void (*visit)(void *user, const struct method *method),
                             void *user);
 

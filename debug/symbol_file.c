@@ -12,12 +12,6 @@
 enum { SECTION_DYNAMIC = FIRST_FREE_SECTION, FIRST_DWARF_SECTION, SECTION_LIMIT = SHN_LORESERVE - 3 };
 enum { NAME_LIMIT = 1 << 20 };
 
-struct symbol {
-    struct span code, room;
-    size_t name;
-    bool is_stub;
-};
-
 static size_t add_string(struct symbol_file *file, const char *string) {
     if (!file->strings.size)
         buffer_append(&file->strings, SECTION_NAMES, sizeof SECTION_NAMES);
@@ -44,10 +38,14 @@ static size_t add_name(struct symbol_file *file, const struct inferior *inferior
     return offset;
 }
 
+static void add_symbol(struct symbol_file *file, struct span code, struct span room, size_t name, bool is_stub) {
+    struct code_symbol symbol = {code.start, room.start, code.end - code.start, room.end - room.start, name, is_stub};
+    buffer_append(&file->symbols, &symbol, sizeof symbol);
+}
+
 void symbol_file_add_function(struct symbol_file *file, const struct inferior *inferior,
                               const struct function *function, struct span block) {
-    struct symbol symbol = {function->code, block, add_name(file, inferior, function->name), false};
-    buffer_append(&file->symbols, &symbol, sizeof symbol);
+    add_symbol(file, function->code, block, add_name(file, inferior, function->name), false);
     size_t offset = file->frames.size;
     uint8_t *room = buffer_extend(&file->frames, frames_size(inferior, function));
     if (room)
@@ -56,16 +54,15 @@ void symbol_file_add_function(struct symbol_file *file, const struct inferior *i
 
 void symbol_file_add_stub(struct symbol_file *file, const struct inferior *inferior, struct inferior_name name,
                           uintptr_t stub, struct span stubs) {
-    struct symbol symbol = {{stub, stub + STUB_JUMP_SIZE}, stubs, add_name(file, inferior, name), true};
-    buffer_append(&file->symbols, &symbol, sizeof symbol);
+    add_symbol(file, (struct span){stub, stub + STUB_JUMP_SIZE}, stubs, add_name(file, inferior, name), true);
 }
 
 /* Stubs first: their symbols are local, so that a name means the body. */
 static int compare_symbols(const void *left, const void *right) {
-    const struct symbol *a = left, *b = right;
+    const struct code_symbol *a = left, *b = right;
     if (a->is_stub != b->is_stub)
         return a->is_stub ? -1 : 1;
-    return (a->code.start > b->code.start) - (a->code.start < b->code.start);
+    return (a->start > b->start) - (a->start < b->start);
 }
 
 /* gdb steps through a section of this name, and sets no breakpoint in one that is not marked as code. */
@@ -80,18 +77,19 @@ static Elf64_Shdr stubs_section(struct symbol_file *file, struct span stubs) {
 static uint32_t place_symbols(struct symbol_file *file, struct buffer *sections, struct buffer *symbols) {
     uint32_t local_count = 1;
     buffer_extend(symbols, sizeof(Elf64_Sym));
-    const struct symbol *previous = NULL;
-    FOR_EACH (const struct symbol, symbol, &file->symbols) {
+    const struct code_symbol *previous = NULL;
+    FOR_EACH (const struct code_symbol, symbol, &file->symbols) {
         size_t count = BUFFER_COUNT(sections, Elf64_Shdr);
+        struct span room = {symbol->room_start, symbol->room_start + symbol->room_size};
         if (previous && previous->is_stub == symbol->is_stub &&
-            (symbol->room.start <= previous->room.end || count >= SECTION_LIMIT)) {
+            (room.start <= previous->room_start + previous->room_size || count >= SECTION_LIMIT)) {
             Elf64_Shdr *last = &BUFFER_ITEMS(sections, Elf64_Shdr)[--count];
-            last->sh_size = symbol->room.end - last->sh_addr;
+            last->sh_size = room.end - last->sh_addr;
         } else {
-            Elf64_Shdr section = symbol->is_stub ? stubs_section(file, symbol->room) : elf_text_section(symbol->room);
+            Elf64_Shdr section = symbol->is_stub ? stubs_section(file, room) : elf_text_section(room);
             buffer_append(sections, &section, sizeof section);
         }
-        Elf64_Sym entry = elf_function(symbol->name, count, symbol->code);
+        Elf64_Sym entry = elf_function(symbol->name, count, (struct span){symbol->start, symbol->start + symbol->size});
         if (symbol->is_stub)
             entry.st_info = ELF64_ST_INFO(STB_LOCAL, STT_FUNC);
         local_count += symbol->is_stub;
@@ -114,7 +112,8 @@ bool symbol_file_write(struct symbol_file *file, struct buffer *out) {
     if (!buffer_extend(&sections, (FIRST_DWARF_SECTION + DWARF_SECTION_COUNT) * sizeof(Elf64_Shdr)))
         return false;
     if (file->symbols.size)
-        qsort(file->symbols.bytes, BUFFER_COUNT(&file->symbols, struct symbol), sizeof(struct symbol), compare_symbols);
+        qsort(file->symbols.bytes, BUFFER_COUNT(&file->symbols, struct code_symbol), sizeof(struct code_symbol),
+              compare_symbols);
     uint32_t local_count = place_symbols(file, &sections, &symbols);
     /* gdb reads no debug information from a file without a .text section. */
     Elf64_Shdr empty_text = elf_text_section((struct span){0});

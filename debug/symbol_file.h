@@ -5,9 +5,18 @@
 #include "debug/dwarf.h"
 #include "debug/inferior.h"
 
+/* It has sizes, and not ends: one that stayed in the host's heap could pass for a return address, and keep the code. */
+struct code_symbol {
+    uintptr_t start, room_start;
+    size_t size, room_size;
+    size_t name; /* in the strings */
+    bool is_stub;
+};
+
 /* Starts as {0}. Running out of memory is reported by symbol_file_write(). */
 struct symbol_file {
-    struct buffer symbols, strings, frames;
+    struct buffer symbols; /* of struct code_symbol */
+    struct buffer strings, frames;
     struct dwarf dwarf;
 };
 

@@ -14,7 +14,7 @@ ADDRESS = ctypes.c_uint64
 READ = ctypes.CFUNCTYPE(ctypes.c_bool, ADDRESS, ctypes.c_void_p, ctypes.c_size_t)
 FILE_AT = ctypes.CFUNCTYPE(ctypes.c_void_p, ADDRESS)
 WANTS = ctypes.CFUNCTYPE(ctypes.c_bool, ADDRESS, ctypes.c_bool)
-ADD_FILE = ctypes.CFUNCTYPE(None, ADDRESS, ctypes.c_void_p, ctypes.c_size_t)
+ADD_FILE = ctypes.CFUNCTYPE(None, ADDRESS, ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t)
 LIBRARY = "libthaw-debug.so.1"
 SHARED = 0  # stands for the modules that share one symbol file
 
@@ -31,6 +31,11 @@ def address_of(symbol: str) -> Optional[int]:
         return None
 
 
+def remove_symbols(path: Optional[Path]) -> None:
+    if path and any(objfile.filename == str(path) for objfile in gdb.objfiles()):
+        gdb.execute(f'with confirm off -- remove-symbol-file "{path}"', to_string=True)
+
+
 class Symbols:
     """The symbol files that gdb has been given for one process."""
 
@@ -38,6 +43,7 @@ class Symbols:
         self.library = library
         self.folder: Optional[tempfile.TemporaryDirectory[str]] = None
         self.files: dict[int, Path] = {}
+        self.parcels: dict[int, list[Path]] = {}
         self.seen: set[int] = set()
         self.settled: set[int] = set()
         self.stale: set[int] = set()
@@ -63,23 +69,29 @@ class Symbols:
         is_wanted = module not in self.settled and (is_settled or not self.pid or module in self.stale)
         if is_wanted:
             self.seen.add(module)
+            self.remove_parcels(module)
         if is_settled:
             self.settled.add(module)
         return is_wanted
 
-    def add_file(self, module: int, contents: int, size: int) -> None:
+    def add_file(self, module: int, is_parcel: bool, contents: int, size: int) -> None:
         self.folder = self.folder or tempfile.TemporaryDirectory(prefix="thaw-gdb-")
         self.file_count += 1
         path = Path(self.folder.name, f"{self.file_count}.symbols")
         path.write_bytes(ctypes.string_at(contents, size))
-        self.remove_file(module)
+        if is_parcel:
+            self.parcels.setdefault(module, []).append(path)
+        else:
+            self.remove_file(module)
+            self.files[module] = path
         gdb.execute(f'with confirm off -- add-symbol-file "{path}"', to_string=True)
-        self.files[module] = path
 
     def remove_file(self, module: int) -> None:
-        path = self.files.pop(module, None)
-        if path and any(objfile.filename == str(path) for objfile in gdb.objfiles()):
-            gdb.execute(f'with confirm off -- remove-symbol-file "{path}"', to_string=True)
+        remove_symbols(self.files.pop(module, None))
+
+    def remove_parcels(self, module: int) -> None:
+        for path in self.parcels.pop(module, []):
+            remove_symbols(path)
 
     def refresh(self) -> None:
         runtime = address_of("__thaw_debug_runtime")
@@ -102,6 +114,7 @@ class Symbols:
         """Takes gdb's breakpoints out of a module before other code comes in its place."""
         was_shared = module in self.seen and module not in self.files
         self.remove_file(module)
+        self.remove_parcels(module)
         self.seen.discard(module)
         self.settled.discard(module)
         if was_shared:
@@ -123,8 +136,9 @@ class Symbols:
             self.watch = ChangedModules(self)
 
     def leave(self, _event: object = None) -> None:
-        for module in list(self.files):
+        for module in [*self.files, *self.parcels]:
             self.remove_file(module)
+            self.remove_parcels(module)
         if self.watch and self.watch.is_valid():
             self.watch.delete()
         self.seen.clear()

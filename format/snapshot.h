@@ -25,6 +25,7 @@ enum {
     SNAPSHOT_IS_COMPRESSED = 2, /* with zlib */
     SNAPSHOT_IS_FOR_LOADER = 4, /* its code must allow for its module being unloaded under it */
     SNAPSHOT_IS_UNREAD = 8,     /* its functions have not been verified, so their links' flags may be wrong */
+    SNAPSHOT_HAS_LINES = 16,    /* its IR has line tables, and no other debug information */
 };
 
 struct snapshot_header {

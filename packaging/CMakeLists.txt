@@ -10,7 +10,7 @@ install(TARGETS thaw-cli thaw thaw-rt EXPORT thaw
     RUNTIME DESTINATION bin COMPONENT runtime
     LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT toolchain
     INCLUDES DESTINATION include)
-install(TARGETS thaw-pack thaw-top thaw-debug
+install(TARGETS thaw-pack thaw-symbolize thaw-top thaw-debug
     RUNTIME DESTINATION bin COMPONENT runtime
     LIBRARY DESTINATION lib COMPONENT runtime)
 install(TARGETS thaw-cc thaw-cxx EXPORT thaw DESTINATION bin COMPONENT toolchain)
@@ -37,7 +37,7 @@ install(FILES thaw-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/thaw-config-version.
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/thaw.pc DESTINATION lib/pkgconfig COMPONENT toolchain)
 
 set(pages ${CMAKE_CURRENT_BINARY_DIR}/man1)
-add_custom_command(OUTPUT ${pages}/thaw.1 DEPENDS write-man-pages thaw-cli thaw-compile thaw-pack thaw-top
+add_custom_command(OUTPUT ${pages}/thaw.1 DEPENDS write-man-pages thaw-cli thaw-compile thaw-pack thaw-symbolize thaw-top
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/write-man-pages $<TARGET_FILE:thaw-cli> ${pages} VERBATIM)
 add_custom_target(thaw-man-pages ALL DEPENDS ${pages}/thaw.1)
 install(DIRECTORY ${pages} DESTINATION share/man COMPONENT runtime)

@@ -16,6 +16,7 @@
 #include <llvm-c/BitReader.h>
 #include <llvm-c/BitWriter.h>
 #include <llvm-c/DebugInfo.h>
+#include <llvm-c/Transforms/PassBuilder.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <zlib.h>
@@ -32,7 +33,7 @@ struct link {
 struct snapshot {
     struct compile_options lazy_options;
     enum optimisation asked_level;
-    bool is_lazy, promotes, has_changed;
+    bool is_lazy, promotes, has_changed, has_lines;
     struct buffer links, libcalls;
     struct buffer stored; /* empty if the input is stored as it is */
     struct buffer held;   /* see hold_back_functions() */
@@ -124,7 +125,16 @@ void end_narrowed_optimisation(struct compilation *job) {
 
 /* ---- The bitcode ---- */
 
-/* Debug information would triple the size. It is stripped from a parsed copy, as LLVM 19 cannot clone label
+static bool keep_only_lines(const struct compilation *job, LLVMModuleRef module) {
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(module, "strip-nonlinetable-debuginfo", job->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error)
+        LLVMConsumeError(error);
+    return !error;
+}
+
+/* Types and variables would triple the size. They are stripped from a parsed copy, as LLVM 19 cannot clone label
  * addresses. */
 static LLVMMemoryBufferRef write_bitcode(struct compilation *job) {
     LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(job->module);
@@ -132,7 +142,8 @@ static LLVMMemoryBufferRef write_bitcode(struct compilation *job) {
     if (!has_debug_information(job->module) || LLVMParseBitcodeInContext2(job->context, bitcode, &copy))
         return bitcode;
     LLVMDisposeMemoryBuffer(bitcode);
-    LLVMStripModuleDebugInfo(copy);
+    if (!(job->snapshot->has_lines = keep_only_lines(job, copy)))
+        LLVMStripModuleDebugInfo(copy);
     bitcode = LLVMWriteBitcodeToMemoryBuffer(copy);
     LLVMDisposeModule(copy);
     return bitcode;
@@ -158,15 +169,17 @@ int take_snapshot(struct compilation *job) {
     bool has_changed = snapshot->has_changed || job->inlining || !snapshot->is_lazy;
     if (has_changed)
         list_links(job);
-    if (snapshot->is_lazy && has_debug_information(job->module))
-        LLVMStripModuleDebugInfo(job->module);
-    if (!has_changed && job->input_count == 1 && bitcode_has_magic(job->inputs->bytes, job->inputs->size)) {
+    bool needs_stripping = has_debug_information(job->module) && !job->partial_globals.size;
+    if (!has_changed && !needs_stripping && job->input_count == 1 &&
+        bitcode_has_magic(job->inputs->bytes, job->inputs->size)) {
         snapshot->bitcode_size = job->inputs->size;
     } else {
         LLVMMemoryBufferRef bitcode = write_bitcode(job);
         store(snapshot, LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
         LLVMDisposeMemoryBuffer(bitcode);
     }
+    if (snapshot->is_lazy && has_debug_information(job->module))
+        LLVMStripModuleDebugInfo(job->module);
     job->out_of_memory |= snapshot->stored.failed;
     if (snapshot->bitcode_size > INT32_MAX / 2)
         return fail(THAW_ELIMIT, "%s: too much IR to keep in an object; split it", job->name);
@@ -343,6 +356,7 @@ static struct snapshot_header header_of(const struct compilation *job, const str
     header.libcall_count = (uint32_t)(libcalls_size / sizeof(struct snapshot_libcall));
     header.flags |= job->options->binding == BIND_LOCALLY ? SNAPSHOT_IS_FOR_LOADER : 0;
     header.flags |= job->partial_globals.size ? SNAPSHOT_IS_UNREAD : 0;
+    header.flags |= snapshot->has_lines ? SNAPSHOT_HAS_LINES : 0;
     snprintf(header.cpu, sizeof header.cpu, "%s", job->options->cpu ? job->options->cpu : "x86-64");
     return header;
 }

@@ -10,6 +10,7 @@
 #include "jit/compile/counting.h"
 #include "jit/compile/fences.h"
 #include "jit/compile/handover.h"
+#include "jit/compile/lines.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,6 +53,7 @@ static LLVMValueRef declare(LLVMValueRef function, uint32_t link, bool *has_fail
 
 static void move_body(const struct rewrite *rewrite, LLVMValueRef function) {
     move_blocks(function, rewrite->continuation);
+    move_subprogram(function, rewrite->continuation);
     FOR_EACH_BLOCK (block, rewrite->continuation) {
         FOR_EACH_USE (use, LLVMBasicBlockAsValue(block)) {
             LLVMValueRef label = LLVMIsABlockAddress(LLVMGetUser(use));

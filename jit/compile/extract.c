@@ -8,6 +8,7 @@
 #include "aotc/ir/ir.h"
 #include "base/strings.h"
 #include "jit/compile/handlers.h"
+#include "jit/compile/lines.h"
 
 #include <ctype.h>
 #include <llvm-c/Target.h>
@@ -75,6 +76,7 @@ bool batch_begin(struct unit_ir *ir, enum batch_use use, LLVMModuleRef module, s
     if (!(out->copies = calloc(ir->header->link_count + 1, sizeof(LLVMValueRef))))
         return false;
     out->module = module ? module : create_module(ir);
+    out->unfilled.failed = !share_line_tables(ir->module, out->module);
     return true;
 }
 
@@ -253,6 +255,7 @@ LLVMValueRef batch_take(struct batch *batch, uint32_t link, bool is_emitted) {
     LLVMValueRef function = unit_ir_function(batch->ir, link), copy = batch_global(batch, link);
     batch->ir->is_taken[link] = true;
     move_blocks(function, copy);
+    move_subprogram(function, copy);
     for (unsigned i = 0; i < LLVMCountParams(function); i++)
         LLVMReplaceAllUsesWith(LLVMGetParam(function, i), LLVMGetParam(copy, i));
     FOR_EACH_INSTRUCTION (instruction, copy) {

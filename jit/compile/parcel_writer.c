@@ -8,8 +8,10 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "format/eh_frame.h"
+#include "format/parcel_lines.h"
 #include "format/table.h"
 #include "jit/compile/counting.h"
+#include "jit/compile/lines.h"
 
 #include <stdlib.h>
 
@@ -38,6 +40,7 @@ struct parcel_writer {
     uint32_t alignment;
     uint32_t *import_of; /* by symbol, plus one */
     struct buffer imports, names;
+    uint64_t *homes; /* by section: where the line numbers have a body's code; NULL if there are none */
 };
 
 static int refuse(const struct parcel_writer *writer, const char *what) {
@@ -104,6 +107,12 @@ static void complete_plain_body(struct parcel_writer *writer, struct content *co
             place(content, "\x67\xe9\0\0\0", TABLE_CALL_SIZE, 1);
 }
 
+static void add_trailer(struct parcel_writer *writer, struct content *content, uint32_t code) {
+    struct lines_trailer trailer = {.ordinal = (uint32_t)(content - writer->bodies), .magic = LINES_MAGIC};
+    writer->homes[code] = lines_home(trailer.ordinal);
+    place(content, &trailer, sizeof trailer, 1);
+}
+
 static void place_body(struct parcel_writer *writer, const struct object_symbol *symbol,
                        const struct parcel_body *plan) {
     const struct object *object = writer->object;
@@ -112,6 +121,8 @@ static void place_body(struct parcel_writer *writer, const struct object_symbol 
     place_section(writer, content, symbol->section, 1);
     if (!object->units.count)
         complete_plain_body(writer, content, symbol->section);
+    if (writer->homes)
+        add_trailer(writer, content, symbol->section);
     content->body.code_size = (uint32_t)content->bytes.size;
     content->body.align_log2 = (uint16_t)__builtin_ctzll(object->sections[symbol->section].alignment);
     if (!object->units.count)
@@ -119,7 +130,8 @@ static void place_body(struct parcel_writer *writer, const struct object_symbol 
     for (content->method = object->units.units->methods; !same_text(content->method->name, symbol->name);)
         content->method++;
     if ((content->body.label_count = content->method->label_count))
-        place_section(writer, content, object_section_behind(object, symbol->section, content->body.code_size - 4),
+        place_section(writer, content,
+                      object_section_behind(object, symbol->section, object->sections[symbol->section].size - 4),
                       sizeof(uint64_t));
 }
 
@@ -184,6 +196,17 @@ static void place_frames(struct parcel_writer *writer) {
         }
         buffer_append(&writer->frames, &part, sizeof part);
     }
+}
+
+static void place_lines(struct parcel_writer *writer) {
+    struct buffer lines = {0};
+    put_parcel_lines(writer->object, writer->homes, &lines);
+    uint64_t offset = place(&writer->constants, lines.bytes, lines.size, sizeof(uint32_t)).offset;
+    for (struct content *content = writer->bodies; content < writer->bodies + writer->body_count; content++)
+        add_fixup(content, content->body.code_size - sizeof(struct lines_trailer), FIXUP_DISTANCE, TARGET_CONSTANTS,
+                  (int64_t)offset);
+    writer->constants.bytes.failed |= lines.failed;
+    buffer_free(&lines);
 }
 
 /* ---- Relocations ---- */
@@ -389,6 +412,8 @@ static bool lay_out(struct parcel_writer *writer, const struct buffer *plans) {
     place_bodies(writer, plans);
     place_constants(writer);
     place_frames(writer);
+    if (writer->homes)
+        place_lines(writer);
     for (size_t i = 0; i < writer->body_count; i++)
         if (writer->bodies[i].bytes.failed)
             return false;
@@ -404,7 +429,8 @@ int write_parcel(const struct batch_units *units, const struct object *object, c
                                    .bodies =
                                        calloc(BUFFER_COUNT(bodies, struct parcel_body) + 1, sizeof(struct content)),
                                    .alignment = sizeof(uint64_t),
-                                   .import_of = calloc(object->symbol_count, sizeof(uint32_t))};
+                                   .import_of = calloc(object->symbol_count, sizeof(uint32_t)),
+                                   .homes = has_lines(object) ? calloc(object->section_count, sizeof(uint64_t)) : NULL};
     int status = lay_out(&writer, bodies) ? convert_all(&writer) : fail_out_of_memory();
     if (!status)
         put_parcel(&writer, counts_size, microseconds, out);
@@ -419,5 +445,6 @@ int write_parcel(const struct batch_units *units, const struct object *object, c
     free(writer.sections);
     free(writer.bodies);
     free(writer.import_of);
+    free(writer.homes);
     return !status && out->failed ? fail_out_of_memory() : status;
 }

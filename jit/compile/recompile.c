@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "jit/compile/crossings.h"
 #include "jit/compile/guards.h"
+#include "jit/compile/lines.h"
 #include "jit/compile/parcel_writer.h"
 #include "jit/compile/plan.h"
 #include "jit/compile/surprises.h"
@@ -93,6 +94,7 @@ static uint32_t fill_batch(const struct plan *plan, struct buffer *bodies) {
     bool is_guarded = false;
     if (plan->tier == TIER_OPTIMISED && !bodies->failed)
         bodies->failed |= !guard_members(plan, continuation, &is_guarded);
+    locate_added_calls(plan->units.sources->batch.module);
     if (plan->highest_count)
         add_summary(plan->units.sources->batch.module, plan->hot_count, plan->highest_count);
     return is_guarded || counts_size > flag_size ? counts_size : 0;

@@ -72,7 +72,8 @@ static int read_module(struct unit_ir *ir) {
     }
     if (!(ir->module = read_bitcode_lazily(ir->context, bytes, size)))
         return report_damage(ir);
-    LLVMStripModuleDebugInfo(ir->module);
+    if (!(header->flags & SNAPSHOT_HAS_LINES))
+        LLVMStripModuleDebugInfo(ir->module);
     /* The C API cannot parse a single body on request, but running an empty pass manager on the function does so. */
     ir->reader = LLVMCreateFunctionPassManagerForModule(ir->module);
     int status = list_globals(ir);

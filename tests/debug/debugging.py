@@ -16,12 +16,12 @@ FIRST_TIER = ["--lazy=1", f"--threshold={10**12}"]
 NAMES = ["leaf", "middle", "detour", "main"]
 
 
-def line(mark):
-    return next(number for number, text in enumerate(SOURCE.read_text().splitlines(), 1) if f"at: {mark} " in text)
+def line(mark, source=SOURCE):
+    return next(number for number, text in enumerate(source.read_text().splitlines(), 1) if f"at: {mark} " in text)
 
 
-def place(mark):
-    return f"debuggee.c:{line(mark)}"
+def place(mark, source=SOURCE):
+    return f"{source.name}:{line(mark, source)}"
 
 
 def with_lines(leaf_mark):

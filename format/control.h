@@ -37,7 +37,8 @@ enum request_kind {
     REQUEST_KEEP_TRACING,
     /* The reply is a control_tally for each address, the number of events that did not fit, and control_events. */
     REQUEST_STOP_TRACING,
-    /* The flag makes a dry run of these two, whose replies are lines. A patch's items are control_objects, and it may pass the descriptor of the process's executable. */
+    /* The flag makes a dry run of these two, whose replies are lines. A patch's items are control_objects, and it may
+     * pass the descriptor of the process's executable. */
     REQUEST_PATCH,
     REQUEST_REVERT,
     /* A patch in which changed types, constants and lambdas only draw warnings. */

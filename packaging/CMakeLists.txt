@@ -19,7 +19,7 @@ install(TARGETS thaw-compile thaw-jit thaw-ld DESTINATION bin COMPONENT toolchai
 
 set(support ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)
 install(FILES ${support}/libthaw-rt.so.1 DESTINATION lib/thaw COMPONENT runtime)
-install(FILES ${support}/module.ld ${support}/start.o DESTINATION lib/thaw COMPONENT toolchain)
+install(FILES ${support}/module.ld ${support}/start.o ${support}/relro.o DESTINATION lib/thaw COMPONENT toolchain)
 install(TARGETS thaw-starter DESTINATION lib/thaw COMPONENT toolchain)
 install(DIRECTORY ../include/ DESTINATION include COMPONENT toolchain)
 

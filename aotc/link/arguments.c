@@ -17,6 +17,7 @@ enum meaning {
     NO_INTERPRETER,
     SCRIPT,
     RUN_PATH,
+    KEYWORD,
     STRIPS_DEBUG,
     STRIPS_ALL,
     PLUGIN,
@@ -61,6 +62,7 @@ static const struct option {
     {"default-script", SCRIPT, true},
     {"R", RUN_PATH, true},
     {"rpath", RUN_PATH, true},
+    {"z", KEYWORD, true},
     {"S", STRIPS_DEBUG, false},
     {"strip-debug", STRIPS_DEBUG, false},
     {"s", STRIPS_ALL, false},
@@ -136,6 +138,13 @@ struct state {
     bool reads_data;         /* as after -b binary */
 };
 
+static void note_keyword(struct link_arguments *arguments, const char *keyword) {
+    if (is_one_of(keyword, "now lazy"))
+        arguments->binds_now = same_text(keyword, "now");
+    if (is_one_of(keyword, "relro norelro"))
+        arguments->omits_relro = same_text(keyword, "norelro");
+}
+
 static enum role note(struct link_arguments *arguments, struct state *state, enum meaning meaning, const char *value) {
     switch (meaning) {
     case OUTPUT:
@@ -162,6 +171,9 @@ static enum role note(struct link_arguments *arguments, struct state *state, enu
         break;
     case RUN_PATH:
         arguments->has_run_path = true;
+        break;
+    case KEYWORD:
+        note_keyword(arguments, value ? value : "");
         break;
     case STRIPS_DEBUG:
     case STRIPS_ALL:

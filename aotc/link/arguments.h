@@ -41,6 +41,8 @@ struct link_arguments {
     bool asks_for_lto;    /* thaw-cc was given -flto */
     bool leaves_bitcode;  /* to the linker, which makes native code of it */
     bool omits_run_path;  /* Thaw's own */
+    bool binds_now;       /* -z now */
+    bool omits_relro;     /* -z norelro */
     bool was_merged;      /* an object has replaced the bitcode */
     bool shared, pie, has_script, has_run_path, has_plugin, has_plugin_options;
 };

@@ -88,6 +88,8 @@ static void build_command(struct command *command, const struct link_arguments *
     if (run_path && *run_path && !arguments->has_run_path && kind_of_linker(arguments->linker) != LINKER_LLD)
         command_addf(command, "-rpath=%s", run_path);
     command_addf(command, "%s/start.o", support);
+    if (arguments->binds_now && !arguments->omits_relro)
+        command_addf(command, "%s/relro.o", support);
     add_arguments_for(attempt.linker, command, arguments, ROLE_STRIP);
     command_add(command, "-Bdynamic");
     command_addf(command, "%s/" RUNTIME_NAME, support);
@@ -175,7 +177,7 @@ static int link_managed(const struct link_arguments *arguments, struct attempt a
 }
 
 static char *find_support(void) {
-    static const char *const names[] = {"module.ld", "start.o", RUNTIME_NAME};
+    static const char *const names[] = {"module.ld", "start.o", "relro.o", RUNTIME_NAME};
     char *support = installed_path(SUPPORT_FOLDER);
     for (size_t i = 0; support && i < COUNT_OF(names); i++) {
         struct buffer path = {0};

@@ -76,4 +76,4 @@ class Table(LinkCase):
         self.link("-fthaw-ir", *HARDENED)
         output, statistics = self.observe("./probe", env={"THAW_TIER": 1, "THAW_THRESHOLD": 1, "THAW_WAIT": 1})
         self.assertEqual(output.split()[1::2], ["8", "12"])
-        self.assertGreater(statistics[0]["promotions"], 0)
+        self.assertGreater(statistics[0]["optimised_methods"], 0)

@@ -40,7 +40,8 @@ struct source *batch_units_add_foreign(struct batch_units *units, const struct k
         if (source->unit == unit)
             return source != units->sources && source->ir ? source : NULL;
     const struct unit_ir *home = units->sources->ir;
-    if (units->source_count == COUNT_OF(units->sources) || unit->snapshot->flags != home->header->flags ||
+    if (units->source_count == COUNT_OF(units->sources) ||
+        (unit->snapshot->flags ^ home->header->flags) & ~SNAPSHOT_HAS_LINES ||
         !same_text(unit->snapshot->cpu, home->header->cpu))
         return NULL;
     struct source *source = &units->sources[units->source_count++];

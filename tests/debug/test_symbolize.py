@@ -164,4 +164,5 @@ class Tiers(Symbolizing):
     def test_a_caller_without_lines_inlines_a_function_with_them(self):
         self.succeed(CC, "-g", "-O2", "-fthaw-ir", "-DOTHER_FILE", HOT, "-c", "-o", "step.o")
         self.succeed(CC, "-O2", "-fthaw-ir", HOT, "step.o", "-o", "hot")
-        self.assert_stack(self.symbolize(self.crash("./hot", env=EVERY_TIER)), ["work", "spin", "spin", "main"])
+        frames = described(self.symbolize(self.crash("./hot", env=EVERY_TIER)))
+        self.assertEqual(frames[:4], ["work", "spin", "spin", "main"])

@@ -19,5 +19,6 @@ class Replacing(TieredCase):
     def test_a_call_into_another_file(self):
         step = "int step(int value) { return value > -5; }\nint (*volatile step_pointer)(int) = step;\n"
         self.succeed(CC, "-O2", "-fthaw-ir", "-c", self.write("step.c", step))
-        self.succeed(BIN / "thaw-c++", "-O2", "-fthaw-ir", *API, ENDLESS, "step.o", *LIBTHAW, "-o", "endless")
+        # Only one of the files has line numbers, which must not keep them apart.
+        self.succeed(BIN / "thaw-c++", "-O2", "-g", "-fthaw-ir", *API, ENDLESS, "step.o", *LIBTHAW, "-o", "endless")
         self.check(["./endless"], ["direct", "nested", "counted", "direct_unwinding"])

@@ -180,7 +180,7 @@ class Unwatched(Debugging):
         for mode in ("packed", "object"):
             command = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *self.subject(mode, "-g", "-O0")]
             plain = self.attempt(*command, env={"LD_DEBUG": "files", **STRESS})
-            asked = self.attempt(*command, env={"LD_DEBUG": "files", "THAW_DEBUG": 1, **STRESS})
+            asked = self.attempt(*command, env={"LD_DEBUG": "files", "THAW_PERF": 1, **STRESS})
             self.assertIn(OUTPUT, plain.stdout)
             self.assertNotIn("libthaw-debug", plain.stderr)
             self.assertIn("libthaw-debug", asked.stderr)

@@ -79,6 +79,23 @@ static int find_running_unit(const struct sources *sources, struct source *sourc
     return status;
 }
 
+/* -flto may have inlined a function into any merged file, or changed its calling convention, so no part of such a
+ * module can be patched, not even a file that was left out of the merge. */
+static int check_not_merged(const struct sources *sources, const struct source *source) {
+    FOR_EACH (const struct loaded_units, module, &sources->modules) {
+        bool has_source = source_loaded_unit(source, module);
+        if (source->running && !has_source)
+            continue;
+        FOR_EACH (const struct loaded_unit, loaded_unit, &module->list)
+            if (unit_has_merged(loaded_unit->unit, has_source ? NULL : source_unit(source)->source))
+                return fail(THAW_EUNSUPPORTED,
+                            "%s: %s is part of a module that -flto has optimised as a whole; to patch a program, build "
+                            "it without -flto",
+                            source->given.name, source_unit(source)->source);
+    }
+    return 0;
+}
+
 static int add_source(struct sources *sources, struct control_object given) {
     struct source *source = BUFFER_PUSH(&sources->list, struct source);
     if (!source)
@@ -91,7 +108,7 @@ static int add_source(struct sources *sources, struct control_object given) {
         if (source_unit(source)->methods[i].flags & UNIT_DEFERRED)
             return fail(THAW_EUNSUPPORTED, "%s: it was compiled lazily; make the object with 'thaw compile'",
                         given.name);
-    if (status || (status = find_running_unit(sources, source)))
+    if (status || (status = find_running_unit(sources, source)) || (status = check_not_merged(sources, source)))
         return status;
     FOR_EACH (const struct source, other, &sources->list) {
         if (other == source || !source->running || other->running != source->running)

@@ -38,8 +38,6 @@ enum link_time {
 
 /* A name in all the bitcode that BEFORE_LINK makes, which can be found without LLVM. */
 #define PREPARED_MARK "thaw.prepared.for.link"
-/* Where -ffat-lto-objects puts bitcode in an object, as clang does. */
-#define FAT_LTO_SECTION ".llvm.lto"
 
 /* Bitcode or IR text. The name is for messages, and the first one is the unit's source. */
 struct compile_input {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/strings.h"
+#include "format/slim_object.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -219,8 +220,9 @@ static int gather_inputs(struct invocation *invocation, struct compile_input *in
         if (status && status != THAW_ECOMPILE)
             return status;
         refused = status ? status : refused;
+        struct reader ir = unwrap_bitcode(file->ir.bytes, file->ir.size);
         inputs[i] = (struct compile_input){!i && invocation->source_name ? invocation->source_name : file->name,
-                                           file->ir.bytes, file->ir.size};
+                                           ir.at, reader_left(&ir)};
     }
     return refused;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "format/slim_object.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,11 +69,12 @@ static void read_at(const struct opening *opening, size_t offset, void *to, size
 
 static int read_header(struct opening *opening) {
     const char *file = opening->object->file;
-    Elf64_Ehdr header;
-    size_t size = opening->size < sizeof header ? opening->size : sizeof header;
+    struct slim_start start = {0};
+    size_t size = opening->size < sizeof start ? opening->size : sizeof start;
     if (size)
-        read_at(opening, 0, &header, size);
-    if (bitcode_has_magic(&header, size))
+        read_at(opening, 0, &start, size);
+    Elf64_Ehdr header = start.header;
+    if (bitcode_has_magic(&start, size) || is_slim_object(&start, size))
         return fail(THAW_EFORMAT, "%s: not an object file but bitcode, as -flto makes; build without -flto", file);
     if (!object_has_magic(&header, size))
         return fail(THAW_EFORMAT, "%s: not an object file; make one with 'thaw compile'", file);

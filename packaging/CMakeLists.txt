@@ -16,6 +16,8 @@ install(TARGETS thaw-pack thaw-symbolize thaw-top thaw-debug
 install(TARGETS thaw-cc thaw-cxx EXPORT thaw DESTINATION bin COMPONENT toolchain)
 install(TARGETS thaw-orc EXPORT thaw DESTINATION lib COMPONENT toolchain)
 install(TARGETS thaw-compile thaw-jit thaw-ld DESTINATION bin COMPONENT toolchain)
+install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/thaw-llvm-ar ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/thaw-llvm-ranlib
+    DESTINATION bin COMPONENT toolchain)
 
 set(support ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)
 install(FILES ${support}/libthaw-rt.so.1 DESTINATION lib/thaw COMPONENT runtime)

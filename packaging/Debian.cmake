@@ -21,7 +21,7 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/trigg
 
 set(CPACK_DEBIAN_TOOLCHAIN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_TOOLCHAIN_PACKAGE_DEPENDS
-    "thaw-runtime (= ${PROJECT_VERSION}), clang-${THAW_LLVM_MAJOR}, libllvm${THAW_LLVM_MAJOR}, binutils")
+    "thaw-runtime (= ${PROJECT_VERSION}), clang-${THAW_LLVM_MAJOR}, llvm-${THAW_LLVM_MAJOR}, binutils")
 set(CPACK_DEBIAN_TOOLCHAIN_DESCRIPTION "thaw-cc, thaw-c++, thaw compile, the JIT's helper and the files to build hosts.")
 
 include(CPack)

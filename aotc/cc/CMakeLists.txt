@@ -11,3 +11,9 @@ endfunction()
 
 thaw_driver(thaw-cc thaw-cc clang)
 thaw_driver(thaw-cxx thaw-c++ clang++)
+
+# CMake takes "thaw-" for a cross compiler's prefix, and with -flto it wants LLVM's archiver under that prefix.
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(tool llvm-ar llvm-ranlib)
+    file(CREATE_LINK ${THAW_LLVM_BINDIR}/${tool} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/thaw-${tool} SYMBOLIC)
+endforeach()

@@ -11,6 +11,7 @@
 #include "aotc/flags.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "format/slim_object.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -246,8 +247,8 @@ static int compile_fat(struct driver *driver, const struct command *step, const 
             command_add(&slim, "-w"); /* the first compile gives the warnings */
         command_add(&slim, i == output + 1 ? prepared : command_word(step, i));
     }
-    command_add_quoted(&join, "objcopy --set-section-flags " FAT_LTO_SECTION "=exclude,readonly --add-section");
-    command_addf(&join, FAT_LTO_SECTION "=%s", prepared);
+    command_add_quoted(&join, "objcopy --set-section-flags " LTO_SECTION "=exclude,readonly --add-section");
+    command_addf(&join, LTO_SECTION "=%s", prepared);
     command_add(&join, "--");
     command_add(&join, object);
     bool is_whole = command_count(&native) && command_count(&slim) && !native.words.failed && !slim.words.failed;
@@ -259,6 +260,29 @@ static int compile_fat(struct driver *driver, const struct command *step, const 
     command_free(&slim);
     command_free(&join);
     return exit_status;
+}
+
+static bool asks_for_bitcode(const struct driver *driver) {
+    const char *const *word = driver->words;
+    while (*word && !same_text(*word, "-emit-llvm"))
+        word++;
+    return *word;
+}
+
+static int compile_slim(struct driver *driver, struct command *step, const char *bitcode) {
+    const char *object = value_of(step, "-o");
+    bool refused = false;
+    int exit_status = compile(driver, step, bitcode, &refused);
+    if (exit_status || refused || !is_regular_file(object) || asks_for_bitcode(driver))
+        return exit_status;
+    struct buffer bare = {0}, wrapped = {0};
+    int status = file_read(object, &bare);
+    wrap_bitcode(&bare, &wrapped);
+    if (!status)
+        status = wrapped.failed ? fail_out_of_memory() : file_write(object, 0666, wrapped.bytes, wrapped.size);
+    buffer_free(&bare);
+    buffer_free(&wrapped);
+    return status ? report_error(driver) : EXIT_SUCCESS;
 }
 
 static int run_front_end(struct driver *driver, struct command *step) {
@@ -273,9 +297,12 @@ static int run_front_end(struct driver *driver, struct command *step) {
             warn_unmanaged(driver, step, text);
     } else if (asprintf(&text, "%s/unit.bc", driver->folder) >= 0) {
         /* A temporary object goes straight to the link, which takes only its bitcode. */
-        bool is_fat = is_for_lto(step) && find_word(step, "-ffat-lto-objects") &&
-                      !starts_with(value_of(step, "-o"), driver->folder);
-        exit_status = is_fat ? compile_fat(driver, step, text) : compile(driver, step, text, &(bool){false});
+        if (!is_for_lto(step) || starts_with(value_of(step, "-o"), driver->folder))
+            exit_status = compile(driver, step, text, &(bool){false});
+        else if (find_word(step, "-ffat-lto-objects"))
+            exit_status = compile_fat(driver, step, text);
+        else
+            exit_status = compile_slim(driver, step, text);
     } else {
         return report_lack_of_memory(driver);
     }

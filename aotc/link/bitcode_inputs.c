@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "format/object.h"
+#include "format/slim_object.h"
 
 #include <ar.h>
 #include <fcntl.h>
@@ -67,7 +68,7 @@ static struct reader map_file(struct bitcode_input *input, const char *path) {
 static struct reader find_fat_section(struct reader object) {
     struct reader found = {0};
     size_t size = reader_left(&object), names;
-    if (!memmem(object.at, size, FAT_LTO_SECTION, sizeof FAT_LTO_SECTION))
+    if (!memmem(object.at, size, LTO_SECTION, sizeof LTO_SECTION))
         return found;
     /* libelf may write to its memory, and needs it aligned. */
     struct buffer copy = {0};
@@ -77,7 +78,7 @@ static struct reader find_fat_section(struct reader object) {
     for (Elf_Scn *section = NULL; elf && !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
         const char *name = header ? elf_strptr(elf, names, header->sh_name) : NULL;
-        if (name && same_text(name, FAT_LTO_SECTION) && header->sh_offset <= size &&
+        if (name && same_text(name, LTO_SECTION) && header->sh_offset <= size &&
             header->sh_size <= size - header->sh_offset)
             found = reader_over(object.at + header->sh_offset, header->sh_size);
     }
@@ -93,8 +94,10 @@ static bool is_relocatable(struct reader file) {
 
 /* Leaves out what is neither bitcode nor an object. */
 static void add_member(struct bitcode_input *input, bool takes_fat, struct reader name, struct reader contents) {
-    bool is_object = is_relocatable(contents);
-    struct member member = {name, contents, .bitcode = is_object && takes_fat ? find_fat_section(contents) : contents};
+    struct member member = {name, contents, .bitcode = unwrap_bitcode(contents.at, reader_left(&contents))};
+    bool is_object = is_relocatable(member.bitcode);
+    if (is_object && takes_fat)
+        member.bitcode = find_fat_section(contents);
     size_t size = reader_left(&member.bitcode);
     if (bitcode_has_magic(member.bitcode.at, size))
         member.is_prepared = memmem(member.bitcode.at, size, PREPARED_MARK, strlen(PREPARED_MARK));

@@ -37,6 +37,9 @@ void add_arguments_for(const char *linker, struct command *command, const struct
     if (stands_in && kind == LINKER_LLD)
         command_add_quoted(command, "--undefined-version -z nostart-stop-gc");
     add_link_arguments(command, arguments, omitted | (stands_in ? ROLE_TUNING | ROLE_LTO_OPTION : 0));
+    /* GNU ld's plugin finds the bitcode of a slim object unasked. */
+    if (arguments->leaves_bitcode && kind == LINKER_LLD)
+        command_add(command, "--fat-lto-objects");
     /* The version script has been checked, and the optimiser may since have removed a symbol that it makes local. */
     if (arguments->was_merged && kind == LINKER_LLD)
         command_add(command, "--undefined-version");

@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "format/archive.h"
 #include "format/flags.h"
+#include "format/slim_object.h"
 #include "loader/input/compiling.h"
 #include "loader/input/library.h"
 #include "loader/program/program.h"
@@ -164,20 +165,24 @@ static source_adder *adder_for(const struct load_source *source) {
     return add_compiled;
 }
 
-static int add_source(struct gathering *gathering, const struct load_source *source) {
-    gathering->byte_count += source->size;
-    source_adder *add = adder_for(source);
-    int status = add == add_compiled ? 0 : refuse_unless_loading(gathering, source->name);
-    return status ? status : add(gathering, source);
+static int add_source(struct gathering *gathering, const struct load_source *given) {
+    struct load_source source = *given;
+    struct reader contents = unwrap_bitcode(source.bytes, source.size);
+    source.bytes = contents.at;
+    source.size = reader_left(&contents);
+    gathering->byte_count += source.size;
+    source_adder *add = adder_for(&source);
+    int status = add == add_compiled ? 0 : refuse_unless_loading(gathering, source.name);
+    return status ? status : add(gathering, &source);
 }
 
 /* Opens a file that may be too large to read whole, and reads its ELF header. Returns -1 for any other file. */
-static int open_large_elf(const char *path, struct stat *status, Elf64_Ehdr *header) {
+static int open_large_elf(const char *path, struct stat *status, struct slim_start *start) {
     bool is_large = !stat(path, status) && S_ISREG(status->st_mode) && status->st_size >= LARGE_FILE;
     int descriptor = is_large ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (descriptor < 0 ||
-        (!fstat(descriptor, status) && pread(descriptor, header, sizeof *header, 0) == sizeof *header &&
-         object_has_magic(header, sizeof *header)))
+        (!fstat(descriptor, status) && pread(descriptor, start, sizeof *start, 0) == sizeof *start &&
+         object_has_magic(start, sizeof *start) && !is_slim_object(start, sizeof *start)))
         return descriptor;
     close(descriptor);
     return -1;
@@ -199,10 +204,10 @@ static int add_large_object(struct gathering *gathering, const char *path, int d
 
 static int add_file(struct gathering *gathering, const char *path) {
     struct stat file;
-    Elf64_Ehdr header;
-    int descriptor = gathering->link ? open_large_elf(path, &file, &header) : -1;
+    struct slim_start start;
+    int descriptor = gathering->link ? open_large_elf(path, &file, &start) : -1;
     if (descriptor >= 0) {
-        bool is_library = is_shared_library(&header, sizeof header);
+        bool is_library = is_shared_library(&start.header, sizeof start.header);
         if (!is_library && gathering->copy_count < COUNT_OF(gathering->copies) &&
             (uint64_t)file.st_size < FILE_SIZE_LIMIT)
             return add_large_object(gathering, path, descriptor, &file);

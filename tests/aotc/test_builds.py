@@ -72,3 +72,15 @@ class Builds(CompilerCase):
         self.assertIn("build shared libraries... yes", said)
         self.build("make", "-Cbuild", "install")
         self.check_installed("42\n")
+
+    def test_link_time_optimisation_through_an_archive(self):
+        for name, old, new in [("CMakeLists.txt", "SHARED", "STATIC"), ("meson.build", "shared_", "static_")]:
+            self.write(name, (self.work / name).read_text().replace(old, new))
+        self.build("cmake", "-S.", "-Bby-cmake", "-GNinja", "-DCMAKE_BUILD_TYPE=Release",
+                   "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON")
+        self.build("meson", "setup", "by-meson", "--buildtype=release", "-Db_lto=true", "-Db_lto_mode=thin",
+                   "-Db_thinlto_cache=true", env={"CC_LD": "lld", "CXX_LD": "lld"})
+        for folder in ("by-cmake", "by-meson"):
+            self.assertNotIn("warning", self.build("ninja", "-C", folder))
+            self.assertEqual(self.stressed(f"{folder}/program"), "42\n")
+            self.assertEqual(set(self.methods(f"{folder}/program")), {"main"})

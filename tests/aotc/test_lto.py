@@ -91,6 +91,20 @@ class Merging(LinkTimeCase):
         self.assertEqual(self.succeed("./a.out"), "21\n")
         self.assertNotIn(".llvm.lto", self.succeed("readelf", "-SW", "a.out"))
 
+    def test_slim_objects_pass_through_tools_that_cannot_read_bitcode(self):
+        self.write("tiny.c", SOURCES["tiny.c"] + "const char large[1 << 21] = {[0 ...(1 << 21) - 1] = 1};\n")
+        self.cc("-flto", "-fPIC", "-c", *SOURCES)
+        self.assertIn(".llvm.lto", self.succeed("readelf", "-SW", "one.o"))
+        self.assertIn("T one", self.succeed(LLVM / "llvm-nm", "one.o"))
+        self.succeed("ar", "rcS", "libparts.a", *PARTS)  # with no index
+        self.check_link("main.o", "libparts.a", "foreign.o")
+        self.assertEqual(self.succeed(THAW, "run", *OBJECTS), "21\n")
+        self.succeed(THAW, "compile", "main.o", *PARTS, "-o", "all.o")
+        self.assertEqual(self.succeed(THAW, "run", "all.o", "foreign.o"), "21\n")
+        self.refuse(THAW, "inspect", "one.o", saying=["one.o", "as -flto makes"])
+        self.cc("-flto", "-emit-llvm", "-c", "one.c", "-o", "one.bc")
+        self.assertEqual((self.work / "one.bc").read_bytes()[:2], b"BC")
+
     def test_clangs_own_bitcode_joins_in(self):
         self.succeed(CLANG, "-O2", "-flto=thin", "-c", "one.c", "tiny.c")
         self.succeed(CLANG, "-O2", "-flto", "-c", "two.c")
@@ -155,6 +169,6 @@ class Refusals(LinkTimeCase):
     def test_what_cannot_take_effect_says_so(self):
         said = self.attempt(CC, "-flto", "-mcmodel=large", "-c", "tiny.c").stderr
         self.assertRegex(said, r"\A.*not managed by Thaw, and without -flto: .*-mcmodel=large\n\Z")
-        self.assertEqual((self.work / "tiny.o").read_bytes()[:4], b"\x7fELF")
+        self.assertNotIn(".llvm.lto", self.succeed("readelf", "-SW", "tiny.o"))
         said = self.attempt(CC, "-flto", "-shared", "tiny.c", "-Wl,-plugin-opt=save-temps").stderr
         self.assertRegex(said, r"\A.*warning: .*save-temps has no effect.*\n\Z")

@@ -2,6 +2,7 @@
 import fcntl
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -125,6 +126,25 @@ class Patch(TreeCase):
                 self.expect_all("new")
                 self.assertIn("of 4 processes", self.command("patch", "--revert", self.pid))
                 self.expect_all("old")
+
+    def test_a_hardened_program(self):
+        self.flags = (*self.flags, "-Wl,-z,relro,-z,now")
+        self.serve("worker", mode="packed")
+        for words, answer in ((["--", self.edit("new")], "new"), (["--revert"], "old")):
+            self.command("patch", *self.pids, *words)
+            self.command("trace", "--duration=1ms", *self.pids, "--", "answer")
+            self.command("trim", *self.pids)
+            self.expect_all(answer)
+            for pid in self.pids:
+                self.assertEqual(self.table_permissions(pid), "r--p")
+
+    def table_permissions(self, pid):
+        offset = int(re.findall(r"\.thaw\.table +\w+ +(\w+)", self.succeed("readelf", "-SW", "program"))[0], 16)
+        self.await_pause(pid)
+        mappings = Path(f"/proc/{pid}/maps").read_text()
+        table = int(re.findall(r"^(\w+)-.*/program$", mappings, re.M)[0], 16) + offset
+        return next(permissions for start, end, permissions in re.findall(r"^(\w+)-(\w+) (\S+)", mappings, re.M)
+                    if int(start, 16) <= table < int(end, 16))
 
     def test_one_pid_is_one_process(self):
         self.serve("worker")

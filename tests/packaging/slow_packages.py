@@ -21,7 +21,7 @@ class Packages(ConsumerCase):
     def test_unpacked(self):
         runtime, toolchain = self.packages
         self.assertNotRegex(self.succeed("dpkg-deb", "-f", runtime, "Depends"), "llvm|clang")
-        self.assertRegex(self.succeed("dpkg-deb", "-f", toolchain, "Depends"), r"thaw-runtime \(=.*clang-.*libllvm")
+        self.assertRegex(self.succeed("dpkg-deb", "-f", toolchain, "Depends"), r"thaw-runtime \(=.*clang-.*llvm-")
         for package in (runtime, toolchain):
             self.assertFalse(re.search(r"^(?!.* root/root )", self.succeed("dpkg-deb", "-c", package).strip(), re.M))
             self.succeed("dpkg-deb", "-x", package, "root")

@@ -95,29 +95,22 @@ class LinkTwice(Subject):
         places = [(int(row[0], 16) - start, int(row[1], 16)) for row in rows if len(row) == 4]
         return {start + at: code[at:at + length] for at, length in places if 0 <= at < size}
 
-    def unwind_rules(self, module):
-        records = re.findall(r"FDE cie=(\w+) pc=(\w+)\.\.(.*?)\n\n", self.succeed("readelf", "-wf", module), re.S)
-        return {int(start, 16): (cie, rest) for cie, start, rest in records}
-
     def check(self, linker, kind):
         module, _ = self.link(CC, "thaw", linker, kind)
+        original = self.sections(module)[".thaw.bodies"][0]
         self.succeed(THAW, "pack", "--keep", self.keep_all(module), module, "-o", "moved")
-        moved, moved_rules = self.bodies("moved"), self.unwind_rules("moved")
-        self.assertGreater(len(moved), 15)
-        # Packing parts bodies that touch, so not all move equally far.
-        shifts = {new: new - old for new, old in zip(sorted(moved), sorted(self.bodies(module)), strict=True)}
-        for shift in set(shifts.values()):
-            self.assertGreater(shift, 0)
-            self.write("shift.s", f'.section .text.thaw.body,"ax"\n.zero {shift}\n.section .note.GNU-stack,""\n')
-            self.succeed(CLANG, "-c", "shift.s")
-            linked = self.bodies(self.link(CC, "thaw", linker, kind, "shift.o")[0])
-            linked_rules = self.unwind_rules(module)
-            for address in (address for address in moved if shifts[address] == shift):
-                self.assertEqual((moved[address], moved_rules[address]), (linked[address], linked_rules[address]))
+        shift = self.sections("moved")[".thaw.bodies"][0] - original
+        self.assertGreater(shift, 0)
+        self.write("shift.s", f'.section .text.thaw.body,"ax"\n.zero {shift}\n.section .note.GNU-stack,""\n')
+        self.succeed(CLANG, "-c", "shift.s")
+        self.link(CC, "thaw", linker, kind, "shift.o")
+        self.assertGreater(len(self.bodies(module)), 15)
+        self.assertEqual(self.bodies("moved"), self.bodies(module))
+        self.assertEqual(self.contents("moved", ".eh_frame"), self.contents(module, ".eh_frame"))
 
     def test_every_relaxation(self):
         for flags in COMPILE_FLAGS:
-            self.compile(CC, "thaw", *flags)
+            self.compile(CC, "thaw", "-falign-functions=256", *flags)  # since packing parts bodies that touch
             for linker, kind in itertools.product(LINKERS, KINDS):
                 with self.subTest(flags=flags, linker=linker, kind=kind):
                     self.check(linker, kind)

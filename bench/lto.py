@@ -49,7 +49,8 @@ def measure(workshop: Workshop) -> Iterator[Row]:
 
 
 GROUP = Group("lto", "With `-flto`", f"""
-    `thaw-cc -O2 -flto` against `clang -O2 -flto`, both with GNU ld. Times are user plus system time, over {ROUNDS} rounds
-    for a run and {BUILD_ROUNDS} for a build. Lua 5.4 is built by one command, and runs `bench/programs/workload.lua`.
-    jq is built by make and libtool, from an archive, and runs its own `tests/jq.test`. Configuring is not counted.
+    `thaw-cc -O2 -flto` against `clang -O2 -flto`, both with GNU ld. Times are user plus system time, over {ROUNDS}
+    rounds for a run and {BUILD_ROUNDS} for a build. Lua 5.4 is built by one command, and runs
+    `bench/programs/workload.lua`. jq is built by make and libtool, from an archive, and runs its own `tests/jq.test`.
+    Configuring is not counted.
     """, measure)

@@ -50,7 +50,8 @@ class CoreFiles(Debugging):
             #include <sys/resource.h>
             static void report(int result) {
                 void **descriptor = dlsym(RTLD_DEFAULT, "__jit_debug_descriptor");
-                printf("%s %s\\n", !result ? "set" : errno == EINVAL ? "refused" : "?", descriptor[2] ? "kept" : "none");
+                const char *outcome = !result ? "set" : errno == EINVAL ? "refused" : "?";
+                printf("%s %s\\n", outcome, descriptor[2] ? "kept" : "none");
             }
             int main(void) {
                 struct rlimit limit;

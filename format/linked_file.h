@@ -21,6 +21,19 @@
 /* Like UNIT_SECTION, this one ends up in the facts. */
 #define MODULE_PLACES ".thaw.places"
 
+/* perf finds lines and disassembly only in code that lies as far from its place in the file as `.text` does. So the link
+ * step gives that name to the bodies, and this one to the linker's `.text`. */
+#define MODULE_NATIVE ".thaw.native"
+
+/* These take a module of any version, before or after the link step. */
+static inline Elf64_Shdr *bodies_section(const struct image *image) {
+    return image_section(image, image_section(image, MODULE_NATIVE) ? ".text" : MODULE_BODIES);
+}
+
+static inline Elf64_Shdr *native_section(const struct image *image) {
+    return image_section(image, image_section(image, MODULE_NATIVE) ? MODULE_NATIVE : ".text");
+}
+
 struct linked_method {
     struct method_fact fact;
     struct method_name name;

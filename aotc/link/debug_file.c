@@ -61,7 +61,7 @@ static bool is_same_id(struct contents a, struct contents b) {
 }
 
 static bool has_linked_layout(const struct linked_module *module, const struct image *image) {
-    const Elf64_Shdr *bodies = image_section(image, MODULE_BODIES);
+    const Elf64_Shdr *bodies = bodies_section(image);
     return bodies && bodies->sh_addr <= module->anchor + (uint64_t)module->methods[0].fact.code;
 }
 

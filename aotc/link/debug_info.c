@@ -32,19 +32,20 @@ struct contents linked_build_id(const struct linked_module *module) {
 
 /* ---- Headers and symbols ---- */
 
+static void copy_section_place(Elf64_Shdr *section, const Elf64_Shdr *model) {
+    if (!section || !model || section->sh_type != SHT_NOBITS)
+        return;
+    section->sh_flags = model->sh_flags;
+    section->sh_addr = model->sh_addr;
+    section->sh_size = model->sh_size;
+}
+
 /* A debug file has its module's headers without the contents. Tools find from them where its addresses are loaded. */
 static void copy_layout(const struct image *image, const struct image *packed) {
-    static const char *const names[] = {MODULE_VACANT, MODULE_BODIES, MODULE_STORE,
-                                        MODULE_FACTS,  MODULE_UNWIND, MODULE_RESERVE};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        Elf64_Shdr *section = image_section(image, names[i]);
-        const Elf64_Shdr *model = image_section(packed, names[i]);
-        if (!section || !model || section->sh_type != SHT_NOBITS)
-            continue;
-        section->sh_flags = model->sh_flags;
-        section->sh_addr = model->sh_addr;
-        section->sh_size = model->sh_size;
-    }
+    static const char *const names[] = {MODULE_VACANT, MODULE_STORE, MODULE_FACTS, MODULE_UNWIND, MODULE_RESERVE};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        copy_section_place(image_section(image, names[i]), image_section(packed, names[i]));
+    copy_section_place(bodies_section(image), bodies_section(packed));
     for (size_t i = 0; i < image->segment_count && i < packed->segment_count; i++) {
         Elf64_Phdr *segment = &image->segments[i];
         const Elf64_Phdr *model = &packed->segments[i];
@@ -56,9 +57,16 @@ static void copy_layout(const struct image *image, const struct image *packed) {
     }
 }
 
+/* perf turns a function's address into an offset in the file, and that of an absent body would be some other body's. It
+ * passes over a symbol with no type, which debuggers still take for a function. */
+static void set_presence(Elf64_Sym *symbol, bool is_mapped) {
+    if (symbol->st_size && ELF64_ST_TYPE(symbol->st_info) == (is_mapped ? STT_NOTYPE : STT_FUNC))
+        symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), is_mapped ? STT_FUNC : STT_NOTYPE);
+}
+
 static void move_symbols(const struct image *image, const struct buffer *moves) {
     const Elf64_Shdr *table = image_section(image, ".symtab");
-    const Elf64_Shdr *mapped = image_section(image, MODULE_BODIES), *vacant = image_section(image, MODULE_VACANT);
+    const Elf64_Shdr *mapped = bodies_section(image), *vacant = image_section(image, MODULE_VACANT);
     if (!table || table->sh_type != SHT_SYMTAB || !mapped || !vacant)
         return;
     for (size_t i = 0; i < SECTION_COUNT(table, Elf64_Sym); i++) {
@@ -72,8 +80,10 @@ static void move_symbols(const struct image *image, const struct buffer *moves) 
         const struct move *move = is_body ? move_at(moves, symbol->st_value) : NULL;
         if (!move || ELF64_ST_TYPE(symbol->st_info) == STT_SECTION)
             continue;
+        bool is_mapped = move->address >= mapped->sh_addr;
         symbol->st_value += move->address - move->home;
-        symbol->st_shndx = (uint16_t)((move->address >= mapped->sh_addr ? mapped : vacant) - image->sections);
+        symbol->st_shndx = (uint16_t)((is_mapped ? mapped : vacant) - image->sections);
+        set_presence(symbol, is_mapped);
     }
 }
 

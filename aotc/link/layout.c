@@ -51,7 +51,7 @@ int find_parts(const struct image *image, struct module_parts *out) {
         .header = image_section(image, MODULE_HEADER),
         .table = image_section(image, MODULE_TABLE),
         .vacant = image_section(image, MODULE_VACANT),
-        .bodies = image_section(image, MODULE_BODIES),
+        .bodies = bodies_section(image),
         .store = image_section(image, MODULE_STORE),
         .facts = image_section(image, MODULE_FACTS),
         .unwind = image_section(image, MODULE_UNWIND),
@@ -240,6 +240,11 @@ static int write_file(struct writer *writer) {
             editor_drop(&writer->editor, &image->sections[i]);
     buffer_extend(writer->out, fixed);
     append_segments(writer);
+    Elf64_Shdr *native = writer->layout->renames_text ? image_section(image, ".text") : NULL;
+    if (native) {
+        writer->parts.bodies->sh_name = native->sh_name;
+        native->sh_name = editor_name(&writer->editor, MODULE_NATIVE);
+    }
     return editor_finish(&writer->editor, fixed, writer->out);
 }
 

@@ -30,6 +30,7 @@ struct layout {
     uint32_t zone_size, joining_size; /* the two parts of the reserve */
     uint32_t dictionary_size, token_limit, pinned_count, awake_count, mapped_limit;
     enum strip strip;
+    bool renames_text; /* see MODULE_NATIVE */
 };
 
 /* Fills `out`, which starts empty. The image is of no use afterwards. */

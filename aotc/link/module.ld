@@ -14,9 +14,13 @@ SECTIONS { .thaw.vacant : { *(.bss.thaw.vacant) } } INSERT AFTER .bss;
 /*
  * Only the bodies are final here: the link step gives the others their sizes, addresses and permissions. The gaps and
  * the placeholders' permissions are whatever makes each linker start three segments, under any option.
+ * perf looks for the lines of native code too high, by the gap before the bodies, and must find no other code's there.
  */
 SECTIONS {
-    .thaw.bodies : ALIGN(CONSTANT(MAXPAGESIZE)) { *(.text.thaw.body.startup) *(.text.thaw.body) *(.text.thaw.end) }
+    .thaw.bodies ALIGN(ABSOLUTE(ADDR(.thaw.vacant)) + SIZEOF(.thaw.vacant) + SIZEOF(.plt) + SIZEOF(.text),
+                       CONSTANT(MAXPAGESIZE)) + CONSTANT(MAXPAGESIZE) : {
+        *(.text.thaw.body.startup) *(.text.thaw.body) *(.text.thaw.end)
+    }
     .thaw.store ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.data.thaw.store) }
     .thaw.facts : { *(.data.thaw.facts) }
     .thaw.unwind ALIGN(CONSTANT(MAXPAGESIZE)) + 2 * CONSTANT(MAXPAGESIZE) : { *(.rodata.thaw.unwind) }

@@ -14,6 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { GAP_LIMIT = 64 << 20 };
+
 struct body {
     const struct linked_method *method;
     size_t tokens, token_size;
@@ -141,13 +143,21 @@ static void place_shared_body(struct packer *packer, struct body **sharers, size
         buffer_append(&packer->unwind.rows, &row, sizeof row);
 }
 
+/* perf looks for the lines of native code as far below the kept bodies as it lies below them in the file, and must not
+ * find the packed bodies' there. */
+static uint64_t gap_before_kept(const struct packer *packer) {
+    const Elf64_Phdr *data = packer->parts.data_segment;
+    uint64_t gap = data->p_vaddr + data->p_filesz - image_segment(packer->image, PT_LOAD)->p_vaddr;
+    return gap < GAP_LIMIT ? gap : GAP_LIMIT;
+}
+
 /* Kept bodies stay in the linker's order, in which callers and callees tend to be neighbours. */
 static int place_bodies(struct packer *packer, struct profile *keep) {
     size_t count = packer->module->method_count;
     struct body **sorted = packer->sorted;
     qsort(sorted, count, sizeof(struct body *), by_original);
-    packer->kept_address =
-        align_up(sorted[count - 1]->original + sorted[count - 1]->shape.code_size + 1, IMAGE_PAGE_SIZE);
+    uint64_t homes_end = sorted[count - 1]->original + sorted[count - 1]->shape.code_size + 1;
+    packer->kept_address = align_up(homes_end + gap_before_kept(packer), IMAGE_PAGE_SIZE);
 
     const struct unwind_row *first_body = unwind_row_from(&packer->unwind, packer->parts.vacant->sh_addr);
     if (first_body)

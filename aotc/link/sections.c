@@ -54,18 +54,21 @@ struct buffer *editor_replace(struct section_editor *editor, const Elf64_Shdr *s
     return &edit->contents;
 }
 
-struct buffer *editor_add(struct section_editor *editor, const char *name, uint64_t alignment) {
+uint32_t editor_name(struct section_editor *editor, const char *name) {
     const Elf64_Shdr *table = &editor->image->sections[editor->image->header->e_shstrndx];
     struct contents old = section_contents(editor->image, table);
     const uint8_t *known = old.size ? memmem(old.bytes, old.size, name, strlen(name) + 1) : NULL;
-    editor->added = (Elf64_Shdr){.sh_name = (uint32_t)(known ? (size_t)(known - old.bytes) : old.size),
-                                 .sh_type = SHT_PROGBITS,
-                                 .sh_addralign = alignment};
-    if (!known) {
-        struct buffer *names = editor_replace(editor, table);
-        buffer_append(names, old.bytes, old.size);
-        buffer_append_string(names, name);
-    }
+    if (known)
+        return (uint32_t)(known - old.bytes);
+    struct buffer *names = editor_replace(editor, table);
+    buffer_append(names, old.bytes, old.size);
+    buffer_append_string(names, name);
+    return (uint32_t)old.size;
+}
+
+struct buffer *editor_add(struct section_editor *editor, const char *name, uint64_t alignment) {
+    editor->added =
+        (Elf64_Shdr){.sh_name = editor_name(editor, name), .sh_type = SHT_PROGBITS, .sh_addralign = alignment};
     return &editor->added_contents;
 }
 

@@ -27,6 +27,9 @@ void editor_close(struct section_editor *editor);
 /* Does nothing if `section` is NULL or loaded. */
 void editor_drop(struct section_editor *editor, const Elf64_Shdr *section);
 
+/* Returns the sh_name for a name. The file can get one that it lacks. */
+uint32_t editor_name(struct section_editor *editor, const char *name);
+
 /* These return an empty buffer for the section's new contents. One section can be added. */
 struct buffer *editor_replace(struct section_editor *editor, const Elf64_Shdr *section);
 struct buffer *editor_add(struct section_editor *editor, const char *name, uint64_t alignment);

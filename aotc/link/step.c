@@ -271,6 +271,7 @@ static int write_linked(struct step *step, enum strip strip, struct buffer *out)
         .awake_count = step->method_count,
         .mapped_limit = step->method_count,
         .strip = strip,
+        .renames_text = true,
     };
     return write_module(step->image, &layout, out);
 }

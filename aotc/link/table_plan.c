@@ -33,7 +33,7 @@ static void wake(struct planned_entry *entry) {
 /* Nothing lists the calls of pinned code, so whatever looks like one counts, and its entry must not move. */
 static void fix_entries_of_pinned_code(struct table_plan *plan) {
     const struct image *image = &plan->module->image;
-    const Elf64_Shdr *stubs = image_section(image, MODULE_STUBS), *bodies = image_section(image, MODULE_BODIES);
+    const Elf64_Shdr *stubs = image_section(image, MODULE_STUBS), *bodies = bodies_section(image);
     for (const Elf64_Shdr *section = image->sections; section < image->sections + image->section_count; section++) {
         if (!(section->sh_flags & SHF_EXECINSTR) || section == stubs || section == bodies)
             continue;

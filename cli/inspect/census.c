@@ -126,8 +126,10 @@ static int count_module(const char *path, struct census *census) {
     if (status)
         return status;
     const struct image *image = &module->image;
+    const Elf64_Shdr *bodies = bodies_section(image);
     for (const Elf64_Shdr *at = image->sections; at < image->sections + image->section_count; at++)
-        count_section(census, image_section_name(image, at), at->sh_type, at->sh_flags, at->sh_size);
+        count_section(census, at == bodies ? MODULE_BODIES : image_section_name(image, at), at->sh_type, at->sh_flags,
+                      at->sh_size);
     uint64_t dictionary = module->header.dictionary_size, records = module->header.store.size - dictionary;
     census->parts[CENSUS_dictionary] = (struct census_share){dictionary, dictionary};
     census->parts[CENSUS_store] = (struct census_share){records, records};

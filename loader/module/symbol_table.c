@@ -38,7 +38,7 @@ static bool is_running(const struct image *image, const struct linked_header *he
     if (!header_on_disk || load32(header_on_disk + offsetof(struct linked_header, checksum)) != header->checksum ||
         !facts_on_disk || memcmp(facts_on_disk, facts, sizeof(struct facts_header)) != 0)
         return false;
-    const Elf64_Shdr *text = image_section(image, ".text");
+    const Elf64_Shdr *text = native_section(image);
     return !text ||
            !memcmp(image->bytes + text->sh_offset, (const void *)(bias + text->sh_addr), section_file_size(text));
 }
@@ -121,8 +121,10 @@ void *symbol_table_find(const struct symbol_table *table, const char *name, bool
     if (!is_local && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && quiet_dlsym(RTLD_DEFAULT, name))
         return NULL;
     uintptr_t address = table->bias + symbol->st_value;
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_value >= table->first_body)
-        return stub_of_body(table, address);
+    /* The symbol of a packed body has no type, like a landmark's. */
+    void *stub = symbol->st_value >= table->first_body ? stub_of_body(table, address) : NULL;
+    if (stub || (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_value >= table->first_body))
+        return stub;
     return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : (void *)address;
 }
 

@@ -3,7 +3,7 @@ import re
 import struct
 
 from debugging import FIRST_TIER, HERE, STRESS
-from harness import BIN, THAW, Case
+from harness import BIN, CLANG, THAW, Case
 
 SOURCE = HERE / "turns.c"
 
@@ -22,13 +22,13 @@ class Perf(Case):
     def perf(self, *words, **options):
         return self.succeed("perf", "--buildid-dir", self.work / "ids", *words, **options)
 
-    def record(self, command, *flags):
+    def record(self, command, *flags, env={"THAW_PERF": ".", **STRESS}):
         """Leaves the profile in jit.data."""
         flags = ["-k", "mono", "-e", "cpu-clock:u", "-F", "1000", "--no-bpf-event", "-o", "perf.data", *flags]
         trial = self.attempt("sh", "-c", 'perf "$@"', "sh", "record", "-N", *flags, "true")
         if trial.returncode:
             self.skipTest(f"perf cannot record here: {trial.stderr[:200]}")
-        self.perf("record", *flags, "--", *command, env={"THAW_PERF": ".", **STRESS})
+        self.perf("record", *flags, "--", *command, env=env)
         self.perf("inject", "--jit", "-i", "perf.data", "-o", "jit.data")
 
     def dumps(self):
@@ -58,6 +58,25 @@ class Perf(Case):
                 names = re.findall(r"\bp[io]ng\b", self.perf("script", "-i", "jit.data", "-F", "ip,sym"))
                 turns = [name for i, name in enumerate(names) if not i or name != names[i - 1]]
                 self.assertEqual(turns, ["ping", "pong"] * 4)
+
+    def test_lines_and_names_of_mapped_bodies_and_never_another_s(self):
+        """Each of 200 functions has a line of its own. Two run, one of them in the native half."""
+        def functions(prefix):
+            return "".join(f"__attribute__((noinline)) void {prefix}{i}(long n) {{ while (n--) v += {i}; "
+                           f"{'v++; ' * 20}}}\n" for i in range(200))
+
+        self.write("native.c", functions("native") + "extern volatile long v;")
+        self.write("managed.c", functions("managed") + "int main(void) { managed120(1 << 25); native9(1 << 25); }")
+        self.write("v.h", "extern volatile long v; void native9(long); volatile long v __attribute__((weak));")
+        self.succeed(CLANG, "-g", "-O1", "-include", "v.h", "-c", "native.c")
+        self.succeed(BIN / "thaw-cc", "-g", "-O1", "-include", "v.h", "managed.c", "native.o", "-o", "mapped")
+        kept = "".join(f"managed{i}\n" for i in range(100, 200))
+        self.succeed(THAW, "pack", "--keep", self.write("kept", f"# thaw profile 1\n{kept}"), "mapped", "-o", "packed")
+        for program in ("mapped", "packed"):
+            self.record([f"./{program}"], env={})
+            report = self.perf("report", "--stdio", "--dsos", program, "--sort", "symbol,srcline", "--no-inline")
+            self.assertEqual(set(re.findall(r"\] ((?:managed|native)\d+)", report)), {"managed120", "native9"})
+            self.assertEqual(set(re.findall(r"(\w+) +(\w+\.c:[1-9]\d*)", report)), {("managed120", "managed.c:121")})
 
     def test_call_graphs_without_frame_pointers(self):
         self.record(self.build("packed"), "--call-graph", "dwarf,2048")

@@ -165,7 +165,7 @@ class Separate(DebugCase):
                 self.assertIn("its debug file is now", self.pack("a"))
                 self.assertEqual(self.build_id("a.debug"), self.build_id("a"))
                 self.assert_linked("a", "a.debug")
-                self.assertEqual(self.sections("a.debug")[".thaw.bodies"][::2], self.sections("a")[".thaw.bodies"][::2])
+                self.assertEqual(self.sections("a.debug")[".text"][::2], self.sections("a")[".text"][::2])
                 self.assertEqual(self.lines("a.debug", tools=[ADDR2LINE]), expected)
                 self.assertEqual(self.bytes_of(f"a.debug.{zlib.crc32(old):08x}"), old)
                 self.assertEqual(self.succeed("./a"), ANSWER)

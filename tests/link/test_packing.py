@@ -81,11 +81,11 @@ class Files(LinkCase):
 
     def test_cold_code_leaves_the_file_and_kept_code_takes_new_addresses(self):
         program = self.program()
-        start, _, size = self.sections(program)[".thaw.bodies"]
-        code = self.contents(program, ".thaw.bodies").rstrip(b"\xcc")
+        start, _, size = self.sections(program)[".text"]
+        code = self.contents(program, ".text").rstrip(b"\xcc")
         self.succeed(THAW, "pack", program)
         self.assertNotIn(code[-40:], program.read_bytes())
-        self.assertGreaterEqual(self.sections(program)[".thaw.bodies"][0], start + size)
+        self.assertGreaterEqual(self.sections(program)[".text"][0], start + size)
 
     def test_in_place_keeps_the_mode_and_links_and_spares_a_running_process(self):
         self.write("waits.c", '#include <stdio.h>\nint main(void) { getchar(); return puts("done") < 0; }\n')

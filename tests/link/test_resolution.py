@@ -71,7 +71,7 @@ class Resolution(Subject):
 
     def test_calls_are_bound(self):
         def calls(module):
-            listing = self.succeed("objdump", "-d", "--no-show-raw-insn", "-j", ".thaw.bodies", module)
+            listing = self.succeed("objdump", "-d", "--no-show-raw-insn", "-j", ".text", module)
             return re.findall(r"^ *[0-9a-f]+:\t(?:addr32 )?(?:call|jmp) +[0-9a-f]+ <([^>+]+)>", listing, re.MULTILINE)
 
         for linker, flags in (("bfd", []), ("bfd", ["-Wl,-z,ibtplt"]), ("lld", []), ("lld", ["-Wl,-z,retpolineplt"])):
@@ -89,17 +89,17 @@ class LinkTwice(Subject):
     """Bodies that packing has moved must equal, byte for byte, those that the linker itself puts at that address."""
 
     def bodies(self, module):
-        start, _, size = self.sections(module)[".thaw.bodies"]
-        code = self.contents(module, ".thaw.bodies")
+        start, _, size = self.sections(module)[".text"]
+        code = self.contents(module, ".text")
         rows = [line.split() for line in self.succeed("nm", "-S", "--defined-only", module).splitlines()]
         places = [(int(row[0], 16) - start, int(row[1], 16)) for row in rows if len(row) == 4]
         return {start + at: code[at:at + length] for at, length in places if 0 <= at < size}
 
     def check(self, linker, kind):
         module, _ = self.link(CC, "thaw", linker, kind)
-        original = self.sections(module)[".thaw.bodies"][0]
+        original = self.sections(module)[".text"][0]
         self.succeed(THAW, "pack", "--keep", self.keep_all(module), module, "-o", "moved")
-        shift = self.sections("moved")[".thaw.bodies"][0] - original
+        shift = self.sections("moved")[".text"][0] - original
         self.assertGreater(shift, 0)
         self.write("shift.s", f'.section .text.thaw.body,"ax"\n.zero {shift}\n.section .note.GNU-stack,""\n')
         self.succeed(CLANG, "-c", "shift.s")

@@ -82,7 +82,8 @@ static void build_command(struct command *command, const struct link_arguments *
     /* The runtime must find a libunwind that is linked statically: see pagein/zone/unwinders.h. */
     if (!arguments->shared)
         command_add(command, "--export-dynamic-symbol=_ULx86_64_local_addr_space");
-    if (!arguments->omits_run_path)
+    /* Under /usr, ld.so finds the runtime by itself, and distributions forbid a run path. */
+    if (!arguments->omits_run_path && strcmp(support, "/usr/" SUPPORT_FOLDER) != 0)
         command_addf(command, "-rpath=%s", support);
     const char *run_path = getenv("LD_RUN_PATH");
     if (run_path && *run_path && !arguments->has_run_path && kind_of_linker(arguments->linker) != LINKER_LLD)

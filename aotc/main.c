@@ -221,8 +221,8 @@ static int gather_inputs(struct invocation *invocation, struct compile_input *in
             return status;
         refused = status ? status : refused;
         struct reader ir = unwrap_bitcode(file->ir.bytes, file->ir.size);
-        inputs[i] = (struct compile_input){!i && invocation->source_name ? invocation->source_name : file->name,
-                                           ir.at, reader_left(&ir)};
+        inputs[i] = (struct compile_input){!i && invocation->source_name ? invocation->source_name : file->name, ir.at,
+                                           reader_left(&ir)};
     }
     return refused;
 }

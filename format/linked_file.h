@@ -21,8 +21,8 @@
 /* Like UNIT_SECTION, this one ends up in the facts. */
 #define MODULE_PLACES ".thaw.places"
 
-/* perf finds lines and disassembly only in code that lies as far from its place in the file as `.text` does. So the link
- * step gives that name to the bodies, and this one to the linker's `.text`. */
+/* perf finds lines and disassembly only in code that lies as far from its place in the file as `.text` does. So the
+ * link step gives that name to the bodies, and this one to the linker's `.text`. */
 #define MODULE_NATIVE ".thaw.native"
 
 /* These take a module of any version, before or after the link step. */

@@ -97,7 +97,7 @@ static void add_member(struct bitcode_input *input, bool takes_fat, struct reade
     struct member member = {name, contents, .bitcode = unwrap_bitcode(contents.at, reader_left(&contents))};
     bool is_object = is_relocatable(member.bitcode);
     if (is_object && takes_fat)
-        member.bitcode = find_fat_section(contents);
+        member.bitcode = find_fat_section(member.bitcode);
     size_t size = reader_left(&member.bitcode);
     if (bitcode_has_magic(member.bitcode.at, size))
         member.is_prepared = memmem(member.bitcode.at, size, PREPARED_MARK, strlen(PREPARED_MARK));

@@ -180,9 +180,8 @@ static int add_source(struct gathering *gathering, const struct load_source *giv
 static int open_large_elf(const char *path, struct stat *status, struct slim_start *start) {
     bool is_large = !stat(path, status) && S_ISREG(status->st_mode) && status->st_size >= LARGE_FILE;
     int descriptor = is_large ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor < 0 ||
-        (!fstat(descriptor, status) && pread(descriptor, start, sizeof *start, 0) == sizeof *start &&
-         object_has_magic(start, sizeof *start) && !is_slim_object(start, sizeof *start)))
+    if (descriptor < 0 || (!fstat(descriptor, status) && pread(descriptor, start, sizeof *start, 0) == sizeof *start &&
+                           object_has_magic(start, sizeof *start) && !is_slim_object(start, sizeof *start)))
         return descriptor;
     close(descriptor);
     return -1;

@@ -71,8 +71,7 @@ static void link_raw(uint8_t *bytes, size_t size) {
 static void follow(const uint8_t *bytes, size_t size) {
     uint8_t *copy = memcpy(allocate(size), bytes, size);
     struct image image;
-    const Elf64_Shdr *bodies =
-        image_open_debug_file("input", copy, size, &image) ? NULL : bodies_section(&image);
+    const Elf64_Shdr *bodies = image_open_debug_file("input", copy, size, &image) ? NULL : bodies_section(&image);
     struct layout_change change = {.had_moved = true};
     struct buffer followed = {0};
     for (uint64_t offset = 0; bodies && offset < 256; offset += 32)

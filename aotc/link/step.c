@@ -300,6 +300,7 @@ int link_step(const struct image *image, enum strip strip, struct buffer *out) {
         status = point_symbols_at_bodies(image, &step.parts, find_body_behind, &step);
     if (!status) {
         bound_landmarks(image, &step.parts);
+        untype_zeroed_variables(image, &step.parts);
         put_runtime_before_libc(image);
         status = write_linked(&step, strip, out);
     }

@@ -83,6 +83,20 @@ void bound_landmarks(const struct image *image, const struct module_parts *parts
     }
 }
 
+void untype_zeroed_variables(const struct image *image, const struct module_parts *parts) {
+    uint64_t file_end = align_up(parts->data_segment->p_vaddr + parts->data_segment->p_filesz, IMAGE_PAGE_SIZE);
+    bool is_program = image_segment(image, PT_INTERP);
+    for (const Elf64_Shdr *table = image->sections; table < image->sections + image->section_count; table++) {
+        if (table->sh_type != SHT_SYMTAB && (table->sh_type != SHT_DYNSYM || !is_program))
+            continue;
+        Elf64_Sym *symbols = SECTION_ITEMS(image, table, Elf64_Sym), *end = symbols + SECTION_COUNT(table, Elf64_Sym);
+        for (Elf64_Sym *symbol = symbols; symbol < end; symbol++)
+            if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && has_address(symbol) &&
+                symbol->st_value < parts->vacant->sh_addr && symbol->st_value + symbol->st_size > file_end)
+                symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_NOTYPE);
+    }
+}
+
 /* ---- Dynamic symbols ---- */
 
 static bool is_dynamic_string(const struct image *image, uint64_t offset, const char *text) {

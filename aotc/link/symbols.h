@@ -18,6 +18,10 @@ int point_symbols_at_bodies(const struct image *image, const struct module_parts
  * to bodies. So those that lie near the bodies get a size of 1. */
 void bound_landmarks(const struct image *image, const struct module_parts *parts);
 
+/* perf gives a variable in .bss an offset in the file, where the bodies lie, and would name their code after it. It
+ * passes over a symbol with no type. A library's dynamic symbols keep theirs, which linkers need. */
+void untype_zeroed_variables(const struct image *image, const struct module_parts *parts);
+
 /* Has ld.so search the runtime just before libc, since it stands in front of a few of libc's functions. */
 void put_runtime_before_libc(const struct image *image);
 

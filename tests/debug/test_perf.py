@@ -65,7 +65,7 @@ class Perf(Case):
             return "".join(f"__attribute__((noinline)) void {prefix}{i}(long n) {{ while (n--) v += {i}; "
                            f"{'v++; ' * 20}}}\n" for i in range(200))
 
-        self.write("native.c", functions("native") + "extern volatile long v;")
+        self.write("native.c", functions("native") + "".join(f"char zeros{i}[32];" for i in range(2000)))
         self.write("managed.c", functions("managed") + "int main(void) { managed120(1 << 25); native9(1 << 25); }")
         self.write("v.h", "extern volatile long v; void native9(long); volatile long v __attribute__((weak));")
         self.succeed(CLANG, "-g", "-O1", "-include", "v.h", "-c", "native.c")
@@ -75,7 +75,7 @@ class Perf(Case):
         for program in ("mapped", "packed"):
             self.record([f"./{program}"], env={})
             report = self.perf("report", "--stdio", "--dsos", program, "--sort", "symbol,srcline", "--no-inline")
-            self.assertEqual(set(re.findall(r"\] ((?:managed|native)\d+)", report)), {"managed120", "native9"})
+            self.assertEqual(set(re.findall(r"\] ((?:managed|native|zeros)\d+)", report)), {"managed120", "native9"})
             self.assertEqual(set(re.findall(r"(\w+) +(\w+\.c:[1-9]\d*)", report)), {("managed120", "managed.c:121")})
 
     def test_call_graphs_without_frame_pointers(self):

@@ -12,6 +12,7 @@
 #include "format/slim_object.h"
 #include "loader/input/compiling.h"
 #include "loader/input/library.h"
+#include "loader/input/linker_script.h"
 #include "loader/program/program.h"
 
 #include <fcntl.h>
@@ -74,7 +75,7 @@ static int add_script_file(struct gathering *gathering, const char *name) {
 static int add_script(struct gathering *gathering, const struct load_source *source) {
     struct buffer names = {0};
     int status = 0;
-    if (!library_read_script(source->bytes, &names) || gathering->script_depth == SCRIPT_DEPTH_LIMIT)
+    if (!read_linker_script(source->bytes, &names) || gathering->script_depth == SCRIPT_DEPTH_LIMIT)
         status = fail(THAW_EFORMAT, "%s: neither a library nor a linker script that leads to one; install it again",
                       source->name);
     else if (names.failed)

@@ -4,7 +4,6 @@
 #include "base/patterns.h"
 #include "pagein/hosted/core_limit.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <dlfcn.h>
 #include <link.h>
@@ -96,39 +95,6 @@ int library_find(const char *name, const struct buffer *folders, struct buffer *
     if (failed)
         return fail_out_of_memory();
     return found ? 0 : fail(THAW_EIO, "-l%s: cannot find that library; install it, or name its folder with -L", name);
-}
-
-/* Skips blanks, commas and comments, and returns the length of the word or bracket at `*text`. */
-static size_t next_token(const char **text) {
-    for (const char *end;; *text = end + 2) {
-        *text += strspn(*text, " \t\r\n,;\"");
-        if (strncmp(*text, "/*", 2) != 0 || !(end = strstr(*text + 2, "*/")))
-            return **text == '(' || **text == ')' ? 1 : strcspn(*text, " \t\r\n,;\"()");
-    }
-}
-
-static bool is_token(const char *text, size_t length, const char *word) {
-    return length == strlen(word) && !strncmp(text, word, length);
-}
-
-bool library_read_script(const char *text, struct buffer *names) {
-    bool is_script = false, lists_files = false;
-    for (size_t length, depth = 0; (length = next_token(&text)); text += length) {
-        if (*text == '(') {
-            depth++;
-            is_script |= lists_files;
-        } else if (*text == ')') {
-            depth -= depth > 0;
-        } else if (!depth) {
-            lists_files = is_token(text, length, "GROUP") || is_token(text, length, "INPUT");
-            if (!isupper((unsigned char)*text))
-                break;
-        } else if (lists_files && !is_token(text, length, "AS_NEEDED")) {
-            buffer_append(names, text, length);
-            buffer_extend(names, 1);
-        }
-    }
-    return is_script;
 }
 
 bool is_shared_library(const void *bytes, size_t size) {

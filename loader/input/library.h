@@ -16,9 +16,6 @@ struct library {
  * a library that needs no loading. */
 int library_find(const char *name, const struct buffer *folders, struct buffer *path);
 
-/* If the text is a linker script, as libm.so is, appends the names in it, each with its NUL. */
-bool library_read_script(const char *text, struct buffer *names);
-
 /* Whether the bytes start as a shared library does. */
 bool is_shared_library(const void *bytes, size_t size);
 

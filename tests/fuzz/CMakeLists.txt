@@ -38,4 +38,4 @@ thaw_fuzzer(protocol SOURCES ${PROJECT_SOURCE_DIR}/jit/protocol/messages.c ${PRO
     ${PROJECT_SOURCE_DIR}/jit/helper/task.c LIBRARIES thaw-command)
 thaw_fuzzer(quantity)
 thaw_fuzzer(record)
-thaw_fuzzer(words SOURCES ${PROJECT_SOURCE_DIR}/loader/input/library.c LIBRARIES thaw-command)
+thaw_fuzzer(words SOURCES ${PROJECT_SOURCE_DIR}/loader/input/linker_script.c LIBRARIES thaw-command)

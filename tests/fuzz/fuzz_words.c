@@ -1,6 +1,6 @@
 /* Text that names files: response files, and the linker scripts that stand in for libraries. */
 #include "base/command.h"
-#include "loader/input/library.h"
+#include "loader/input/linker_script.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     command_free(&command);
 
     struct buffer names = {0};
-    library_read_script(text, &names);
+    read_linker_script(text, &names);
     assert(names.size <= size && (!names.size || !names.bytes[names.size - 1]));
     buffer_free(&names);
     free(text);

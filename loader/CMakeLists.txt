@@ -13,6 +13,8 @@ endfunction()
 thaw_sources_in(sources . api input link runtime module method join program space)
 list(REMOVE_ITEM sources space/zone.S)
 add_library(thaw SHARED ${sources} ../pagein/hosted/core_limit.c)
+# AddressSanitizer sets a limit before its own memory is ready.
+set_source_files_properties(../pagein/hosted/core_limit.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_target_properties(thaw PROPERTIES SOVERSION 1
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/thaw.map)
 target_include_directories(thaw INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -74,6 +74,7 @@ class Table(LinkCase):
 
     def test_tiers_work(self):
         self.link("-fthaw-ir", *HARDENED)
-        output, statistics = self.observe("./probe", env={"THAW_TIER": 1, "THAW_THRESHOLD": 1, "THAW_WAIT": 1})
+        env = {**self.sanitizer(), "THAW_TIER": 1, "THAW_THRESHOLD": 1, "THAW_WAIT": 1}
+        output, statistics = self.observe("./probe", env=env)
         self.assertEqual(output.split()[1::2], ["8", "12"])
         self.assertGreater(statistics[0]["optimised_methods"], 0)

@@ -5,6 +5,7 @@
 #include "pagein/call/lock.h"
 #include "pagein/proof/threads.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <thaw/thaw.h>
@@ -18,6 +19,7 @@ static int service_tids[SERVICE_LIMIT];
 static void *run_service(void *argument) {
     size_t slot = (size_t)argument;
     __atomic_store_n(&service_tids[slot], (int)kernel(gettid, 0), __ATOMIC_RELAXED);
+    kernel(futex, &service_tids[slot], FUTEX_WAKE_PRIVATE, 1);
     services[slot]();
     __atomic_store_n(&service_tids[slot], 0, __ATOMIC_RELAXED);
     __atomic_store_n(&services[slot], NULL, __ATOMIC_RELEASE);
@@ -35,7 +37,11 @@ static bool start_thread(size_t slot) {
     bool started = !pthread_attr_setsigmask_np(&attributes, &all_signals) &&
                    !pthread_create(&thread, &attributes, run_service, (void *)slot);
     pthread_attr_destroy(&attributes);
-    if (!started)
+    /* Under an older AddressSanitizer a thread allocates as it starts, and a fork() meanwhile would leave the child's
+     * allocator locked. The wait has a limit, since a wrapper of pthread_create() may need a lock of the caller's. */
+    if (started)
+        kernel(futex, &service_tids[slot], FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_sec = 1});
+    else
         __atomic_store_n(&services[slot], NULL, __ATOMIC_RELEASE);
     return started;
 }

@@ -41,6 +41,27 @@ void handle(const char *line) {
     }
 }
 """
+# Its threads do something before their routine, as a sanitizer's do.
+SLOW_THREADS = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void *(*routine)(void *);
+static _Atomic int started;
+static void *start(void *argument) { usleep(50000); started++; return routine(argument); }
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+    routine = run;
+    return ((typeof(&pthread_create))dlsym(RTLD_NEXT, "pthread_create"))(thread, attributes, start, argument);
+}
+int main(void) {
+    int in_parent = started;
+    if (!fork()) printf("%d %d\n", in_parent, started);
+    wait(NULL);
+}
+"""
 
 
 class Socket(ControlCase):
@@ -52,6 +73,10 @@ class Socket(ControlCase):
             self.thaw_refuses(*words, saying=["THAW_CONTROL=1"])
         self.finish()
         self.thaw_refuses("trim", saying=["no such process"])
+
+    def test_its_thread_has_started_before_the_program_can_fork(self):
+        command = self.build({"slow.c": SLOW_THREADS})
+        self.assertEqual(self.succeed(*command, env={**self.env, **self.program_env}), "1 2\n")
 
     def test_thaw_run_has_a_flag(self):
         command = self.build({"part.c": PART}, "object")

@@ -86,6 +86,9 @@ class TreeCase(ControlCase):
             self.fork(kind)
 
     def fork(self, kind="worker"):
+        # AddressSanitizer's allocator would stay locked in the child, if the control thread were in it.
+        for thread in os.listdir(f"/proc/{self.pid}/task"):
+            self.await_pause(thread)
         self.pids.append(int(self.ask(kind)))
 
     def answers(self, *numbers):

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Callable, Optional, Sequence
 
-from measure import Command, Outcome
+from measure import Command, Outcome, drop_from_page_cache
 from workshop import PROGRAMS, SQLITE_FLAGS, Workshop, script, sqlite_sources
 
 # Lets the linker order the peer's functions, and changes no code.
@@ -28,6 +29,10 @@ class Memory:
     rss: float
     private: float
     pss: float
+
+
+def median_memory(runs: Sequence[Memory]) -> Memory:
+    return Memory(*(statistics.median(getattr(run, kind) for run in runs) for kind in ("rss", "private", "pss")))
 
 
 @dataclass
@@ -64,6 +69,11 @@ class Job(Command):
                 process.send_signal(signal.SIGKILL)
                 process.wait()
         return Memory(rollups[0]["Rss"], rollups[0]["Anonymous"], sum(rollup["Pss"] for rollup in rollups))
+
+    def usual_memory(self, workshop: Workshop, rounds: int) -> Memory:
+        """Of one process at a time."""
+        drop_from_page_cache(self.words[0])
+        return median_memory([self.memory(workshop) for _ in range(rounds)])
 
 
 def read_rollup(pid: int) -> dict[str, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
-from measure import Command, compare, interleave, quotient
+from measure import Command, compare, drop_from_page_cache, interleave, quotient
 from report import Group, Row, ratio_row
 from workshop import PROGRAMS, Workshop
 
@@ -39,6 +39,8 @@ def footprint_once(command: Command, snapshot: Path) -> Footprint:
 def memory_row(workshop: Workshop, measure: str, ours: Command, native: Command, at_most: float = 0) -> Row:
     snapshot = workshop.program("snapshot.so", "native", [PROGRAMS / "snapshot.c"],
                                 ["-O2", "-shared", "-fPIC"]).path
+    for command in (ours, native):
+        drop_from_page_cache(command.words[0])
     pairs = [(footprint_once(ours, snapshot), footprint_once(native, snapshot)) for _ in range(MEMORY_ROUNDS)]
     whole = statistics.median(one.named + one.anonymous - peer.anonymous for one, peer in pairs)
     return ratio_row(measure, quotient(whole, statistics.median(peer.named for _, peer in pairs)), "KiB",

@@ -1,16 +1,15 @@
 """Programs with over 10 MB of code, where packing pays; and what `thaw-cc` alone costs real programs."""
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Iterator, Sequence, Union
+from typing import Iterator, Sequence, Union
 
 import applications
-from applications import Application, Job, Memory, read_rollup
+from applications import Application, Job, Memory, median_memory, read_rollup
 from ffmpeg_build import link_ffmpeg
 from measure import Command, Comparison, compare, interleave, quotient
 from nginx_build import nginx
@@ -22,15 +21,6 @@ MEMORY_ROUNDS = 7
 AS_BUILT_AT_MOST = 1.06
 PROBLEMS = PROGRAMS / "arithmetic.smt2"
 CLIP_SECONDS, NGINX_REQUESTS, NINJA_TARGETS = 8, 200, 2000
-
-
-def median_of(measure_once: Callable[[], Memory]) -> Memory:
-    runs = [measure_once() for _ in range(MEMORY_ROUNDS)]
-    return Memory(*(statistics.median(getattr(run, kind) for run in runs) for kind in ("rss", "private", "pss")))
-
-
-def at_exit(application: Application, program: Path) -> Memory:
-    return median_of(lambda: application.job(program).memory(application.workshop))
 
 
 # ---- Z3 and FFmpeg ----
@@ -97,8 +87,10 @@ def large_rows(large: Large) -> Iterator[Union[Row, Exhibit]]:
     forms = {"`clang -O2`": application.native, "the same, ordered by the profile": application.ordered,
              "`thaw-cc -O2`": application.linked, "packed with the profile": application.profiled,
              "packed with no profile": application.packed}
-    exits = {program: at_exit(application, program) for program in forms.values()}
-    waits = {program: median_of(lambda: while_waiting(large, program)) for program in forms.values()}
+    exits = {program: application.job(program).usual_memory(application.workshop, MEMORY_ROUNDS)
+             for program in forms.values()}
+    waits = {program: median_memory([while_waiting(large, program) for _ in range(MEMORY_ROUNDS)])
+             for program in forms.values()}
     sizes = {program: stripped_size(program) for program in forms.values()}
     native, _, linked, profiled, packed = forms.values()
     for what, program, kind in (("packed with no profile: RSS at exit", packed, "rss"),
@@ -123,7 +115,7 @@ def large_rows(large: Large) -> Iterator[Union[Row, Exhibit]]:
 
 def as_built_row(name: str, workshop: Workshop, ours: Job, native: Job) -> Row:
     return ratio_row(f"{name} as built: RSS at exit",
-                     quotient(*(median_of(lambda: job.memory(workshop)).rss for job in (ours, native))), "KiB",
+                     quotient(*(job.usual_memory(workshop, MEMORY_ROUNDS).rss for job in (ours, native))), "KiB",
                      AS_BUILT_AT_MOST)
 
 
@@ -173,6 +165,7 @@ GROUP = Group("large", "Large programs", f"""
     a file {NGINX_REQUESTS} times from one process, and Ninja plans a build of {NINJA_TARGETS:,} targets.
 
     The peer is the `clang -O2` build. Memory is the whole process's, from `/proc/PID/smaps_rollup`, as the median of
-    {MEMORY_ROUNDS} runs. At exit a program has freed its heap; while it waits for more input, it has not. The ordered
-    peer is linked by lld with `--symbol-ordering-file`, from the same profile. Times are wall times.
+    {MEMORY_ROUNDS} runs. Each program is first dropped from the page cache, since the way that a file was written
+    changes how much of it the kernel maps. At exit a program has freed its heap; while it waits for more input, it has
+    not. The ordered peer is linked by lld with `--symbol-ordering-file`, from the same profile. Times are wall times.
     """, measure)

@@ -59,6 +59,14 @@ class Command:
             return json.loads(Path(file.name).read_text())
 
 
+def drop_from_page_cache(program: object) -> None:
+    """The kernel maps cached pages in runs whose size depends on how the file was written, which changes a program's
+    RSS by up to a fifth. So every form that is compared is read from the disk, as after a boot."""
+    with open(str(program), "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def interleave(commands: Sequence[Command], rounds: int) -> list[list[Outcome]]:
     """Returns each command's outcomes. A first round warms the caches and is dropped, and the order rotates."""
     outcomes: list[list[Outcome]] = [[] for _ in commands]

@@ -1,5 +1,4 @@
 """Memory of whole processes, alone and side by side, where the kernel's sharing works against packing."""
-import statistics
 from typing import Iterator, Union
 
 import applications
@@ -19,8 +18,8 @@ def memory_table(application: Application) -> Exhibit:
              "packed with no profile": application.packed}
     for form, program in forms.items():
         job = application.job(program)
-        alone = [job.memory(application.workshop) for _ in range(MEMORY_ROUNDS)]
-        figures = [*(statistics.median(getattr(one, kind) for one in alone) for kind in ("rss", "private", "pss")),
+        alone = job.usual_memory(application.workshop, MEMORY_ROUNDS)
+        figures = [alone.rss, alone.private, alone.pss,
                    *(job.memory(application.workshop, count).pss for count in COUNTS[1:])]
         rows.append([form, *(f"{figure:,.0f}" for figure in [program.stat().st_size / 1024, *figures])])
     return table([f"{application.name}, KiB", "File", "RSS", "Private", *(f"PSS of {count}" for count in COUNTS)], rows)

@@ -30,12 +30,12 @@ static void set_mapped_bytes(struct table *table, size_t bytes) {
 }
 
 /*
- * The linker's unwind table and FDEs follow the constants, and a packed module reads few of them, if any. A fault maps
- * its neighbours only within one mapping, so advice on one page there keeps them out. Nothing depends on the place.
+ * The linker's unwind table and FDEs follow the constants, and a module reads few of them, if any. A fault maps its
+ * neighbours only within one mapping, so advice on one page there keeps them out. Nothing depends on the place.
  */
 static void fence_off_frames(const struct linked_header *header, uint32_t method_count) {
     enum { FRAMES_FIELD = 4, FEWEST_WORTHWHILE = 512 };
-    if (!header->token_limit || method_count < FEWEST_WORTHWHILE)
+    if (method_count < FEWEST_WORTHWHILE)
         return;
     struct span unwind = linked_span(header, header->unwind);
     uintptr_t field = unwind.start + FRAMES_FIELD, frames = field + (uintptr_t)(int32_t)load32((const void *)field);

@@ -12,8 +12,6 @@ target_compile_options(thaw-ledger PRIVATE ${THAW_FREESTANDING} -Os -fno-asynchr
 add_library(thaw-ledger-offer OBJECT in_runtime.c)
 target_compile_options(thaw-ledger-offer PRIVATE ${THAW_FREESTANDING})
 target_link_libraries(thaw-rt PRIVATE thaw-ledger thaw-ledger-offer)
-target_link_options(thaw-rt PRIVATE LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
-set_property(TARGET thaw-rt APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ledger.ld)
 
 set(describing describe.c dwarf_file.c parcels.c symbol_file.c)
 add_library(thaw-debug MODULE ${describing} in_gdb.c in_process.c

@@ -23,6 +23,7 @@ add_library(thaw-rt SHARED ${sources} ../base/buffer.c ../base/error.c ../base/f
 target_compile_options(thaw-rt PRIVATE -fno-sanitize=all -Os)
 target_link_libraries(thaw-rt PRIVATE thaw-page-in thaw-freestanding)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/libthaw-rt.map)
-target_link_options(thaw-rt PRIVATE -fno-sanitize=all LINKER:--version-script=${version_script}
+set(linker_script ${CMAKE_CURRENT_SOURCE_DIR}/optional.ld)
+target_link_options(thaw-rt PRIVATE -fno-sanitize=all LINKER:--version-script=${version_script} LINKER:-T,${linker_script}
     LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic)
-set_target_properties(thaw-rt PROPERTIES SOVERSION 1 LINK_DEPENDS ${version_script})
+set_target_properties(thaw-rt PROPERTIES SOVERSION 1 LINK_DEPENDS "${version_script};${linker_script}")

@@ -1,4 +1,4 @@
-"""private_bytes agrees with the kernel, and a socket that nobody uses leaves libthaw's code out of memory."""
+"""private_bytes agrees with the kernel, and the code of features that nobody uses stays out of memory."""
 import re
 import time
 from pathlib import Path
@@ -101,3 +101,11 @@ class Memory(ControlCase):
                 time.sleep(0.02)
         self.assertEqual(self.ask("right"), "right")
         self.finish()
+
+    def test_start_up_and_page_ins_leave_the_optional_code_out(self):
+        command = self.build({"part.c": "#include <stdio.h>\nvoid handle(const char *line) { puts(line); }"}, "packed")
+        self.launch(["prlimit", "--core=0", *command], {"THAW_CONTROL": ""})
+        self.assertEqual(self.ask("right"), "right")
+        smaps = Path(f"/proc/{self.pid}/smaps").read_text()
+        usual, optional = map(int, re.findall(r" r-xp .*libthaw-rt.*\n(?:.*\n)*?Rss: *(\d+)", smaps))
+        self.assertEqual((usual > 0, optional), (True, 0))

@@ -36,8 +36,8 @@ done:
 
 
 def with_peak(*words: object) -> Command:
-    """Prints the peak of its largest process. A child of Python would report Python's."""
-    return Command(["/usr/bin/time", "--output=/dev/stdout", "--format=kib %M", *words])
+    """Ends by printing the peak of its largest process. A child of Python would report Python's."""
+    return Command(["/usr/bin/time", "--output=/dev/stdout", "--format=%M", *words])
 
 
 def per_method(step: str, series: Sequence[Sequence[Outcome]], seconds: Callable[[Outcome], float],
@@ -49,7 +49,7 @@ def per_method(step: str, series: Sequence[Sequence[Outcome]], seconds: Callable
 
 
 def tool_rows(step: str, series: Sequence[Sequence[Outcome]]) -> Iterator[Row]:
-    return per_method(step, series, lambda run: run.cpu, lambda run: run.figures()["kib"])
+    return per_method(step, series, lambda run: run.cpu, lambda run: float(run.output.split()[-1]))
 
 
 def link_command(workshop: Workshop, stem: Path) -> list[object]:

@@ -37,7 +37,7 @@ done:
 
 def with_peak(*words: object) -> Command:
     """Ends by printing the peak of its largest process. A child of Python would report Python's."""
-    return Command(["/usr/bin/time", "--output=/dev/stdout", "--format=%M", *words])
+    return Command(["/usr/bin/time", "--append", "--output=/dev/stdout", "--format=%M", *words])
 
 
 def per_method(step: str, series: Sequence[Sequence[Outcome]], seconds: Callable[[Outcome], float],

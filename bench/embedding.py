@@ -71,4 +71,8 @@ GROUP = Group("embedding", "As a code cache", f"""
     a run to its end. The {COMPILED:,} queries are each compiled at `-O2`. The {MODULES:,} modules are loads of one
     precompiled query, and the cycles compile at `-O0`. The helper is replaced from time to time, so its growth is that
     of its peak, from the first half of the run to the second. The replacements switch a method among three versions.
+
+    The host never calls `thaw_collect`, so its growth includes the garbage that awaits a proof. That comes and goes
+    within about 1 MiB, however long the run. About a third of a live query is its code, unwind record, stub and entry;
+    the rest is the loader's and the pager's records of it.
     """, measure)

@@ -159,7 +159,7 @@ def measure(workshop: Workshop) -> Iterator[Union[Row, Exhibit]]:
 
 
 GROUP = Group("large", "Large programs", f"""
-    Z3 and FFmpeg are Debian's sources, each as one executable with about 15 MB of code. Z3 solves two small problems in
+    Z3 and FFmpeg are Debian's sources, each as one executable with 13 to 15 MB of code. Z3 solves two small problems in
     arithmetic; to save time, both compilers get up to ten of its sources at once. FFmpeg, built without its assembly
     code, scales and transcodes {CLIP_SECONDS} s of video and sound. Each profile is taken from that work. nginx serves
     a file {NGINX_REQUESTS} times from one process, and Ninja plans a build of {NINJA_TARGETS:,} targets.
@@ -168,4 +168,8 @@ GROUP = Group("large", "Large programs", f"""
     {MEMORY_ROUNDS} runs. Each program is first dropped from the page cache, since the way that a file was written
     changes how much of it the kernel maps. At exit a program has freed its heap; while it waits for more input, it has
     not. The ordered peer is linked by lld with `--symbol-ordering-file`, from the same profile. Times are wall times.
+
+    Whatever Z3 runs, its virtual calls keep nearly all 460 KiB of its stubs resident. Unless it is packed with a
+    profile, its 600 KiB table is too. With no profile it makes about 3,500 page-ins, half of whose time is the
+    kernel's.
     """, measure)

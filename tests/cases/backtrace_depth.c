@@ -47,9 +47,10 @@ REPEAT16(DEFINE)
 
 int main(void) {
     static const int lengths[] = {1, 16, 5, 11, 16};
-    base_depth = measure();
-    for (int i = 0; i < 5; i++)
+    for (int i = 0; i < 5; i++) {
+        base_depth = measure(); /* in each turn, since a loop that moves to a better tier gains a frame */
         chain[lengths[i]](lengths[i]);
+    }
     printf("state %08x\n", state);
     return 0;
 }

@@ -53,6 +53,21 @@ int main(void) {
     puts("ok");
 }
 """
+DEPTHS = """
+#include "moving.h"
+#include <execinfo.h>
+OPAQUE static int depth(void) {
+    void *frames[64];
+    return backtrace(frames, 64);
+}
+int main(void) {
+    struct watch watch = {0};
+    int first = depth();
+    while (goes_on(&watch))
+        CHECK(depth() == first + watch.moves);
+    puts("ok");
+}
+"""
 
 
 class Moving(TieredCase):
@@ -97,6 +112,9 @@ class Moving(TieredCase):
 
     def test_a_loop_that_needs_its_frame_stays(self):
         self.assertEqual(self.check(self.lazy(MOVING), ["stays"], 1)["continuations"], 0)
+
+    def test_each_move_adds_one_frame_to_a_backtrace(self):
+        self.check(self.large(self.write("depths.c", DEPTHS), f"-I{PROGRAMS}"), [], 2)
 
     def test_a_continuation_keeps_its_module_and_is_freed(self):
         self.succeed(CLANG, "-O2", "-fPIC", *API, f"-I{PROGRAMS}", "-emit-llvm", "-c", self.write("plugin.c", PLUGIN))

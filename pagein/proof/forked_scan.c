@@ -2,8 +2,8 @@
 
 #include "pagein/evict/pacing.h"
 #include "pagein/proof/memory_scan.h"
+#include "pagein/sys/descriptors.h"
 #include "pagein/sys/isolated.h"
-#include "pagein/sys/proc.h"
 #include "pagein/sys/valgrind.h"
 
 #include <sched.h>
@@ -77,7 +77,7 @@ static void discard_report(void) {
 }
 
 static bool scan_in_parent(struct span span, size_t *bytes_read) {
-    struct memory_scan scan = {.reader.is_alone = proc_is_alone()};
+    struct memory_scan scan = {.reader.is_alone = runs_alone()};
     bool is_complete = scan_memory(&scan, span);
     *bytes_read += scan.reader.bytes_read;
     return is_complete;

@@ -31,7 +31,7 @@ struct step {
     struct caller *caller;
     struct means means;
     bool seeks_stillness;
-    bool shares_with_a_process; /* for certain; the kernel tells only a process with one thread */
+    enum sharing sharing; /* of the memory with another process; the kernel tells only a process with one thread */
     struct obstacle obstacle;
 };
 
@@ -147,10 +147,13 @@ static struct obstacle check_and_scan(const struct step *step) {
         return end_with(KEEP_too_little);
     bool stillness_helps =
         scans_memory ? pacing_scan_size() <= QUICK_SCAN_SIZE || step->means.is_thorough : stacks_are_registered();
-    struct obstacle obstacle = threads_check_all(step->caller, step->means, step->seeks_stillness && stillness_helps);
+    bool again = step->seeks_stillness && stillness_helps;
+    struct obstacle obstacle = threads_check_all(step->caller, step->means, again);
+    if (!obstacle.reason && step->sharing != SHARING_NONE)
+        obstacle = threads_check_strays(step->caller, step->means);
     if (obstacle.reason)
         return obstacle;
-    if (step->shares_with_a_process && !threads_include_a_process())
+    if (step->sharing == SHARING_CERTAIN && !threads_include_a_process())
         return end_with(KEEP_thread_foreign);
     if (!mappings_read(false))
         return end_with(KEEP_memory_scan);
@@ -175,8 +178,8 @@ struct obstacle proof_advance(struct caller *caller, struct means means, bool se
     if (forked_scan_is_under_way() && !forked_scan_child_has_ended())
         return (struct obstacle){.reason = KEEP_proof_under_way};
     /* This has to be asked before the thread with the private descriptors starts. */
-    bool shares_with_a_process = proc_thread_count() == 1 && proc_memory_is_shared();
-    struct step step = {caller, means, seeks_stillness, shares_with_a_process, .obstacle.reason = KEEP_thread_list};
+    enum sharing sharing = proc_thread_count() == 1 ? proc_memory_sharing() : SHARING_UNKNOWN;
+    struct step step = {caller, means, seeks_stillness, sharing, .obstacle.reason = KEEP_thread_list};
     int64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID), before_aside = private_threads_cpu_time();
     int64_t began = read_clock(CLOCK_MONOTONIC);
     bool was_forked = forked_scan_is_under_way();

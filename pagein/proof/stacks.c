@@ -189,7 +189,7 @@ static void scan_strange_stack(struct stack_scan *scan, uintptr_t sp) {
     uint8_t is_resident = 1;
     /* This may run past the stack's end, into memory that another thread can unmap. */
     bool is_frozen = scan->reader.is_alone;
-    scan->reader.is_alone = is_frozen && proc_is_alone();
+    scan->reader.is_alone = is_frozen && runs_alone();
     for (uintptr_t page = align_down(sp, PAGE); page < end && !scan->interrupted_sp; page += PAGE) {
         if (kernel(mincore, page, PAGE, &is_resident))
             break;

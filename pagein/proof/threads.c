@@ -100,7 +100,8 @@ void threads_end_checks(void) {
 
 /* ---- The list ---- */
 
-static bool add_thread(int tid) {
+static bool add_thread(int tid, uint32_t inode) {
+    (void)inode;
     if (race_hook(RACE_THREAD_LISTED, tid))
         return true;
     struct thread *thread = record_of(tid);
@@ -150,7 +151,7 @@ static bool read_list(int caller, bool is_alone) {
 
 static enum keep_reason list_threads(int caller) {
     for (int attempt = 0; attempt < LISTING_ATTEMPTS; attempt++) {
-        size_t count = proc_thread_count();
+        size_t count = private_thread_is_alone() ? 1 : proc_thread_count();
         if (!count || !read_list(caller, count == 1))
             return KEEP_thread_list;
         if (count == 1 || list_is_complete())
@@ -294,7 +295,7 @@ bool threads_are_all_parked(void) {
     size_t parked = 0;
     FOR_EACH_THREAD (thread)
         parked += thread->parked_sp && !thread->is_process;
-    return parked && parked + 1 == proc_thread_count();
+    return parked && parked + 1 == proc_thread_count() && !threads_include_a_process();
 }
 
 /* ---- All of them ---- */
@@ -332,6 +333,8 @@ static void note_obstacle(struct obstacle *first, struct obstacle next) {
 }
 
 static struct obstacle check_one(struct thread *thread, uintptr_t sp, struct means means, bool has_children) {
+    if (thread->is_process && proc_thread_count_of((int)thread->tid) > 1)
+        return (struct obstacle){KEEP_thread_foreign, (int)thread->tid, false};
     struct obstacle obstacle = {check_thread(thread, sp), (int)thread->tid, false};
     /* A thread whose state is hidden may well be running too. */
     if (!sp && (obstacle.reason == KEEP_thread_running || obstacle.reason == KEEP_thread_unreadable))
@@ -384,6 +387,13 @@ struct obstacle threads_check_all(const struct caller *caller, struct means mean
     }
     /* A thread that began after the listing can enter no armed body, but pinned code has no entry to arm. */
     return (struct obstacle){pager.retired ? KEEP_thread_running : KEEP_NOTHING, 0, true};
+}
+
+struct obstacle threads_check_strays(const struct caller *caller, struct means means) {
+    size_t count = threads.count;
+    if (!sharers_search() || !sharers_each_of_memory(add_if_sharing))
+        return (struct obstacle){.reason = KEEP_thread_list};
+    return threads.count == count ? (struct obstacle){0} : check_listed(caller, means, false, 0);
 }
 
 bool threads_are_one(void) {

@@ -41,12 +41,16 @@ bool threads_have_arrived(void);
 /* A parked thread waits in the pager with signals blocked, so others may scan it as if it were themselves. */
 void threads_park(struct caller *caller, bool parked);
 
-/* Whether every thread but the caller is parked. */
+/* Whether every task but the caller is a thread, and parked. */
 bool threads_are_all_parked(void);
 
 /* Checks the threads that have no check in this epoch, and with `again` also those that have run since theirs. Needs
  * private descriptors. Unless the means allow waiting, it stops after a few milliseconds, and the next call goes on. */
 struct obstacle threads_check_all(const struct caller *caller, struct means means, bool again);
+
+/* Finds and checks the processes that share the memory and are no thread's children. This is due after the threads'
+ * checks, since a thread could make one until then. Needs private descriptors. */
+struct obstacle threads_check_strays(const struct caller *caller, struct means means);
 
 /* Whether no thread but the caller has run since its check. */
 bool threads_are_still(const struct caller *caller);

@@ -31,10 +31,24 @@ long proc_write_memory(uintptr_t to, const void *from, size_t size) {
     return kernel(process_vm_writev, kernel(gettid, 0), &local, 1, &remote, 1);
 }
 
-size_t proc_thread_count(void) {
+static size_t count_threads_in(const char *folder) {
     /* The folder has one link for each thread, and two more. */
     struct stat status = {0};
-    return kernel(newfstatat, AT_FDCWD, task_folder, &status) || status.st_nlink < 3 ? 0 : status.st_nlink - 2;
+    return kernel(newfstatat, AT_FDCWD, folder, &status) || status.st_nlink < 3 ? 0 : status.st_nlink - 2;
+}
+
+size_t proc_thread_count(void) {
+    return count_threads_in(task_folder);
+}
+
+static const char *process_path(char path[static PATH_SIZE], int pid, const char *name) {
+    text_put(text_put_number(text_put(path, "/proc/"), (uint64_t)pid), name);
+    return path;
+}
+
+size_t proc_thread_count_of(int pid) {
+    char path[PATH_SIZE];
+    return count_threads_in(process_path(path, pid, "/task"));
 }
 
 static char *put_task(char *to, long pid, long tid) {
@@ -78,13 +92,10 @@ bool proc_shares_memory_with(int pid) {
     return read_memory_of(pid, &seen, (uintptr_t)&token, sizeof seen) == sizeof seen && seen == token;
 }
 
-bool proc_memory_is_shared(void) {
+enum sharing proc_memory_sharing(void) {
     /* unshare(CLONE_VM) never changes anything: it fails if the memory is shared, and else has nothing to do. */
-    return !runs_on_valgrind() && kernel(unshare, CLONE_VM) == -EINVAL;
-}
-
-bool proc_is_alone(void) {
-    return proc_thread_count() == 1 && !proc_memory_is_shared();
+    long answer = runs_on_valgrind() ? 0 : kernel(unshare, CLONE_VM);
+    return !answer ? SHARING_NONE : answer == -EINVAL ? SHARING_CERTAIN : SHARING_UNKNOWN;
 }
 
 /* ---- Files ---- */
@@ -125,19 +136,28 @@ bool proc_each_line(const char *path, bool (*visit)(const char *line, void *cont
     return each_piece(path, '\n', visit, context);
 }
 
-bool proc_each_thread(bool (*visit)(int tid)) {
-    int folder = open_file(task_folder, O_RDONLY | O_DIRECTORY);
+static bool each_id_in(const char *path, bool (*visit)(int id, uint32_t inode)) {
+    int folder = open_file(path, O_RDONLY | O_DIRECTORY);
     bool good = folder >= 0;
     for (long count; good && (count = kernel(getdents64, folder, text, sizeof text));) {
         good = count > 0;
         for (long at = 0; good && at < count; at += (uint16_t)load32(text + at + offsetof(struct dirent64, d_reclen))) {
             const char *name = text + at + offsetof(struct dirent64, d_name);
-            good = *name == '.' || visit((int)text_read_number(&name, 10));
+            int id = (int)text_read_number(&name, 10);
+            good = !id || visit(id, load32(text + at + offsetof(struct dirent64, d_ino)));
         }
     }
     if (folder >= 0)
         kernel(close, folder);
     return good;
+}
+
+bool proc_each_thread(bool (*visit)(int tid, uint32_t inode)) {
+    return each_id_in(task_folder, visit);
+}
+
+bool proc_each_process(bool (*visit)(int pid, uint32_t inode)) {
+    return each_id_in("/proc", visit);
 }
 
 /* This form of path serves a thread and a process alike. */
@@ -244,12 +264,23 @@ enum task_activity proc_activity(int tid, struct system_call *out) {
     return out->pc ? TASK_IN_SYSTEM_CALL : TASK_UNREADABLE;
 }
 
-bool proc_memory_use(struct memory_use *out) {
-    const char *at = read_file("/proc/thread-self/statm");
+static bool read_memory_use(const char *path, struct memory_use *out) {
+    const char *at = read_file(path);
     if (!at)
         return false;
     at = proc_skip_field(at);
     out->resident = text_read_number(&at, 10) * PAGE;
     out->anonymous = out->resident - smaller(text_read_number(&at, 10) * PAGE, out->resident);
+    out->code_size = text_read_number(&at, 10) * PAGE;
     return true;
+}
+
+bool proc_memory_use(struct memory_use *out) {
+    return read_memory_use("/proc/thread-self/statm", out);
+}
+
+bool proc_may_have_code_size(int pid, size_t code_size) {
+    char path[PATH_SIZE];
+    struct memory_use use;
+    return !read_memory_use(process_path(path, pid, "/statm"), &use) || use.code_size == code_size;
 }

@@ -16,6 +16,7 @@ long proc_write_memory(uintptr_t to, const void *from, size_t size);
 
 /* Returns the number of threads in this process, or 0 if it is unknown. */
 size_t proc_thread_count(void);
+size_t proc_thread_count_of(int pid);
 
 /* Whether /proc numbers tasks as this process does. One that was mounted in another PID namespace does not. */
 bool proc_uses_our_ids(void);
@@ -32,10 +33,12 @@ uintptr_t proc_robust_list(int tid);
 
 bool proc_has_children(void);
 bool proc_shares_memory_with(int pid);
-/* Whether another process shares this memory. Ask only with one thread. False also if the kernel will not say. */
-bool proc_memory_is_shared(void);
-/* Whether no other task uses this memory. */
-bool proc_is_alone(void);
+
+/* In the order of their danger. It is unknown where the kernel will not say, as in many sandboxes. */
+enum sharing { SHARING_NONE, SHARING_UNKNOWN, SHARING_CERTAIN };
+
+/* Whether another task shares this memory, be it a thread or a process. */
+enum sharing proc_memory_sharing(void);
 
 /* ---- These open files ---- */
 
@@ -46,7 +49,8 @@ bool proc_each_line(const char *path, bool (*visit)(const char *line, void *cont
 const char *proc_skip_field(const char *at);
 
 /* May skip a live thread while another exits. False if the list could not be read, or `visit` returned false. */
-bool proc_each_thread(bool (*visit)(int tid));
+bool proc_each_thread(bool (*visit)(int tid, uint32_t inode));
+bool proc_each_process(bool (*visit)(int pid, uint32_t inode));
 bool proc_each_child(int tid, bool (*visit)(int pid));
 
 /* Whether the task has exited, or is a worker of the kernel's: either way it will run no code of the program's. */
@@ -71,8 +75,12 @@ enum task_activity proc_activity(int tid, struct system_call *out);
 
 struct memory_use {
     size_t resident, anonymous;
+    size_t code_size; /* of the executable */
 };
 
 bool proc_memory_use(struct memory_use *out);
+
+/* Any process may ask this of any other, unless /proc hides it. Then the answer is true. */
+bool proc_may_have_code_size(int pid, size_t code_size);
 
 #endif

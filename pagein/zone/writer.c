@@ -1,6 +1,7 @@
 #include "pagein/zone/writer.h"
 
 #include "pagein/call/lock.h"
+#include "pagein/sys/descriptors.h"
 #include "pagein/sys/isolated.h"
 #include "pagein/zone/window.h"
 
@@ -131,15 +132,24 @@ static void write_isolated(void *argument) {
                       (change->protection == CODE && replace_from_memfd(change));
 }
 
+/* Whether the caller's own descriptor table is at most this doubtful. */
+static bool may_use_descriptors(enum sharing tolerated, bool may_search) {
+    return caller_is_alone() && (memory_file >= 0 || descriptors_sharing(may_search) <= tolerated);
+}
+
+static bool write_with_descriptors(const struct change *change) {
+    return write_through_proc(change) || (change->protection == CODE && replace_from_memfd(change));
+}
+
 bool writer_write(uintptr_t to, const void *bytes, size_t size, int protection) {
     struct change change = {to, bytes, size, {align_down(to, PAGE), align_up(to + size, PAGE)}, protection, false};
-    if (!size || write_in_window(change) || (caller_is_alone() && write_through_proc(&change)) ||
+    if (!size || write_in_window(change) || (may_use_descriptors(SHARING_NONE, false) && write_through_proc(&change)) ||
         write_with_permission(&change))
         return true;
-    bool is_code = protection == CODE;
-    return (is_code && caller_is_alone() && replace_from_memfd(&change)) ||
+    return (may_use_descriptors(SHARING_NONE, true) && write_with_descriptors(&change)) ||
            (run_isolated(write_isolated, &change) && change.is_done) ||
-           (is_code && replace_from_shared_memory(&change));
+           (may_use_descriptors(SHARING_UNKNOWN, true) && write_with_descriptors(&change)) ||
+           (protection == CODE && replace_from_shared_memory(&change));
 }
 
 void writer_drop_code(struct span pages) {

@@ -5,7 +5,7 @@
  * program's under it, or fork and hand the child a way into this memory. These ways are tried in order:
  *
  *  1. Write permission for the time of the copy, on the window of window.h. PR_SET_MDWE forbids that for code.
- *  2. /proc/self/mem, opened for each job, if the caller is alone in the process.
+ *  2. /proc/self/mem, opened for each job, if the table is known to be the caller's alone (descriptors.h).
  *  3. Write permission on just the pages that change.
  *  4. /proc/thread-self/mem, on an isolated thread. It is out of reach after setuid() or chroot().
  *  5. A private mapping of a changed copy of the pages, from a memfd, in place of the old ones.

@@ -61,6 +61,41 @@ static void no_descriptor_shows(void) {
     join(thread);
 }
 
+struct watch {
+    int lowest;
+    int has_started, is_done;
+};
+
+static int watch_from_another_process(void *argument) {
+    struct watch *watch = argument;
+    alarm(20);
+    for (ADD(watch->has_started, 1); !LOAD(watch->is_done);)
+        if (fcntl(watch->lowest, F_GETFD) != -1)
+            return EXIT_FAILURE;
+    return EXIT_SUCCESS;
+}
+
+/* A race for the descriptor is seldom won, so a filter ends the process at a write through one. Each page-in fills a
+ * gap below the pinned guest, which is when a process that is alone would do that. */
+static void no_descriptor_shows_in_another_process(void) {
+    static struct guest guests[40];
+    for (size_t i = 0; i < COUNT(guests); i++)
+        load(&guests[i], "idle");
+    load(&guest, "idle");
+    REQUIRE(thaw_advise(guest.method, THAW_PIN) == 0 && other_code_goes());
+    struct watch *watch = map(sizeof *watch, MAP_SHARED);
+    close(watch->lowest = dup(STDIN_FILENO));
+    char *stack = map(STACK_SIZE, MAP_PRIVATE);
+    pid_t child = clone(watch_from_another_process, stack + STACK_SIZE, CLONE_FILES | SIGCHLD, watch);
+    while (!LOAD(watch->has_started))
+        usleep(200);
+    REQUIRE(filter_system_call(SYS_pwrite64, 0, 0, SECCOMP_RET_KILL_PROCESS));
+    for (size_t i = 0; i < COUNT(guests); i++)
+        REQUIRE(((long (*)(void))guests[i].method)() == ANSWER && goes_soon(&guests[i]));
+    ADD(watch->is_done, 1);
+    reap(child);
+}
+
 static size_t resident_pages(char *memory, size_t size) {
     unsigned char *pages = malloc(size / PAGE);
     size_t count = 0;
@@ -95,8 +130,12 @@ static void sparse_frame(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {SCENARIO(only_unloads),   SCENARIO(one_small_module),
-                                                SCENARIO(no_child_shows), SCENARIO(no_descriptor_shows),
-                                                SCENARIO(sparse_memory),  SCENARIO(sparse_frame)};
+    static const struct scenario scenarios[] = {SCENARIO(only_unloads),
+                                                SCENARIO(one_small_module),
+                                                SCENARIO(no_child_shows),
+                                                SCENARIO(no_descriptor_shows),
+                                                SCENARIO(no_descriptor_shows_in_another_process),
+                                                SCENARIO(sparse_memory),
+                                                SCENARIO(sparse_frame)};
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

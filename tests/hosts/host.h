@@ -184,6 +184,8 @@ static void bring_about(const char *condition) {
         start_thread(be_mostly_busy, 0);
     else if (strcmp(condition, "no_clone") == 0)
         REQUIRE(deny_system_call(SYS_clone));
+    else if (strcmp(condition, "no_kcmp") == 0)
+        REQUIRE(deny_system_call(SYS_kcmp));
     else
         impose(condition);
 }

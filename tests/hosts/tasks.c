@@ -215,21 +215,74 @@ static void spinning_child(void) {
     finish_child(child);
 }
 
-static int start_grandchild(void *unused) {
-    (void)unused;
-    return start_child(spin_for_a_while) < 0;
+/* The kernel clears it when the task has left the memory. */
+static pid_t is_present;
+
+static int start_task(int flags, void *task) {
+    is_present = true;
+    return clone((int (*)(void *))task, child_stack + STACK_SIZE, CLONE_VM | CLONE_CHILD_CLEARTID | flags, NULL, NULL,
+                 NULL, &is_present) < 0;
+}
+
+static char *new_stack(void) {
+    return (char *)map(STACK_SIZE, MAP_PRIVATE) + STACK_SIZE;
+}
+
+static int start_grandchild(void *task) {
+    return start_task(SIGCHLD, task);
 }
 
 /* It is on no thread's list of children. */
+static void start_orphan(int (*task)(void *)) {
+    reap(clone(start_grandchild, new_stack(), CLONE_VM | SIGCHLD, (void *)task));
+}
+
+static void finish_stray_task(void) {
+    release_task();
+    while (LOAD(is_present))
+        usleep(200);
+    explicit_bzero(child_stack, STACK_SIZE);
+}
+
 static void spinning_orphan(void) {
     load(&guest, "spin");
-    reap(clone(start_grandchild, (char *)map(STACK_SIZE, MAP_PRIVATE) + STACK_SIZE, CLONE_VM | SIGCHLD, NULL));
+    start_orphan(spin_for_a_while);
     wait_until_spinning();
     expect_all_kept();
-    release_task();
-    for (int i = 0; i < 5000 && unshare(CLONE_VM); i++)
-        usleep(1000);
-    explicit_bzero(child_stack, STACK_SIZE);
+    finish_stray_task();
+    expect_freed();
+}
+
+static int read_for_a_while(void *unused) {
+    alarm(20);
+    return read_in_guest(unused);
+}
+
+static void blocked_orphan(void) {
+    REQUIRE(other_code_goes());
+    load(&guest, "read_inline");
+    start_orphan(read_for_a_while);
+    wait_until_asleep();
+    expect_kept();
+    finish_stray_task();
+    expect_freed();
+}
+
+static int start_thread_and_sleep(void *unused) {
+    alarm(20);
+    if (!start_task(CLONE_SIGHAND | CLONE_THREAD, (void *)spin_in_guest))
+        pause();
+    return unused != NULL;
+}
+
+static void thread_of_a_child(void) {
+    load(&guest, "spin");
+    pid_t child = task_id = clone(start_thread_and_sleep, new_stack(), CLONE_VM | SIGCHLD, NULL);
+    wait_until_spinning();
+    wait_until_asleep();
+    expect_all_kept();
+    finish_stray_task();
+    REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
     expect_freed();
 }
 
@@ -311,6 +364,7 @@ int main(int argc, char **argv) {
                                                 SCENARIO(lent_to_the_caller),     SCENARIO(lent_to_a_blocked_thread),
                                                 SCENARIO(lent_to_a_fiber),        SCENARIO(blocked_child),
                                                 SCENARIO(spinning_child),         SCENARIO(spinning_orphan),
+                                                SCENARIO(blocked_orphan),         SCENARIO(thread_of_a_child),
                                                 SCENARIO(return_probe),           SCENARIO(no_schedstat),
                                                 SCENARIO(unseen_thread),          SCENARIO(foreign_proc)};
     REQUIRE(pipe(wake_up) == 0);

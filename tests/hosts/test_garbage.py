@@ -18,6 +18,7 @@ class Garbage(Hosts):
         self.prepare("garbage.c")
         self.survive("no_child_shows", ["large_heap", FORKED], UNLOAD)
         self.survive("no_descriptor_shows", ["", "large_heap"])
+        self.survive("no_descriptor_shows_in_another_process", ["", "no_kcmp", "undumpable setuid"])
         self.survive("sparse_memory", ["", "blocked_thread", "blocked_thread setuid", FORKED], UNLOAD)
         self.survive("sparse_frame", ["", "blocked_thread"], UNLOAD)
 

@@ -20,7 +20,10 @@ class Tasks(Hosts):
     def test_processes_that_share_the_memory(self):
         self.survive("blocked_child", ["", "blocked_thread"])
         self.survive("spinning_child", ["", "blocked_thread"], cause="thread_running")
-        self.survive("spinning_orphan", cause="thread_foreign")
+        self.survive("spinning_orphan", ["", "blocked_thread", "unshare", "blocked_thread no_kcmp"],
+                     cause="thread_running")
+        self.survive("blocked_orphan", ["", "blocked_thread"])
+        self.survive("thread_of_a_child", ["", "blocked_thread"], cause="thread_foreign")
 
     def test_what_the_kernel_hides(self):
         self.survive("return_probe", cause="return_probe")

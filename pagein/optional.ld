@@ -9,8 +9,8 @@ SECTIONS {
         /* Scanning and freeing. */
         */evict/pacing.c.o(.text.*) */evict/reclaim.c.o(.text.*)
         */proof/interrupt.c.o(.text.*) */proof/memory_scan.c.o(.text.*) */proof/pages.c.o(.text.*)
-        */proof/sieve.c.o(.text.*) */sys/mappings.c.o(.text.*) */sys/residence.c.o(.text.*)
-        */sys/sharers.c.o(.text.*)
+        */proof/sieve.c.o(.text.*) */proof/uninherited.c.o(.text.*) */sys/mappings.c.o(.text.*)
+        */sys/residence.c.o(.text.*) */sys/sharers.c.o(.text.*)
 
         /* What libthaw asks for. */
         */hosted/continuation.c.o(.text.*) */hosted/loaded_table.c.o(.text.*) */hosted/method_control.c.o(.text.*)

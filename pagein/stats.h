@@ -53,7 +53,8 @@
     X(thread_foreign, "a task that glibc did not make shares this memory")                                             \
     X(thread_list, "the threads cannot be listed; this process's own /proc, a descriptor or a thread is missing")      \
     X(return_probe, "a uretprobe hides a return address")                                                              \
-    X(memory_scan, "the memory cannot be scanned")
+    X(memory_scan, "the memory cannot be scanned")                                                                     \
+    X(uninherited_stack, "a fiber was seen in memory that a fork does not copy, and threads keep waking")
 
 enum keep_reason {
     KEEP_NOTHING,

@@ -15,8 +15,9 @@
 /* The lock holds its owner's id if that task can be killed alone, as a vfork child can, and otherwise ANY_THREAD. */
 enum { UNLOCKED = 0, ANY_THREAD = FUTEX_TID_MASK };
 
-/* A task that is killed wakes nobody, so waiters look again this often. */
-enum { OWNER_CHECK_NS = 10 * MILLISECOND };
+/* A task that is killed wakes nobody, so waiters look again this often. They seldom do while a thread owns the lock: it
+ * may be making a proof, which is exact only if they stay asleep. */
+enum { OWNER_CHECK_NS = 10 * MILLISECOND, THREAD_OWNER_CHECK_NS = SECOND - 1 };
 
 union claim {
     struct {
@@ -157,7 +158,7 @@ static void acquire(const struct visit *visit) {
         if (owner && !is_abandoned) {
             if (swap_lock(seen, seen | FUTEX_WAITERS))
                 kernel(futex, &wiped_on_fork.claim.lock, FUTEX_WAIT_PRIVATE, seen | FUTEX_WAITERS,
-                       &(struct timespec){.tv_nsec = OWNER_CHECK_NS});
+                       &(struct timespec){.tv_nsec = owner == ANY_THREAD ? THREAD_OWNER_CHECK_NS : OWNER_CHECK_NS});
         } else if (swap_lock(seen, visit->owner | FUTEX_WAITERS)) {
             wiped_on_fork.was_abandoned |= is_abandoned;
             return;

@@ -19,7 +19,7 @@ enum {
     /* These limits matter only on a machine so busy that threads get no CPU. */
     WAIT_LIMIT = 25 * MILLISECOND,
     THOROUGH_WAIT_LIMIT = 250 * MILLISECOND,
-    /* After this long, a roll call is content once each thread has been checked, even if some have run since. */
+    /* After this long, a roll call holds only the busy threads. */
     STILLNESS_LIMIT = 25 * MILLISECOND,
     /* The leader looks again at intervals, since an awaited thread may block or exit instead of arriving. */
     LOOK_INTERVAL = 100 * MICROSECOND,
@@ -58,8 +58,8 @@ static void note_kept(enum keep_reason reason, int tid) {
 static void conclude(struct obstacle obstacle) {
     static uint64_t reclaimed_epoch;
     struct goal goal = pager.roll_call.goal;
-    bool goes_well =
-        !obstacle.reason || obstacle.reason == KEEP_proof_under_way || obstacle.reason == KEEP_second_proof;
+    bool goes_well = !obstacle.reason || obstacle.reason == KEEP_proof_under_way ||
+                     obstacle.reason == KEEP_second_proof || obstacle.reason == KEEP_uninherited_stack;
     is_stuck = !goes_well;
     if (is_stuck && !obstacle.waiting_may_help)
         pacing_note_failure();
@@ -82,15 +82,19 @@ static int64_t wait_in_roll_call(struct caller *caller, int64_t now) {
     return caller->leads_roll_call ? (int64_t)smaller(left, LOOK_INTERVAL + (now - roll_call->started) / 4) : left;
 }
 
-/* Advances the proof, and returns whether to go on waiting for threads. When the wait is over, it tries once more
- * without demanding that the threads be still. */
-static bool try_proof(struct caller *caller, bool may_wait, bool seeks_stillness) {
-    struct means means = pager.roll_call.means;
-    struct obstacle obstacle = proof_advance(caller, means, seeks_stillness);
-    if (obstacle.waiting_may_help && may_wait)
+/* Advances the proof, and returns whether to go on waiting for threads, as any hold does. Where waiting is of no use,
+ * it tries once more without a hold. */
+static bool try_proof(struct caller *caller, enum hold hold) {
+    struct means *means = &pager.roll_call.means;
+    struct obstacle obstacle = proof_advance(caller, *means, hold);
+    if (obstacle.needs_hold && !pager.roll_call.deadline && read_clock(CLOCK_MONOTONIC) >= no_wait_before) {
+        means->may_wait = true;
+        obstacle = proof_advance(caller, *means, hold = HOLD_BUSY);
+    }
+    if (obstacle.waiting_may_help && hold != HOLD_NONE)
         return true;
-    if (seeks_stillness && proof_is_under_way() && !forked_scan_is_under_way())
-        obstacle = proof_advance(caller, means, false);
+    if (hold != HOLD_NONE && proof_is_under_way() && !forked_scan_is_under_way())
+        obstacle = proof_advance(caller, *means, HOLD_NONE);
     conclude(obstacle);
     return false;
 }
@@ -109,7 +113,9 @@ static int64_t answer_roll_call(struct caller *caller) {
     int64_t now = read_clock(CLOCK_MONOTONIC);
     if ((threads_have_arrived() || (caller->leads_roll_call && now >= next_look) || now >= roll_call->deadline) &&
         threads_can_lead(caller)) {
-        try_proof(caller, now < roll_call->deadline, now - roll_call->started < STILLNESS_LIMIT);
+        try_proof(caller, now >= roll_call->deadline                   ? HOLD_NONE
+                          : now - roll_call->started < STILLNESS_LIMIT ? HOLD_ALL
+                                                                       : HOLD_BUSY);
         /* A look holds the lock, which the awaited threads need. So the next comes no sooner than this one took. */
         int64_t began = now;
         now = read_clock(CLOCK_MONOTONIC);
@@ -139,12 +145,12 @@ static int64_t work_on_proof(struct caller *caller, struct goal goal, struct mea
     if (!proof_is_under_way()) {
         linked_forget_unmapped();
         proof_begin();
-    } else if (!means.may_wait && !threads_have_arrived() && now < next_look) {
+    } else if (!means.may_wait && (is_stuck || !threads_have_arrived()) && now < next_look) {
         return 0;
     }
     means.may_wait &= means.is_thorough || now >= no_wait_before;
     roll_call->means = means;
-    bool waits = try_proof(caller, means.may_wait, means.may_wait);
+    bool waits = try_proof(caller, means.may_wait ? HOLD_ALL : HOLD_NONE);
     int64_t began = now;
     now = read_clock(CLOCK_MONOTONIC);
     next_look = now + (waits ? LOOK_INTERVAL : LOOK_INTERVAL_IN_PASSING + 2 * (now - began));

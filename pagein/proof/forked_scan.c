@@ -2,7 +2,7 @@
 
 #include "pagein/evict/pacing.h"
 #include "pagein/proof/memory_scan.h"
-#include "pagein/sys/descriptors.h"
+#include "pagein/proof/uninherited.h"
 #include "pagein/sys/isolated.h"
 #include "pagein/sys/valgrind.h"
 
@@ -24,11 +24,7 @@ static struct report {
 
 static size_t report_size, next_finding, next_offset;
 static long child;
-
-/* Of struct span, by address: as much of what the last child did not inherit as can be scanned in one slice. */
-static struct list left_out;
-
-#define SLICE_SIZE (QUICK_SCAN_SIZE / 4)
+static bool was_still; /* every thread, until the scan at the fork had ended */
 
 /* ---- The child ---- */
 
@@ -39,12 +35,7 @@ static void add_finding(struct finding finding) {
 }
 
 static void report_method(const struct method *method, int tid) {
-    add_finding((struct finding){METHOD_SEEN, tid, {.start = method->block ? block_of(method).start : method->stub}});
-}
-
-/* A child's page tables say nothing of which shared pages its parent has touched. */
-static bool is_inherited(const struct mapping *mapping) {
-    return !mapping->is_shared && !mapping->is_wiped_on_fork;
+    add_finding((struct finding){METHOD_SEEN, tid, {.start = address_in(method)}});
 }
 
 /* Scans the child's memory, and reports what it did not inherit. `mappings` is still the parent's list at first, so a
@@ -56,8 +47,7 @@ static bool scan_in_child(const struct caller *caller, bool is_precise) {
     if (!mappings_read(true))
         return false;
     FOR_EACH_ITEM (const struct mapping, mapping, &mappings)
-        if ((mapping->is_wiped_on_fork || (mapping->is_shared && may_hold_stack(mapping))) &&
-            !span_holds(mapping->span, (uintptr_t)report))
+        if (may_hold_uninherited_stack(mapping) && !span_holds(mapping->span, (uintptr_t)report))
             add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
     struct memory_scan scan = {.reader = {.is_alone = true, .is_copy = true},
                                .is_precise = is_precise,
@@ -76,45 +66,9 @@ static void discard_report(void) {
     report = NULL;
 }
 
-static bool scan_in_parent(struct span span, size_t *bytes_read) {
-    struct memory_scan scan = {.reader.is_alone = runs_alone()};
-    bool is_complete = scan_memory(&scan, span);
-    *bytes_read += scan.reader.bytes_read;
-    return is_complete;
-}
-
-/* Scans, right at the fork, what the last child did not inherit. Later would be too late for an exact proof: a stack
- * could be copied out of that memory while the child runs. */
-static void scan_left_out(void) {
-    size_t bytes_read = 0;
-    bool is_complete = true;
-    FOR_EACH_ITEM (const struct span, span, &left_out)
-        is_complete = is_complete && scan_in_parent(*span, &bytes_read);
-    left_out.count = is_complete ? left_out.count : 0;
-}
-
-static bool was_scanned_at_fork(struct span span) {
-    size_t index = list_search(&left_out, span.start, sizeof span);
-    const struct span *all = left_out.items;
-    return index < left_out.count && all[index].start == span.start && all[index].end >= span.end;
-}
-
-static void remember_left_out(void) {
-    size_t room = SLICE_SIZE;
-    left_out.count = 0;
-    for (const struct finding *each = report->findings; each < report->findings + report->count; each++) {
-        size_t size = each->span.end - each->span.start;
-        if (each->kind != MEMORY_NOT_INHERITED || size > room)
-            continue;
-        struct span *span =
-            list_insert(&left_out, list_search(&left_out, each->span.start, sizeof *span), sizeof *span);
-        if (span)
-            *span = each->span;
-        room -= size;
-    }
-}
-
 bool forked_scan_start(const struct caller *caller, bool is_precise) {
+    if (!uninherited_prepare(caller))
+        return false;
     /* Each body is reported once at most. The rest is for methods with no body, and mappings that are being made. */
     size_t capacity = pager.stats.resident_bytes / ZONE_GRANULE + 2 * mappings.count + 1024;
     report_size = sizeof *report + capacity * sizeof *report->findings;
@@ -135,7 +89,7 @@ bool forked_scan_start(const struct caller *caller, bool is_precise) {
     if (child < 0)
         discard_report();
     else
-        scan_left_out();
+        was_still = uninherited_scan_at_fork(caller);
     pager.stats.forked_scans += child > 0;
     return child > 0;
 }
@@ -159,9 +113,9 @@ static void keep_what_child_saw(const struct finding *finding) {
 
 /* Scans the next part of `span`, so small that reading all of it is quick. `next_offset` is 0 after the last. */
 static bool scan_next_part(struct span span, size_t *work) {
-    size_t size = smaller(span.end - span.start - next_offset, SLICE_SIZE), bytes_read = 0;
+    size_t size = smaller(span.end - span.start - next_offset, UNINHERITED_SLICE), bytes_read = 0;
     struct span part = {span.start + next_offset, span.start + next_offset + size};
-    bool is_complete = scan_in_parent(part, &bytes_read);
+    bool is_complete = uninherited_scan(part, &bytes_read);
     next_offset = part.end == span.end ? 0 : next_offset + size;
     /* Looking up untouched pages takes time as well. */
     *work += larger(bytes_read, size / 64);
@@ -170,28 +124,34 @@ static bool scan_next_part(struct span span, size_t *work) {
     return is_complete;
 }
 
+static void foresee_next_fork(void) {
+    uninherited_forget_spans(was_still && report->was_read_late);
+    for (const struct finding *each = report->findings; each < report->findings + report->count; each++)
+        if (each->kind == MEMORY_NOT_INHERITED)
+            uninherited_note_span(each->span);
+}
+
 enum forked_scan_state forked_scan_continue(void) {
     bool is_good = report->is_complete && mappings_read(false);
     for (size_t work = 0; is_good && next_finding < report->count; next_finding += !next_offset) {
         const struct finding *finding = &report->findings[next_finding];
-        if (work > 2 * SLICE_SIZE)
+        if (work > 2 * UNINHERITED_SLICE)
             return FORKED_SCAN_GOES_ON;
         if (finding->kind == METHOD_SEEN)
             keep_what_child_saw(finding);
-        else if (!was_scanned_at_fork(finding->span))
+        else if (!uninherited_was_scanned(finding->span))
             is_good = scan_next_part(finding->span, &work);
     }
-    bool was_read_late = report->was_read_late;
+    bool is_exact = was_still && !report->was_read_late;
     if (is_good) {
         pacing_note_scan(report->bytes_read);
-        remember_left_out();
+        foresee_next_fork();
     }
     discard_report();
-    return !is_good ? FORKED_SCAN_FAILED : was_read_late ? FORKED_SCAN_DONE_LATE : FORKED_SCAN_DONE;
+    return !is_good ? FORKED_SCAN_FAILED : is_exact ? FORKED_SCAN_EXACT : FORKED_SCAN_INEXACT;
 }
 
 void forked_scan_forget_after_fork(void) {
     report = NULL;
     child = 0;
-    left_out = (struct list){0};
 }

@@ -4,8 +4,7 @@
  * where the scan has yet to look to where it has been. fork() fixes all private memory at one moment.
  *
  * The child holds no descriptor of the program's, runs none of its code, and sends no SIGCHLD, so wait() does not see
- * it. What a child does not inherit, the process scans itself: at the fork if the last child reported it and it is
- * small, and otherwise afterwards, in slices. Needs the lock.
+ * it. What a child does not inherit, the process scans itself (uninherited.h). Needs the lock.
  */
 #ifndef THAW_PAGEIN_PROOF_FORKED_SCAN_H
 #define THAW_PAGEIN_PROOF_FORKED_SCAN_H
@@ -22,8 +21,8 @@ bool forked_scan_child_has_ended(void);
 
 enum forked_scan_state {
     FORKED_SCAN_GOES_ON,
-    FORKED_SCAN_DONE,
-    FORKED_SCAN_DONE_LATE, /* some memory was read after the program had run on */
+    FORKED_SCAN_EXACT,
+    FORKED_SCAN_INEXACT, /* a thread ran, before the fork or before some memory was read */
     FORKED_SCAN_FAILED
 };
 

@@ -12,6 +12,7 @@
 #include "pagein/proof/memory_scan.h"
 #include "pagein/proof/race.h"
 #include "pagein/proof/stacks.h"
+#include "pagein/proof/uninherited.h"
 #include "pagein/sys/descriptors.h"
 #include "pagein/sys/proc.h"
 
@@ -21,7 +22,7 @@ enum { DIRECT_SCAN_ATTEMPTS = 2 };
 
 static struct {
     bool is_under_way;
-    bool was_still_at_fork;
+    bool has_tried_hold;
     unsigned direct_scans;
     uintptr_t probe_page;       /* the kernel's uretprobe page, as the thread checks knew it */
     uint64_t unconfirmed_epoch; /* of the last proof that was not exact */
@@ -30,7 +31,7 @@ static struct {
 struct step {
     struct caller *caller;
     struct means means;
-    bool seeks_stillness;
+    enum hold hold;
     enum sharing sharing; /* of the memory with another process; the kernel tells only a process with one thread */
     struct obstacle obstacle;
 };
@@ -50,6 +51,7 @@ void proof_begin(void) {
     pager.epoch++;
     pager.stats.collections++;
     proof.is_under_way = true;
+    proof.has_tried_hold = false;
     proof.direct_scans = 0;
     proof.probe_page = probe_page().start;
     loans_clear();
@@ -76,6 +78,7 @@ static void keep_all_as_old_as(uint64_t epoch) {
 static struct obstacle succeed(bool is_exact) {
     struct blind_spots blind_spots = threads_blind_spots();
     loans_keep_lenders();
+    bool keeps_uninherited = uninherited_settle(is_exact);
     if (blind_spots.hidden_epoch)
         keep_system_callers(blind_spots.hidden_epoch);
     if (blind_spots.probed_epoch)
@@ -83,15 +86,17 @@ static struct obstacle succeed(bool is_exact) {
     pager.proved_epoch = larger(pager.proved_epoch, is_exact ? pager.epoch : proof.unconfirmed_epoch);
     proof.unconfirmed_epoch = pager.epoch;
     pacing_note_success(is_exact);
-    return end_with(blind_spots.probed_epoch ? KEEP_return_probe : is_exact ? KEEP_NOTHING : KEEP_second_proof);
+    return end_with(blind_spots.probed_epoch ? KEEP_return_probe
+                    : is_exact               ? KEEP_NOTHING
+                    : keeps_uninherited      ? KEEP_uninherited_stack
+                                             : KEEP_second_proof);
 }
 
 static struct obstacle continue_forked_scan(void) {
     enum forked_scan_state state = forked_scan_continue();
     if (state == FORKED_SCAN_GOES_ON)
         return (struct obstacle){.reason = KEEP_proof_under_way};
-    return state == FORKED_SCAN_FAILED ? end_with(KEEP_memory_scan)
-                                       : succeed(proof.was_still_at_fork && state == FORKED_SCAN_DONE);
+    return state == FORKED_SCAN_FAILED ? end_with(KEEP_memory_scan) : succeed(state == FORKED_SCAN_EXACT);
 }
 
 /* Whether the scan is to tell dead frames from live ones. Stale return addresses keep a few bodies for a while, which
@@ -114,6 +119,11 @@ static enum keep_reason scan_directly(const struct step *step, size_t byte_limit
     return !is_complete ? KEEP_memory_scan : threads_are_still(step->caller) ? KEEP_NOTHING : KEEP_threads_moving;
 }
 
+/* A hold that could interrupt and has failed only ran out of time. It is tried again, until the proof is urgent. */
+static bool may_fork_unheld(const struct step *step) {
+    return proof.has_tried_hold && (!step->means.may_interrupt || step->means.is_thorough);
+}
+
 static struct obstacle scan_all_memory(const struct step *step) {
     /* A thread that is alone and has asked for this holds up nobody else, however long it takes. */
     bool is_unhurried = step->means.is_thorough && threads_are_one();
@@ -121,11 +131,12 @@ static struct obstacle scan_all_memory(const struct step *step) {
     enum keep_reason reason = KEEP_memory_scan;
     if ((is_quick || is_unhurried) && !(reason = scan_directly(step, is_unhurried ? 0 : 2 * QUICK_SCAN_SIZE)))
         return succeed(true);
-    if (reason == KEEP_threads_moving && step->seeks_stillness && proof.direct_scans < DIRECT_SCAN_ATTEMPTS)
-        return (struct obstacle){reason, 0, true};
+    if (reason == KEEP_threads_moving && step->hold == HOLD_ALL && proof.direct_scans < DIRECT_SCAN_ATTEMPTS)
+        return (struct obstacle){.reason = reason, .waiting_may_help = true};
+    if (step->means.may_fork && step->hold == HOLD_NONE && !may_fork_unheld(step) && !threads_are_still(step->caller))
+        return (struct obstacle){.reason = KEEP_threads_moving, .waiting_may_help = true, .needs_hold = true};
     if (step->means.may_fork && forked_scan_start(step->caller, needs_precision(step->means, pacing_scan_size()))) {
         pager.stats.memory_scans++;
-        proof.was_still_at_fork = threads_are_still(step->caller);
         return (struct obstacle){.reason = KEEP_proof_under_way};
     }
     if (step->means.is_thorough && !is_quick && !is_unhurried && !(reason = scan_directly(step, 0)))
@@ -140,15 +151,20 @@ static struct obstacle scan_registered_stacks(const struct step *step) {
     return stacks_scan_registered() ? succeed(threads_are_still(step->caller)) : end_with(KEEP_memory_scan);
 }
 
+/* A large scan is forked, and so slow to start that a thread which wakes now and then will do so in any case. */
+static enum hold useful_hold(const struct step *step) {
+    if (pager.options.stacks == STACKS_THREADS)
+        return stacks_are_registered() ? step->hold : HOLD_NONE;
+    bool is_worth_all = pacing_scan_size() <= QUICK_SCAN_SIZE || step->means.is_thorough;
+    return is_worth_all ? step->hold : smaller(step->hold, HOLD_BUSY);
+}
+
 static struct obstacle check_and_scan(const struct step *step) {
-    bool scans_memory = pager.options.stacks != STACKS_THREADS;
     pacing_measure_memory(NULL);
     if (!step->means.may_be_large && pacing_scan_size() > QUICK_SCAN_SIZE)
         return end_with(KEEP_too_little);
-    bool stillness_helps =
-        scans_memory ? pacing_scan_size() <= QUICK_SCAN_SIZE || step->means.is_thorough : stacks_are_registered();
-    bool again = step->seeks_stillness && stillness_helps;
-    struct obstacle obstacle = threads_check_all(step->caller, step->means, again);
+    proof.has_tried_hold |= step->hold != HOLD_NONE;
+    struct obstacle obstacle = threads_check_all(step->caller, step->means, useful_hold(step));
     if (!obstacle.reason && step->sharing != SHARING_NONE)
         obstacle = threads_check_strays(step->caller, step->means);
     if (obstacle.reason)
@@ -164,7 +180,7 @@ static struct obstacle check_and_scan(const struct step *step) {
         threads_end_checks();
         return check_and_scan(step);
     }
-    return scans_memory ? scan_all_memory(step) : scan_registered_stacks(step);
+    return pager.options.stacks == STACKS_THREADS ? scan_registered_stacks(step) : scan_all_memory(step);
 }
 
 static void take_step(void *argument) {
@@ -172,14 +188,14 @@ static void take_step(void *argument) {
     step->obstacle = forked_scan_is_under_way() ? continue_forked_scan() : check_and_scan(step);
 }
 
-struct obstacle proof_advance(struct caller *caller, struct means means, bool seeks_stillness) {
+struct obstacle proof_advance(struct caller *caller, struct means means, enum hold hold) {
     if (!threads_can_lead(caller))
         return (struct obstacle){.reason = KEEP_thread_foreign};
     if (forked_scan_is_under_way() && !forked_scan_child_has_ended())
         return (struct obstacle){.reason = KEEP_proof_under_way};
     /* This has to be asked before the thread with the private descriptors starts. */
     enum sharing sharing = proc_thread_count() == 1 ? proc_memory_sharing() : SHARING_UNKNOWN;
-    struct step step = {caller, means, seeks_stillness, sharing, .obstacle.reason = KEEP_thread_list};
+    struct step step = {caller, means, hold, sharing, .obstacle.reason = KEEP_thread_list};
     int64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID), before_aside = private_threads_cpu_time();
     int64_t began = read_clock(CLOCK_MONOTONIC);
     bool was_forked = forked_scan_is_under_way();
@@ -199,6 +215,7 @@ void proof_forget_after_fork(void) {
     descriptors_forget_after_fork();
     forked_scan_forget_after_fork();
     loans_forget_after_fork();
+    uninherited_forget_after_fork();
     stacks_expect_changes();
     threads_forget_after_fork();
 }

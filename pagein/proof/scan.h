@@ -17,6 +17,11 @@ void keep_method(struct method *method);
 /* The method whose block holds `pc`, or whose stub it is in; NULL if there is none. Any address is safe. */
 struct method *method_at_pc(uintptr_t pc);
 
+/* An address for which method_at_pc() gives the method. */
+static inline uintptr_t address_in(const struct method *method) {
+    return method->block ? block_of(method).start : method->stub;
+}
+
 /* `thaw trace` replaces return addresses with detours, which lie here. */
 struct span detour_span(void);
 /* The return address that a detour stands for; any other word is returned as it is. */

@@ -5,6 +5,7 @@
  *   frozen    parked, or the caller itself: its stack pointer is known, and it cannot run on
  *   awaited   found running, so the proof waits until it checks itself or blocks
  *   still     blocked since its check, as its CPU time shows
+ *   busy      running for a good part of the time, so that an interrupt can park it even though it also blocks
  *   inert     exited, or otherwise sure to run none of the program's code
  *
  * The kernel's list can skip a live thread, so a listing counts only if it agrees with the kernel's count of threads.
@@ -23,16 +24,20 @@ enum {
     PATIENCE = MILLISECOND,
     PATIENCE_AFTER_INTERRUPT = 30 * MILLISECOND,
     SLICE = 4 * MILLISECOND,
+    /* A thread is busy if it ran for one part in BUSY_SHARE of the latest period, which is at least this long. */
+    BUSY_PERIOD = 4 * MILLISECOND,
+    BUSY_SHARE = 4,
 };
 
 struct thread {
     uintptr_t tid;
     bool is_process; /* made by clone(CLONE_VM), without CLONE_THREAD */
-    bool is_listed, is_awaited, is_inert;
+    bool is_listed, is_awaited, is_inert, is_busy;
     int timer; /* of its interrupt */
     uint64_t checked_epoch;
     uint64_t awaited_epoch;
     int64_t awaited_cpu_time; /* when it was first found running in that epoch */
+    int64_t period_start, period_cpu_time;
     uintptr_t parked_sp;
     struct home home;
     /* How it was last found blocked. The CPU time is 0 if it was not, or has been seen to run since. */
@@ -279,8 +284,10 @@ bool threads_check_in(struct caller *caller) {
         thread = find_thread(caller->tid);
     if (thread && thread->checked_epoch < pager.epoch)
         check_thread(thread, caller->sp);
-    if (thread)
+    if (thread) {
         set_awaited(thread, false);
+        thread->blocked_epoch = 0; /* a wait for the lock was no sleep of the program's */
+    }
     return thread;
 }
 
@@ -332,20 +339,34 @@ static void note_obstacle(struct obstacle *first, struct obstacle next) {
         *first = next;
 }
 
-static struct obstacle check_one(struct thread *thread, uintptr_t sp, struct means means, bool has_children) {
-    if (thread->is_process && proc_thread_count_of((int)thread->tid) > 1)
-        return (struct obstacle){KEEP_thread_foreign, (int)thread->tid, false};
-    struct obstacle obstacle = {check_thread(thread, sp), (int)thread->tid, false};
+static bool is_busy(struct thread *thread) {
+    int64_t now = read_clock(CLOCK_MONOTONIC), period = now - thread->period_start;
+    if (period >= BUSY_PERIOD) {
+        int64_t cpu_time = cpu_time_of(thread);
+        thread->is_busy = thread->period_start && (cpu_time - thread->period_cpu_time) * BUSY_SHARE >= period;
+        thread->period_start = now;
+        thread->period_cpu_time = cpu_time;
+    }
+    return thread->is_busy;
+}
+
+static struct obstacle check_one(struct thread *thread, uintptr_t sp, struct means means, enum hold hold) {
+    int tid = (int)thread->tid;
+    if (thread->is_process && proc_thread_count_of(tid) > 1)
+        return (struct obstacle){.reason = KEEP_thread_foreign, .tid = tid};
+    /* A busy thread that is found blocked would wake during the scan. */
+    if (!sp && means.may_interrupt && is_busy(thread) && hold != HOLD_NONE && await_thread(thread, true))
+        return (struct obstacle){.reason = KEEP_thread_running, .tid = tid, .waiting_may_help = true};
+    bool has_slept = thread->checked_epoch == pager.epoch && thread->blocked_epoch == pager.epoch;
+    struct obstacle obstacle = {.reason = check_thread(thread, sp), .tid = tid};
     /* A thread whose state is hidden may well be running too. */
     if (!sp && (obstacle.reason == KEEP_thread_running || obstacle.reason == KEEP_thread_unreadable))
         obstacle.waiting_may_help = await_thread(thread, means.may_interrupt);
-    if (!obstacle.reason && has_children && !proc_each_child(obstacle.tid, add_if_sharing))
-        obstacle.reason = KEEP_thread_list;
-    return obstacle;
+    return !sp && has_slept && hold == HOLD_BUSY ? (struct obstacle){0} : obstacle;
 }
 
 /* Checks each listed thread that needs it, and returns the obstacle that matters most. A `deadline` of 0 is none. */
-static struct obstacle check_listed(const struct caller *caller, struct means means, bool again, int64_t deadline) {
+static struct obstacle check_listed(const struct caller *caller, struct means means, enum hold hold, int64_t deadline) {
     struct obstacle first = {0};
     bool has_children = proc_has_children();
     if (has_children && !proc_uses_our_ids())
@@ -355,15 +376,18 @@ static struct obstacle check_listed(const struct caller *caller, struct means me
         uintptr_t sp = frozen_sp(thread, caller);
         size_t count = threads.count;
         bool is_checked = thread->checked_epoch == pager.epoch;
-        if (!sp && is_checked && (!again || is_still(thread))) {
+        if (!sp && is_checked && (hold == HOLD_NONE || is_still(thread))) {
             /* One that checked itself could not look for its children. */
             if (has_children && !thread->cpu_time && !proc_each_child((int)thread->tid, add_if_sharing))
                 note_obstacle(&first, (struct obstacle){.reason = KEEP_thread_list});
         } else if (!sp && deadline && read_clock(CLOCK_MONOTONIC) > deadline) {
             list_is_in_use = true;
-            return (struct obstacle){KEEP_proof_under_way, 0, true};
+            return (struct obstacle){.reason = KEEP_proof_under_way, .waiting_may_help = true};
         } else {
-            note_obstacle(&first, check_one(thread, sp, means, has_children));
+            struct obstacle obstacle = check_one(thread, sp, means, hold);
+            if (!obstacle.reason && has_children && !proc_each_child((int)thread->tid, add_if_sharing))
+                obstacle.reason = KEEP_thread_list;
+            note_obstacle(&first, obstacle);
         }
         /* A child that shares memory has been added, perhaps among those that are done. */
         i = threads.count == count ? i : SIZE_MAX;
@@ -371,29 +395,29 @@ static struct obstacle check_listed(const struct caller *caller, struct means me
     return first;
 }
 
-struct obstacle threads_check_all(const struct caller *caller, struct means means, bool again) {
+struct obstacle threads_check_all(const struct caller *caller, struct means means, enum hold hold) {
     int64_t deadline = means.may_wait ? 0 : read_clock(CLOCK_MONOTONIC) + SLICE;
     stacks_expect_changes();
     for (int attempt = 0; attempt < LISTING_ATTEMPTS; attempt++) {
         enum keep_reason unlisted = list_is_in_use ? KEEP_NOTHING : list_threads(caller->tid);
         list_is_in_use = false;
         if (unlisted)
-            return (struct obstacle){unlisted, 0, unlisted == KEEP_thread_running};
-        struct obstacle obstacle = check_listed(caller, means, again, deadline);
+            return (struct obstacle){.reason = unlisted, .waiting_may_help = unlisted == KEEP_thread_running};
+        struct obstacle obstacle = check_listed(caller, means, hold, deadline);
         if (obstacle.reason)
             return obstacle;
         if ((all_are_listed = threads_are_one() || list_is_complete()))
             return (struct obstacle){0};
     }
     /* A thread that began after the listing can enter no armed body, but pinned code has no entry to arm. */
-    return (struct obstacle){pager.retired ? KEEP_thread_running : KEEP_NOTHING, 0, true};
+    return (struct obstacle){.reason = pager.retired ? KEEP_thread_running : KEEP_NOTHING, .waiting_may_help = true};
 }
 
 struct obstacle threads_check_strays(const struct caller *caller, struct means means) {
     size_t count = threads.count;
     if (!sharers_search() || !sharers_each_of_memory(add_if_sharing))
         return (struct obstacle){.reason = KEEP_thread_list};
-    return threads.count == count ? (struct obstacle){0} : check_listed(caller, means, false, 0);
+    return threads.count == count ? (struct obstacle){0} : check_listed(caller, means, HOLD_NONE, 0);
 }
 
 bool threads_are_one(void) {
@@ -423,13 +447,24 @@ struct blind_spots threads_blind_spots(void) {
     return blind_spots;
 }
 
+/* A fiber that was carved from one thread's stack can be resumed by another, and then no saved stack pointer is left.
+ */
+static bool are_in_use(const struct caller *caller, struct span frames) {
+    FOR_EACH_THREAD (thread) {
+        uintptr_t sp = frozen_sp(thread, caller);
+        if (span_holds(frames, sp ? sp : thread->call.sp))
+            return true;
+    }
+    return false;
+}
+
 bool threads_find_dead_frames(const struct caller *caller, uintptr_t slot, struct dead_frames *out) {
     FOR_EACH_THREAD (thread) {
         bool is_frozen = frozen_sp(thread, caller);
         *out = (struct dead_frames){{thread->home.span.start, thread->home.lowest_frame},
                                     is_frozen ? 0 : (int)thread->tid};
         if (out->span.end && !thread->is_inert && (is_frozen || thread->cpu_time) && span_holds(out->span, slot))
-            return true;
+            return !are_in_use(caller, out->span);
     }
     return false;
 }

@@ -27,6 +27,7 @@ struct obstacle {
     enum keep_reason reason;
     int tid;
     bool waiting_may_help;
+    bool needs_hold; /* only running threads stand before an exact scan, so a roll call is due whatever the means */
 };
 
 /* False for a vfork child or a thread that glibc did not make, which can be checked but cannot check the others. */
@@ -44,9 +45,16 @@ void threads_park(struct caller *caller, bool parked);
 /* Whether every task but the caller is a thread, and parked. */
 bool threads_are_all_parked(void);
 
-/* Checks the threads that have no check in this epoch, and with `again` also those that have run since theirs. Needs
- * private descriptors. Unless the means allow waiting, it stops after a few milliseconds, and the next call goes on. */
-struct obstacle threads_check_all(const struct caller *caller, struct means means, bool again);
+/* Which of the threads that have run since their check are awaited again. */
+enum hold {
+    HOLD_NONE,
+    HOLD_BUSY, /* not those that only wake now and then: among many, one may always be running */
+    HOLD_ALL,
+};
+
+/* Checks the threads that have no check in this epoch, and those that are to be held. Needs private descriptors.
+ * Unless the means allow waiting, it stops after a few milliseconds, and the next call goes on. */
+struct obstacle threads_check_all(const struct caller *caller, struct means means, enum hold hold);
 
 /* Finds and checks the processes that share the memory and are no thread's children. This is due after the threads'
  * checks, since a thread could make one until then. Needs private descriptors. */
@@ -72,7 +80,7 @@ struct dead_frames {
     int tid; /* 0 if the thread is in the pager, and so cannot wake */
 };
 
-/* False unless `slot` lies in such a part. */
+/* False unless `slot` lies in such a part, and no thread is known to use it. */
 bool threads_find_dead_frames(const struct caller *caller, uintptr_t slot, struct dead_frames *out);
 /* Whether the glibc control block belongs to a live thread. */
 bool threads_use_control_block(struct span control_block);

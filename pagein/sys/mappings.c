@@ -27,7 +27,7 @@ static const char *parse_mapping(const char *line, struct mapping *out) {
 
 static void parse_flags(const char *flags, struct mapping *mapping) {
     for (; *flags; flags = proc_skip_field(flags)) {
-        mapping->is_wiped_on_fork |= text_after(flags, "wf ") != NULL;
+        mapping->is_left_out_of_fork |= text_after(flags, "wf ") || text_after(flags, "dc ");
         mapping->is_not_dumped |= text_after(flags, "dd ") != NULL;
     }
 }

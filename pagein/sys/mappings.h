@@ -12,7 +12,7 @@ struct mapping {
     bool is_probe_page : 1; /* the kernel's, to which a uretprobe diverts a return */
     /* The details, which are false unless they were asked for. */
     bool is_untouched : 1; /* it has no page of its own */
-    bool has_swap : 1, is_wiped_on_fork : 1, is_not_dumped : 1;
+    bool has_swap : 1, is_left_out_of_fork : 1, is_not_dumped : 1;
 };
 
 /* Of struct mapping, by address. */

@@ -20,3 +20,13 @@ long switch_inline(void **save, void *to) {
                      : "rax", "rcx", "rdx", "r8", "r9", "r10", "r11", "memory", "cc");
     return answer;
 }
+
+/* After each return from `yield`, it wipes the stack below its frame and computes. Then only the PC tells. */
+long hide_inline(void (*yield)(void), volatile int *gate) {
+    while (yield(), !*gate) {
+        __asm__ volatile("lea -16384(%%rsp), %%rdi; mov $16384, %%ecx; rep stosb" : : "a"(0) : "rdi", "rcx", "memory");
+        for (volatile int i = 0; i < 100000; i++)
+            continue;
+    }
+    return answer;
+}

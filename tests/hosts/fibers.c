@@ -5,12 +5,6 @@
 #include <setjmp.h>
 #include <sys/time.h>
 
-static void finish_fiber(char *stack) {
-    resume();
-    explicit_bzero(stack, STACK_SIZE);
-    expect_freed();
-}
-
 static void park_on(char *stack, int protection) {
     load(&guest, "call");
     start_fiber(stack, yield_in_guest);
@@ -23,13 +17,6 @@ static void park_on(char *stack, int protection) {
 }
 
 /* ---- Where the stack lies ---- */
-
-static char *advised(size_t size, int advice) {
-    char *memory = (char *)(((uintptr_t)map(2 * size, MAP_PRIVATE) + size - 1) & -size);
-    if (madvise(memory, size, advice))
-        _exit(UNAVAILABLE);
-    return memory;
-}
 
 #define PLACE(name, stack, protection)                                                                                 \
     static void name(void) {                                                                                           \
@@ -165,95 +152,83 @@ static void preempted(void) {
     finish_fiber(stack);
 }
 
-/* ---- Stacks that are copied ---- */
+/* ---- Frames that look dead ---- */
 
-enum { COPY_SIZE = 2 * KIB };
+static int wake_up[2][2];
+static volatile int sleepers;
 
-static char *run_stack, *copy;
-
-/* Word by word, since memcpy() would leave the last of them in registers, which a signal saves. */
-static void move_copy(char *to) {
-    volatile uint64_t *source = (uint64_t *)copy, *target = (uint64_t *)to;
-    for (size_t i = 0; to != copy && i < COPY_SIZE / sizeof *source; i++) {
-        target[i] = source[i];
-        source[i] = 0;
-    }
-    copy = to;
+static void sleep_until_woken(void) {
+    static char byte;
+    REQUIRE(syscall(SYS_read, wake_up[sleepers++][0], &byte, 1) == 1);
 }
 
-static void park_and_copy(char *to) {
-    run_stack = malloc(STACK_SIZE);
-    load(&guest, "call");
-    start_fiber(run_stack, yield_in_guest);
-    copy = run_stack + STACK_SIZE - COPY_SIZE;
-    move_copy(to);
-    explicit_bzero(run_stack, STACK_SIZE);
+static void yield_and_sleep_far_down(void) {
+    yield();
+    fiber_sp = NULL;
+    char frame[32 * KIB];
+    explicit_bzero(frame, sizeof frame);
+    sleep_until_woken();
+    explicit_bzero(frame, sizeof frame);
 }
 
-static void copy_back_and_finish(void) {
-    move_copy(run_stack + STACK_SIZE - COPY_SIZE);
-    finish_fiber(run_stack);
+static void sleep_in_guest(void) {
+    CALL((void (*)(void)), yield_and_sleep_far_down);
 }
 
-static void copied(void) {
-    park_and_copy(malloc(COPY_SIZE));
-    expect_kept();
-    copy_back_and_finish();
-}
-
-static void *do_nothing(void *unused) {
+static void *carve_and_sleep(void *unused) {
+    start_fiber((char *)__builtin_frame_address(0) - 3 * STACK_SIZE, sleep_in_guest);
+    sleep_until_woken();
     return unused;
 }
 
-/* The memory still holds the thread's control block, but what lies below that is no longer dead. */
-static void copied_to_an_old_threads_stack(void) {
-    char *memory = map(STACK_SIZE, MAP_PRIVATE);
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, memory, STACK_SIZE);
-    REQUIRE(pthread_create(&thread, &attributes, do_nothing, NULL) == 0);
-    join(thread);
-    park_and_copy(memory);
+static void *take_over_fiber(void *unused) {
+    resume();
+    return unused;
+}
+
+/* While the other thread runs the fiber, no saved stack pointer leads to it. */
+static void carved_below_and_taken_over(void) {
+    REQUIRE(pipe(wake_up[0]) == 0 && pipe(wake_up[1]) == 0);
+    load(&guest, "call");
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        for (threads[i] = start_thread(i ? take_over_fiber : carve_and_sleep, 0); sleepers == i;)
+            usleep(200);
     expect_kept();
-    copy_back_and_finish();
+    for (int i = 2; i--; join(threads[i]))
+        REQUIRE(write(wake_up[i][1], "", 1) == 1);
+    expect_freed();
 }
 
-static char low_place[COPY_SIZE] __attribute__((aligned(8)));
+/* ---- A fiber that shows only in a register ---- */
 
-static void *keep_moving(void *high_place) {
-    while (!gate)
-        move_copy(copy == low_place ? high_place : low_place);
-    return NULL;
+/* Half of its time passes in the guest, and the other half outside. */
+static void *keep_resuming(void *unused) {
+    for (; !gate; resume())
+        for (volatile int i = 0; i < 100000; i++)
+            continue;
+    resume();
+    return unused;
 }
 
-static void copy_keeps_moving(void) {
-    park_and_copy(low_place);
-    pthread_t thread = start_thread(keep_moving, (uintptr_t)map(COPY_SIZE, MAP_PRIVATE));
-    for (int i = 0; i < 3; i++)
-        expect_kept();
-    REQUIRE(thaw_statistic("forked_scans") > 0);
+static void hide_in_guest(void) {
+    CALL((void (*)(void), volatile int *), yield, &gate);
+    for (;;)
+        yield();
+}
+
+static void hidden_on_a_spinning_thread(void) {
+    char *stack = malloc(STACK_SIZE);
+    load(&guest, "hide_inline");
+    start_fiber(stack, hide_in_guest);
+    pthread_t thread = start_thread(keep_resuming, 0);
+    let_go(&guest);
+    fork_unasked(30);
+    REQUIRE(!guest.is_freed);
     gate = 1;
     join(thread);
-    copy_back_and_finish();
-}
-
-/* At each fork the copy lies where the child cannot see it, and it has left by the time that the child is done. */
-static void copy_dodges_the_fork(void) {
-    char *hidden = advised(PAGE, MADV_DONTFORK);
-    park_and_copy(hidden);
-    let_go(&guest);
-    for (int64_t forks = 0; forks < 4; forks++) {
-        for (move_copy(hidden); thaw_statistic("forked_scans") == forks;)
-            make_garbage();
-        move_copy(low_place);
-        siginfo_t child;
-        waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | __WALL);
-        usleep(20000);
-        make_garbage();
-        REQUIRE(!guest.is_freed);
-    }
-    copy_back_and_finish();
+    explicit_bzero(stack, STACK_SIZE);
+    expect_freed();
 }
 
 int main(int argc, char **argv) {
@@ -272,9 +247,7 @@ int main(int argc, char **argv) {
                                                 SCENARIO(switched_in_the_module),
                                                 SCENARIO(born_on_a_signal_stack),
                                                 SCENARIO(preempted),
-                                                SCENARIO(copied),
-                                                SCENARIO(copied_to_an_old_threads_stack),
-                                                SCENARIO(copy_keeps_moving),
-                                                SCENARIO(copy_dodges_the_fork)};
+                                                SCENARIO(carved_below_and_taken_over),
+                                                SCENARIO(hidden_on_a_spinning_thread)};
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

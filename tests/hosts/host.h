@@ -96,9 +96,26 @@ SHARED void make_garbage(void) {
     REQUIRE(thaw_unload(module) == 0);
 }
 
+/* Brings about forked scans, so slowly that none becomes urgent enough for a thorough collection. */
+SHARED void fork_unasked(int count) {
+    siginfo_t child;
+    for (int64_t enough = thaw_statistic("forked_scans") + count; thaw_statistic("forked_scans") < enough;) {
+        make_garbage();
+        waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | __WALL);
+        usleep(5000);
+    }
+}
+
 SHARED void *map(size_t size, int flags) {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
     if (memory == MAP_FAILED)
+        _exit(UNAVAILABLE);
+    return memory;
+}
+
+SHARED char *advised(size_t size, int advice) {
+    char *memory = (char *)(((uintptr_t)map(2 * size, MAP_PRIVATE) + size - 1) & -size);
+    if (madvise(memory, size, advice))
         _exit(UNAVAILABLE);
     return memory;
 }
@@ -138,6 +155,12 @@ SHARED void start_fiber(char *stack, void (*work)(void)) {
 
 SHARED void yield_in_guest(void) {
     CALL((void (*)(void)), yield);
+}
+
+SHARED void finish_fiber(char *stack) {
+    resume();
+    explicit_bzero(stack, STACK_SIZE);
+    expect_freed();
 }
 
 /* ---- Conditions ---- */

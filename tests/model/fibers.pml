@@ -4,16 +4,18 @@
  * shows that a thread's check is sound, so here a check is one step, and one process stands for whoever leads a proof.
  *
  * It asserts that the module is not freed while the fiber has a frame in it. That holds only under these assumptions,
- * each of which has a switch ALLOW_... that drops it.
+ * each of which has a switch ALLOW_... that drops it. With ONLY_EXACT, inexact proofs count for nothing, and then only
+ * the first assumption is needed.
  *
+ *  SP_IN_REGISTER     The saved stack pointer of frames that lie below a thread's stack pointer is in memory, not just
+ *                     in a blocked thread's register.
  *  COVERING_TWICE     A resumed body shows only by the stale return address below its stack pointer. Pushed arguments
  *                     cover that word for a few instructions, and alloca() can until the body's next call. The word is
  *                     not covered at the forks of two successive proofs. That is likely, but nothing enforces it.
  *                     With NO_COVERING, one proof is enough.
  *  UNARMED_TAIL_CALL  A resumed body makes no tail call to code of its module that is not armed, such as pinned code.
  *  FOREIGN_RESUME     Frames that lie below a thread's stack pointer are resumed by that thread alone.
- *  SP_IN_REGISTER     The saved stack pointer of such frames is in memory, not just in a blocked thread's register.
- *  UNINHERITED_COPY   No stack is copied out of memory that a fork child does not inherit, past two successive proofs.
+ *  UNSEEN_COPY        WITH_UNINHERITED_HEAP, a stack that is copied there is seen there before two proofs have agreed.
  *
  * Left out: registered stacks, threads that start or exit, and stacks that stay in memory which is not inherited.
  */
@@ -22,15 +24,14 @@
     X(WITHOUT_SECOND_PROOF) X(WITHOUT_SAVED_SP_SEARCH) X(WITHOUT_RECHECK_IN_PAGER) X(WITHOUT_MEMORY_SCAN) \
     X(WITHOUT_KEEP_ON_CALL) X(WITHOUT_ATOMIC_COPY) X(WITHOUT_ARMING) X(NO_COVERING) \
     X(NEVER_FREES_PAST_A_STALE_ADDRESS) X(NEVER_FREES_BESIDE_A_PARKED_FIBER) X(NEVER_FREES_AMONG_SPINNING_THREADS) \
-    X(ALLOW_UNINHERITED_COPY) X(ALLOW_UNARMED_TAIL_CALL) X(ALLOW_SP_IN_REGISTER) X(ALLOW_FOREIGN_RESUME) \
-    X(ALLOW_COVERING_TWICE)
+    X(ALLOW_UNSEEN_COPY) X(ALLOW_UNARMED_TAIL_CALL) X(ALLOW_SP_IN_REGISTER) X(ALLOW_FOREIGN_RESUME) \
+    X(ALLOW_COVERING_TWICE) X(ONLY_EXACT) X(WITH_UNINHERITED_HEAP) X(WITHOUT_SIGHTINGS) X(WITHOUT_USE_CHECK)
 #include "switches.pml"
 
 #define THREADS 2
 #define NOBODY THREADS
-#ifndef EPOCHS
-#define EPOCHS 2 /* the fewest in which two proofs can agree */
-#endif
+/* The fewest in which two proofs can agree, after one that has sighted a copy. */
+#define EPOCHS (2 + WITH_UNINHERITED_HEAP)
 
 /* The places where frames can lie, in the order of a scan. */
 #define OWN_STACK 0
@@ -60,6 +61,7 @@ bool frames_look_dead;                         /* THREAD_STACK was below thread 
 /* The scan's working variables. */
 bool seen, suspect, suspect_can_wake, was_still_at_fork;
 bool must_read_late; /* memory that the child did not inherit was not scanned at the fork */
+bool is_sighted;     /* a scan of that memory has seen the fiber */
 
 /* Only for stating COVERING_TWICE. */
 bool covered_at_fork, covered_at_last_fork;
@@ -73,7 +75,7 @@ bool covered_at_fork, covered_at_last_fork;
 
 #define may_resume(t) (home != THREAD_STACK || t == 0 || ALLOW_FOREIGN_RESUME)
 #define may_fork (!is_covered || !covered_at_last_fork || ALLOW_COVERING_TWICE)
-#define is_inherited(place) (place != HEAP || !ALLOW_UNINHERITED_COPY)
+#define is_inherited(place) (place != HEAP || !WITH_UNINHERITED_HEAP)
 
 inline keep_method() {
     proof_epoch = epoch + 1
@@ -81,10 +83,12 @@ inline keep_method() {
 
 /* ---- The proof ---- */
 
-/* scan_strange_stack() reads only the newest frames on a fiber's own stack, so the model counts on the PC alone. */
+/* scan_strange_stack() reads only the newest frames on a fiber's own stack, so the model counts on the PC alone. On
+ * another thread's stack, are_in_use() makes them count. */
 inline check_thread(t) {
     if
-    :: runner == t && (fiber == IN_BODY || (fiber == CALLED_OUT && home == THREAD_STACK)) -> keep_method()
+    :: runner == t && fiber == IN_BODY -> keep_method()
+    :: runner == t && fiber == CALLED_OUT && home == THREAD_STACK && (t == 0 || !WITHOUT_USE_CHECK) -> keep_method()
     :: else
     fi;
     frames_look_dead = (t == 0 -> runner != 0 || home != THREAD_STACK || fiber == OUTSIDE : frames_look_dead);
@@ -112,6 +116,11 @@ inline find_methods_in_child(place) {
     :: is_inherited(place) -> find_methods(place)
     :: else
     fi
+}
+
+inline uninherited_scan() {
+    seen = seen || has_address[HEAP];
+    is_sighted = is_sighted || has_address[HEAP]
 }
 
 /* The second pass. */
@@ -145,12 +154,16 @@ inline end_with() {
 
 /* Followed by find_idle_modules(). */
 inline succeed(is_exact) {
+    if
+    :: is_sighted && !(is_exact) && !WITHOUT_SIGHTINGS -> keep_method() /* uninherited_settle() */
+    :: else
+    fi;
     proved_epoch = (is_exact || WITHOUT_SECOND_PROOF -> epoch : unconfirmed_epoch);
-    unconfirmed_epoch = epoch;
+    unconfirmed_epoch = (ONLY_EXACT -> 0 : epoch);
     covered_at_last_fork = covered_at_fork;
     if
     :: proof_epoch <= proved_epoch ->
-        assert(fiber == OUTSIDE);
+        assert(fiber == OUTSIDE || (WITH_UNINHERITED_HEAP && !is_sighted && !ALLOW_UNSEEN_COPY));
         deny(NEVER_FREES_AMONG_SPINNING_THREADS, is_spinning(0) && is_spinning(1));
         deny(NEVER_FREES_BESIDE_A_PARKED_FIBER, runner == NOBODY);
         deny(NEVER_FREES_PAST_A_STALE_ADDRESS, has_address[THREAD_STACK]);
@@ -188,7 +201,7 @@ inline forked_scan_start() {
         covered_at_fork = is_covered
     };
     if
-    :: atomic { !is_inherited(HEAP) -> seen = seen || has_address[HEAP] } /* scan_left_out() */
+    :: atomic { !is_inherited(HEAP) -> uninherited_scan() } /* uninherited_scan_at_fork() */
     :: must_read_late = !is_inherited(HEAP)
     fi;
     atomic {
@@ -199,7 +212,10 @@ inline forked_scan_start() {
 
 inline continue_forked_scan() {
     unless_set(WITHOUT_WAKE_CHECK, seen = seen || (suspect_can_wake && !thread_is_still(0)));
-    seen = seen || (must_read_late && has_address[HEAP]);
+    if
+    :: must_read_late -> uninherited_scan()
+    :: else
+    fi;
     keep_what_was_seen();
     succeed(was_still_at_fork && !must_read_late)
 }

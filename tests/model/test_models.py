@@ -51,13 +51,17 @@ class Models(Case):
 
     def test_fibers(self):
         self.build("fibers.pml")
-        self.assert_no_error("", "NO_COVERING WITHOUT_SECOND_PROOF")
+        inexact_assumptions = ["ALLOW_COVERING_TWICE", "ALLOW_UNARMED_TAIL_CALL", "ALLOW_FOREIGN_RESUME",
+                               "WITH_UNINHERITED_HEAP ALLOW_UNSEEN_COPY"]
+        self.assert_no_error("", "NO_COVERING WITHOUT_SECOND_PROOF", "WITH_UNINHERITED_HEAP",
+                             " ".join(["ONLY_EXACT", *inexact_assumptions]))
         self.assert_violated(FREED_UNDER_A_FIBER, "WITHOUT_MEMORY_SCAN", "WITHOUT_STILLNESS_CHECK",
                              "WITHOUT_ATOMIC_COPY", "WITHOUT_STILLNESS_AT_FORK", "WITHOUT_STALE_ADDRESS",
                              "WITHOUT_SECOND_PROOF", "WITHOUT_SAVED_SP_SEARCH", "WITHOUT_WAKE_CHECK",
-                             "WITHOUT_RECHECK_IN_PAGER", "WITHOUT_ARMING", "WITHOUT_KEEP_ON_CALL")
-        self.assert_violated(FREED_UNDER_A_FIBER, "ALLOW_COVERING_TWICE", "ALLOW_UNARMED_TAIL_CALL",
-                             "ALLOW_FOREIGN_RESUME", "ALLOW_SP_IN_REGISTER", "ALLOW_UNINHERITED_COPY")
+                             "WITHOUT_RECHECK_IN_PAGER", "WITHOUT_ARMING", "WITHOUT_KEEP_ON_CALL",
+                             "WITH_UNINHERITED_HEAP WITHOUT_SIGHTINGS",
+                             "ONLY_EXACT ALLOW_FOREIGN_RESUME WITHOUT_USE_CHECK")
+        self.assert_violated(FREED_UNDER_A_FIBER, "ONLY_EXACT ALLOW_SP_IN_REGISTER", *inexact_assumptions)
         self.assert_violated("activity", "NEVER_FREES_AMONG_SPINNING_THREADS")
         self.assert_violated("runner", "NEVER_FREES_BESIDE_A_PARKED_FIBER")
         self.assert_violated("has_address", "NEVER_FREES_PAST_A_STALE_ADDRESS")

@@ -215,7 +215,8 @@ void proof_forget_after_fork(void) {
     descriptors_forget_after_fork();
     forked_scan_forget_after_fork();
     loans_forget_after_fork();
-    uninherited_forget_after_fork();
+    if (pager.epoch) /* its code is to stay out of memory until there is a proof: see optional.ld */
+        uninherited_forget_after_fork();
     stacks_expect_changes();
     threads_forget_after_fork();
 }

@@ -97,5 +97,5 @@ int64_t private_threads_cpu_time(void) {
 
 void descriptors_forget_after_fork(void) {
     are_private = is_alone = has_searched = false;
-    sharers_forget_after_fork();
+    known_processes = (struct list){0};
 }

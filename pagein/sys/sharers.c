@@ -1,8 +1,6 @@
 /* Sharing begins only when a process is made, so one that shares nothing is examined only once. */
 #include "pagein/sys/sharers.h"
 
-#include "pagein/sys/list.h"
-
 #include <linux/kcmp.h>
 
 struct process {
@@ -13,16 +11,16 @@ struct process {
 };
 
 /* By id. */
-static struct list processes;
+struct list known_processes;
 
-#define FOR_EACH_PROCESS(each) FOR_EACH_ITEM (struct process, each, &processes)
+#define FOR_EACH_PROCESS(each) FOR_EACH_ITEM (struct process, each, &known_processes)
 
 static bool note_process(int pid, uint32_t inode) {
     enum { NO_INODE = 1 };
-    size_t index = list_search(&processes, (uintptr_t)pid, sizeof(struct process));
-    struct process *process = (struct process *)processes.items + index;
-    bool is_known = index < processes.count && process->pid == (uintptr_t)pid;
-    if (!is_known && !(process = list_insert(&processes, index, sizeof *process)))
+    size_t index = list_search(&known_processes, (uintptr_t)pid, sizeof(struct process));
+    struct process *process = (struct process *)known_processes.items + index;
+    bool is_known = index < known_processes.count && process->pid == (uintptr_t)pid;
+    if (!is_known && !(process = list_insert(&known_processes, index, sizeof *process)))
         return false;
     if (!is_known || process->inode != inode || inode == NO_INODE)
         *process = (struct process){.pid = (uintptr_t)pid, .inode = inode};
@@ -51,7 +49,7 @@ bool sharers_search(void) {
     process->is_listed = false;
     if (!proc_uses_our_ids() || !proc_memory_use(&own) || !proc_each_process(note_process))
         return false;
-    struct process *kept = processes.items;
+    struct process *kept = known_processes.items;
     FOR_EACH_PROCESS(process) {
         if (process->is_listed &&
             (!process->is_examined || process->shares_memory || process->descriptors == SHARING_CERTAIN))
@@ -59,7 +57,7 @@ bool sharers_search(void) {
         if (process->is_listed)
             *kept++ = *process;
     }
-    processes.count = (size_t)(kept - (struct process *)processes.items);
+    known_processes.count = (size_t)(kept - (struct process *)known_processes.items);
     return true;
 }
 
@@ -75,8 +73,4 @@ enum sharing sharers_of_descriptors(void) {
     FOR_EACH_PROCESS(process)
     worst = larger(worst, process->descriptors);
     return worst;
-}
-
-void sharers_forget_after_fork(void) {
-    processes = (struct list){0};
 }

@@ -5,6 +5,7 @@
 #ifndef THAW_PAGEIN_SYS_SHARERS_H
 #define THAW_PAGEIN_SYS_SHARERS_H
 
+#include "pagein/sys/list.h"
 #include "pagein/sys/proc.h"
 
 /* Opens files. False if the processes cannot be listed. */
@@ -15,6 +16,7 @@ bool sharers_each_of_memory(bool (*visit)(int pid));
 
 enum sharing sharers_of_descriptors(void);
 
-void sharers_forget_after_fork(void);
+/* What the searches remember. A fork child resets it. */
+extern struct list known_processes;
 
 #endif

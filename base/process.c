@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -101,9 +102,18 @@ static int wait_interruptibly(pid_t process) {
     return command_wait(process);
 }
 
+/* A filter on inter-process communication, such as systemd's, may refuse memfd_create(). */
+static int open_nameless_file(void) {
+    int descriptor = memfd_create("thaw-stream", MFD_CLOEXEC);
+    if (descriptor >= 0)
+        return descriptor;
+    const char *folder = getenv("TMPDIR");
+    return open(folder && *folder ? folder : P_tmpdir, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+}
+
 /* Returns -1 on failure. */
 static int open_stream(const struct buffer *contents) {
-    int descriptor = memfd_create("thaw-stream", MFD_CLOEXEC);
+    int descriptor = open_nameless_file();
     if (descriptor >= 0 && descriptor < STREAM_COUNT) {
         int low = descriptor;
         descriptor = fcntl(low, F_DUPFD_CLOEXEC, STREAM_COUNT);

@@ -15,12 +15,12 @@ add_library(thaw-codegen STATIC ${sources})
 target_link_libraries(thaw-codegen PUBLIC thaw-recompile)
 
 thaw_sources_in(sources protocol helper object)
-list(REMOVE_ITEM sources helper/observer.c helper/starter.c)
+list(REMOVE_ITEM sources helper/observer.c helper/relay_lines.c helper/starter.c)
 add_executable(thaw-jit ${sources})
 target_link_libraries(thaw-jit PRIVATE thaw-allocator thaw-codegen)
 target_compile_definitions(thaw-jit PRIVATE THAW_OBSERVER_PATH="lib/thaw/libthaw-observer.so")
 
-add_executable(thaw-starter helper/starter.c)
+add_executable(thaw-starter helper/relay_lines.c helper/starter.c)
 set_target_properties(thaw-starter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/thaw)
 
 # It runs inside clang, which has no sanitizer's runtime.

@@ -43,7 +43,8 @@ extern struct upcalls {
 
     /* Whether tiers are on. If not, the loader drops the snapshots of precompiled code. */
     bool (*has_tiers)(void);
-    /* Gives a piece's methods tiers, before any of its code runs. */
+    /* Gives a piece's methods tiers, before any of its code runs. THAW_EHELPER says that the piece is lazy, and could
+     * not make first calls. */
     int (*enrol)(const struct enrolment *enrolments, size_t count);
     /* Undoes enrol(), also a failed one, once none of the piece's code can run. */
     void (*withdraw)(const struct table *table);

@@ -20,6 +20,8 @@
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 #define ALLOW(name) SKIP_UNLESS(SYS_##name, 1), ACCEPT
 
+enum { NO_SEGMENT = -1, NOBODY = 65534 };
+
 static bool filter_system_calls(int segment) {
     /* clang-format off */
     struct sock_filter filter[] = {
@@ -29,7 +31,7 @@ static bool filter_system_calls(int segment) {
         ALLOW(rt_sigaction), ALLOW(rt_sigprocmask), ALLOW(rt_sigreturn), ALLOW(sigaltstack), ALLOW(alarm),
         ALLOW(restart_syscall), ALLOW(clock_gettime), ALLOW(getrandom), ALLOW(getpid), ALLOW(gettid),
         ALLOW(sched_yield), ALLOW(exit), ALLOW(exit_group),
-        ALLOW(write), /* its only descriptors are /dev/null, and LLVM dies if it cannot write a warning there */
+        ALLOW(read), ALLOW(write), ALLOW(poll), /* its only descriptors are /dev/null and a line of the relay */
         SKIP_IF(SYS_shmat, 3), SKIP_UNLESS(SYS_shmctl, 5), LOAD(args[1]), SKIP_UNLESS(IPC_STAT, 3),
         LOAD(args[0]), SKIP_UNLESS((uint32_t)segment, 1), ACCEPT,
         REFUSE,
@@ -39,12 +41,13 @@ static bool filter_system_calls(int segment) {
            !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(filter), filter});
 }
 
+static bool become(uid_t user, gid_t group) {
+    return !setgroups(0, NULL) && !setresgid(group, group, group) && !setresuid(user, user, user);
+}
+
 /* The kernel records who made the segment, so the host cannot claim other ids than it has. */
 static bool become_creator(const struct ipc_perm *mailbox) {
-    if (geteuid() || !mailbox->cuid)
-        return true;
-    return !setgroups(0, NULL) && !setresgid(mailbox->cgid, mailbox->cgid, mailbox->cgid) &&
-           !setresuid(mailbox->cuid, mailbox->cuid, mailbox->cuid);
+    return geteuid() || !mailbox->cuid || become(mailbox->cuid, mailbox->cgid);
 }
 
 static bool drop_capabilities(void) {
@@ -58,4 +61,11 @@ bool confine_to_mailbox(int segment) {
     struct shmid_ds status;
     return !shmctl(segment, IPC_STAT, &status) && status.shm_nattch == 1 && status.shm_perm.mode & SHM_DEST &&
            become_creator(&status.shm_perm) && drop_capabilities() && filter_system_calls(segment);
+}
+
+/* Nothing tells who is on the line. A root that may not change its ids is still left with no use for them. */
+bool confine_to_line(void) {
+    if (!geteuid())
+        become(NOBODY, NOBODY);
+    return drop_capabilities() && filter_system_calls(NO_SEGMENT);
 }

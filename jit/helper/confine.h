@@ -8,4 +8,7 @@
  * or if the segment is no mailbox that waits for a helper. */
 bool confine_to_mailbox(int segment);
 
+/* The same for a helper on a line of the relay, which can attach no segment. It keeps the socket that it has. */
+bool confine_to_line(void);
+
 #endif

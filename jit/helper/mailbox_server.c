@@ -6,6 +6,7 @@
 #include "jit/helper/compaction.h"
 #include "jit/helper/first_tier.h"
 #include "jit/helper/merging.h"
+#include "jit/helper/relayed.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { IDLE_SECONDS = 3, SECONDS_WITHOUT_HOST = 600, RESIDENT_LIMIT = 16 };
+enum { SECONDS_WITHOUT_HOST = 600, RESIDENT_LIMIT = 16 };
 
 /* A unit whose IR stays open between requests, so that the host need not send its snapshot again. */
 struct resident_unit {
@@ -24,6 +25,7 @@ struct resident_unit {
     bool is_open;
 };
 
+static bool is_relayed;
 static int segment;
 static struct mailbox *mailbox;
 static struct resident_unit resident_units[RESIDENT_LIMIT];
@@ -32,7 +34,10 @@ static void answer(int status) {
     if (status < 0)
         snprintf(mailbox->failure, sizeof mailbox->failure, "%s", last_failure());
     mailbox->status = status;
-    mailbox_signal(&mailbox->answered, mailbox->asked);
+    if (is_relayed)
+        relayed_answer(mailbox);
+    else
+        mailbox_signal(&mailbox->answered, mailbox->asked);
 }
 
 static void answer_and_exit(void) {
@@ -48,7 +53,8 @@ static bool has_cache(void) {
 static void watch_host(int signal) {
     static int seconds_alone;
     (void)signal;
-    if (!mailbox_is_shared(segment) && (!mailbox->niceness || !has_cache() || ++seconds_alone > SECONDS_WITHOUT_HOST))
+    bool has_host = is_relayed ? relayed_is_open() : mailbox_is_shared(segment);
+    if (!has_host && (is_relayed || !mailbox->niceness || !has_cache() || ++seconds_alone > SECONDS_WITHOUT_HOST))
         _exit(EXIT_SUCCESS);
     alarm(1);
 }
@@ -184,34 +190,42 @@ static int serve_request(struct compiler *compiler) {
 }
 
 static bool wait_for_request(void) {
-    for (int tenths = 0; tenths < 10 * IDLE_SECONDS && (!tenths || mailbox_is_shared(segment)); tenths++)
+    for (int tenths = 0; tenths < 10 * HELPER_IDLE_SECONDS && (!tenths || mailbox_is_shared(segment)); tenths++)
         if (mailbox_await(&mailbox->asked, mailbox->answered, SECOND / 10))
             return true;
     return false;
 }
 
-static void attach(void) {
-    pthread_mutexattr_t robust;
-    pthread_mutexattr_init(&robust);
-    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&mailbox->life, &robust);
-    pthread_mutex_lock(&mailbox->life);
-    mailbox_signal(&mailbox->is_attached, true);
-}
-
-int serve_mailbox(int id) {
-    mailbox = shmat(segment = id, NULL, 0);
-    if ((intptr_t)mailbox == -1 || mailbox->version != MAILBOX_VERSION)
-        return EXIT_FAILURE;
-    attach();
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + (int)mailbox->niceness);
+static struct compiler *start_compiler(void) {
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = watch_host, .sa_flags = SA_RESTART}, NULL);
     alarm(1);
     compiler_on_fatal_error(answer_and_exit);
     struct compiler *compiler;
     if (compiler_create(&compiler))
         answer_and_exit();
+    return compiler;
+}
+
+int serve_mailbox(int id) {
+    mailbox = shmat(segment = id, NULL, 0);
+    if ((intptr_t)mailbox == -1 || mailbox->version != MAILBOX_VERSION)
+        return EXIT_FAILURE;
+    life_begin(&mailbox->life);
+    mailbox_signal(&mailbox->is_attached, true);
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + (int)mailbox->niceness);
+    struct compiler *compiler = start_compiler();
     for (bool goes_on = true; goes_on && wait_for_request(); goes_on = !mailbox->niceness)
         answer(serve_request(compiler));
     _exit(EXIT_SUCCESS); /* freeing LLVM's modules would be slow */
+}
+
+int serve_relayed(void) {
+    is_relayed = true;
+    if (!relayed_greet() || !relayed_receive(&mailbox))
+        return EXIT_FAILURE;
+    struct compiler *compiler = start_compiler();
+    do
+        answer(serve_request(compiler));
+    while (relayed_receive(&mailbox));
+    return EXIT_SUCCESS;
 }

@@ -301,6 +301,8 @@ int main(int argc, char **argv) {
         int segment = (int)strtol(argv[1] + strlen(CONFINED_ARGUMENT), NULL, 10);
         _exit(confine_to_mailbox(segment) ? serve_mailbox(segment) : EXIT_FAILURE);
     }
+    if (argc == 2 && same_text(argv[1], RELAYED_ARGUMENT))
+        _exit(confine_to_line() ? serve_relayed() : EXIT_FAILURE);
     if (argc != 2 || !is_one_of(argv[1], HELPER_ARGUMENT " " FORK_SERVER_ARGUMENT) ||
         fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC))
         return report_misuse(NULL, "thaw-jit compiles for libthaw, which starts it when needed; use 'thaw run'");

@@ -1,7 +1,7 @@
 /* thaw-starter: see starter.h. It holds no LLVM, so it costs little to start and to keep. */
 #include "jit/protocol/starter.h"
 
-#include "jit/protocol/mailbox.h"
+#include "jit/helper/relay_lines.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -50,15 +50,20 @@ static void answer(char *path, union bell call) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3) {
+    if (argc != 4) {
         fputs("thaw-starter serves libthaw, which starts it when needed; use 'thaw run'\n", stderr);
         return 2;
     }
     int segment = (int)strtol(argv[2], NULL, 10);
-    union bell *bell = shmat(segment, NULL, 0);
-    if ((intptr_t)bell == -1 || chdir("/") || prctl(PR_SET_CHILD_SUBREAPER, 1))
+    struct starter_inbox *inbox = shmat(segment, NULL, 0);
+    struct starter_outbox *outbox = shmat((int)strtol(argv[3], NULL, 10), NULL, 0);
+    if ((intptr_t)inbox == -1 || (intptr_t)outbox == -1 || chdir("/") || prctl(PR_SET_CHILD_SUBREAPER, 1))
         return EXIT_FAILURE;
+    life_begin(&outbox->life);
+    __atomic_store_n(&outbox->is_attached, true, __ATOMIC_RELEASE);
+    union bell *bell = &inbox->bell;
     while (mailbox_is_shared(segment)) {
+        attend_to_lines(argv[1], &inbox->relay, &outbox->relay);
         if (mailbox_await(&bell->mailbox, 0, SECOND)) {
             answer(argv[1], (union bell){.whole = __atomic_load_n(&bell->whole, __ATOMIC_ACQUIRE)});
             __atomic_store_n(&bell->whole, 0, __ATOMIC_RELEASE);

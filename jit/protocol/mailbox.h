@@ -22,7 +22,11 @@
 /* Followed by the segment's id. */
 #define MAILBOX_ARGUMENT "--mailbox="
 
-enum { MAILBOX_VERSION = 5, MAILBOX_LACKS_SNAPSHOT = 1 };
+enum { MAILBOX_VERSION = 5, MAILBOX_LACKS_SNAPSHOT = 1, MAILBOX_FAILURE_SIZE = 512 };
+
+/* How long a helper may take over a request, and how long it waits for the next. */
+#define COMPILE_LIMIT (INT64_C(600) * SECOND)
+enum { HELPER_IDLE_SECONDS = 3 };
 
 struct mailbox {
     uint32_t version;
@@ -34,7 +38,7 @@ struct mailbox {
     uint64_t capacity, request_size;
     uint64_t filled;      /* bytes of the request and of the replies so far; stored with release order */
     pthread_mutex_t life; /* robust; the helper takes it before `is_attached`, and holds it until it ends */
-    char failure[512];
+    char failure[MAILBOX_FAILURE_SIZE];
     struct cache cache; /* with an empty folder if it is off */
     _Alignas(PARCEL_ALIGNMENT) uint8_t bytes[];
 };
@@ -82,9 +86,23 @@ static inline bool mailbox_is_shared(int segment) {
     return !kernel(shmctl, segment, IPC_STAT, &status) && status.shm_nattch > 1;
 }
 
-/* For an attached mailbox. The kernel clears a robust mutex's owner when it dies, so this needs no system call. */
+/* Takes the mutex until the process ends. */
+static inline void life_begin(pthread_mutex_t *life) {
+    pthread_mutexattr_t robust;
+    pthread_mutexattr_init(&robust);
+    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(life, &robust);
+    pthread_mutex_lock(life);
+}
+
+/* Returns the pid that holds the mutex, or 0. The kernel clears that at its death, so this needs no system call. */
+static inline pid_t life_owner(const pthread_mutex_t *life) {
+    return __atomic_load_n(&life->__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+}
+
+/* For an attached mailbox. */
 static inline bool mailbox_has_helper(const struct mailbox *mailbox) {
-    return __atomic_load_n(&mailbox->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+    return life_owner(&mailbox->life);
 }
 
 static inline void mailbox_signal(uint32_t *word, uint32_t value) {
@@ -93,12 +111,13 @@ static inline void mailbox_signal(uint32_t *word, uint32_t value) {
 }
 
 /* Returns whether the word has left `value`. It may return early. */
-static inline bool mailbox_await(uint32_t *word, uint32_t value, int64_t nanoseconds) {
+static inline bool mailbox_await(const uint32_t *word, uint32_t value, int64_t nanoseconds) {
     kernel(futex, word, FUTEX_WAIT, value, (&(struct timespec){nanoseconds / SECOND, nanoseconds % SECOND}));
     return __atomic_load_n(word, __ATOMIC_ACQUIRE) != value;
 }
 
-/* jit/helper/mailbox_server.c. Returns the helper's exit status. */
+/* jit/helper/mailbox_server.c. These return the helper's exit status. The second serves a line of relay.h. */
 int serve_mailbox(int id);
+int serve_relayed(void);
 
 #endif

@@ -1,25 +1,38 @@
 /*
  * A lazy method may be first called when its process can no longer start a helper: after chroot() or setuid(), or under
  * a limit on processes. So a lazy load leaves a small process outside, thaw-starter, that starts helpers for the host
- * and its fork children. It keeps the rights that the host had then, so it takes no input but a mailbox's whereabouts,
- * and its helpers give up all rights before they look into theirs: see confine.h.
+ * and its fork children. It keeps the rights that the host had then, so it reads no input but a mailbox's whereabouts
+ * and the sizes of what it relays (relay.h). Its helpers give up all rights before they read a request: see confine.h.
  *
- *     thaw-starter HELPER BELL
+ *     thaw-starter HELPER INBOX OUTBOX
  *
- * The bell lies in System V shared memory. A host changes it from zero to its call, and the starter changes it back
- * once a helper has that mailbox, or has failed. The starter leaves when nobody else has the bell.
+ * The last two are segments of System V shared memory, which fork children inherit. Hosts map the outbox read-only. The
+ * starter leaves when nobody else has the inbox.
  */
 #ifndef THAW_JIT_PROTOCOL_STARTER_H
 #define THAW_JIT_PROTOCOL_STARTER_H
 
-#include "pagein/sys/kernel.h"
+#include "jit/protocol/relay.h"
 
+/* A host changes it from zero to its call, and the starter changes it back once a helper has that mailbox, or has
+ * failed. */
 union bell {
     struct {
         uint32_t mailbox; /* the mailbox's id plus 1; a futex */
         uint32_t thread;  /* a thread in the mailbox's IPC namespace, or 0 if that is the starter's */
     };
     uint64_t whole;
+};
+
+struct starter_inbox {
+    union bell bell;
+    struct relay_requests relay;
+};
+
+struct starter_outbox {
+    uint32_t is_attached;
+    pthread_mutex_t life; /* the starter takes it before `is_attached` */
+    struct relay_records relay;
 };
 
 /* Followed by the mailbox's id. */

@@ -9,6 +9,7 @@
 #include "loader/api/tool_hooks.h"
 #include "loader/input/gather.h"
 #include "loader/input/library.h"
+#include "loader/input/piped.h"
 #include "loader/module/lifetime.h"
 #include "loader/program/program.h"
 #include "loader/upcalls.h"
@@ -88,7 +89,9 @@ static int find_snapshots(const struct link *link, struct buffer *enrolments) {
 
 struct attempt {
     enum load_attempt kind;
+    struct buffer *piped;       /* lasts through all attempts: see piped.h */
     uint32_t unbound_snapshots; /* if a symbol could not be bound, the flags of the objects' snapshots */
+    bool must_be_eager;         /* a lazy object could not have made its first calls */
 };
 
 /* The ifunc resolvers and constructors that must run after the link has been freed. */
@@ -121,7 +124,8 @@ static int check_unread_libcalls(struct gathering *gathering) {
 static int build(struct piece *piece, const struct load_source *source, const thaw_load_options *options,
                  const thaw_hooks *hooks, struct attempt *attempt, struct start *start) {
     struct link link = {.options = options, .piece = piece};
-    struct gathering gathering = {.link = &link, .options = options, .hooks = hooks, .attempt = attempt->kind};
+    struct gathering gathering = {
+        .link = &link, .options = options, .hooks = hooks, .attempt = attempt->kind, .piped = attempt->piped};
     int status = gather(&gathering, source);
     if (!status) {
         status = check_unread_libcalls(&gathering);
@@ -143,9 +147,11 @@ static int build(struct piece *piece, const struct load_source *source, const th
         status = link_install(&link);
     }
     gathering_free(&gathering);
-    if (!status)
+    if (!status) {
         status =
             upcalls.enrol(BUFFER_ITEMS(&enrolments, struct enrolment), BUFFER_COUNT(&enrolments, struct enrolment));
+        attempt->must_be_eager = status == THAW_EHELPER;
+    }
     buffer_free(&enrolments);
     if (!status)
         status = link_attach(&link);
@@ -248,14 +254,18 @@ __attribute__((noinline, no_sanitize("address"))) static void wipe_link_frames(v
     explicit_bzero(frames, sizeof frames);
 }
 
-/* A lazy object imports names that no unread function uses, and names in code that the optimiser would remove. */
+/* A lazy object imports names that no unread function uses, and names in code that the optimiser would remove. It
+ * also needs shared memory for its first calls. */
 static int load(const char *path, const void *bytes, size_t size, const thaw_load_options *options, thaw_module **out) {
+    struct buffer piped = {0};
     for (enum load_attempt kind = TRY_AS_ASKED;;) {
-        struct attempt attempt = {kind, 0};
+        struct attempt attempt = {kind, .piped = &piped};
         int status = try_load(path, bytes, size, options, &attempt, out);
         wipe_link_frames();
-        if (!(attempt.unbound_snapshots & SNAPSHOT_IS_LAZY) || kind == TRY_EAGERLY)
+        if (!(attempt.unbound_snapshots & SNAPSHOT_IS_LAZY || attempt.must_be_eager) || kind == TRY_EAGERLY) {
+            piped_free(&piped);
             return status;
+        }
         bool was_unread = attempt.unbound_snapshots & SNAPSHOT_IS_UNREAD && kind == TRY_AS_ASKED;
         kind = was_unread ? TRY_READING_EVERYTHING : TRY_EAGERLY;
     }

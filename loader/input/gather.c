@@ -13,6 +13,7 @@
 #include "loader/input/compiling.h"
 #include "loader/input/library.h"
 #include "loader/input/linker_script.h"
+#include "loader/input/piped.h"
 #include "loader/program/program.h"
 
 #include <fcntl.h>
@@ -203,7 +204,7 @@ static int add_large_object(struct gathering *gathering, const char *path, int d
 }
 
 static int add_file(struct gathering *gathering, const char *path) {
-    struct stat file;
+    struct stat file = {0};
     struct slim_start start;
     int descriptor = gathering->link ? open_large_elf(path, &file, &start) : -1;
     if (descriptor >= 0) {
@@ -216,7 +217,7 @@ static int add_file(struct gathering *gathering, const char *path) {
             return open_library(gathering, path);
     }
     struct buffer bytes = {0};
-    int status = file_read(path, &bytes);
+    int status = S_ISFIFO(file.st_mode) ? piped_read(gathering->piped, path, &bytes) : file_read(path, &bytes);
     struct load_source source = {gathering_keep(gathering, strdup(path)), gathering_keep(gathering, bytes.bytes),
                                  bytes.size, .is_file = true};
     if (status)

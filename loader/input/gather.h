@@ -11,6 +11,7 @@ struct gathering {
     const thaw_load_options *options;
     const thaw_hooks *hooks;
     enum load_attempt attempt;
+    struct buffer *piped; /* for piped.h; set if `link` is */
 
     struct buffer flags;           /* for the compiler, each with its NUL */
     struct buffer folders, wanted; /* of const char *: from -L and -u */

@@ -12,12 +12,21 @@ class Lazy(TieredCase):
             with self.subTest(place):
                 self.assertEqual(self.succeed(*command, place, env=FIRST_TIER), "42\n")
 
+    def test_relayed_first_calls_come_from_anywhere(self):
+        command = self.lazy(PROGRAMS / "first_calls.c")
+        for place in ("handler", "threads", "child", "descriptors"):
+            with self.subTest(place):
+                self.assertEqual(self.succeed(*command, "relayed", place, env=FIRST_TIER), "42\n")
+
     def test_a_first_call_does_not_allocate(self):
         if self.sanitizer()["LD_PRELOAD"]:
             self.skipTest("AddressSanitizer must be the allocator")
         self.succeed(CLANG, "-shared", "-fPIC", PROGRAMS / "locked_malloc.c", "-o", "locked.so")
         env = {**FIRST_TIER, "LD_PRELOAD": self.work / "locked.so"}
-        self.assertEqual(self.succeed(*self.lazy(PROGRAMS / "first_calls.c"), "malloc", env=env), "42\n")
+        command = self.lazy(PROGRAMS / "first_calls.c")
+        for route in ([], ["relayed"]):
+            with self.subTest(route):
+                self.assertEqual(self.succeed(*command, *route, "malloc", env=env), "42\n")
 
     def test_a_first_call_with_no_helper_aborts_and_says_why(self):
         helper = self.work / "helper"

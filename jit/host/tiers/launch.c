@@ -3,31 +3,23 @@
 
 #include "jit/host/settings.h"
 #include "jit/host/spawn.h"
-#include "jit/protocol/mailbox.h"
-#include "jit/protocol/starter.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
 enum { DIGITS = 10 };
 
-/* A fork child inherits the bell, and so shares its parent's starter. */
-static struct {
-    union bell *bell;
-    int segment;
-    uid_t user;
-    int64_t started;
-} starter;
+struct starter starter;
 static struct rights rights_of_load;
 
-void *segment_open(size_t size, int *id) {
+void *segment_open(size_t size, int flags, int *id) {
     /* Without shmctl(), the segment would outlive the process. */
-    if (kernel(shmctl, -1, IPC_RMID, 0) != -EINVAL)
+    if (kernel(shmctl, -1, IPC_RMID, 0) != -EINVAL || kernel(shmctl, 0, IPC_INFO, &(struct shminfo){0}) < 0)
         return NULL;
     long segment = kernel(shmget, IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | S_IRUSR | S_IWUSR);
     if (segment < 0)
         return NULL;
-    long address = kernel(shmat, segment, 0, 0);
+    long address = kernel(shmat, segment, 0, flags);
     kernel(shmctl, segment, IPC_RMID, 0);
     *id = (int)segment;
     return address < 0 ? NULL : (void *)address;
@@ -45,32 +37,52 @@ pid_t launch_own_helper(int mailbox) {
     return spawn_helper((const char *[]){settings.helper, argument, NULL}, NO_SOCKET, &pid) ? 0 : pid;
 }
 
-/* Returns how many processes have the bell; -EACCES after setuid(); or -EINVAL in another IPC namespace. */
-static long count_bell_users(void) {
+/* After setuid(), the error is EACCES. */
+bool is_apart_from_starter(void) {
     struct shmid_ds status = {0};
     long error = kernel(shmctl, starter.segment, IPC_STAT, &status);
-    return error ? error : status.shm_segsz == sizeof *starter.bell ? (long)status.shm_nattch : -EINVAL;
+    return error ? error == -EINVAL : status.shm_segsz != sizeof *starter.inbox;
 }
 
-/* A host that cannot count the bell's users assumes that the starter is alive. */
-static bool has_starter(void) {
-    return starter.bell && (count_bell_users() != 1 || read_clock(CLOCK_MONOTONIC) - starter.started < START_LIMIT);
+bool has_starter(void) {
+    if (!starter.inbox)
+        return false;
+    if (__atomic_load_n(&starter.outbox->is_attached, __ATOMIC_ACQUIRE))
+        return life_owner(&starter.outbox->life);
+    return read_clock(CLOCK_MONOTONIC) - starter.started < START_LIMIT;
 }
 
-void launch_starter(void) {
+static void detach_from(const struct starter *former) {
+    if (former->inbox)
+        kernel(shmdt, former->inbox);
+    if (former->outbox)
+        kernel(shmdt, former->outbox);
+}
+
+bool launch_starter(void) {
     rights_of_load = rights_read();
     if (has_starter())
-        return;
-    union bell *former = starter.bell;
-    starter.bell = segment_open(sizeof *starter.bell, &starter.segment);
-    if (former)
-        kernel(shmdt, former);
-    starter.user = (uid_t)kernel(geteuid, 0);
-    starter.started = read_clock(CLOCK_MONOTONIC);
-    char bell[DIGITS + 1] = "";
-    write_digits(bell, starter.segment);
-    if (starter.bell && !spawn_companion((const char *[]){settings.starter, settings.helper, bell, NULL}))
+        return true;
+    struct starter next = {.user = (uid_t)kernel(geteuid, 0), .started = read_clock(CLOCK_MONOTONIC)}, former = starter;
+    int outbox_segment;
+    if (!(next.inbox = segment_open(sizeof *next.inbox, 0, &next.segment)) ||
+        !(next.outbox = segment_open(sizeof *next.outbox, SHM_RDONLY, &outbox_segment))) {
+        detach_from(&next);
+        return false;
+    }
+    /* Another thread may fork at any moment, and its child must find the segments of one starter or of none. */
+    starter.inbox = NULL;
+    keep_store_order();
+    starter = (struct starter){NULL, next.outbox, next.segment, next.user, next.started};
+    keep_store_order();
+    starter.inbox = next.inbox;
+    detach_from(&former);
+    char inbox[DIGITS + 1] = "", outbox[DIGITS + 1] = "";
+    write_digits(inbox, starter.segment);
+    write_digits(outbox, outbox_segment);
+    if (!spawn_companion((const char *[]){settings.starter, settings.helper, inbox, outbox, NULL}))
         starter.started -= START_LIMIT;
+    return true;
 }
 
 bool has_rights_of_load(const struct rights *rights) {
@@ -87,18 +99,24 @@ static void give_to_starter(int mailbox) {
 }
 
 bool launch_confined_helper(int mailbox, bool is_from_load) {
+    if (!has_starter())
+        return false;
     give_to_starter(mailbox);
-    bool is_elsewhere = !is_from_load && count_bell_users() == -EINVAL;
+    bool is_elsewhere = !is_from_load && is_apart_from_starter();
+    /* In another PID namespace, this thread's id would lead the starter to a stranger. */
+    if (is_elsewhere && kernel(kill, life_owner(&starter.outbox->life), 0) == -ESRCH)
+        return false;
+    union bell *bell = &starter.inbox->bell;
     const union bell call = {{(uint32_t)mailbox + 1, is_elsewhere ? (uint32_t)kernel(gettid, 0) : 0}};
     int64_t deadline = read_clock(CLOCK_MONOTONIC) + START_LIMIT;
     for (bool has_rung = false; has_starter() && read_clock(CLOCK_MONOTONIC) < deadline;) {
-        union bell seen = {.whole = __atomic_load_n(&starter.bell->whole, __ATOMIC_ACQUIRE)};
+        union bell seen = {.whole = __atomic_load_n(&bell->whole, __ATOMIC_ACQUIRE)};
         if (has_rung && seen.whole != call.whole)
             return is_from_load || mailbox_is_shared(mailbox);
         if (seen.whole)
-            mailbox_await(&starter.bell->mailbox, seen.mailbox, SECOND / 10);
-        else if ((has_rung = __sync_bool_compare_and_swap(&starter.bell->whole, 0, call.whole)))
-            kernel(futex, &starter.bell->mailbox, FUTEX_WAKE, INT32_MAX);
+            mailbox_await(&bell->mailbox, seen.mailbox, SECOND / 10);
+        else if ((has_rung = __sync_bool_compare_and_swap(&bell->whole, 0, call.whole)))
+            kernel(futex, &bell->mailbox, FUTEX_WAKE, INT32_MAX);
     }
     return false;
 }

@@ -2,28 +2,29 @@
 
 #include "jit/host/settings.h"
 #include "jit/host/tiers/launch.h"
-#include "jit/protocol/starter.h"
 
 #include <string.h>
 
-#define COMPILE_LIMIT (INT64_C(600) * SECOND)
-enum { LIVENESS_INTERVAL = 10 * MILLISECOND };
+uint64_t next_helper_serial(void) {
+    static uint64_t last;
+    return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED);
+}
 
 /* ---- Mailboxes ---- */
 
 struct mailbox *map_mailbox(uint64_t capacity, int *segment) {
     size_t size = align_up(sizeof(struct mailbox) + capacity, PAGE);
-    struct mailbox *mailbox = segment_open(size, segment);
+    struct mailbox *mailbox = segment_open(size, 0, segment);
     if (mailbox)
         kernel(madvise, mailbox, size, MADV_DONTFORK);
     return mailbox;
 }
 
 void client_take_mailbox(struct mailbox_client *client, struct mailbox *mailbox, int segment, uint64_t capacity) {
-    static uint64_t taken;
     mailbox->version = MAILBOX_VERSION;
     mailbox->capacity = capacity;
-    *client = (struct mailbox_client){mailbox, segment, .fork_generation = pager_fork_generation(), .serial = ++taken};
+    *client = (struct mailbox_client){mailbox, segment, .fork_generation = pager_fork_generation(),
+                                      .serial = next_helper_serial()};
 }
 
 bool client_open(struct mailbox_client *client, uint64_t capacity, uint32_t niceness) {
@@ -102,9 +103,13 @@ bool client_has_answered(const struct mailbox_client *client) {
     return __atomic_load_n(&client->mailbox->answered, __ATOMIC_ACQUIRE) == client->mailbox->asked;
 }
 
+const char *helper_fate(bool has_begun) {
+    return has_begun ? " crashed or was killed; try again, or load the module eagerly"
+                     : " ended before it began; check that it runs, and is of this version";
+}
+
 const char *client_fate(const struct mailbox_client *client) {
-    return client->mailbox->is_attached ? " crashed or was killed; try again, or load the module eagerly"
-                                        : " ended before it began; check that it runs, and is of this version";
+    return helper_fate(client->mailbox->is_attached);
 }
 
 const char *client_await_answer(struct mailbox_client *client) {
@@ -128,12 +133,8 @@ static uint64_t nanoseconds_spent(const void *bytes, size_t size) {
     return total;
 }
 
-void client_install_replies(struct mailbox_client *client, bool supersedes) {
-    uint64_t filled = __atomic_load_n(&client->mailbox->filled, __ATOMIC_ACQUIRE);
-    if (filled <= client->collected || filled > client->mailbox->capacity)
-        return;
-    struct reader replies = reader_over(client->mailbox->bytes + client->collected, filled - client->collected);
-    client->collected = filled;
+void install_replies(const void *bytes, size_t size) {
+    struct reader replies = reader_over(bytes, size);
     while (reader_left(&replies)) {
         const struct reply *reply = parcel_part(&replies, 1, sizeof *reply);
         const void *parcel = reply ? parcel_part(&replies, reply->size, 1) : NULL;
@@ -144,6 +145,14 @@ void client_install_replies(struct mailbox_client *client, bool supersedes) {
             if (unit->serial == reply->unit)
                 install_parcel(unit, parcel, reply->size, false);
     }
+}
+
+void client_install_replies(struct mailbox_client *client, bool supersedes) {
+    uint64_t collected = client->collected, filled = __atomic_load_n(&client->mailbox->filled, __ATOMIC_ACQUIRE);
+    if (filled <= collected || filled > client->mailbox->capacity)
+        return;
+    client->collected = filled;
+    install_replies(client->mailbox->bytes + collected, filled - collected);
     if (supersedes)
         pager_collect(COLLECT_RETIRED, __builtin_frame_address(0));
 }

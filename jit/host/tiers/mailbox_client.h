@@ -6,6 +6,9 @@
 #include "jit/host/tiers/tier_request.h"
 #include "jit/protocol/mailbox.h"
 
+/* How often a waiting host checks that the other side is alive. */
+enum { LIVENESS_INTERVAL = 10 * MILLISECOND };
+
 struct mailbox_client {
     struct mailbox *mailbox; /* NULL if it has no helper */
     int segment;
@@ -16,6 +19,9 @@ struct mailbox_client {
     uint64_t serial, collected;
     int64_t started;
 };
+
+/* Returns a number that no helper of this process has had. */
+uint64_t next_helper_serial(void);
 
 /* Returns a mailbox that no client has yet, or NULL. */
 struct mailbox *map_mailbox(uint64_t capacity, int *segment);
@@ -38,10 +44,12 @@ void client_announce(struct mailbox_client *client, uint64_t size, const struct 
 void client_write_request(struct mailbox_client *client, struct tier_request request);
 
 bool client_has_answered(const struct mailbox_client *client);
-/* Returns the end of a sentence that says why a helper has gone without an answer. */
+/* These return the end of a sentence that says why a helper has gone without an answer. */
+const char *helper_fate(bool has_begun);
 const char *client_fate(const struct mailbox_client *client);
 /* Returns NULL once the helper has answered, or else the end of such a sentence. */
 const char *client_await_answer(struct mailbox_client *client);
+void install_replies(const void *bytes, size_t size);
 /* Installs the replies that are new. If their code `supersedes` other code, a collection may follow. */
 void client_install_replies(struct mailbox_client *client, bool supersedes);
 

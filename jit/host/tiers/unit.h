@@ -193,8 +193,8 @@ void resolve_libcalls(void);
 uintptr_t libcall_address(const char *wanted);
 
 /* first_calls.c. Makes sure that first calls can reach a helper even if the host drops its rights. Drops the lock
- * meanwhile. */
-void prepare_first_calls(const struct tiered_unit *unit);
+ * meanwhile. Returns false if the shared memory for that cannot be had. */
+bool prepare_first_calls(const struct tiered_unit *unit);
 /* Gets first-tier code for the method and its likely callees, and drops the lock meanwhile. Returns NULL, or an
  * error. */
 const char *fetch_first_code(struct tiered *method);

@@ -142,14 +142,16 @@ static int enrol_snapshot(const struct enrolment *enrolment, const struct snapsh
     return is_whole ? 0 : fail_out_of_memory();
 }
 
-static bool awaits_first_calls(struct tiered_unit *unit) {
+/* A lazy method whose code has inlined another loses that code when the other is replaced. */
+static bool may_make_first_calls(struct tiered_unit *unit) {
     FOR_EACH_TIERED (method, unit)
-        if (!has_code(method))
+        if (!has_code(method) || (is_lazy(unit) && method->inlined_count))
             return true;
     return false;
 }
 
-static void start_unit(struct tiered_unit *unit, struct digest module_key) {
+/* Returns false if the unit could not make its first calls. */
+static bool start_unit(struct tiered_unit *unit, struct digest module_key) {
     resolve_libcalls();
     unit->key = digest_bytes(is_lazy(unit) ? cache_key_base() : module_key, &unit->snapshot->digest, sizeof module_key);
     struct buffer storage = {0}, records = {0};
@@ -162,32 +164,33 @@ static void start_unit(struct tiered_unit *unit, struct digest module_key) {
     install_cached(unit, &records);
     if (!is_lazy(unit))
         sample_unit(unit);
-    if (awaits_first_calls(unit))
-        prepare_first_calls(unit);
+    bool is_ready = !may_make_first_calls(unit) || prepare_first_calls(unit);
     tiers_unlock(&mask);
     buffer_free(&storage);
     buffer_free(&records);
+    return is_ready;
 }
 
 /* Runs once all of a module's units are enrolled, since cached code of one may have inlined another's. For the same
  * reason, a cache key covers them all: an entry would otherwise fill up with code for units since rebuilt. Frees
- * `units`. */
-static void start_units(struct buffer *units) {
+ * `units`, and returns false if one could not make its first calls. */
+static bool start_units(struct buffer *units) {
     struct digest module_key = units->size ? cache_key_base() : (struct digest){0};
     FOR_EACH (struct tiered_unit *, unit, units)
         if (*unit && !is_lazy(*unit))
             module_key = digest_bytes(module_key, &(*unit)->snapshot->digest, sizeof module_key);
-    bool needs_sampler = false;
+    bool needs_sampler = false, are_ready = true;
     FOR_EACH (struct tiered_unit *, unit, units) {
         if (!*unit)
             continue;
-        start_unit(*unit, module_key);
+        are_ready &= start_unit(*unit, module_key);
         needs_sampler |= !is_lazy(*unit);
     }
     /* This comes last, since writing code is cheaper while the process has one thread. */
     if (needs_sampler)
         start_sampler();
     buffer_free(units);
+    return are_ready;
 }
 
 static int enrol_section(const struct enrolment *enrolment, struct buffer *units) {
@@ -208,7 +211,9 @@ int tiering_enrol(const struct enrolment *enrolments, size_t count) {
     int status = 0;
     for (size_t i = 0; !status && i < count; i++)
         status = enrol_section(&enrolments[i], &units);
-    start_units(&units);
+    if (!start_units(&units) && !status)
+        return fail(THAW_EHELPER, "%s: its lazy code needs System V shared memory; allow that, or compile it again",
+                    enrolments->name);
     return status;
 }
 

@@ -1,4 +1,8 @@
-/* Makes a first call from the awkward place that its argument names. Prints 42. */
+/* Makes a first call from the awkward place that its argument names. Prints 42. A "relayed" before that has it
+ * do so in a fork child that is refused shared memory. */
+#define _GNU_SOURCE
+#include "../../jit/programs/drop.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -100,6 +104,11 @@ static void remove_helper(void) {
 
 int main(int argc, char **argv) {
     const char *place = argv[argc - 1];
+    if (argc > 2 && !strcmp(argv[argc - 2], "relayed")) {
+        drop("no_new_privs");
+        drop("no_shmget");
+        drop("fork");
+    }
     if (!strcmp(place, "handler"))
         in_handler();
     else if (!strcmp(place, "threads"))

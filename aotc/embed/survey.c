@@ -155,11 +155,11 @@ static bool mentions_any(const char *text, size_t length, const char *words) {
 }
 
 /* Whether inline assembly only works on registers and memory: it names no symbol, has no jump, and needs no
- * constant. */
+ * constant. Nor does it make a system call, which the loader must be able to see: see loader/program/raw_calls.h. */
 static bool is_plain_assembly(LLVMValueRef assembly) {
     size_t length;
     const char *text = LLVMGetInlineAsmAsmString(assembly, &length);
-    if (mentions_any(text, length, ". : @ rip RIP call CALL j J ret RET loop LOOP abs ABS xbegin"))
+    if (mentions_any(text, length, ". : @ rip RIP call CALL j J ret RET loop LOOP abs ABS xbegin syscall SYSCALL"))
         return false;
     text = LLVMGetInlineAsmConstraintString(assembly, &length);
     bool is_in_braces = false;

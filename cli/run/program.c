@@ -1,9 +1,11 @@
 #include "cli/run/program.h"
 
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "format/program.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -33,10 +35,24 @@ void load_as_program(thaw_load_options *options) {
     options->user = tls_room;
 }
 
+/* getauxval() reads the vector where the kernel left it, after the first environment, and so do some programs. */
+void set_executed_name(char **process_argv, const char *name) {
+    char **word = process_argv;
+    while (*word++)
+        continue;
+    while (*word)
+        word++;
+    /* unsetenv() leaves further null pointers. */
+    while (!*word)
+        word++;
+    for (Elf64_auxv_t *entry = (Elf64_auxv_t *)word; entry->a_type != AT_NULL; entry++)
+        if (entry->a_type == AT_EXECFN)
+            entry->a_un.a_val = (uintptr_t)name;
+}
+
 int check_not_restarted(void) {
     const char *path = (const char *)getauxval(AT_EXECFN);
-    if (!path || strcmp(path, "/proc/self/exe") != 0)
+    if (!path || !is_one_of(path, "/proc/* /dev/fd/*") || !ends_with(path, "/exe"))
         return 0;
-    return report_failure("/proc/self/exe: a program under 'thaw run' has no executable to run again; link it with "
-                          "thaw-cc");
+    return report_failure("%s: a program under 'thaw run' has no executable to run again; link it with thaw-cc", path);
 }

@@ -111,11 +111,13 @@ static void print_warnings(void *user, const char *text) {
 
 /* Constructors are given the process's own argument vector, so the program's arguments take the place of ours. */
 static int become_program(char **process_argv, const char *name, char **arguments) {
+    /* Copies, since the program may write a title over its arguments. */
+    static char executed_name[PATH_MAX], short_name[NAME_MAX + 1];
+    snprintf(executed_name, sizeof executed_name, "%s", name);
+    set_executed_name(process_argv, executed_name);
     int count = 0;
     process_argv[count++] = program_invocation_name = (char *)name;
     char *slash = strrchr(program_invocation_name, '/');
-    /* A copy, since the program may write a title over its arguments. */
-    static char short_name[NAME_MAX + 1];
     snprintf(short_name, sizeof short_name, "%s", slash ? slash + 1 : program_invocation_name);
     program_invocation_short_name = short_name;
     for (char **argument = arguments; *argument; argument++)

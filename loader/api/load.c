@@ -12,6 +12,7 @@
 #include "loader/input/piped.h"
 #include "loader/module/lifetime.h"
 #include "loader/program/program.h"
+#include "loader/program/raw_calls.h"
 #include "loader/upcalls.h"
 
 #include <limits.h>
@@ -146,6 +147,8 @@ static int build(struct piece *piece, const struct load_source *source, const th
             malloc_trim(0); /* the peak of memory comes when the code is in */
         status = link_install(&link);
     }
+    if (!status)
+        status = raw_calls_check(&link);
     gathering_free(&gathering);
     if (!status) {
         status =

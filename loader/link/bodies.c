@@ -1,5 +1,6 @@
 /* Pairs each entry with its stub, its body and its unit's description, and hands the bodies to the pager. */
 #include "loader/link/link.h"
+#include "loader/program/raw_calls.h"
 
 #include "base/error.h"
 #include "format/body/dictionary.h"
@@ -173,6 +174,7 @@ static int read_batch(struct batches *batches, struct area *out) {
         int status = room ? relocate_bodies(link, section, room) : fail_out_of_memory();
         if (status)
             return status;
+        raw_calls_scan_code(link, room, size);
     }
     *out = (struct area){.size = batches->bytes.size, .address = out->address, .bytes = batches->bytes.bytes};
     return 0;

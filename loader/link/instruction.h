@@ -1,4 +1,4 @@
-/* Finds the parts of an x86-64 instruction (Intel SDM, volume 2, chapter 2), as far as veneers.c needs them. */
+/* Finds the parts of an x86-64 instruction (Intel SDM, volume 2, chapter 2), as far as the loader needs them. */
 #ifndef THAW_LOADER_LINK_INSTRUCTION_H
 #define THAW_LOADER_LINK_INSTRUCTION_H
 

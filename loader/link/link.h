@@ -172,7 +172,8 @@ struct link {
     uint32_t dso_handle;    /* likewise */
     bool has_variables, needs_own_tls_index, needs_dso_handle;
     bool needs_static_tls; /* code reaches the piece's own block by its distance from the thread pointer */
-    bool must_be_redone;   /* after a failure of link_attach(): see names_missed_definition() */
+    bool names_own_file, makes_raw_calls; /* of a program: see program/raw_calls.h */
+    bool must_be_redone;                  /* after a failure of link_attach(): see names_missed_definition() */
 
     uint32_t method_count;
     struct method_plan *plans;

@@ -1,22 +1,17 @@
 #include "loader/program/identity.h"
 
 #include "base/frame_text.h"
-#include "base/strings.h"
+#include "loader/program/own_file.h"
 #include "loader/program/scope.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <thaw/thaw.h>
-#include <unistd.h>
 
 enum { SEGMENT_LIMIT = 16 };
 
-static const char *program_name, *program_path;
+static const char *program_name;
 static void *program_base;
 
 /* The program headers of the zone library that holds the program, and then one for the program's data. */
@@ -40,7 +35,7 @@ void identity_set(const char *name, uintptr_t data, size_t data_size) {
     uintptr_t offset = data - (uintptr_t)program_base;
     dl_iterate_phdr(list_segments, &(Elf64_Phdr){PT_LOAD, PF_R | PF_W, 0, offset, offset, 0, data_size, 1});
     program_name = name;
-    program_path = realpath(name, NULL);
+    own_file_set(name);
 }
 
 /* ---- Addresses ---- */
@@ -109,129 +104,16 @@ static int visit_files(file_visitor *visitor, void *user) {
     return dl_iterate_phdr(visit_file, &(struct visit){visitor, user});
 }
 
-/* ---- The program's file ---- */
-
-static bool names_executable(const char *path) {
-    static const char prefix[] = "/proc/";
-    if (!program_path || !path || !starts_with(path, prefix))
-        return false;
-    char *end;
-    path += strlen(prefix);
-    return !strcmp(path, "self/exe") || !strcmp(path, "thread-self/exe") ||
-           (strtol(path, &end, 10) == getpid() && !strcmp(end, "/exe"));
-}
-
-static ssize_t read_link_at(int folder, const char *path, char *out, size_t size) {
-    if (!size || !names_executable(path))
-        return readlinkat(folder, path, out, size);
-    size_t length = strnlen(program_path, size);
-    memcpy(out, program_path, length);
-    return (ssize_t)length;
-}
-
-static ssize_t read_link(const char *path, char *out, size_t size) {
-    return names_executable(path) ? read_link_at(AT_FDCWD, path, out, size) : readlink(path, out, size);
-}
-
-/* The result must come from the program's allocator, so this is not the import that heaps.c takes over. */
-static char *(*volatile c_library_realpath)(const char *, char *);
-
-static char *resolve_path(const char *path, char *out) {
-    return c_library_realpath(names_executable(path) ? program_path : path, out);
-}
-
-static char *canonicalise_path(const char *path) {
-    return resolve_path(path, NULL);
-}
-
-/* Each of the functions that open a file calls its own namesake, since a preloaded library may define only that. */
-
-/* Only for reading: the kernel refuses to open a running executable for writing. */
-static const char *path_to_open(const char *path, int flags) {
-    return (flags & (O_ACCMODE | O_TRUNC | O_NOFOLLOW)) == O_RDONLY && names_executable(path) ? program_path : path;
-}
-
-/* On x86-64, a variadic `mode` comes in the same register as a fixed one. */
-static int open_path(const char *path, int flags, mode_t mode) {
-    return open(path_to_open(path, flags), flags, mode);
-}
-
-static int open_large(const char *path, int flags, mode_t mode) {
-    return open64(path_to_open(path, flags), flags, mode);
-}
-
-static int open_at(int folder, const char *path, int flags, mode_t mode) {
-    return openat(folder, path_to_open(path, flags), flags, mode);
-}
-
-static int open_large_at(int folder, const char *path, int flags, mode_t mode) {
-    return openat64(folder, path_to_open(path, flags), flags, mode);
-}
-
-static const char *path_of_stream(const char *path, const char *mode) {
-    return path_to_open(path, *mode == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR);
-}
-
-static FILE *open_stream(const char *path, const char *mode) {
-    return fopen(path_of_stream(path, mode), mode);
-}
-
-static FILE *open_large_stream(const char *path, const char *mode) {
-    return fopen64(path_of_stream(path, mode), mode);
-}
-
-/* What _FORTIFY_SOURCE makes of those. */
-void __chk_fail(void);
-int __open_2(const char *path, int flags);
-int __open64_2(const char *path, int flags);
-
-static int open_checked(const char *path, int flags) {
-    return __open_2(path_to_open(path, flags), flags);
-}
-
-static int open_large_checked(const char *path, int flags) {
-    return __open64_2(path_to_open(path, flags), flags);
-}
-
-static ssize_t read_link_checked(const char *path, char *out, size_t size, size_t room) {
-    if (size > room)
-        __chk_fail();
-    return read_link(path, out, size);
-}
-
-static char *resolve_path_checked(const char *path, char *out, size_t room) {
-    if (room < PATH_MAX)
-        __chk_fail();
-    return resolve_path(path, out);
-}
-
 static const struct {
     const char *name;
     void *function;
 } functions[] = {
-    {"dladdr", describe_address},
-    {"dladdr1", describe_address_further},
-    {"backtrace_symbols", name_frames},
-    {"backtrace_symbols_fd", write_frames},
-    {"dl_iterate_phdr", visit_files},
-    {"open", open_path},
-    {"open64", open_large},
-    {"__open_2", open_checked},
-    {"__open64_2", open_large_checked},
-    {"openat", open_at},
-    {"openat64", open_large_at},
-    {"fopen", open_stream},
-    {"fopen64", open_large_stream},
-    {"readlink", read_link},
-    {"readlinkat", read_link_at},
-    {"__readlink_chk", read_link_checked},
-    {"realpath", resolve_path},
-    {"__realpath_chk", resolve_path_checked},
-    {"canonicalize_file_name", canonicalise_path},
+    {"dladdr", describe_address},           {"dladdr1", describe_address_further}, {"backtrace_symbols", name_frames},
+    {"backtrace_symbols_fd", write_frames}, {"dl_iterate_phdr", visit_files},
 };
 
 void identity_list_functions(struct buffer *entries) {
-    c_library_realpath = realpath;
+    own_file_list_functions(entries);
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         buffer_append(entries, &(struct scope_entry){functions[i].name, (uintptr_t)functions[i].function, 0, STT_FUNC},
                       sizeof(struct scope_entry));

@@ -5,6 +5,7 @@
 #include "loader/module/names.h"
 #include "loader/program/held.h"
 #include "loader/program/identity.h"
+#include "loader/program/raw_calls.h"
 #include "loader/program/rebind.h"
 #include "loader/program/scope.h"
 
@@ -131,7 +132,8 @@ static void move_tls_into_executable(const struct link *link) {
     mapped_protect(&executable);
 }
 
-int program_note_definitions(const struct link *link) {
+int program_note_definitions(struct link *link) {
+    raw_calls_scan_sections(link);
     const struct area *data = &link->areas[AREA_DATA];
     identity_set(link_name(link), data->address, data->size);
     for (size_t i = 0; i < COUNT_OF(landmarks); i++)

@@ -2,7 +2,7 @@
  * Makes the module that `thaw run` loads the executable, as far as symbols go. The steps are ld.so's own:
  *
  *     program_open_libraries()    maps the libraries, and holds their constructors back
- *     program_note_definitions()             once the program is linked, notes what it defines
+ *     program_note_definitions()  once the program is linked, notes what it defines
  *     program_bind()              puts that first in ld.so's scope, and binds the loaded libraries to it
  *     program_start_libraries()   runs the constructors
  *
@@ -28,7 +28,7 @@ static inline uint8_t *program_tls_room(const struct link *link) {
 
 /* After the last object has been added. `paths` is an array of strings, each with a slash. */
 int program_open_libraries(struct link *link, const struct buffer *paths);
-int program_note_definitions(const struct link *link);
+int program_note_definitions(struct link *link);
 int program_bind(const struct piece *piece);
 void program_start_libraries(struct piece *piece);
 

@@ -6,6 +6,7 @@
 #include "loader/program/heaps.h"
 #include "loader/program/identity.h"
 #include "loader/program/mapped.h"
+#include "loader/program/own_file.h"
 #include "loader/program/scope.h"
 
 #include <gnu/lib-names.h>
@@ -80,7 +81,8 @@ static bool find_target(const struct rebinding *rebinding, const Elf64_Sym *refe
     if (!symbol || binds_to_itself(rebinding->file, reference))
         return false;
     *out = scope_address(symbol);
-    return !is_identity_function(*out); /* which may call this very library, if it is preloaded */
+    /* These may call this very library, if it is preloaded. Those for files call only their namesakes. */
+    return !is_identity_function(*out) && (reference->st_shndx == SHN_UNDEF || !is_own_file_function(*out));
 }
 
 static int rebind_one(const struct rebinding *rebinding, const Elf64_Rela *relocation, const Elf64_Sym *reference,

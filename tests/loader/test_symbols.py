@@ -299,45 +299,6 @@ class Symbols(Case):
         self.refuse(THAW, "run", "main.c", "-L.", "-luser", saying=["libuser.so", "'large'", "thread-local data"])
         self.refuse(THAW, "run", "main.c", "--", "./libuser.so", saying=["thread-local data"])
 
-    def test_the_program_s_own_file(self):
-        self.write("bin/self.c", r"""
-            #define _GNU_SOURCE
-            #include <dlfcn.h>
-            #include <stdio.h>
-            #include <stdlib.h>
-            #include <unistd.h>
-            int main(int argc, char **argv) {
-                char path[4096] = "", *resolved = realpath("/proc/self/exe", 0);
-                Dl_info info;
-                if (argc > 1) execl("/proc/self/exe", argv[0], "help", NULL);
-                readlink("/proc/self/exe", path, sizeof path);
-                dladdr(main, &info);
-                printf("%s %s %s", path, resolved, info.dli_fname);
-                free(resolved);
-            }""")
-        path = self.work.resolve() / "bin/self.c"
-        self.assertEqual(self.succeed(THAW, "run", "bin/self.c"), f"{path} {path} bin/self.c")
-        self.refuse(THAW, "run", "bin/self.c", "--", "again", saying=["/proc/self/exe", "thaw-cc"])
-
-    def test_opening_the_link_to_the_program_opens_the_file_that_it_names(self):
-        self.write("self.c", r"""// first
-            #include <fcntl.h>
-            #include <stdio.h>
-            #include <sys/stat.h>
-            #include <unistd.h>
-            int main(int argc, char **argv) {
-                char a[9] = "", b[9] = "", c[9] = "";
-                struct stat made;
-                return read(open("/proc/self/exe", argc - 1), a, 8) != 8 ||
-                       read(openat(AT_FDCWD, "/proc/self/exe", O_RDONLY), b, 8) != 8 ||
-                       !fgets(c, sizeof c, fopen("/proc/self/exe", "r")) ||
-                       fstat(open("made", O_CREAT | O_WRONLY, 0500), &made) || unlink("made") ||
-                       open("/proc/self/exe", O_WRONLY | O_TRUNC) != -1 || fopen("/proc/self/exe", "w") ||
-                       printf("%s%s%s %o", a, b, c, made.st_mode & 0777) < 0;
-            }""")
-        for flags in ([], ["-D_FILE_OFFSET_BITS=64"], ["-D_FORTIFY_SOURCE=2"]):
-            self.assertEqual(self.succeed(THAW, "run", *flags, "self.c"), "// first" * 3 + " 500")
-
     def test_thaw_calls_nothing_else_that_returns_memory_from_the_c_library(self):
         """Such a function belongs in ALLOCATING_FUNCTIONS, or its result would come from the program's allocator.
         base/frame_text.c wants just that of reallocarray()."""

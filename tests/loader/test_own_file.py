@@ -1,0 +1,105 @@
+"""Under `thaw run`, /proc/self/exe is the program's first file, however the program asks."""
+from harness import CLANG, ROOT, THAW, Case
+
+ASKER = ROOT / "tests/loader/own_file/asker.c"
+RAW_CALL = """long raw(long number, const void *a, void *b, long c) {
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+    return number;
+}"""
+RAW_USER = """long raw(long number, const void *a, void *b, long c);
+    int main(void) { char out[4096]; %s; return raw(89, path, out, sizeof out) <= 0; }"""
+
+
+class OwnFile(Case):
+    def test_the_program_s_own_file(self):
+        self.write("bin/self.c", r"""
+            #define _GNU_SOURCE
+            #include <dlfcn.h>
+            #include <stdio.h>
+            #include <stdlib.h>
+            #include <unistd.h>
+            int main(int argc, char **argv) {
+                char path[4096] = "", *resolved = realpath("/proc/self/exe", 0);
+                Dl_info info;
+                if (argc > 1) execl("/proc/self/exe", argv[0], "help", NULL);
+                readlink("/proc/self/exe", path, sizeof path);
+                dladdr(main, &info);
+                printf("%s %s %s", path, resolved, info.dli_fname);
+                free(resolved);
+            }""")
+        path = self.work.resolve() / "bin/self.c"
+        self.assertEqual(self.succeed(THAW, "run", "bin/self.c"), f"{path} {path} bin/self.c")
+        self.refuse(THAW, "run", "bin/self.c", "--", "again", saying=["/proc/self/exe", "thaw-cc"])
+
+    def test_opening_the_link_to_the_program_opens_the_file_that_it_names(self):
+        self.write("self.c", r"""// first
+            #include <fcntl.h>
+            #include <stdio.h>
+            #include <sys/stat.h>
+            #include <unistd.h>
+            int main(int argc, char **argv) {
+                char a[9] = "", b[9] = "", c[9] = "";
+                struct stat made;
+                return read(open("/proc/self/exe", argc - 1), a, 8) != 8 ||
+                       read(openat(AT_FDCWD, "/proc/self/exe", O_RDONLY), b, 8) != 8 ||
+                       !fgets(c, sizeof c, fopen("/proc/self/exe", "r")) ||
+                       fstat(open("made", O_CREAT | O_WRONLY, 0500), &made) || unlink("made") ||
+                       open("/proc/self/exe", O_WRONLY | O_TRUNC) != -1 || fopen("/proc/self/exe", "w") ||
+                       printf("%s%s%s %o", a, b, c, made.st_mode & 0777) < 0;
+            }""")
+        for flags in ([], ["-D_FILE_OFFSET_BITS=64"], ["-D_FORTIFY_SOURCE=2"]):
+            self.assertEqual(self.succeed(THAW, "run", *flags, "self.c"), "// first" * 3 + " 500")
+
+    def test_every_function_with_every_spelling(self):
+        """The first run shows that the program's expectations are those of an executable."""
+        self.succeed(CLANG, ASKER, "-o", "native")
+        self.succeed("./native")
+        self.write("asker.c", ASKER.read_bytes())
+        for flags in ([], ["-D_FILE_OFFSET_BITS=64"], ["-D_FORTIFY_SOURCE=2"]):
+            self.succeed(THAW, "run", *flags, "asker.c")
+
+    def test_libraries_find_it_too(self):
+        self.write("size.c", """#include <sys/stat.h>
+            long size(void) { struct stat file; return stat("/proc/self/exe", &file) ? -1 : file.st_size; }""")
+        self.succeed(CLANG, "-shared", "-fPIC", "-Wl,-z,now", "size.c", "-o", "libsize.so")
+        main = self.write("main.cpp", """#include <filesystem>
+            extern "C" long size();
+            int main() {
+                __builtin_printf("%ld %ld %d", size(), (long)std::filesystem::file_size("/proc/self/exe"),
+                                 std::filesystem::equivalent("/proc/self/exe", "main.cpp"));
+            }""")
+        expected = f"{main.stat().st_size} {main.stat().st_size} 1"
+        self.assertEqual(self.succeed(THAW, "run", "main.cpp", "-lstdc++", "-L.", "-lsize"), expected)
+        preloaded = {"LD_PRELOAD": f"{self.sanitizer()['LD_PRELOAD']} {self.work / 'libsize.so'}"}
+        self.assertEqual(self.succeed(THAW, "run", "main.cpp", "-lstdc++", env=preloaded), expected)
+
+    def test_a_program_from_standard_input_has_none(self):
+        self.succeed(THAW, "run", "-", input="""#include <errno.h>
+            #include <unistd.h>
+            int main(void) {
+                char path[99];
+                return readlink("/proc/self/exe", path, 99) != -1 || !access("/proc/self/exe", F_OK) || errno != ENOENT;
+            }""")
+
+    def test_executing_it_by_another_name_is_refused(self):
+        self.write("again.c", """#include <unistd.h>
+            int main(void) { return execl("/proc/thread-self/exe", "again", "help", NULL); }""")
+        self.refuse(THAW, "run", "again.c", saying=["/proc/thread-self/exe", "thaw-cc"])
+
+    def test_a_syscall_instruction_beside_its_name_is_refused(self):
+        self.write("raw.c", RAW_CALL)
+        self.succeed(CLANG, "-O2", "-c", "raw.c", "-o", "foreign.o")
+        for path in ('const char *path = "/proc/self/exe"', 'char path[] = "/proc/self/exe"'):
+            self.write("main.c", RAW_USER % path)
+            for words in (["--lazy=0", "raw.c"], ["--lazy=1", "raw.c"], ["foreign.o"]):
+                with self.subTest(path, words=words):
+                    self.refuse(THAW, "run", "main.c", *words, saying=["/proc/self/exe", "'syscall'", "thaw-cc"])
+
+    def test_either_alone_runs(self):
+        self.write("raw.c", RAW_CALL + RAW_USER % 'const char *path = "/proc/self/cwd"')
+        self.succeed(THAW, "run", "raw.c")
+        # The constant has the instruction's bytes.
+        self.write("named.c", """#include <unistd.h>
+            volatile int bytes;
+            int main(void) { bytes = 0x050f050f; return access("/proc/self/exe", R_OK); }""")
+        self.succeed(THAW, "run", "named.c")

@@ -1,7 +1,7 @@
 add_compile_definitions(THAW_CLANG="${THAW_LLVM_BINDIR}/clang")
 
 # What the drivers share with the compiler. It needs no LLVM.
-set(driver_sources flags.c describe/borrowed_debug_info.c)
+set(driver_sources flags.c describe/borrowed_debug_info.c describe/headers.c)
 add_library(thaw-command STATIC ${driver_sources})
 target_link_libraries(thaw-command PUBLIC thaw-format)
 

@@ -179,3 +179,11 @@ int file_write(const char *path, mode_t mode, const void *bytes, size_t size) {
     output_abandon(&output);
     return status;
 }
+
+int file_append(const char *path, const void *bytes, size_t size) {
+    int descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int error = descriptor < 0 ? errno : write_all(descriptor, bytes, size);
+    if (descriptor >= 0 && close(descriptor) && !error)
+        error = errno;
+    return error ? output_failure(&(struct output){.path = path}, error) : 0;
+}

@@ -32,4 +32,7 @@ int output_failure(const struct output *output, int error);
 
 int file_write(const char *path, mode_t mode, const void *bytes, size_t size);
 
+/* Adds to a file that exists, in place. For a temporary file that nobody reads meanwhile. */
+int file_append(const char *path, const void *bytes, size_t size);
+
 #endif

@@ -44,3 +44,30 @@ bool fingerprint_read(struct reader *reader, struct fingerprint *out, const char
     memcpy(&out->pair, *stored, sizeof out->pair);
     return true;
 }
+
+uint32_t included_file_key(const char *name) {
+    return fingerprint_symbol_key(FINGERPRINT_HEADER, name, strlen(name), 0);
+}
+
+struct fingerprint_pair included_file_place(const struct included_file *file) {
+    uint32_t folders = file->folders[0] | (uint32_t)file->folders[1] << 16;
+    uint64_t identity = hash_word((uint64_t)file->pair.key << 32 | file->pair.value, folders);
+    return (struct fingerprint_pair){fingerprint_key(FINGERPRINT_HEADER, identity), folders};
+}
+
+void included_file_write(struct buffer *out, const struct included_file *file) {
+    fingerprint_write(out, &(struct fingerprint){FINGERPRINT_HEADER, true, file->pair, NULL});
+    fingerprint_write(out, &(struct fingerprint){FINGERPRINT_HEADER, true, included_file_place(file), file->name});
+}
+
+bool included_file_read(struct reader *reader, struct included_file *out) {
+    struct fingerprint previous = {0}, next;
+    for (const char *stored; fingerprint_read(reader, &next, &stored); previous = next) {
+        if (previous.kind != FINGERPRINT_HEADER || next.kind != FINGERPRINT_HEADER)
+            continue;
+        *out = (struct included_file){previous.pair, {(uint16_t)next.pair.value, next.pair.value >> 16}, next.name};
+        if (included_file_place(out).key == next.pair.key)
+            return true;
+    }
+    return false;
+}

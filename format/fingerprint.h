@@ -52,4 +52,20 @@ void fingerprint_write(struct buffer *out, const struct fingerprint *fingerprint
  * lies in the reader's bytes in `stored`, which lets a name_map borrow it. */
 bool fingerprint_read(struct reader *reader, struct fingerprint *out, const char **stored);
 
+/*
+ * A header that the preprocessor read. It is stored as two fingerprints of kind FINGERPRINT_HEADER: `pair`, and then
+ * its place, which has the name. A reader that knows only single ones, from debug information, finds no change in them.
+ */
+struct included_file {
+    struct fingerprint_pair pair; /* included_file_key(), and a checksum */
+    uint16_t folders[2];          /* hashes of the names of its folder and of the one above; 0 if unknown */
+    const char *name;             /* the last part of its path; NULL in a linked module */
+};
+
+uint32_t included_file_key(const char *name);
+struct fingerprint_pair included_file_place(const struct included_file *file);
+void included_file_write(struct buffer *out, const struct included_file *file);
+/* Skips other fingerprints. False at the end. Borrows the name. */
+bool included_file_read(struct reader *reader, struct included_file *out);
+
 #endif

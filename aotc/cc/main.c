@@ -1,9 +1,13 @@
 /* thaw-cc and thaw-c++, which differ only in DRIVER_NAME and DRIVER_CLANG. */
 #include "aotc/cc/driver.h"
+#include "aotc/describe/headers.h"
 #include "aotc/flags.h"
 #include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
 #include "base/temporary_folder.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,6 +61,27 @@ static int read_invocation(char **arguments, struct invocation *out) {
 static int run_clang(const struct driver *driver, struct invocation *invocation) {
     int exit_status;
     return command_capture(&invocation->words, (struct streams){0}, &exit_status) ? report_error(driver) : exit_status;
+}
+
+/* ccache preprocesses a source into a temporary file of this name, and looks an object up by that text. */
+static bool is_asked_by_ccache(const struct invocation *invocation) {
+    return find_word(&invocation->words, "-E") && strstr(basename(value_of(&invocation->words, "-o")), "cpp_stdout");
+}
+
+/* An object has the checksums of its headers, so the text must change with them. Otherwise a file that does not use the
+ * changed part of a header would get its old object back, which a patch takes for one that was not rebuilt. */
+static int preprocess_for_ccache(const struct driver *driver, struct invocation *invocation) {
+    struct command *words = &invocation->words;
+    struct buffer headers = {0};
+    int exit_status = EXIT_FAILURE;
+    int status = capture_with_headers(words, command_word(words, command_count(words) - 1), (struct streams){0},
+                                      &exit_status, &headers);
+    char comment[64];
+    snprintf(comment, sizeof comment, "/* headers: %" PRIx64 " */\n", hash_bytes(0, headers.bytes, headers.size));
+    if (!status && headers.size)
+        status = file_append(value_of(words, "-o"), comment, strlen(comment));
+    buffer_free(&headers);
+    return status ? report_error(driver) : exit_status;
 }
 
 /* clang cannot see the terminal, since its standard error is captured. A flag of the user's comes later, and wins. */
@@ -191,9 +216,10 @@ int main(int argc, char **argv) {
         defer_interruptions();
         status = create_folder(&driver);
     }
-    int exit_status = status                   ? report_error(&driver)
-                      : invocation.is_question ? run_clang(&driver, &invocation)
-                                               : build(&driver, &invocation);
+    int exit_status = status                            ? report_error(&driver)
+                      : is_asked_by_ccache(&invocation) ? preprocess_for_ccache(&driver, &invocation)
+                      : invocation.is_question          ? run_clang(&driver, &invocation)
+                                                        : build(&driver, &invocation);
     folder_remove(driver.folder);
     buffer_free(&driver.standard_input);
     command_free(&invocation.words);

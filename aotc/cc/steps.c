@@ -8,6 +8,7 @@
  */
 #include "aotc/cc/driver.h"
 #include "aotc/describe/borrowed_debug_info.h"
+#include "aotc/describe/headers.h"
 #include "aotc/flags.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -173,13 +174,31 @@ static int run_back_end(const struct driver *driver, const struct command *step,
     return status;
 }
 
+/* Makes bitcode that also describes the source's types and headers. */
+static int run_for_fingerprints(const struct driver *driver, const struct command *step, struct command *command,
+                                struct streams streams) {
+    if (interruption)
+        return EXIT_FAILURE;
+    struct buffer headers = {0}, block = {0};
+    int exit_status = EXIT_FAILURE;
+    lend_types_to_front_end(command);
+    int status = capture_with_headers(command, source_of(step), streams, &exit_status, &headers);
+    attach_headers(&block, &headers);
+    if (!status && block.failed)
+        status = fail_out_of_memory();
+    if (!status && block.size)
+        status = file_append(value_of(command, "-o"), block.bytes, block.size);
+    buffer_free(&headers);
+    buffer_free(&block);
+    return status ? report_error(driver) : exit_status;
+}
+
 static int run_redirected(const struct driver *driver, const struct command *step, const char *action,
                           const char *output, struct streams streams) {
     struct command command = {0};
     redirect(step, action, output, &command);
-    if (action && !is_for_lto(step))
-        lend_types_to_front_end(&command);
-    int exit_status = run(driver, &command, streams);
+    int exit_status = action && !is_for_lto(step) ? run_for_fingerprints(driver, step, &command, streams)
+                                                  : run(driver, &command, streams);
     command_free(&command);
     return exit_status;
 }
@@ -290,6 +309,10 @@ static int run_front_end(struct driver *driver, struct command *step) {
     char *text = NULL;
     int exit_status;
     bool makes_object = find_word(step, "-emit-obj") || (is_for_lto(step) && find_word(step, "-emit-llvm-bc"));
+    if (!conflict && find_word(step, "-emit-pch"))
+        keep_types_whole(step);
+    if (step->words.failed)
+        return report_lack_of_memory(driver);
     if (conflict || !makes_object || !find_word(step, "-o")) {
         exit_status = run(driver, step, (struct streams){0});
         if (!exit_status && conflict && (makes_object || find_word(step, "-S")) &&

@@ -77,12 +77,25 @@ int check_rewritten_statics(const struct plan *plan);
 int gather_shared_fingerprints(struct plan *plan, const struct sources *sources);
 int gather_fingerprints(const struct plan *plan, struct rebuilt_object *rebuilt);
 int list_changed_levels(const struct plan *plan, struct rebuilt_object *rebuilt);
+bool fingerprint_set_has(const struct fingerprint_set *set, struct fingerprint_pair pair);
 void fingerprint_set_free(struct fingerprint_set *set);
 /* Refuses if the method's name may have passed to another lambda, unless new code can simply get another method. */
 int check_method_identity(const struct plan *plan, const struct rebuilt_object *rebuilt, const struct unit_method *old,
                           bool *is_another);
 /* Call this once every fate is known. */
 int check_fingerprints(const struct plan *plan, const struct sources *sources);
+/* Refuses the patch, or only warns if the user insists. */
+int object_to_old_header(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *header,
+                         const struct unit *left_behind);
+
+/* plan_headers.c */
+int check_headers(const struct plan *plan, const struct sources *sources);
+/* Whether check_headers() knows of a header with this name in the unit. */
+bool lists_header(const struct unit *unit, const char *name);
+
+static inline struct reader fingerprints_of(const struct unit *unit) {
+    return reader_over(unit->fingerprints, unit->fingerprints_size);
+}
 
 static inline struct rebuilt_object *rebuilt_of(const struct plan *plan, const struct join_node *node) {
     return &BUFFER_ITEMS(&plan->objects, struct rebuilt_object)[node->part->number];

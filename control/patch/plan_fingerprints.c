@@ -15,10 +15,6 @@ enum comparison { UNKNOWN, SAME, DIFFERENT };
 
 /* ---- Sets of fingerprints ---- */
 
-static struct reader fingerprints_of(const struct unit *unit) {
-    return reader_over(unit->fingerprints, unit->fingerprints_size);
-}
-
 static void add_unit(struct fingerprint_set *set, const struct unit *unit, bool with_local) {
     struct reader reader = fingerprints_of(unit);
     struct fingerprint fingerprint;
@@ -44,8 +40,12 @@ void fingerprint_set_free(struct fingerprint_set *set) {
     name_map_free(&set->pairs);
 }
 
+bool fingerprint_set_has(const struct fingerprint_set *set, struct fingerprint_pair pair) {
+    return name_map_find(&set->pairs, (const char *)&pair, sizeof pair) != NAME_ABSENT;
+}
+
 static enum comparison compare_in(const struct fingerprint_set *set, struct fingerprint_pair pair) {
-    if (name_map_find(&set->pairs, (const char *)&pair, sizeof pair) != NAME_ABSENT)
+    if (fingerprint_set_has(set, pair))
         return SAME;
     return name_map_find(&set->keys, (const char *)&pair.key, sizeof pair.key) != NAME_ABSENT ? DIFFERENT : UNKNOWN;
 }
@@ -281,18 +281,19 @@ static void list_shared_changes(const struct rebuilt_object *rebuilt, struct buf
     }
 }
 
-/* Returns the given object's unit for a loaded unit, or NULL. */
-static const struct unit *given_for(const struct sources *sources, const struct loaded_unit *loaded_unit) {
-    FOR_EACH (const struct source, source, &sources->list)
-        if (source->running && source->running->id == loaded_unit->unit->id)
-            return source_unit(source);
-    return NULL;
+int object_to_old_header(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *header,
+                         const struct unit *left_behind) {
+    return object_to(plan, rebuilt, "rebuild that file and give its object too",
+                     "%s has changed, and %s would keep its old definitions", header, left_behind->source);
 }
 
-/* Two headers may have one name. If the object had this one before, the unit must have had the same contents. */
+/* For the headers that only debug information names, as in IR; plan_headers.c has the others. Two headers may have one
+ * name. If the object had this one before, the unit must have had the same contents. */
 static bool has_old_header(const struct unit *unit, const struct fingerprint_set *set,
                            const struct shared_change *change) {
-    if (compare_in(set, change->fingerprint.pair) != DIFFERENT)
+    const char *name = change->fingerprint.name;
+    if (compare_in(set, change->fingerprint.pair) != DIFFERENT ||
+        (lists_header(unit, name) && lists_header(unit_of(change->rebuilt), name)))
         return false;
     struct reader reader = fingerprints_of(unit);
     struct fingerprint old;
@@ -311,8 +312,7 @@ static int check_other_unit(const struct plan *plan, const struct buffer *change
     FOR_EACH (const struct shared_change, change, changes) {
         const struct fingerprint *changed = &change->fingerprint;
         if (!status && changed->kind == FINGERPRINT_HEADER && has_old_header(unit, &set, change))
-            status = object_to(plan, change->rebuilt, "rebuild that file and give its object too",
-                               "%s has changed, and %s would keep its old definitions", changed->name, unit->source);
+            status = object_to_old_header(plan, change->rebuilt, changed->name, unit);
         else if (!status && changed->kind == FINGERPRINT_IMPORT && !is_given && compare_in(&set, changed->pair) == SAME)
             status =
                 object_to(plan, change->rebuilt, "give that file's object too",
@@ -331,7 +331,7 @@ static int check_other_units(const struct plan *plan, const struct sources *sour
         FOR_EACH (const struct loaded_unit, loaded_unit, &module->list) {
             if (status || !changes.size || loaded_unit->is_superseded)
                 continue;
-            const struct unit *given = given_for(sources, loaded_unit);
+            const struct unit *given = source_given_for(sources, loaded_unit);
             status = check_other_unit(plan, &changes, given ? given : loaded_unit->unit, given);
         }
     }
@@ -364,7 +364,7 @@ static void warn_of_gaps(const struct plan *plan, const struct rebuilt_object *r
                        lacking == old ? "the running code" : "this object",
                        lacking->version == 1 ? "was built by an older Thaw"
                        : lacking->coverage   ? "was built without a full description of its types; try -g"
-                                             : "was compiled lazily from large bitcode");
+                                             : "was compiled without fingerprints");
 }
 
 int check_fingerprints(const struct plan *plan, const struct sources *sources) {
@@ -380,5 +380,7 @@ int check_fingerprints(const struct plan *plan, const struct sources *sources) {
     FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
         if (!status)
             status = check_orders(plan, rebuilt);
+    if (!status)
+        status = check_headers(plan, sources);
     return status ? status : check_other_units(plan, sources);
 }

@@ -150,3 +150,10 @@ const struct loaded_unit *source_loaded_unit(const struct source *source, const 
         source->running ? loaded_unit_with_id(loaded_units, source->running->id) : NULL;
     return loaded_unit && !loaded_unit->is_superseded ? loaded_unit : NULL;
 }
+
+const struct unit *source_given_for(const struct sources *sources, const struct loaded_unit *loaded_unit) {
+    FOR_EACH (const struct source, source, &sources->list)
+        if (source->running && source->running->id == loaded_unit->unit->id)
+            return source_unit(source);
+    return NULL;
+}

@@ -23,6 +23,8 @@ void sources_free(struct sources *sources);
 
 /* The module's live loaded unit for the source, or NULL. */
 const struct loaded_unit *source_loaded_unit(const struct source *source, const struct loaded_units *loaded_units);
+/* The unit of the object that was given for a loaded unit, or NULL. */
+const struct unit *source_given_for(const struct sources *sources, const struct loaded_unit *loaded_unit);
 
 static inline const struct unit *source_unit(const struct source *source) {
     return source->object.units.units;

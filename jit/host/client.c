@@ -42,10 +42,9 @@ static uint32_t request_flags_of(const struct compile_job *job) {
                      (job->attempt == TRY_READING_EVERYTHING ? REQUEST_READS_EVERYTHING : 0);
     if (job->product != PRODUCT_OBJECT)
         return flags;
-    /* For fingerprints, clang adds debug information that was not asked for. Removing it needs every function to be
-     * read. */
+    /* Fingerprints are taken of every function, so none can be left unread. */
     if (loaded_units_are_kept())
-        flags |= REQUEST_IS_PATCHABLE | (is_source(job) ? REQUEST_READS_EVERYTHING : 0);
+        flags |= REQUEST_IS_PATCHABLE | REQUEST_READS_EVERYTHING;
     return flags | (settings.tier ? REQUEST_EMBEDS_IR : 0);
 }
 

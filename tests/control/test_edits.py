@@ -328,6 +328,14 @@ class Others(ControlCase):
         self.assertEqual(self.ask(), "2")
         self.assertIn("because this object was built without", self.thaw("patch", "bare.o").stderr)
 
+    def test_large_bitcode_that_is_loaded_lazily_is_checked_too(self):
+        source = f'const char bulk[] = "{"é" * 300000}";' + """struct pair { int a, b; } pair = {1, 2};
+            void handle(const char *line) { __builtin_printf("%d\\n", pair.a); }"""
+        self.mode = "object"
+        self.succeed(CLANG, "-g", "-O2", "-c", "-emit-llvm", self.write("part.c", source), "-o", "part.bc")
+        self.launch([THAW, "run", "--lazy=1", self.compile("main.c", MAIN), "part.bc"])
+        self.thaw_refuses("patch", self.compile("part.c", source.replace("a, b", "b, a")), saying=["layout of 'pair'"])
+
     def test_code_from_an_older_thaw_cannot_be_checked(self):
         formats = ROOT / "tests/formats"
         self.mode = "mapped"

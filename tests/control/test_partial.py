@@ -44,21 +44,68 @@ class LeftOut(ControlCase):
         self.thaw("patch", rates, "user.c.o")
         self.assertEqual(self.ask(), "5")
 
-    def test_virtual_methods_whose_only_table_is_native(self):
-        methods = ["virtual int sides();", "virtual int corners();"]
-        shape = "struct Shape { %s }; Shape *make();"
-        user = 'extern "C" void handle(const char *line) { __builtin_printf("%d\\n", make()->sides()); }'
-        self.write("native.cpp", shape % "".join(methods) + "int Shape::sides() { return 4; }"
-                   "int Shape::corners() { return 40; } Shape *make() { return new Shape; }")
+
+class NativeClasses(ControlCase):
+    """With -g, clang would leave the description of these classes to native.o."""
+
+    def check(self, flags, precompiles=False, mode="mapped"):
+        header = """struct Shape { virtual int sides(); virtual int corners(); };
+                    struct Range { Range(); int low, high; };
+                    extern "C" void handle(const char *line);
+                    Shape *make();"""
+        user = """#include "shape.h"
+            void handle(const char *line) {
+                static Shape *shape = make();
+                static Range range;
+                __builtin_printf("%d %d\\n", shape->sides(), range.low);
+            }"""
+
+        def compile_user(header_text, text=user):
+            self.write("shape.h", "#pragma once\n" + header_text)
+            if precompiles:
+                self.succeed(BIN / "thaw-c++", *self.flags, "-fPIC", *flags, "-xc++-header", "shape.h", "-o", "h.pch")
+            return self.compile("user.cpp", text, "-fPIC", *flags, *["-include-pch", "h.pch"] * precompiles)
+
+        self.mode = mode
+        objects = self.compile("main.c", MAIN), compile_user(header), "native.o"
+        self.write("native.cpp", header + "int Shape::sides() { return 4; } int Shape::corners() { return 40; }"
+                   "Shape *make() { return new Shape; } Range::Range() : low(1), high(9) {}")
         self.succeed(CLANG, "-fPIC", "-c", "native.cpp")
-        self.mode = "mapped"
-        for flags in ([], ["-g", "-fstandalone-debug"]):
-            objects = self.compile("main.c", MAIN), self.compile("user.cpp", shape % "".join(methods) + user, *flags)
-            self.succeed(BIN / "thaw-c++", *objects, "native.o", "-o", f"program{len(flags)}")
-            self.launch([self.work / f"program{len(flags)}"])
-            self.thaw_refuses("patch", self.compile("user.cpp", shape % "".join(methods[::-1]) + user, *flags),
-                              saying=["virtual methods of 'Shape'"])
-            self.assertEqual(self.ask(), "4")
+        (self.work / "program").unlink(missing_ok=True)
+        self.succeed(BIN / "thaw-c++", *objects, "-o", "program")
+        self.launch([self.work / "program"])
+        self.assertEqual(self.ask(), "4 1")
+        swapped = header.replace("sides(); virtual int corners", "corners(); virtual int sides")
+        self.thaw_refuses("patch", compile_user(swapped), saying=["virtual methods of 'Shape'"])
+        self.thaw_refuses("patch", compile_user(header.replace("low, high", "high, low")), saying=["layout of 'Range'"])
+        self.assertEqual(self.thaw("patch", compile_user(header, user.replace("%d %d", "%d, %d"))).stderr, "")
+        self.assertEqual(self.ask(), "4, 1")
+
+    def test_with_any_debug_flags(self):
+        for flags in ("", "-g", "-O0 -g", "-gdwarf-4", "-g -fno-standalone-debug", "-g -gsplit-dwarf", "-gmlt",
+                      "-gline-directives-only", "-g -fdebug-types-section", "-g -gsimple-template-names",
+                      "-g -gomit-unreferenced-methods", "-g -fno-eliminate-unused-debug-types",
+                      "-gmlt -fdebug-info-for-profiling"):
+            with self.subTest(flags):
+                self.check(flags.split())
+
+    def test_from_thaw_compile(self):
+        for flags in ("-g", "-g -gomit-unreferenced-methods"):
+            with self.subTest(flags):
+                self.check(flags.split(), mode="object")
+
+    def test_with_a_precompiled_header(self):
+        for flags, mode in (("-g", "mapped"), ("-gmodules", "mapped"), ("-gmodules", "object"),
+                            ("-g -fpch-debuginfo", "mapped")):
+            with self.subTest(flags, mode=mode):
+                self.check(flags.split(), precompiles=True, mode=mode)
+
+    def test_when_clang_tracks_lines_for_a_profile(self):
+        self.write("samples.txt", "handle:10:1\n 1: 10\n")
+        for flag in ("-ftest-coverage", "-fprofile-sample-use=samples.txt"):
+            with self.subTest(flag):
+                self.check([flag])
+                self.assertNotIn(".debug_info", self.succeed("objdump", "-h", "user.cpp.o"))
 
 
 class Namesakes(ControlCase):

@@ -1,7 +1,8 @@
 add_compile_definitions(THAW_CLANG="${THAW_LLVM_BINDIR}/clang")
 
 # What the drivers share with the compiler. It needs no LLVM.
-set(driver_sources flags.c describe/borrowed_debug_info.c describe/headers.c)
+set(driver_sources flags.c describe/borrowed_debug_info.c describe/front_end.c describe/headers.c
+    describe/layouts.c)
 add_library(thaw-command STATIC ${driver_sources})
 target_link_libraries(thaw-command PUBLIC thaw-format)
 

@@ -108,7 +108,7 @@ void compiler_on_fatal_error(void (*handler)(void));
  * Runs clang on `source` and appends unoptimised bitcode, meant for compiler_run() with the same `optimisation`.
  * If source->bytes is NULL, clang reads the file of that name. `flags` is NULL or ends in NULL, and an -x among them
  * gives the language. clang's diagnostics are appended to `diagnostics`, or go to standard error if that is NULL.
- * `lends_types` is for a compile that takes fingerprints: see borrowed_debug_info.h and headers.h in aotc/describe/.
+ * `lends_types` is for a compile that takes fingerprints: see aotc/describe/front_end.h.
  */
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                    bool lends_types, struct buffer *diagnostics, struct buffer *bitcode);

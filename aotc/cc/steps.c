@@ -8,7 +8,7 @@
  */
 #include "aotc/cc/driver.h"
 #include "aotc/describe/borrowed_debug_info.h"
-#include "aotc/describe/headers.h"
+#include "aotc/describe/front_end.h"
 #include "aotc/flags.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -176,28 +176,20 @@ static int run_back_end(const struct driver *driver, const struct command *step,
 
 /* Makes bitcode that also describes the source's types and headers. */
 static int run_for_fingerprints(const struct driver *driver, const struct command *step, struct command *command,
-                                struct streams streams) {
-    if (interruption)
-        return EXIT_FAILURE;
-    struct buffer headers = {0}, block = {0};
+                                const char *bitcode, struct streams streams) {
     int exit_status = EXIT_FAILURE;
+    if (interruption)
+        return exit_status;
     lend_types_to_front_end(command);
-    int status = capture_with_headers(command, source_of(step), streams, &exit_status, &headers);
-    attach_headers(&block, &headers);
-    if (!status && block.failed)
-        status = fail_out_of_memory();
-    if (!status && block.size)
-        status = file_append(value_of(command, "-o"), block.bytes, block.size);
-    buffer_free(&headers);
-    buffer_free(&block);
-    return status ? report_error(driver) : exit_status;
+    return run_describing(command, source_of(step), bitcode, streams, &exit_status) ? report_error(driver)
+                                                                                    : exit_status;
 }
 
 static int run_redirected(const struct driver *driver, const struct command *step, const char *action,
                           const char *output, struct streams streams) {
     struct command command = {0};
     redirect(step, action, output, &command);
-    int exit_status = action && !is_for_lto(step) ? run_for_fingerprints(driver, step, &command, streams)
+    int exit_status = action && !is_for_lto(step) ? run_for_fingerprints(driver, step, &command, output, streams)
                                                   : run(driver, &command, streams);
     command_free(&command);
     return exit_status;

@@ -3,18 +3,15 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/scratch_file.h"
 #include "base/strings.h"
-#include "base/temporary_folder.h"
 #include "format/fingerprint.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 static const char system_headers[] = "/usr/include/* /usr/lib/* /usr/bin/*";
 
@@ -27,9 +24,7 @@ struct wishes {
 
 struct listing {
     struct wishes wishes;
-    char path[PATH_MAX]; /* where clang writes the list */
-    int descriptor;
-    char *temporary_folder;
+    struct scratch_file file;
     char *working_folder; /* resolved; NULL if it is gone */
     struct stat source;
     struct timespec start;
@@ -61,24 +56,10 @@ static struct wishes read_wishes(const struct command *clang) {
     return wishes;
 }
 
-/* A file in memory needs no writable folder, and the JIT's cache does not take it for an effect of the compile. */
-static int create_list(struct listing *listing) {
-    int low = memfd_create("thaw-headers", MFD_CLOEXEC);
-    listing->descriptor = fcntl(low, F_DUPFD, STDERR_FILENO + 1);
-    close(low);
-    snprintf(listing->path, sizeof listing->path, "/proc/self/fd/%d", listing->descriptor);
-    if (!access(listing->path, W_OK))
-        return 0;
-    int status = folder_create("thaw-headers", &listing->temporary_folder);
-    if (!status)
-        snprintf(listing->path, sizeof listing->path, "%s/list", listing->temporary_folder);
-    return status;
-}
-
 /* clang writes only one list, and the last flag says where. The user's flags still say what is in it. */
 static void ask_for_list(struct command *clang, const struct listing *listing) {
     const char *escape = same_text(command_word(clang, 1), "-cc1") ? "" : "-Xclang";
-    const char *const flags[] = {"-dependency-file", listing->path, "-MT", "headers", "-sys-header-deps"};
+    const char *const flags[] = {"-dependency-file", listing->file.path, "-MT", "headers", "-sys-header-deps"};
     for (size_t i = 0; i < (listing->wishes.list ? 2 : COUNT_OF(flags)); i++) {
         command_add_quoted(clang, escape);
         command_add(clang, flags[i]);
@@ -188,57 +169,20 @@ int capture_with_headers(struct command *clang, const char *source, struct strea
     listing.working_folder = realpath(listing.wishes.folder, NULL);
     stat(source, &listing.source);
     clock_gettime(CLOCK_REALTIME, &listing.start);
-    int status = create_list(&listing);
+    int status = scratch_create(&listing.file);
     if (!status) {
         ask_for_list(clang, &listing);
         status = command_capture(clang, streams, exit_status);
     }
     /* clang writes none if a header is missing, or if the source needs no preprocessor. */
-    if (!status && !access(listing.path, F_OK))
-        status = file_read(listing.path, &list);
+    if (!status)
+        status = scratch_read(&listing.file, &list);
     if (!status && list.size && listing.wishes.list)
         status = pass_list_on(listing.wishes.list, &list);
     if (!status && list.size && !*exit_status)
         status = record_headers(&listing, (const char *)list.bytes, fingerprints);
-    if (listing.descriptor >= 0)
-        close(listing.descriptor);
-    folder_remove(listing.temporary_folder);
+    scratch_remove(&listing.file);
     free(listing.working_folder);
     buffer_free(&list);
     return status;
-}
-
-/* ---- In bitcode ---- */
-
-/*
- * The fingerprints are a last block of the bitstream, which LLVM skips since it does not know the id. The block's first
- * word holds ENTER_SUBBLOCK, the id and a width, and the second its length. It ends in their size and a mark, by which
- * they are found from the end.
- */
-enum { BLOCK_START = 1 | 127 << 2 | 2 << 10, WORD = 4, BLOCK_END_SIZE = 2 * WORD, BLOCK_MARK = 0x48574854 /* THWH */ };
-
-static size_t padded(size_t size) {
-    return (size + WORD - 1) / WORD * WORD;
-}
-
-void attach_headers(struct buffer *bitcode, const struct buffer *fingerprints) {
-    if (!fingerprints->size)
-        return;
-    buffer_append32(bitcode, BLOCK_START);
-    buffer_append32(bitcode, (uint32_t)((padded(fingerprints->size) + BLOCK_END_SIZE) / WORD));
-    buffer_append(bitcode, fingerprints->bytes, fingerprints->size);
-    buffer_extend(bitcode, padded(fingerprints->size) - fingerprints->size);
-    buffer_append32(bitcode, (uint32_t)fingerprints->size);
-    buffer_append32(bitcode, BLOCK_MARK);
-}
-
-void detach_headers(const void *bitcode, size_t size, struct buffer *fingerprints) {
-    if (size < BLOCK_END_SIZE)
-        return;
-    const uint8_t *end = (const uint8_t *)bitcode + size - BLOCK_END_SIZE;
-    if (load32(end + WORD) != BLOCK_MARK || padded(load32(end)) > size - BLOCK_END_SIZE)
-        return;
-    struct reader reader = reader_over(end - padded(load32(end)), load32(end));
-    for (struct included_file header; included_file_read(&reader, &header);)
-        included_file_write(fingerprints, &header);
 }

@@ -1,8 +1,7 @@
 /*
  * Learns which headers a source file includes, so that a patch can tell which files a changed one concerns. Debug
  * information would not do: it has only the headers from which a file takes types or code, and its macros cost much
- * more than clang's list of dependencies. The fingerprints travel at the end of the bitcode, and so are cached with it.
- * Nothing here uses LLVM.
+ * more than clang's list of dependencies. Nothing here uses LLVM.
  */
 #ifndef THAW_AOTC_DESCRIBE_HEADERS_H
 #define THAW_AOTC_DESCRIBE_HEADERS_H
@@ -13,9 +12,5 @@
  * fingerprints. A dependency file that the command asks for is written as usual. */
 int capture_with_headers(struct command *clang, const char *source, struct streams streams, int *exit_status,
                          struct buffer *fingerprints);
-
-void attach_headers(struct buffer *bitcode, const struct buffer *fingerprints);
-/* Appends the fingerprints that were attached to the bitcode, if any. */
-void detach_headers(const void *bitcode, size_t size, struct buffer *fingerprints);
 
 #endif

@@ -1,6 +1,7 @@
 /* Parses and verifies the inputs, and merges them into one module for this machine. */
 #include "aotc/compilation.h"
-#include "aotc/describe/headers.h"
+#include "aotc/describe/front_end.h"
+#include "aotc/describe/layouts.h"
 #include "aotc/ir/ir.h"
 #include "base/strings.h"
 
@@ -156,10 +157,11 @@ static int read_input(struct compilation *job, struct name_map *owners, uint32_t
     int status = is_bitcode ? parse_bitcode(job, input, &module) : parse_text(job, input, &module);
     if (status)
         return status;
-    if (is_bitcode && job->options->takes_fingerprints)
-        detach_headers(input->bytes, input->size, &job->fingerprints);
+    size_t first_fingerprint = job->fingerprints.size;
     /* clang does not verify its own IR either, and leaving that out pays for most of what the types cost here. */
     bool is_fresh_from_clang = take_type_fingerprints(job, module);
+    if (is_bitcode && job->options->takes_fingerprints)
+        merge_fingerprints(attached_fingerprints(input->bytes, input->size), &job->fingerprints, first_fingerprint);
     status = set_target(job, input->name, module);
     if (!status && !is_fresh_from_clang)
         status = verify(input->name, module);

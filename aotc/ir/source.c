@@ -1,7 +1,7 @@
 /* Runs clang as a front end only. */
 #include "aotc/compile.h"
 #include "aotc/describe/borrowed_debug_info.h"
-#include "aotc/describe/headers.h"
+#include "aotc/describe/front_end.h"
 #include "base/command.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -70,7 +70,7 @@ static int read_if_script(const char *name, struct buffer *text) {
 
 int compile_source(const struct compile_input *source, enum optimisation optimisation, const char *const *flags,
                    bool lends_types, struct buffer *diagnostics, struct buffer *bitcode) {
-    struct buffer text = {0}, headers = {0};
+    struct buffer text = {0};
     struct command command = {0};
     int status = 0, exit_status = 0;
     if (source->bytes)
@@ -82,15 +82,11 @@ int compile_source(const struct compile_input *source, enum optimisation optimis
         status = fail_out_of_memory();
     struct streams streams = {text.bytes ? &text : NULL, bitcode, diagnostics};
     if (!status)
-        status = lends_types ? capture_with_headers(&command, source->name, streams, &exit_status, &headers)
+        status = lends_types ? run_describing(&command, source->name, NULL, streams, &exit_status)
                              : command_capture(&command, streams, &exit_status);
     if (!status && exit_status)
         status = fail(THAW_ECOMPILE, "%s: clang could not compile it; fix what it reported", source->name);
-    attach_headers(bitcode, &headers);
-    if (!status && bitcode->failed)
-        status = fail_out_of_memory();
     command_free(&command);
-    buffer_free(&headers);
     buffer_free(&text);
     return status;
 }

@@ -108,6 +108,63 @@ class NativeClasses(ControlCase):
                 self.assertNotIn(".debug_info", self.succeed("objdump", "-h", "user.cpp.o"))
 
 
+class UndescribedTypes(ControlCase):
+    """The managed file has no variable of these types, so its debug information lacks them."""
+
+    def check(self, suffix, header, definitions, value, edits):
+        handle = 'extern "C"' * (suffix == "cpp") + """
+            void handle(const char *line) { __builtin_printf("%%d\\n", %s); }"""
+
+        def compile_user(header_text, expression=value):
+            self.write("native.h", header_text)
+            return self.compile(f"user.{suffix}", '#include "native.h"\n' + handle % expression, "-fPIC")
+
+        self.succeed(CLANG, "-fPIC", "-c", self.write(f"native.{suffix}", header + definitions))
+        for self.mode, self.flags in (("mapped", ("-O0", "-g")), ("mapped", ("-O2",)), ("object", ("-O0",))):
+            (self.work / "program").unlink(missing_ok=True)
+            objects = self.compile("main.c", MAIN), compile_user(header), "native.o"
+            self.succeed(BIN / "thaw-c++", *objects, "-o", "program")
+            self.launch([self.work / "program"])
+            before = int(self.ask())
+            for old, new, refusal in edits:
+                with self.subTest(new, mode=self.mode, flags=self.flags):
+                    self.assertIn(old, header)
+                    user = compile_user(header.replace(old, new), f"{value} + 1")
+                    if refusal:
+                        self.thaw_refuses("patch", user, saying=[refusal])
+                        continue
+                    self.thaw("patch", user)
+                    self.assertEqual(int(self.ask()), before + 1)
+                    self.thaw("patch", "--revert")
+
+    def test_in_c(self):
+        header = """typedef struct { int low, high; union { int whole; char part; }; } Range; extern Range range;
+                    struct flags { unsigned on : 1, level : 3; }; extern struct flags *flags;"""
+        self.check("c", header, "Range range = {1, 9}; struct flags own = {1, 5}, *flags = &own;",
+                   "range.low + flags->level",
+                   [("low, high", "high, low", "layout of 'Range'"), ("on : 1", "on : 2", "layout of 'flags'"),
+                    ("char part", "short part", "layout of 'Range'"),
+                    ("typedef struct { int", "\n\ntypedef int Number; typedef struct { volatile Number", None)])
+
+    def test_in_cxx(self):
+        header = """namespace art { struct Shape {
+                        virtual int sides(); virtual int corners(long);
+                        virtual int scale(int); virtual int scale(char);
+                    }; }
+                    template <class T> struct Box { T first, second; };
+                    art::Shape *make(); extern Box<int> box;"""
+        definitions = """using art::Shape; Box<int> box = {1, 2}; Shape *make() { return new Shape; }
+            int Shape::sides() { return 4; } int Shape::corners(long) { return 40; }
+            int Shape::scale(int) { return 100; } int Shape::scale(char) { return 200; }"""
+        moved = "virtual methods of 'art::Shape'"
+        self.check("cpp", header, definitions, "make()->sides() + make()->scale(1) + box.second",
+                   [("sides(); virtual int corners(long)", "corners(long); virtual int sides()", moved),
+                    ("(int); virtual int scale(char)", "(char); virtual int scale(int)", moved),
+                    ("first, second", "second, first", "layout of 'Box<int>'"),
+                    ("virtual int corners(long);", "using Size = long; virtual int corners(Size); int plain();", None),
+                    ("struct Box {", "class Box { public: Box() {}", None)])
+
+
 class Namesakes(ControlCase):
     def test_statics_of_one_name_that_swap_places(self):
         tests = [f"if (*line == '{key}') {{ static int n; return ++n; }}" for key in "ab"]

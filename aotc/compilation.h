@@ -198,6 +198,9 @@ void numbering_free(struct numbering *numbering);
 void record_escape(struct compilation *job, LLVMValueRef global);
 void record_escaping_constants(struct compilation *job);
 
+/* declarations.c */
+void record_declarations(struct compilation *job);
+
 /* methods.c */
 enum pin_reason reason_to_pin(struct compilation *job, LLVMValueRef function);
 /* The first leaves the functions as they are. The second also prepares them for code generation. */

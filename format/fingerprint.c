@@ -16,6 +16,10 @@ uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, 
     return fingerprint_key(kind, hash_word(hash_bytes(0, symbol, length), level));
 }
 
+uint32_t declaration_key(const char *symbol) {
+    return fingerprint_symbol_key(FINGERPRINT_IMPORT, symbol, strlen(symbol), 1);
+}
+
 struct fingerprint merged_file_fingerprint(const char *source) {
     const char *slash = strrchr(source, '/'), *file = slash ? slash + 1 : source;
     return (struct fingerprint){FINGERPRINT_MERGED, true,

@@ -43,6 +43,10 @@ uint32_t fingerprint_key(enum fingerprint_kind kind, uint64_t identity);
 /* The same, for a symbol. `level` is a level of nesting, a namesake's position, or else 0. */
 uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, size_t length, unsigned level);
 
+/* Of a second kind of FINGERPRINT_IMPORT, which is not local. Its value is the machine types with which the unit calls
+ * or reads the symbol. */
+uint32_t declaration_key(const char *symbol);
+
 /* Only the path's last component counts. */
 struct fingerprint merged_file_fingerprint(const char *source);
 

@@ -265,6 +265,7 @@ int take_code_fingerprints(struct compilation *job) {
             record_escape(job, global);
     }
     record_escaping_constants(job);
+    record_declarations(job);
     job->coverage = COVERS_CODE | (job->lacks_types ? 0 : COVERS_TYPES);
     return 0;
 }

@@ -166,6 +166,39 @@ static int check_orders(const struct plan *plan, const struct rebuilt_object *re
     return status;
 }
 
+/* ---- Declarations ---- */
+
+/* NULL if the patch defines the symbol, since the definition is then checked. */
+static const char *import_with_key(const struct plan *plan, uint32_t key) {
+    const char *name = NULL;
+    FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects) {
+        const struct object *object = &rebuilt->part->input->object;
+        for (const struct object_symbol *each = object->symbols; each < object->symbols + object->symbol_count;
+             each++) {
+            if (each->binding == STB_LOCAL || declaration_key(each->name) != key)
+                continue;
+            if (each->section != SHN_UNDEF)
+                return NULL;
+            name = each->name;
+        }
+    }
+    return name;
+}
+
+/* Another module may mean something else by the name, so only this one is asked. */
+static int check_declarations(const struct plan *plan, const struct rebuilt_object *rebuilt) {
+    struct reader reader = fingerprints_of(unit_of(rebuilt));
+    struct fingerprint one;
+    int status = 0;
+    for (const char *stored, *name; !status && fingerprint_read(&reader, &one, &stored);)
+        if (one.kind == FINGERPRINT_IMPORT && !one.is_local && compare(plan, rebuilt, one.pair, true) == DIFFERENT &&
+            (name = import_with_key(plan, one.pair.key)))
+            status =
+                object_to(plan, rebuilt, "restart the program",
+                          "'%s' is declared with another type than before, and its definition has the old one", name);
+    return status;
+}
+
 /* ---- Constants ---- */
 
 static bool may_be_held(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *symbol,
@@ -380,6 +413,9 @@ int check_fingerprints(const struct plan *plan, const struct sources *sources) {
     FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
         if (!status)
             status = check_orders(plan, rebuilt);
+    FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
+        if (!status)
+            status = check_declarations(plan, rebuilt);
     if (!status)
         status = check_headers(plan, sources);
     return status ? status : check_other_units(plan, sources);

@@ -165,6 +165,38 @@ class UndescribedTypes(ControlCase):
                     ("struct Box {", "class Box { public: Box() {}", None)])
 
 
+class NativeDeclarations(ControlCase):
+    HEADER = """int scale(int n, double by); extern int level, steps[]; int old_style();
+        int show(const char *format, ...);"""
+    DEFINITIONS = """int scale(int n, double by) { return n * by; } int level = 1, steps[] = {10, 20};
+        int old_style(int n) { return n; } int show(const char *format, ...) { return *format; }"""
+    USER = """#include "native.h"
+        void handle(const char *line) {
+            __builtin_printf("%%d\\n", (int)(scale(100, 2) + level + steps[1] + old_style(3) + show("", %s)));
+        }"""
+
+    def compile_user(self, header, extra="0"):
+        self.write("native.h", header)
+        return self.compile("user.c", self.USER % extra, "-fPIC", "-w")
+
+    def test_a_changed_one_is_refused(self):
+        self.succeed(CLANG, "-fPIC", "-c", self.write("native.c", self.DEFINITIONS))
+        self.mode = "mapped"
+        objects = self.compile("main.c", MAIN), self.compile_user(self.HEADER), "native.o"
+        self.succeed(BIN / "thaw-cc", *objects, "-o", "program")
+        self.launch([self.work / "program"])
+        self.assertEqual(self.ask(), "224")
+        for old, new, name in (("double by", "int by", "scale"), ("int scale", "double scale", "scale"),
+                               ("int level,", "float level; extern int", "level"),
+                               ("level, steps", "level; extern short steps", "steps")):
+            with self.subTest(new):
+                self.thaw_refuses("patch", self.compile_user(self.HEADER.replace(old, new)),
+                                  saying=[f"'{name}' is declared with another type"])
+        fuller = self.HEADER.replace("[]", "[2]").replace("old_style()", "old_style(const int n)")
+        self.thaw("patch", self.compile_user(fuller, "1.5, 2) + (1"))
+        self.assertEqual(self.ask(), "225")
+
+
 class Namesakes(ControlCase):
     def test_statics_of_one_name_that_swap_places(self):
         tests = [f"if (*line == '{key}') {{ static int n; return ++n; }}" for key in "ab"]

@@ -50,11 +50,11 @@
     X(thread_running, "a thread is running and calls no method")                                                       \
     X(thread_unreadable, "a thread's registers or stack cannot be read")                                               \
     X(thread_cloning, "a thread is in clone or vfork")                                                                 \
-    X(thread_foreign, "a task that glibc did not make shares this memory")                                             \
+    X(thread_foreign, "a task that glibc did not make shares this memory, and cannot be checked")                      \
     X(thread_list, "the threads cannot be listed; this process's own /proc, a descriptor or a thread is missing")      \
     X(return_probe, "a uretprobe hides a return address")                                                              \
     X(memory_scan, "the memory cannot be scanned")                                                                     \
-    X(uninherited_stack, "a fiber was seen in memory that a fork does not copy, and threads keep waking")
+    X(uninherited_stack, "a fiber was seen in memory that a fork does not copy, so more proofs have to agree")
 
 enum keep_reason {
     KEEP_NOTHING,

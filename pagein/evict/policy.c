@@ -257,7 +257,7 @@ static bool last_proof_succeeded(void) {
 /* Whether the last proof met no obstacle, and only needs more time: for its turn, its child or its confirmation. */
 static bool last_proof_was_put_off(void) {
     return pager.stats.last_kept == KEEP_too_little || pager.stats.last_kept == KEEP_proof_under_way ||
-           pager.stats.last_kept == KEEP_second_proof;
+           pager.stats.last_kept == KEEP_second_proof || pager.stats.last_kept == KEEP_uninherited_stack;
 }
 
 /* Under THAW_STRESS, retries a failed collection at a touch. Otherwise a few failures would leave all the code

@@ -42,7 +42,8 @@ static void report_method(const struct method *method, int tid) {
  * mapping on it that the child lacks was left out by MADV_DONTFORK. */
 static bool scan_in_child(const struct caller *caller, bool is_precise) {
     FOR_EACH_ITEM (const struct mapping, mapping, &mappings)
-        if (kernel(msync, mapping->span.start, mapping->span.end - mapping->span.start, MS_ASYNC) == -ENOMEM)
+        if ((intptr_t)mapping->span.start > 0 /* not [vsyscall] */ &&
+            kernel(msync, mapping->span.start, mapping->span.end - mapping->span.start, MS_ASYNC) == -ENOMEM)
             add_finding((struct finding){MEMORY_NOT_INHERITED, .span = mapping->span});
     if (!mappings_read(true))
         return false;
@@ -120,7 +121,7 @@ static bool scan_next_part(struct span span, size_t *work) {
     /* Looking up untouched pages takes time as well. */
     *work += larger(bytes_read, size / 64);
     report->bytes_read += bytes_read;
-    report->was_read_late |= bytes_read > 0;
+    report->was_read_late = true; /* even if it has gone: a stack may have been copied out first */
     return is_complete;
 }
 

@@ -56,7 +56,7 @@ static bool find_dead_frames(const struct caller *caller, uintptr_t slot, struct
  * module is judged anyway, or it would stay for as long as some idle thread sleeps.
  */
 static bool can_judge(const struct pass *pass, const struct method *method, struct dead_frames frames) {
-    return table_of(method)->leader || (!frames.tid && !pass->reader.is_copy);
+    return table_of(method)->leader || (!frames.tid && !pass->reader.is_copy && !threads_blind_spots().hidden_epoch);
 }
 
 /* Keeps the method, whose resume address was seen at `slot`, or makes it a suspect. */

@@ -144,6 +144,13 @@ static bool mark_by_page_map(const struct page_reader *reader, const struct mapp
     return true;
 }
 
+/* Whether pages count that another process has touched, or that the page map cannot tell from untouched ones. */
+static bool has_pages_outside_map(const struct mapping *mapping) {
+    return mapping->is_shared &&
+           (mapping->has_swap || (mapping->is_writable && !mapping->is_on_disk &&
+                                  mapping->span.end - mapping->span.start <= SMALL_SHARED_MAPPING));
+}
+
 /* Fills `uses` from page `first` on. mincore() cannot see swap, nor can the page map for shared memory. */
 static bool find_uses(const struct page_reader *reader, const struct mapping *mapping, uintptr_t first, size_t count,
                       uint8_t *uses) {
@@ -152,8 +159,7 @@ static bool find_uses(const struct page_reader *reader, const struct mapping *ma
     __builtin_memset(uses, is_unknown ? PAGE_TOUCHED : PAGE_UNTOUCHED, count);
     if (is_unknown)
         return true;
-    if (!has_page_map || (mapping->is_shared && mapping->is_writable && !mapping->is_on_disk &&
-                          mapping->span.end - mapping->span.start <= SMALL_SHARED_MAPPING)) {
+    if (!has_page_map || has_pages_outside_map(mapping)) {
         long status = kernel(mincore, first, count * PAGE, uses);
         if (status && status != -ENOMEM /* it has just been unmapped */)
             return false;
@@ -181,7 +187,7 @@ static void read_run(struct page_reader *reader, const struct mapping *mapping, 
 
 static void read_mapping(struct page_reader *reader, const struct mapping *mapping, struct span span) {
     uint8_t uses[BATCH];
-    for (bool is_in_hole = !mapping->is_shared; !reader->failed && span.start < span.end;) {
+    for (bool is_in_hole = !has_pages_outside_map(mapping); !reader->failed && span.start < span.end;) {
         if (is_in_hole && span.end - span.start > (size_t)BATCH * PAGE)
             span.start = larger(span.start, skip_hole(reader, span));
         uintptr_t first = align_down(span.start, PAGE);
@@ -194,7 +200,7 @@ static void read_mapping(struct page_reader *reader, const struct mapping *mappi
             struct span run = {larger(span.start, first + i * PAGE), smaller(span.end, first + end * PAGE)};
             read_run(reader, mapping, run, uses[i]);
         }
-        is_in_hole = !mapping->is_shared && uses[count - 1] == PAGE_UNTOUCHED;
+        is_in_hole = !has_pages_outside_map(mapping) && uses[count - 1] == PAGE_UNTOUCHED;
         span.start = first + count * PAGE;
     }
 }

@@ -85,7 +85,9 @@ static struct obstacle succeed(bool is_exact) {
         keep_all_as_old_as(blind_spots.probed_epoch);
     pager.proved_epoch = larger(pager.proved_epoch, is_exact ? pager.epoch : proof.unconfirmed_epoch);
     proof.unconfirmed_epoch = pager.epoch;
-    pacing_note_success(is_exact);
+    /* What is only doubted must go on counting as fresh garbage, so that the next proofs come in time. */
+    if (!keeps_uninherited)
+        pacing_note_success(is_exact);
     return end_with(blind_spots.probed_epoch ? KEEP_return_probe
                     : is_exact               ? KEEP_NOTHING
                     : keeps_uninherited      ? KEEP_uninherited_stack

@@ -126,10 +126,14 @@ static bool add_if_sharing(int pid) {
     return process;
 }
 
+static size_t count_threads(void) {
+    return private_thread_is_alone() ? 1 : proc_thread_count();
+}
+
 /* Whether the list has every thread. It does if it is as long as the kernel's count, and each thread on it is still
  * alive after that count was taken. */
 static bool list_is_complete(void) {
-    size_t count = proc_thread_count(), listed = 0;
+    size_t count = count_threads(), listed = 0;
     FOR_EACH_THREAD (thread)
         if (!thread->is_process && (++listed > count || (count > 1 && cpu_time_of(thread) < 0)))
             return false;
@@ -156,7 +160,7 @@ static bool read_list(int caller, bool is_alone) {
 
 static enum keep_reason list_threads(int caller) {
     for (int attempt = 0; attempt < LISTING_ATTEMPTS; attempt++) {
-        size_t count = private_thread_is_alone() ? 1 : proc_thread_count();
+        size_t count = count_threads();
         if (!count || !read_list(caller, count == 1))
             return KEEP_thread_list;
         if (count == 1 || list_is_complete())
@@ -355,7 +359,8 @@ static struct obstacle check_one(struct thread *thread, uintptr_t sp, struct mea
     if (thread->is_process && proc_thread_count_of(tid) > 1)
         return (struct obstacle){.reason = KEEP_thread_foreign, .tid = tid};
     /* A busy thread that is found blocked would wake during the scan. */
-    if (!sp && means.may_interrupt && is_busy(thread) && hold != HOLD_NONE && await_thread(thread, true))
+    if (!sp && !thread->is_inert && means.may_interrupt && is_busy(thread) && hold != HOLD_NONE &&
+        await_thread(thread, true))
         return (struct obstacle){.reason = KEEP_thread_running, .tid = tid, .waiting_may_help = true};
     bool has_slept = thread->checked_epoch == pager.epoch && thread->blocked_epoch == pager.epoch;
     struct obstacle obstacle = {.reason = check_thread(thread, sp), .tid = tid};

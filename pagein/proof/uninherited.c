@@ -7,7 +7,15 @@
 static struct list spans;
 static bool needs_details;
 
-/* Of uintptr_t: an address in each method that was seen. */
+/* Doubting every inexact proof would leave garbage no bound beside a thread that keeps waking. */
+enum { DOUBTED_MISSES = 4 };
+
+struct sighting {
+    uintptr_t address; /* in the method that was seen */
+    unsigned misses;   /* the proofs in a row that have not seen it since, anywhere */
+};
+
+/* By address. */
 static struct list sightings;
 static bool has_lost_a_sighting;
 
@@ -50,12 +58,12 @@ bool uninherited_prepare(const struct caller *caller) {
 static void note_sighting(const struct method *method, int tid) {
     (void)tid;
     uintptr_t address = address_in(method);
-    size_t index = list_search(&sightings, address, sizeof address);
-    if (index < sightings.count && ((uintptr_t *)sightings.items)[index] == address)
+    size_t index = list_search(&sightings, address, sizeof(struct sighting));
+    if (index < sightings.count && ((struct sighting *)sightings.items)[index].address == address)
         return;
-    uintptr_t *item = list_insert(&sightings, index, sizeof address);
+    struct sighting *item = list_insert(&sightings, index, sizeof *item);
     if (item)
-        *item = address;
+        *item = (struct sighting){address, 0};
     has_lost_a_sighting |= !item;
 }
 
@@ -67,16 +75,15 @@ bool uninherited_scan(struct span span, size_t *bytes_read) {
     return is_complete && !has_lost_a_sighting;
 }
 
-/* Asking for the threads' stillness takes time as well, so that is done only after a slice's worth has been read. */
+/* The slices grow across untouched memory, of which there can be terabytes. */
 static bool scan_while_still(const struct caller *caller, struct span span) {
-    size_t bytes_read = UNINHERITED_SLICE;
-    for (; span.start < span.end; span.start += UNINHERITED_SLICE) {
-        if (bytes_read >= UNINHERITED_SLICE && !threads_are_still(caller))
+    for (size_t size = UNINHERITED_SLICE; span.start < span.end;) {
+        struct span slice = {span.start, smaller(span.end, span.start + size)};
+        size_t bytes_read = 0;
+        if (!threads_are_still(caller) || !uninherited_scan(slice, &bytes_read))
             return false;
-        bytes_read %= UNINHERITED_SLICE;
-        if (!uninherited_scan((struct span){span.start, smaller(span.end, span.start + UNINHERITED_SLICE)},
-                              &bytes_read))
-            return false;
+        size = bytes_read ? UNINHERITED_SLICE : 2 * size;
+        span.start = slice.end;
     }
     return true;
 }
@@ -102,18 +109,18 @@ bool uninherited_was_scanned(struct span span) {
 
 bool uninherited_settle(bool is_exact) {
     bool keeps = false;
-    uintptr_t *kept = sightings.items;
-    FOR_EACH_ITEM (const uintptr_t, address, &sightings) {
-        struct method *method = method_at_pc(*address);
-        if (!method || (is_exact && awaits_proof(method)))
+    struct sighting *kept = sightings.items;
+    FOR_EACH_ITEM (struct sighting, each, &sightings) {
+        struct method *method = method_at_pc(each->address);
+        each->misses = method && awaits_proof(method) ? each->misses + 1 : 0;
+        if (!method || (each->misses && is_exact) || each->misses > DOUBTED_MISSES)
             continue;
-        *kept++ = *address;
-        if (awaits_proof(method)) {
+        if (each->misses)
             keep_method(method);
-            keeps = true;
-        }
+        keeps |= each->misses > 0;
+        *kept++ = *each;
     }
-    sightings.count = (size_t)(kept - (uintptr_t *)sightings.items);
+    sightings.count = (size_t)(kept - (struct sighting *)sightings.items);
     return keeps;
 }
 

@@ -33,7 +33,7 @@ bool uninherited_was_scanned(struct span span);
 bool uninherited_scan(struct span span, size_t *bytes_read);
 
 /* Due when a proof succeeds. Code in which one of these scans has seen a fiber is kept until an exact proof sees none,
- * since any number of inexact ones could miss a copy. Returns whether that has kept some. */
+ * or six inexact ones in a row do. Returns whether that has kept some. */
 bool uninherited_settle(bool is_exact);
 
 void uninherited_forget_after_fork(void);

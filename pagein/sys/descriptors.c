@@ -6,6 +6,9 @@
 
 #include <sys/resource.h>
 
+/* On a large machine a first search costs as much as this many threads, so a short-lived process does without. */
+enum { RUNS_BEFORE_SEARCH = 32 };
+
 struct task {
     void (*work)(void *argument);
     void *argument;
@@ -14,12 +17,13 @@ struct task {
 static bool are_private, is_alone;
 static int64_t cpu_time;
 static bool has_searched; /* since the last fork */
+static unsigned unsearched_runs;
 static enum sharing sharing;
 
+/* Negative if the kernel will not say. */
 static long count_page_faults(void) {
     struct rusage usage = {0};
-    kernel(getrusage, RUSAGE_THREAD, &usage);
-    return usage.ru_minflt + usage.ru_majflt;
+    return kernel(getrusage, RUSAGE_THREAD, &usage) ? -1 : usage.ru_minflt + usage.ru_majflt;
 }
 
 /* Whether the memory may have been copied since the last call. No handler tells of a bare clone(), but it leaves each
@@ -31,13 +35,14 @@ static bool may_have_forked(void) {
     canary[0]++;
     bool has_faulted = count_page_faults() != before;
     counts_faults |= has_faulted;
-    return has_faulted || !counts_faults;
+    return has_faulted || !counts_faults || before < 0;
 }
 
 static void search_for_sharers(void *unused) {
     (void)unused;
     sharing = sharers_search() ? sharers_of_descriptors() : SHARING_UNKNOWN;
     has_searched = true;
+    unsearched_runs = 0;
 }
 
 enum sharing descriptors_sharing(bool may_search) {
@@ -57,14 +62,19 @@ static void run_timed(void *argument) {
 }
 
 static bool run_privately(bool others_are_parked, struct task task) {
-    bool has_no_company = proc_thread_count() <= 1 && proc_memory_sharing() != SHARING_CERTAIN;
-    enum sharing danger = has_no_company || others_are_parked ? descriptors_sharing(true) : SHARING_CERTAIN;
-    if (danger != SHARING_NONE) {
-        is_alone = has_no_company;
+    size_t thread_count = proc_thread_count();
+    /* A task that shares the memory may have the table too, and its birth leaves no page write-protected. */
+    enum sharing company = others_are_parked  ? SHARING_NONE
+                           : thread_count > 1 ? SHARING_CERTAIN
+                                              : proc_memory_sharing();
+    bool is_worth_search = others_are_parked || unsearched_runs >= RUNS_BEFORE_SEARCH;
+    if (company != SHARING_NONE || descriptors_sharing(is_worth_search) != SHARING_NONE) {
+        unsearched_runs += !has_searched;
+        is_alone = thread_count == 1 && company != SHARING_CERTAIN;
         bool has_run = run_isolated(run_timed, &task);
         is_alone = false;
         /* A mere doubt must not stop all freeing in a sandbox that allows no thread. */
-        if (has_run || danger == SHARING_CERTAIN)
+        if (has_run || company == SHARING_CERTAIN || descriptors_sharing(true) == SHARING_CERTAIN)
             return has_run;
     }
     task.work(task.argument);
@@ -97,5 +107,6 @@ int64_t private_threads_cpu_time(void) {
 
 void descriptors_forget_after_fork(void) {
     are_private = is_alone = has_searched = false;
+    unsearched_runs = 0;
     known_processes = (struct list){0};
 }

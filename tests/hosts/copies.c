@@ -102,11 +102,12 @@ static void copy_keeps_moving_in_shared_memory(void) {
 /* ---- Copies that dodge a forked scan ---- */
 
 /* At the fork the copy lies where the child cannot see it, and it has left by the time that the child is done. */
-static void dodge(char *hidden) {
+static void dodge(char *hidden, size_t size_to_unmap) {
     move_copy(hidden);
     for (int64_t forks = thaw_statistic("forked_scans"); thaw_statistic("forked_scans") == forks;)
         make_garbage();
     move_copy(low_place);
+    REQUIRE(!size_to_unmap || munmap(hidden, size_to_unmap) == 0);
     siginfo_t child;
     waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | __WALL);
     usleep(20000);
@@ -118,7 +119,7 @@ static void dodge_in(char *hidden) {
     park_and_copy(hidden);
     let_go(&guest);
     for (int i = 0; i < 4; i++)
-        dodge(hidden);
+        dodge(hidden, 0);
     copy_back_and_finish();
 }
 
@@ -138,26 +139,27 @@ static void copy_dodges_in_ever_new_memory(void) {
     park_and_copy(low_place);
     let_go(&guest);
     for (int i = 0; i < 4; i++)
-        dodge(advised(PAGE, MADV_DONTFORK));
+        dodge(advised(PAGE, MADV_DONTFORK), 0);
     copy_back_and_finish();
 }
 
-static void *keep_waking(void *unused) {
-    while (!gate)
-        usleep(200);
-    return unused;
+static void copy_dodges_in_memory_that_goes(void) {
+    park_and_copy(low_place);
+    expect_kept();
+    fork_unasked(3);
+    for (int i = 0; i < 4; i++)
+        dodge(map(PAGE, MAP_SHARED), PAGE);
+    copy_back_and_finish();
 }
 
-/* No proof is exact then, but one sight of the copy is enough. */
+/* No proof is exact then, but a copy that has been seen is not forgotten so soon. */
 static void copy_dodges_beside_a_waking_thread(void) {
     char *hidden = large_advised(MADV_DONTFORK);
     park_and_copy(hidden);
-    pthread_t thread = start_thread(keep_waking, 0);
+    bring_about("waking_thread");
     expect_kept();
     for (int i = 0; i < 4; i++)
-        dodge(hidden);
-    gate = 1;
-    join(thread);
+        dodge(hidden, 0);
     copy_back_and_finish();
 }
 
@@ -170,6 +172,7 @@ int main(int argc, char **argv) {
                                                 SCENARIO(copy_dodges_in_large_shared_memory),
                                                 SCENARIO(copy_dodges_in_large_wiped_memory),
                                                 SCENARIO(copy_dodges_in_ever_new_memory),
+                                                SCENARIO(copy_dodges_in_memory_that_goes),
                                                 SCENARIO(copy_dodges_beside_a_waking_thread)};
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

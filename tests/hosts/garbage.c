@@ -18,6 +18,22 @@ static void only_unloads(void) {
     expect_nothing_pending();
 }
 
+static void unloads_under_fibers_in_shared_memory(void) {
+    char *stack = map(STACK_SIZE, MAP_SHARED);
+    for (int i = 0; i < 2 * BOUND / GUEST_SIZE; i++) {
+        load(&guest, "call");
+        REQUIRE(((long (*)(void))thaw_symbol(guest.module, "fill"))() == ANSWER);
+        start_fiber(stack, yield_in_guest);
+        let_go(&guest);
+        REQUIRE(i % 4 || thaw_collect() == 0);
+        resume();
+        explicit_bzero(stack, STACK_SIZE);
+        REQUIRE(thaw_statistic("pending_bytes") < BOUND);
+    }
+    wipe_dead_frames();
+    expect_nothing_pending();
+}
+
 static void one_small_module(void) {
     REQUIRE(other_code_goes());
     expect_nothing_pending();
@@ -82,7 +98,10 @@ static void no_descriptor_shows_in_another_process(void) {
     for (size_t i = 0; i < COUNT(guests); i++)
         load(&guests[i], "idle");
     load(&guest, "idle");
-    REQUIRE(thaw_advise(guest.method, THAW_PIN) == 0 && other_code_goes());
+    REQUIRE(thaw_advise(guest.method, THAW_PIN) == 0);
+    /* After this many proofs, the pager has found that nobody shares the descriptors. */
+    for (size_t i = 0; i < COUNT(guests); i++)
+        REQUIRE(other_code_goes());
     struct watch *watch = map(sizeof *watch, MAP_SHARED);
     close(watch->lowest = dup(STDIN_FILENO));
     char *stack = map(STACK_SIZE, MAP_PRIVATE);
@@ -130,12 +149,10 @@ static void sparse_frame(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {SCENARIO(only_unloads),
-                                                SCENARIO(one_small_module),
-                                                SCENARIO(no_child_shows),
-                                                SCENARIO(no_descriptor_shows),
-                                                SCENARIO(no_descriptor_shows_in_another_process),
-                                                SCENARIO(sparse_memory),
-                                                SCENARIO(sparse_frame)};
+    static const struct scenario scenarios[] = {
+        SCENARIO(only_unloads),        SCENARIO(unloads_under_fibers_in_shared_memory),
+        SCENARIO(one_small_module),    SCENARIO(no_child_shows),
+        SCENARIO(no_descriptor_shows), SCENARIO(no_descriptor_shows_in_another_process),
+        SCENARIO(sparse_memory),       SCENARIO(sparse_frame)};
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

@@ -171,6 +171,12 @@ static void *block_for_ever(void *unused) {
     return unused;
 }
 
+static void *keep_waking(void *unused) {
+    for (;;)
+        usleep(200);
+    return unused;
+}
+
 static void *spin_for_ever(void *unused) {
     for (;;)
         __asm__ volatile("pause");
@@ -199,6 +205,8 @@ static void bring_about(const char *condition) {
         map(TOO_LARGE_FOR_ONE_PAUSE, MAP_PRIVATE | MAP_POPULATE);
     else if (strcmp(condition, "blocked_thread") == 0)
         start_thread(block_for_ever, 0);
+    else if (strcmp(condition, "waking_thread") == 0)
+        start_thread(keep_waking, 0);
     else if (strcmp(condition, "spinning_thread") == 0)
         start_thread(spin_for_ever, 0);
     else if (strcmp(condition, "deaf_thread") == 0)

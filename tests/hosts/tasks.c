@@ -344,6 +344,17 @@ static void unseen_thread(void) {
     finish_thread(thread);
 }
 
+/* A count of threads that cannot be had is not a count of one. */
+static void uncounted_thread(void) {
+    load(&guest, "spin");
+    pthread_t thread = start_thread(run_task, (uintptr_t)spin_in_guest);
+    wait_until_spinning();
+    REQUIRE(deny_system_call(SYS_newfstatat));
+    expect_all_kept();
+    release_task();
+    join(thread);
+}
+
 static void foreign_proc(void) {
     if (unshare(CLONE_NEWPID))
         _exit(UNAVAILABLE);
@@ -359,14 +370,23 @@ static void foreign_proc(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {SCENARIO(blocked_in_the_body),    SCENARIO(spinning_in_the_body),
-                                                SCENARIO(no_call_is_interrupted), SCENARIO(neighbour_comes_and_goes),
-                                                SCENARIO(lent_to_the_caller),     SCENARIO(lent_to_a_blocked_thread),
-                                                SCENARIO(lent_to_a_fiber),        SCENARIO(blocked_child),
-                                                SCENARIO(spinning_child),         SCENARIO(spinning_orphan),
-                                                SCENARIO(blocked_orphan),         SCENARIO(thread_of_a_child),
-                                                SCENARIO(return_probe),           SCENARIO(no_schedstat),
-                                                SCENARIO(unseen_thread),          SCENARIO(foreign_proc)};
+    static const struct scenario scenarios[] = {SCENARIO(blocked_in_the_body),
+                                                SCENARIO(spinning_in_the_body),
+                                                SCENARIO(no_call_is_interrupted),
+                                                SCENARIO(neighbour_comes_and_goes),
+                                                SCENARIO(lent_to_the_caller),
+                                                SCENARIO(lent_to_a_blocked_thread),
+                                                SCENARIO(lent_to_a_fiber),
+                                                SCENARIO(blocked_child),
+                                                SCENARIO(spinning_child),
+                                                SCENARIO(spinning_orphan),
+                                                SCENARIO(blocked_orphan),
+                                                SCENARIO(thread_of_a_child),
+                                                SCENARIO(return_probe),
+                                                SCENARIO(no_schedstat),
+                                                SCENARIO(unseen_thread),
+                                                SCENARIO(uncounted_thread),
+                                                SCENARIO(foreign_proc)};
     REQUIRE(pipe(wake_up) == 0);
     return run_host(argc, argv, scenarios, COUNT(scenarios));
 }

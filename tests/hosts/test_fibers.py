@@ -13,6 +13,7 @@ class Fibers(Hosts):
             self.survive(place, ["", "undumpable setuid"])
             self.survive(place, [FORKED], ["unload"])
         self.survive("heap", ["spinning_thread", FORKED], ["evict"])
+        self.survive("shared_memory", ["large_heap waking_thread"])
 
     def test_reserved_huge_pages(self):
         self.survive("reserved_huge_pages", ["", FORKED])
@@ -43,5 +44,5 @@ class Copies(Hosts):
 
     def test_moved_out_of_memory_that_a_fork_does_not_copy(self):
         for how in ("the_fork", "in_large_shared_memory", "in_large_wiped_memory", "in_ever_new_memory",
-                    "beside_a_waking_thread"):
+                    "in_memory_that_goes", "beside_a_waking_thread"):
             self.survive(f"copy_dodges_{how}", ["large_heap"], ["unload"])

@@ -10,9 +10,11 @@ class Garbage(Hosts):
         self.prepare("garbage.c")
         conditions = ["", "blocked_thread", "spinning_thread", "deaf_thread", "busy_thread", "blocked_thread setuid",
                       "blocked_thread undumpable", "large_heap", FORKED, "large_heap spinning_thread",
-                      "large_heap no_clone", "process_vm_readv"]
+                      "large_heap waking_thread", "large_heap busy_thread", "large_heap no_clone", "process_vm_readv",
+                      "unshare no_kcmp"]
         self.survive("only_unloads", conditions, UNLOAD)
         self.survive("one_small_module", conditions, UNLOAD)
+        self.survive("unloads_under_fibers_in_shared_memory", ["large_heap waking_thread"], UNLOAD)
 
     def test_host_loses_nothing(self):
         self.prepare("garbage.c")

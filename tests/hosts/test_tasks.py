@@ -18,7 +18,7 @@ class Tasks(Hosts):
             self.survive(scenario, ways=["unload"])
 
     def test_processes_that_share_the_memory(self):
-        self.survive("blocked_child", ["", "blocked_thread"])
+        self.survive("blocked_child", ["", "blocked_thread", "unshare no_kcmp"])
         self.survive("spinning_child", ["", "blocked_thread"], cause="thread_running")
         self.survive("spinning_orphan", ["", "blocked_thread", "unshare", "blocked_thread no_kcmp"],
                      cause="thread_running")
@@ -29,5 +29,6 @@ class Tasks(Hosts):
         self.survive("return_probe", cause="return_probe")
         self.survive("no_schedstat")
         self.survive("foreign_proc")
+        self.survive("uncounted_thread", ["unshare no_kcmp"], cause="thread_list")
         self.survive("unseen_thread", ["no_clone"], cause="thread_list")
         self.survive("unseen_thread", ["process_vm_readv"], cause="thread_unreadable")

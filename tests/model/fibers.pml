@@ -16,6 +16,7 @@
  *  UNARMED_TAIL_CALL  A resumed body makes no tail call to code of its module that is not armed, such as pinned code.
  *  FOREIGN_RESUME     Frames that lie below a thread's stack pointer are resumed by that thread alone.
  *  UNSEEN_COPY        WITH_UNINHERITED_HEAP, a stack that is copied there is seen there before two proofs have agreed.
+ *                     The model has too few epochs for a sighting to lapse.
  *
  * Left out: registered stacks, threads that start or exit, and stacks that stay in memory which is not inherited.
  */

@@ -13,6 +13,7 @@
 #include "loader/module/linked_module.h"
 #include "loader/module/names.h"
 #include "loader/program/identity.h"
+#include "loader/program/own_file.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -129,8 +130,8 @@ static bool import_from_host(struct link *link, struct symbol *symbol) {
 static bool import_native(struct link *link, struct symbol *symbol) {
     const char *name = symbol->source->name;
     void *address = native_symbol(&link->libraries, name);
-    /* A function of program/identity.c matches every version of its name, but implements only the default one. */
-    if (strchr(name, '@') && is_identity_function((uintptr_t)address))
+    /* Thaw's own function for a program matches every version of its name, but implements only the default one. */
+    if (strchr(name, '@') && (is_identity_function((uintptr_t)address) || is_own_realpath((uintptr_t)address)))
         address = quiet_dlsym(RTLD_NEXT, name);
     return import_pointer(link, symbol, address);
 }

@@ -239,3 +239,7 @@ bool is_own_file_function(uintptr_t address) {
             return true;
     return false;
 }
+
+bool is_own_realpath(uintptr_t address) {
+    return address == (uintptr_t)own_realpath;
+}

@@ -10,6 +10,8 @@
 /* Appends a struct scope_entry for each. */
 void own_file_list_functions(struct buffer *entries);
 bool is_own_file_function(uintptr_t address);
+/* Of those, only realpath() has an older version that behaves differently. */
+bool is_own_realpath(uintptr_t address);
 
 /* If `name` is no file, as for standard input, the link leads nowhere. */
 void own_file_set(const char *name);

@@ -238,6 +238,10 @@ void wake_waiting_jobs(void) {
     kernel(futex, &wiped_on_fork.wakeups, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
+bool is_lock_futex(uintptr_t address) {
+    return address == (uintptr_t)&wiped_on_fork.claim.lock;
+}
+
 struct span private_stack_span(void) {
     return (struct span){(uintptr_t)private_stack, (uintptr_t)private_stack + sizeof private_stack};
 }

@@ -28,6 +28,9 @@ bool caller_is_alone(void);
 /* Ends the waits of all jobs early. Needs the lock. */
 void wake_waiting_jobs(void);
 
+/* Whether a thread that waits on this futex waits for the lock. */
+bool is_lock_futex(uintptr_t address);
+
 /* The private stack, which no scan should take for the program's. */
 struct span private_stack_span(void);
 

@@ -12,6 +12,7 @@
  */
 #include "pagein/proof/threads.h"
 
+#include "pagein/call/lock.h"
 #include "pagein/proof/interrupt.h"
 #include "pagein/proof/race.h"
 #include "pagein/proof/stacks.h"
@@ -354,13 +355,20 @@ static bool is_busy(struct thread *thread) {
     return thread->is_busy;
 }
 
+/* A busy thread that is found blocked would wake during the scan, unless it waits for the pager's lock. */
+static bool must_be_parked(struct thread *thread, enum hold hold) {
+    struct system_call call;
+    if (thread->is_inert || !is_busy(thread) || hold == HOLD_NONE)
+        return false;
+    return proc_activity((int)thread->tid, &call) != TASK_IN_SYSTEM_CALL || call.number != SYS_futex ||
+           !is_lock_futex(call.arguments[0]);
+}
+
 static struct obstacle check_one(struct thread *thread, uintptr_t sp, struct means means, enum hold hold) {
     int tid = (int)thread->tid;
     if (thread->is_process && proc_thread_count_of(tid) > 1)
         return (struct obstacle){.reason = KEEP_thread_foreign, .tid = tid};
-    /* A busy thread that is found blocked would wake during the scan. */
-    if (!sp && !thread->is_inert && means.may_interrupt && is_busy(thread) && hold != HOLD_NONE &&
-        await_thread(thread, true))
+    if (!sp && means.may_interrupt && must_be_parked(thread, hold) && await_thread(thread, true))
         return (struct obstacle){.reason = KEEP_thread_running, .tid = tid, .waiting_may_help = true};
     bool has_slept = thread->checked_epoch == pager.epoch && thread->blocked_epoch == pager.epoch;
     struct obstacle obstacle = {.reason = check_thread(thread, sp), .tid = tid};

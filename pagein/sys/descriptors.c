@@ -6,8 +6,8 @@
 
 #include <sys/resource.h>
 
-/* On a large machine a first search costs as much as this many threads, so a short-lived process does without. */
-enum { RUNS_BEFORE_SEARCH = 32 };
+/* On a large machine a first search takes milliseconds, which a short-lived process is spared. */
+enum { RUNS_BEFORE_SEARCH = 4 };
 
 struct task {
     void (*work)(void *argument);

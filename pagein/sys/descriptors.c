@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 
 /* On a large machine a first search takes milliseconds, which a short-lived process is spared. */
-enum { RUNS_BEFORE_SEARCH = 4 };
+enum { RUNS_BEFORE_SEARCH = 4, QUESTIONS_BEFORE_SEARCH = 32 };
 
 struct task {
     void (*work)(void *argument);
@@ -17,7 +17,7 @@ struct task {
 static bool are_private, is_alone;
 static int64_t cpu_time;
 static bool has_searched; /* since the last fork */
-static unsigned unsearched_runs;
+static unsigned unsearched_runs, unanswered_questions;
 static enum sharing sharing;
 
 /* Negative if the kernel will not say. */
@@ -42,12 +42,14 @@ static void search_for_sharers(void *unused) {
     (void)unused;
     sharing = sharers_search() ? sharers_of_descriptors() : SHARING_UNKNOWN;
     has_searched = true;
-    unsearched_runs = 0;
+    unsearched_runs = unanswered_questions = 0;
 }
 
 enum sharing descriptors_sharing(bool may_search) {
     if (runs_on_valgrind())
         return SHARING_NONE;
+    /* Page-ins are slower while it is unknown. But one may start a thread only where a proof has done so. */
+    may_search |= !has_searched && unsearched_runs && ++unanswered_questions >= QUESTIONS_BEFORE_SEARCH;
     if ((has_searched || may_search) && may_have_forked())
         has_searched = false;
     if (!has_searched && may_search && !run_isolated(search_for_sharers, NULL))
@@ -107,6 +109,6 @@ int64_t private_threads_cpu_time(void) {
 
 void descriptors_forget_after_fork(void) {
     are_private = is_alone = has_searched = false;
-    unsearched_runs = 0;
+    unsearched_runs = unanswered_questions = 0;
     known_processes = (struct list){0};
 }

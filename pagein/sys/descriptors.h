@@ -9,7 +9,7 @@
 #include "pagein/sys/sharers.h"
 
 /* Whether another process has this one's table, for a caller beside which no thread runs. Finding out takes a search
- * after each fork. Without `may_search` it is then unknown. */
+ * after each fork. Without `may_search` it is then unknown for a while. */
 enum sharing descriptors_sharing(bool may_search);
 
 /* Calls nest. False, without running `work`, if no such thread can be had. */

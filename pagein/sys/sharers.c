@@ -45,12 +45,12 @@ static void examine(struct process *process, uint64_t own_code_size) {
 
 bool sharers_search(void) {
     struct memory_use own;
-    FOR_EACH_PROCESS(process)
-    process->is_listed = false;
+    FOR_EACH_PROCESS (process)
+        process->is_listed = false;
     if (!proc_uses_our_ids() || !proc_memory_use(&own) || !proc_each_process(note_process))
         return false;
     struct process *kept = known_processes.items;
-    FOR_EACH_PROCESS(process) {
+    FOR_EACH_PROCESS (process) {
         if (process->is_listed &&
             (!process->is_examined || process->shares_memory || process->descriptors == SHARING_CERTAIN))
             examine(process, own.code_size);
@@ -62,15 +62,15 @@ bool sharers_search(void) {
 }
 
 bool sharers_each_of_memory(bool (*visit)(int pid)) {
-    FOR_EACH_PROCESS(process)
-    if (process->shares_memory && !visit((int)process->pid))
-        return false;
+    FOR_EACH_PROCESS (process)
+        if (process->shares_memory && !visit((int)process->pid))
+            return false;
     return true;
 }
 
 enum sharing sharers_of_descriptors(void) {
     enum sharing worst = SHARING_NONE;
-    FOR_EACH_PROCESS(process)
-    worst = larger(worst, process->descriptors);
+    FOR_EACH_PROCESS (process)
+        worst = larger(worst, process->descriptors);
     return worst;
 }

@@ -20,11 +20,33 @@ static atomic_long answered, freed;
 static long loaded, unloaded, unloaded_in_call;
 static long pending_peak; /* since the last report */
 
+/* The part of malloc's heap that is not resident. */
+static long untouched_heap_kib(void) {
+    FILE *file = fopen("/proc/self/smaps", "r");
+    if (!file)
+        err(1, "/proc/self/smaps");
+    long kib = 0;
+    bool is_heap = false;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        is_heap |= strstr(line, " [heap]\n") != NULL;
+        if (is_heap && strncmp(line, "Size:", strlen("Size:")) == 0)
+            kib += strtol(line + strlen("Size:"), NULL, 10);
+        if (is_heap && strncmp(line, "Anonymous:", strlen("Anonymous:")) == 0) {
+            kib -= strtol(line + strlen("Anonymous:"), NULL, 10);
+            is_heap = false;
+        }
+    }
+    fclose(file);
+    return kib;
+}
+
 static void report(void) {
     printf("{\"unloaded\": %ld, \"unloaded_in_call\": %ld, \"answered\": %ld, \"freed\": %ld, \"pending_peak\": %ld, "
-           "\"resident_kib\": %ld, \"anonymous_kib\": %ld, \"proofs\": %ld, \"forked_scans\": %ld}\n",
+           "\"resident_kib\": %ld, \"anonymous_kib\": %ld, \"untouched_heap_kib\": %ld, "
+           "\"proofs\": %ld, \"forked_scans\": %ld}\n",
            unloaded, unloaded_in_call, (long)answered, (long)freed, pending_peak, memory_kib(getpid(), "Rss:"),
-           anonymous_kib(getpid()), (long)thaw_statistic("collections"), (long)thaw_statistic("forked_scans"));
+           anonymous_kib(getpid()), untouched_heap_kib(), (long)thaw_statistic("collections"),
+           (long)thaw_statistic("forked_scans"));
     fflush(stdout);
     pending_peak = 0;
 }

@@ -357,9 +357,10 @@ static bool is_busy(struct thread *thread) {
 
 /* A busy thread that is found blocked would wake during the scan, unless it waits for the pager's lock. */
 static bool must_be_parked(struct thread *thread, enum hold hold) {
-    struct system_call call;
+    /* is_busy() takes the samples that a later hold goes by, so it is called without one too. */
     if (thread->is_inert || !is_busy(thread) || hold == HOLD_NONE)
         return false;
+    struct system_call call;
     return proc_activity((int)thread->tid, &call) != TASK_IN_SYSTEM_CALL || call.number != SYS_futex ||
            !is_lock_futex(call.arguments[0]);
 }

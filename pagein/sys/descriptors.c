@@ -16,8 +16,9 @@ struct task {
 
 static bool are_private, is_alone;
 static int64_t cpu_time;
-static bool has_searched; /* since the last fork */
-static unsigned unsearched_runs, unanswered_questions;
+static bool has_searched;             /* since the last fork */
+static unsigned unsearched_runs;      /* of isolated work, while a search was lacking */
+static unsigned unanswered_questions; /* calls of descriptors_sharing() since the first of those */
 static enum sharing sharing;
 
 /* Negative if the kernel will not say. */
@@ -48,8 +49,10 @@ static void search_for_sharers(void *unused) {
 enum sharing descriptors_sharing(bool may_search) {
     if (runs_on_valgrind())
         return SHARING_NONE;
-    /* Page-ins are slower while it is unknown. But one may start a thread only where a proof has done so. */
-    may_search |= !has_searched && unsearched_runs && ++unanswered_questions >= QUESTIONS_BEFORE_SEARCH;
+    /* Page-ins are slower until there has been a search, so one of them makes it. That starts a thread, which a page-in
+     * may do only where a proof has done so. */
+    if (!has_searched && unsearched_runs && ++unanswered_questions >= QUESTIONS_BEFORE_SEARCH)
+        may_search = true;
     if ((has_searched || may_search) && may_have_forked())
         has_searched = false;
     if (!has_searched && may_search && !run_isolated(search_for_sharers, NULL))

@@ -80,8 +80,8 @@ void compilation_free(struct compilation *job) {
         LLVMDisposeModule(job->module);
     if (job->context)
         LLVMContextDispose(job->context);
-    struct buffer *buffers[] = {&job->errors, &job->methods, &job->variables,    &job->symbols,
-                                &job->sites,  &job->inlined, &job->fingerprints, &job->imports};
+    struct buffer *buffers[] = {&job->errors,  &job->methods,      &job->variables,     &job->symbols, &job->sites,
+                                &job->inlined, &job->fingerprints, &job->noted_statics, &job->imports};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     name_map_free(&job->symbol_indexes);

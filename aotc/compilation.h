@@ -78,7 +78,8 @@ struct compilation {
     struct buffer imports;      /* likewise: the names that it used before optimising */
     struct buffer fingerprints; /* as in the unit */
     uint8_t coverage;           /* likewise */
-    bool lacks_types;           /* some input does not describe them */
+    uint8_t gaps;               /* the COVERS_* that some input lacks */
+    struct buffer noted_statics;
 
     bool has_runtime_code; /* some was imported */
 
@@ -186,8 +187,8 @@ bool statics_lack_memory(const struct statics *statics);
 void statics_free(struct statics *statics);
 
 /* types.c. For each input, before it is verified. Also removes the debug information that clang lent, and returns
- * whether that was all of it. */
-bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module);
+ * whether that was all of it. `has_layouts` says that clang has printed them. */
+bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module, bool has_layouts);
 
 /* numbered.c. Call the first before the optimiser. The second, after it, takes all the fingerprints of code. */
 int group_numbered_names(struct compilation *job);

@@ -373,7 +373,7 @@ static bool read_unit(struct expander *expander, struct unit *unit) {
     unit->source = read_name(expander, UNITS, NULL);
     unit->version = (uint8_t)read_at_most(expander, UNITS, UNIT_VERSION);
     unit->opt_level = (uint8_t)read_at_most(expander, UNITS, 3);
-    unit->coverage = (uint8_t)read_at_most(expander, UNITS, COVERS_TYPES | COVERS_CODE);
+    unit->coverage = (uint8_t)read_at_most(expander, UNITS, COVERS_ALL);
     bool has_places = read_at_most(expander, UNITS, true);
     unit->method_count = read_count(expander, METHOD_NAMES);
     unit->variable_count = read_count(expander, VARIABLE_NAMES);

@@ -20,11 +20,19 @@ enum fingerprint_kind {
     FINGERPRINT_HEADER, /* the contents of an included file */
     FINGERPRINT_IMPORT, /* the unit uses this variable of another file; no value */
     FINGERPRINT_MERGED, /* likewise local: -flto merged a source file of this name into the unit; no value */
+    FINGERPRINT_STATIC, /* whether the optimiser kept a static variable: see aotc/describe/discarded.h */
     FINGERPRINT_KIND_COUNT
 };
 
+enum { STATIC_KEPT, STATIC_DISCARDED };
+
 /* Which fingerprints the compiler could take. Their absence means nothing otherwise. */
-enum { COVERS_TYPES = 1, COVERS_CODE = 2 };
+enum {
+    COVERS_TYPES = 1,
+    COVERS_CODE = 2,
+    COVERS_SOURCE = 4, /* every header, and the layouts that debug information lacks */
+    COVERS_ALL = COVERS_TYPES | COVERS_CODE | COVERS_SOURCE
+};
 
 /* Code that is nested more deeply shares the last level. */
 enum { NESTING_LEVELS = 6 };

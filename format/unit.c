@@ -219,7 +219,7 @@ static bool read_fingerprints(struct reader *section, struct unit *unit) {
     unit->coverage = read8(section);
     unit->fingerprints_size = read_varint(section);
     unit->fingerprints = read_bytes(section, unit->fingerprints_size);
-    if (section->failed || unit->coverage > (COVERS_TYPES | COVERS_CODE))
+    if (section->failed || unit->coverage > COVERS_ALL)
         return false;
     struct reader reader = reader_over(unit->fingerprints, unit->fingerprints_size);
     struct fingerprint fingerprint;

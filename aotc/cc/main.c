@@ -75,7 +75,7 @@ static int preprocess_for_ccache(const struct driver *driver, struct invocation 
     struct buffer headers = {0};
     int exit_status = EXIT_FAILURE;
     int status = capture_with_headers(words, command_word(words, command_count(words) - 1), (struct streams){0},
-                                      &exit_status, &headers);
+                                      &exit_status, &headers, &(bool){false});
     char comment[64];
     snprintf(comment, sizeof comment, "/* headers: %" PRIx64 " */\n", hash_bytes(0, headers.bytes, headers.size));
     if (!status && headers.size)

@@ -6,7 +6,7 @@
 #include "aotc/ir/ir.h"
 #include "base/hash.h"
 
-/* An array's length may be left out of a declaration, and a struct's layout has a fingerprint of its own. */
+/* An array's length may be left out of a declaration. */
 static uint64_t hash_type(uint64_t hash, LLVMTypeRef type) {
     while (LLVMGetTypeKind(type) == LLVMArrayTypeKind)
         type = LLVMGetElementType(type);
@@ -43,6 +43,19 @@ static void record(struct compilation *job, LLVMValueRef global, uint64_t hash) 
     fingerprint_write(&job->fingerprints, &(struct fingerprint){.kind = FINGERPRINT_IMPORT, .pair = pair});
 }
 
+/* IR from elsewhere has no other description of an external struct. */
+static void record_variable(struct compilation *job, LLVMValueRef variable) {
+    LLVMTypeRef type = LLVMGlobalGetValueType(variable);
+    bool is_struct = LLVMGetTypeKind(type) == LLVMStructTypeKind;
+    if (is_struct && !LLVMTypeIsSized(type))
+        return;
+    uint64_t hash = hash_type(0, type);
+    for (unsigned i = 0; is_struct && i < LLVMCountStructElementTypes(type); i++)
+        hash = hash_type(hash_word(hash, LLVMOffsetOfElement(LLVMGetModuleDataLayout(job->module), type, i)),
+                         LLVMStructGetTypeAtIndex(type, i));
+    record(job, variable, hash);
+}
+
 void record_declarations(struct compilation *job) {
     FOR_EACH_FUNCTION (function, job->module) {
         LLVMValueRef call = LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) ? find_call(function) : NULL;
@@ -51,5 +64,5 @@ void record_declarations(struct compilation *job) {
     }
     FOR_EACH_VARIABLE (variable, job->module)
         if (LLVMIsDeclaration(variable) && LLVMGetFirstUse(variable) && !is_class_data(name_of(variable)))
-            record(job, variable, hash_type(0, LLVMGlobalGetValueType(variable)));
+            record_variable(job, variable);
 }

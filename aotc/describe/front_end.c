@@ -9,8 +9,10 @@
 #include "aotc/describe/layouts.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "format/fingerprint.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 enum { BLOCK_START = 1 | 127 << 2 | 2 << 10, WORD = 4, BLOCK_END_SIZE = 2 * WORD, BLOCK_MARK = 0x46574854 /* THWF */ };
 enum { STRING_TABLE = 23 }; /* the id of its block */
@@ -21,8 +23,6 @@ static size_t padded(size_t size) {
 
 static void write_block(const struct buffer *fingerprints, struct buffer *out) {
     out->failed |= fingerprints->failed;
-    if (!fingerprints->size)
-        return;
     buffer_append32(out, BLOCK_START);
     buffer_append32(out, (uint32_t)((padded(fingerprints->size) + BLOCK_END_SIZE) / WORD));
     buffer_append(out, fingerprints->bytes, fingerprints->size);
@@ -48,18 +48,43 @@ static void take_out_bitcode(struct buffer *printed, struct buffer *bitcode) {
     printed->size -= size;
 }
 
+/* Call this before the real run, which then overwrites the dependency file and reports any errors. A pipe can be read
+ * only once, so it goes without. */
+static bool print_layouts_apart(const struct command *clang, const char *source, const struct buffer *input,
+                                struct buffer *printed) {
+    struct stat file;
+    if (!input && (stat(source, &file) || !S_ISREG(file.st_mode)))
+        return false;
+    struct command copy = {0};
+    struct buffer diagnostics = {0};
+    int exit_status = 0;
+    copy_for_layouts(clang, &copy);
+    bool has_run = !command_capture(&copy, (struct streams){input, printed, &diagnostics}, &exit_status);
+    command_free(&copy);
+    buffer_free(&diagnostics);
+    return has_run && !exit_status;
+}
+
 int run_describing(struct command *clang, const char *source, const char *file, struct streams streams,
                    int *exit_status) {
     struct buffer printed = {0}, fingerprints = {0}, block = {0}, *bitcode = file ? &block : streams.output;
-    if (ask_for_layouts(clang))
+    bool is_apart = may_print(clang), has_headers = false;
+    bool has_layouts = !is_apart || print_layouts_apart(clang, source, streams.input, &printed);
+    if (!is_apart) {
+        ask_for_layouts(clang);
         streams.output = &printed;
-    int status = capture_with_headers(clang, source, streams, exit_status, &fingerprints);
+    }
+    buffer_extend(&fingerprints, 1);
+    int status = capture_with_headers(clang, source, streams, exit_status, &fingerprints, &has_headers);
     if (!status && !*exit_status && printed.size) {
-        if (!file)
+        if (!file && !is_apart)
             take_out_bitcode(&printed, bitcode);
         record_layouts((const char *)printed.bytes, &fingerprints);
     }
-    write_block(&fingerprints, bitcode);
+    if (!fingerprints.failed)
+        fingerprints.bytes[0] = has_layouts && has_headers ? COVERS_SOURCE : 0;
+    if (!status && !*exit_status)
+        write_block(&fingerprints, bitcode);
     if (!status && bitcode->failed)
         status = fail_out_of_memory();
     if (!status && block.size)

@@ -13,7 +13,7 @@
 int run_describing(struct command *clang, const char *source, const char *file, struct streams streams,
                    int *exit_status);
 
-/* Empty for other bitcode. */
+/* A byte that may have COVERS_SOURCE, and then the fingerprints. Empty for other bitcode. */
 struct reader attached_fingerprints(const void *bitcode, size_t size);
 
 #endif

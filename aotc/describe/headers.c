@@ -19,7 +19,7 @@ static const char system_headers[] = "/usr/include/* /usr/lib/* /usr/bin/*";
 struct wishes {
     const char *list;   /* the user's dependency file, or NULL */
     const char *folder; /* of -working-directory, or "." */
-    bool maps_paths;
+    bool maps_paths, is_preprocessed;
 };
 
 struct listing {
@@ -50,6 +50,7 @@ static struct wishes read_wishes(const struct command *clang) {
             wishes.folder = *word == '-' ? strchr(word, '=') + 1 : word;
         is_wanted |= is_one_of(word, "-MD -MMD -Wp,-MD,* -Wp,-MMD,* -dependency-file");
         wishes.maps_paths |= is_one_of(word, "-ffile-prefix-map=* -fdebug-prefix-map=*");
+        wishes.is_preprocessed |= ends_with(word, "cpp-output");
         previous = word;
     }
     wishes.list = is_wanted ? named : NULL;
@@ -161,7 +162,7 @@ static int record_headers(const struct listing *listing, const char *list, struc
 }
 
 int capture_with_headers(struct command *clang, const char *source, struct streams streams, int *exit_status,
-                         struct buffer *fingerprints) {
+                         struct buffer *fingerprints, bool *is_listed) {
     if (clang->words.failed)
         return fail_out_of_memory();
     struct listing listing = {.wishes = read_wishes(clang)};
@@ -174,13 +175,14 @@ int capture_with_headers(struct command *clang, const char *source, struct strea
         ask_for_list(clang, &listing);
         status = command_capture(clang, streams, exit_status);
     }
-    /* clang writes none if a header is missing, or if the source needs no preprocessor. */
+    /* clang writes none if a header is missing, or if it is given IR. */
     if (!status)
         status = scratch_read(&listing.file, &list);
     if (!status && list.size && listing.wishes.list)
         status = pass_list_on(listing.wishes.list, &list);
     if (!status && list.size && !*exit_status)
         status = record_headers(&listing, (const char *)list.bytes, fingerprints);
+    *is_listed = list.size && !listing.wishes.is_preprocessed && !ends_with(source, ".i") && !ends_with(source, ".ii");
     scratch_remove(&listing.file);
     free(listing.working_folder);
     buffer_free(&list);

@@ -9,8 +9,9 @@
 #include "base/command.h"
 
 /* Like command_capture(), for clang's driver or `clang -cc1` and one source. If clang succeeds, appends the headers'
- * fingerprints. A dependency file that the command asks for is written as usual. */
+ * fingerprints. A dependency file that the command asks for is written as usual. `is_listed` is false for IR and for
+ * preprocessed source. */
 int capture_with_headers(struct command *clang, const char *source, struct streams streams, int *exit_status,
-                         struct buffer *fingerprints);
+                         struct buffer *fingerprints, bool *is_listed);
 
 #endif

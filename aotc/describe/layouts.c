@@ -34,14 +34,29 @@ static bool is_word_character(char character) {
     return isalnum((unsigned char)character) || character == '_';
 }
 
-bool ask_for_layouts(struct command *clang) {
+bool may_print(const struct command *clang) {
     for (size_t i = 1; i < command_count(clang); i++)
         if (is_one_of(command_word(clang, i), "-fdump-* --show-includes -load -fplugin=* -fpass-plugin=*"))
-            return false;
+            return true;
+    return false;
+}
+
+void ask_for_layouts(struct command *clang) {
     bool is_front_end = command_count(clang) > 1 && same_text(command_word(clang, 1), "-cc1");
     command_add_quoted(clang, is_front_end ? "-fdump-record-layouts-canonical -fdump-vtable-layouts"
                                            : "-Xclang -fdump-record-layouts-canonical -Xclang -fdump-vtable-layouts");
-    return true;
+}
+
+void copy_for_layouts(const struct command *clang, struct command *out) {
+    out->words.failed = clang->words.failed;
+    for (size_t i = 0, count = command_count(clang); i < count; i++) {
+        const char *word = command_word(clang, i);
+        bool is_escape = same_text(word, "-Xclang") && i + 1 < count;
+        if (!is_one_of(command_word(clang, i + is_escape), "-fdump-* -fpass-plugin=*"))
+            command_add(out, word);
+    }
+    command_add_quoted(out, "-o /dev/null");
+    ask_for_layouts(out);
 }
 
 /* ---- Reading what clang printed ---- */

@@ -8,8 +8,12 @@
 
 #include "base/command.h"
 
-/* Has clang print them to its standard output. Returns false, and adds nothing, if the user has a use for that. */
-bool ask_for_layouts(struct command *clang);
+/* Whether the user may have a use for clang's standard output. */
+bool may_print(const struct command *clang);
+/* Has clang print the layouts there. */
+void ask_for_layouts(struct command *clang);
+/* Makes a command that only prints them. It keeps the front end's plug-ins, which the source may need. */
+void copy_for_layouts(const struct command *clang, struct command *out);
 void record_layouts(const char *printed, struct buffer *fingerprints);
 
 /* Appends `taken` to `fingerprints`, which has the same source's from debug information at `first` and after. */

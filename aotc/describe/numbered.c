@@ -10,6 +10,7 @@
  * The hashes are of the IR before optimisation, which inlines the levels into each other.
  */
 #include "aotc/compilation.h"
+#include "aotc/describe/discarded.h"
 #include "aotc/ir/ir.h"
 #include "base/hash.h"
 #include "base/strings.h"
@@ -266,7 +267,8 @@ int take_code_fingerprints(struct compilation *job) {
     }
     record_escaping_constants(job);
     record_declarations(job);
-    job->coverage = COVERS_CODE | (job->lacks_types ? 0 : COVERS_TYPES);
+    record_discarded_statics(job);
+    job->coverage = COVERS_ALL & ~job->gaps;
     return 0;
 }
 

@@ -6,6 +6,7 @@
  */
 #include "aotc/compilation.h"
 #include "aotc/describe/borrowed_debug_info.h"
+#include "aotc/describe/discarded.h"
 #include "aotc/describe/namesakes.h"
 #include "aotc/ir/ir.h"
 #include "base/hash.h"
@@ -68,7 +69,8 @@ enum { DEPTH_LIMIT = 64 };
 /* One node of debug information. */
 struct node {
     LLVMMetadataRef self;
-    uint64_t identity; /* of a type; 0 until it is needed */
+    uint64_t identity;   /* of a type; 0 until it is needed */
+    LLVMValueRef global; /* of a variable */
     bool is_visited;
 };
 
@@ -489,18 +491,46 @@ static bool reach_unlisted_variables(struct survey *survey, LLVMModuleRef module
     return LLVM_VERSION_MAJOR != 21;
 }
 
+static struct node *variable_of(struct survey *survey, LLVMMetadataRef expression) {
+    if (!is_kind(expression, LLVMDIGlobalVariableExpressionMetadataKind))
+        return NULL;
+    LLVMMetadataRef variable = as_node(operands_of(survey, expression).at[0]);
+    return variable ? state_of(survey, variable) : NULL;
+}
+
 static void record_variables(struct survey *survey, LLVMModuleRef module) {
     struct buffer variables = {0};
     FOR_EACH_VARIABLE (global, module) {
-        LLVMMetadataRef attached = LLVMIsGlobalConstant(global) ? NULL : attached_metadata(global, "dbg", 0);
-        if (!is_kind(attached, LLVMDIGlobalVariableExpressionMetadataKind))
+        struct node *node = variable_of(survey, attached_metadata(global, "dbg", 0));
+        if (node)
+            node->global = global;
+        if (!node || LLVMIsGlobalConstant(global))
             continue;
-        struct text name = record_variable(survey, global, as_node(operands_of(survey, attached).at[0]));
+        struct text name = record_variable(survey, global, node->self);
         struct named_variable variable = {global, compilation_keep(survey->job, "", name.bytes, name.length)};
         buffer_append(&variables, &variable, sizeof variable);
     }
     record_namesakes(survey->job, &variables);
     buffer_free(&variables);
+}
+
+/* A compile unit still lists the variables that an optimiser has removed, and the constants that clang has folded. */
+static void note_statics(struct survey *survey, LLVMValueRef unit) {
+    struct buffer listed = items_of(survey, operands_of(survey, as_node(unit)).at[UNIT_VARIABLES]);
+    FOR_EACH (LLVMValueRef, expression, &listed) {
+        const struct node *node = variable_of(survey, as_node(*expression));
+        struct operands variable = operands_of(survey, node ? node->self : NULL);
+        LLVMMetadataRef scope = as_node(variable.at[VARIABLE_SCOPE]), type = as_node(variable.at[VARIABLE_TYPE]);
+        struct text name = text_of(variable.at[VARIABLE_NAME]);
+        if (!node || !name.length || (!node->global && is_type(type) && LLVMGetDINodeTag(type) == TAG_CONST))
+            continue;
+        bool is_in_function = is_kind(scope, LLVMDISubprogramMetadataKind);
+        struct text function = text_of(is_in_function ? operands_of(survey, scope).at[FUNCTION_SYMBOL] : NULL);
+        name = qualify(survey, scope, name);
+        note_static(survey->job, node->global, hash_text(hash_text(0, function), name),
+                    compilation_keep(survey->job, "", name.bytes, name.length));
+    }
+    buffer_free(&listed);
 }
 
 static void free_survey(struct survey *survey) {
@@ -523,7 +553,7 @@ static struct buffer list_compile_units(struct compilation *job, LLVMModuleRef m
 }
 
 /* Returns whether the debug information describes every type. */
-static bool survey_types(struct survey *survey, LLVMModuleRef module, const struct buffer *units) {
+static bool survey_types(struct survey *survey, LLVMModuleRef module, const struct buffer *units, bool has_layouts) {
     bool is_complete = units->size, is_optimised = true;
     FOR_EACH (LLVMValueRef, unit, units) {
         struct operands operands = operands_of(survey, as_node(*unit));
@@ -539,10 +569,12 @@ static bool survey_types(struct survey *survey, LLVMModuleRef module, const stru
         return false;
     FOR_EACH_FUNCTION (function, module)
         reach_node(survey, LLVMGetSubprogram(function));
-    is_complete = is_optimised || reach_unlisted_variables(survey, module);
+    is_complete = is_optimised || reach_unlisted_variables(survey, module) || has_layouts;
     for (size_t i = 0; i < BUFFER_COUNT(&survey->pending, LLVMMetadataRef); i++)
         visit(survey, BUFFER_ITEMS(&survey->pending, LLVMMetadataRef)[i]);
     record_variables(survey, module);
+    FOR_EACH (LLVMValueRef, unit, units)
+        note_statics(survey, *unit);
     return is_complete;
 }
 
@@ -557,11 +589,11 @@ static void keep_line_tables(struct compilation *job, LLVMModuleRef module, LLVM
     LLVMDisposePassBuilderOptions(options);
 }
 
-bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module) {
+bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module, bool has_layouts) {
     struct survey survey = {.job = job};
     struct buffer units = list_compile_units(job, module);
-    if (!job->options->takes_fingerprints || !survey_types(&survey, module, &units))
-        job->lacks_types = true;
+    if (!job->options->takes_fingerprints || !survey_types(&survey, module, &units, has_layouts))
+        job->gaps |= COVERS_TYPES;
     LLVMValueRef unit = units.size ? BUFFER_ITEMS(&units, LLVMValueRef)[0] : NULL;
     struct text flags = text_of(operands_of(&survey, as_node(unit)).at[UNIT_FLAGS]);
     bool is_all_lent = text_is(flags, LENT_DEBUG_INFO);

@@ -215,6 +215,8 @@ int plan_make(struct loaded_units *loaded_units, struct sources *sources, struct
     if (!status)
         status = check_fingerprints(plan, sources);
     if (!status)
+        status = check_coverage(plan, sources);
+    if (!status)
         status = loaded_units_status(loaded_units);
     if (!status)
         status = join_link(&plan->join);

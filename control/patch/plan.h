@@ -84,9 +84,14 @@ int check_method_identity(const struct plan *plan, const struct rebuilt_object *
                           bool *is_another);
 /* Call this once every fate is known. */
 int check_fingerprints(const struct plan *plan, const struct sources *sources);
-/* Refuses the patch, or only warns if the user insists. */
+/* These refuse the patch, or only warn if the user insists. */
+int object_to(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *remedy, const char *format,
+              ...) __attribute__((format(printf, 4, 5)));
 int object_to_old_header(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *header,
                          const struct unit *left_behind);
+
+/* plan_coverage.c */
+int check_coverage(const struct plan *plan, const struct sources *sources);
 
 /* plan_headers.c */
 int check_headers(const struct plan *plan, const struct sources *sources);

@@ -84,9 +84,8 @@ static enum comparison compare(const struct plan *plan, const struct rebuilt_obj
     return is_local ? UNKNOWN : compare_in(&plan->elsewhere, pair);
 }
 
-/* Refuses the patch, or only warns if the user insists. */
-__attribute__((format(printf, 4, 5))) static int
-object_to(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *remedy, const char *format, ...) {
+int object_to(const struct plan *plan, const struct rebuilt_object *rebuilt, const char *remedy, const char *format,
+              ...) {
     char *cause;
     va_list arguments;
     va_start(arguments, format);
@@ -121,6 +120,12 @@ static int check_type(const struct plan *plan, const struct rebuilt_object *rebu
     case FINGERPRINT_VARIABLE_TYPE:
         return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
                          "the type of '%s' has changed, so new code would misread its value", fingerprint->name);
+    case FINGERPRINT_STATIC:
+        if (fingerprint->pair.value == STATIC_DISCARDED)
+            return 0;
+        return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
+                         "the value of '%s' is lost, because the optimiser left it out of the running code",
+                         fingerprint->name);
     default:
         return 0;
     }
@@ -386,20 +391,6 @@ static int check_variables(const struct plan *plan, const struct rebuilt_object 
     return status;
 }
 
-static void warn_of_gaps(const struct plan *plan, const struct rebuilt_object *rebuilt) {
-    const struct unit *old = rebuilt->loaded_unit->unit, *new = unit_of(rebuilt);
-    uint8_t covered = old->coverage & new->coverage;
-    if (old->id == new->id || covered == (COVERS_TYPES | COVERS_CODE))
-        return;
-    const struct unit *lacking = old->coverage == covered ? old : new;
-    control_write_line(plan->lines, true, "%s: changes to %s cannot be checked, because %s %s", file_of(rebuilt),
-                       covered & COVERS_CODE ? "types" : "types, lambdas and constant tables",
-                       lacking == old ? "the running code" : "this object",
-                       lacking->version == 1 ? "was built by an older Thaw"
-                       : lacking->coverage   ? "was built without a full description of its types; try -g"
-                                             : "was compiled without fingerprints");
-}
-
 int check_fingerprints(const struct plan *plan, const struct sources *sources) {
     int status = 0;
     FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects) {
@@ -407,8 +398,8 @@ int check_fingerprints(const struct plan *plan, const struct sources *sources) {
             status = check_types(plan, rebuilt);
         if (!status)
             status = check_variables(plan, rebuilt);
-        if (!status && rebuilt->loaded_unit && !(status = check_vanished_lambdas(plan, rebuilt)))
-            warn_of_gaps(plan, rebuilt);
+        if (!status && rebuilt->loaded_unit)
+            status = check_vanished_lambdas(plan, rebuilt);
     }
     FOR_EACH (const struct rebuilt_object, rebuilt, &plan->objects)
         if (!status)

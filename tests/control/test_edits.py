@@ -2,7 +2,7 @@
 import shutil
 from collections import namedtuple
 
-from harness import BIN, CLANG, ROOT, THAW
+from harness import CLANG, THAW
 from target import MAIN, ControlCase
 
 # setup() runs once, before any patch, and leaves data and pointers behind. handle() only reads them, so a patched
@@ -317,17 +317,6 @@ class Others(ControlCase):
         self.thaw("patch", self.compile("part.cpp", edited))
         self.assertEqual([self.ask(), self.ask("start"), self.ask()], ["103", "105", "113"])
 
-    def test_what_cannot_be_checked_is_said(self):
-        source = 'int kept; void handle(const char *line) { __builtin_printf("%d\\n", kept + 1); }'
-        self.mode = "mapped"
-        self.succeed(CLANG, "-O2", "-c", "-emit-llvm", self.write("part.c", source), "-o", "part.bc")
-        self.succeed(THAW, "compile", "-O2", "--source-name=part.c", "part.bc", "-o", "bare.o")
-        self.launch([THAW, "run", self.compile("main.c", MAIN), "bare.o"])
-        done = self.thaw("patch", self.compile("part.c", source.replace("+ 1", "+ 2")))
-        self.assertIn("changes to types cannot be checked, because the running code was built without", done.stderr)
-        self.assertEqual(self.ask(), "2")
-        self.assertIn("because this object was built without", self.thaw("patch", "bare.o").stderr)
-
     def test_large_bitcode_that_is_loaded_lazily_is_checked_too(self):
         source = f'const char bulk[] = "{"é" * 300000}";' + """struct pair { int a, b; } pair = {1, 2};
             void handle(const char *line) { __builtin_printf("%d\\n", pair.a); }"""
@@ -335,16 +324,6 @@ class Others(ControlCase):
         self.succeed(CLANG, "-g", "-O2", "-c", "-emit-llvm", self.write("part.c", source), "-o", "part.bc")
         self.launch([THAW, "run", "--lazy=1", self.compile("main.c", MAIN), "part.bc"])
         self.thaw_refuses("patch", self.compile("part.c", source.replace("a, b", "b, a")), saying=["layout of 'pair'"])
-
-    def test_code_from_an_older_thaw_cannot_be_checked(self):
-        formats = ROOT / "tests/formats"
-        self.mode = "mapped"
-        main = self.compile("main.c", MAIN.replace("main", "__wrap_main") + "void handle(const char *line) {}")
-        self.succeed(BIN / "thaw-cc", main, formats / "fixtures/1/object", "-Wl,--wrap=main", "-o", "program")
-        self.launch([self.work / "program"])
-        self.succeed(THAW, "compile", "-O2", formats / "sample.c", "-o", "new.o")
-        self.assertIn("cannot be checked, because the running code was built by an older Thaw",
-                      self.thaw("patch", "--dry-run", "new.o").stderr)
 
     def test_the_code_is_the_same_with_and_without_fingerprints(self):
         """Bitcode from clang itself has no debug information, or line tables only."""

@@ -153,7 +153,7 @@ class WhatMakeRebuilt(HeaderCase):
                 self.assertEqual(self.ask(), f"2 {their_limit}")
 
     def test_running_code_that_lists_no_headers(self):
-        """Like that of an earlier Thaw, bitcode with -g names only the headers that it has types or code from."""
+        """Bitcode with -g names only the headers that it has types or code from."""
         header = "static inline int limit(void) { return %d; }\n#define LIMIT limit()\n"
         self.write("limit.h", header % 1)
         self.compile_both()
@@ -162,7 +162,7 @@ class WhatMakeRebuilt(HeaderCase):
                          "-o", "bare.bc")
             self.succeed(THAW, "compile", "-O2", f"--source-name={name}", "bare.bc", "-o", f"{name}.o")
         self.start_objects("part.c.o", "other.c.o")
-        self.thaw("patch", self.compile("part.c", (PART % INCLUDE).replace("%d %d", "%d, %d")))
+        self.thaw("patch", self.compile("part.c", (PART % INCLUDE).replace("%d %d", "%d, %d")), "other.c.o")
         self.assertEqual(self.ask(), "1, 1")
         self.write("limit.h", header % 2)
         self.thaw_refuses("patch", self.compile_both()[0], saying=["limit.h has changed", "other.c"])

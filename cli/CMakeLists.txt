@@ -8,6 +8,8 @@ target_link_libraries(thaw-cli PRIVATE thaw thaw-remote thaw-format)
 # The loader adds a program's symbols to this hash table. Code that runs after that must have been bound before.
 target_link_options(thaw-cli PRIVATE LINKER:--hash-style=gnu)
 set_source_files_properties(run/program.c run/run.c PROPERTIES COMPILE_OPTIONS -fno-plt)
+# It needs tail calls too.
+set_source_files_properties(run/origin.c PROPERTIES COMPILE_OPTIONS "-fno-plt;-O2")
 set(treemap ${CMAKE_CURRENT_SOURCE_DIR}/inspect/treemap)
 set_source_files_properties(inspect/treemap/page.S PROPERTIES
     OBJECT_DEPENDS "${treemap}/page.html;${treemap}/page.js")

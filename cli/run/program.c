@@ -2,10 +2,10 @@
 
 #include "base/strings.h"
 #include "cli/commands.h"
+#include "cli/run/origin.h"
 #include "format/program.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -26,28 +26,18 @@ static void *look_up_version(void *handle, const char *name, const char *version
 
 static void *resolve(void *user, const char *name) {
     (void)user;
-    return !strcmp(name, "dlsym") ? (void *)look_up : !strcmp(name, "dlvsym") ? (void *)look_up_version : NULL;
+    return !strcmp(name, "dlsym")    ? (void *)look_up
+           : !strcmp(name, "dlvsym") ? (void *)look_up_version
+                                     : origin_function(name);
 }
 
-void load_as_program(thaw_load_options *options) {
+void load_as_program(int argc, char **argv, thaw_load_options *options) {
+    static struct program_start start;
+    start = (struct program_start){tls_room, same_text(argv[0], "-") ? NULL : strdup(argv[0]), argc, argv};
+    origin_set(argv[0]);
     options->flags |= THAW_GLOBAL | LOAD_AS_PROGRAM;
     options->resolve = resolve;
-    options->user = tls_room;
-}
-
-/* getauxval() reads the vector where the kernel left it, after the first environment, and so do some programs. */
-void set_executed_name(char **process_argv, const char *name) {
-    char **word = process_argv;
-    while (*word++)
-        continue;
-    while (*word)
-        word++;
-    /* unsetenv() leaves further null pointers. */
-    while (!*word)
-        word++;
-    for (Elf64_auxv_t *entry = (Elf64_auxv_t *)word; entry->a_type != AT_NULL; entry++)
-        if (entry->a_type == AT_EXECFN)
-            entry->a_un.a_val = (uintptr_t)name;
+    options->user = &start;
 }
 
 int check_not_restarted(void) {

@@ -3,13 +3,13 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cli/commands.h"
+#include "cli/run/arguments.h"
 #include "cli/run/program.h"
 #include "cli/run/words.h"
 #include "format/flags.h"
 #include "format/settings.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +28,8 @@ struct run {
     const char **words; /* the rest of what the loader is to see */
     size_t word_count;
     bool lacks_main, chooses_laziness;
+    int argc; /* the program's */
+    char **argv;
 };
 
 static int print_run_help(void) {
@@ -109,23 +111,6 @@ static void print_warnings(void *user, const char *text) {
     fputs(text, stderr);
 }
 
-/* Constructors are given the process's own argument vector, so the program's arguments take the place of ours. */
-static int become_program(char **process_argv, const char *name, char **arguments) {
-    /* Copies, since the program may write a title over its arguments. */
-    static char executed_name[PATH_MAX], short_name[NAME_MAX + 1];
-    snprintf(executed_name, sizeof executed_name, "%s", name);
-    set_executed_name(process_argv, executed_name);
-    int count = 0;
-    process_argv[count++] = program_invocation_name = (char *)name;
-    char *slash = strrchr(program_invocation_name, '/');
-    snprintf(short_name, sizeof short_name, "%s", slash ? slash + 1 : program_invocation_name);
-    program_invocation_short_name = short_name;
-    for (char **argument = arguments; *argument; argument++)
-        process_argv[count++] = *argument;
-    process_argv[count] = NULL;
-    return count;
-}
-
 /* Tells whether the error names a later file whose suffix is not that of code, and so may be the program's argument. */
 static bool blames_an_argument(const struct run *run) {
     static const char *const suffixes[] = {".o", ".a", ".so", ".ll", ".bc", ".c", ".cc", ".cpp", ".cxx"};
@@ -157,7 +142,7 @@ static int load(struct run *run, thaw_module **module) {
     run->words[run->word_count] = "-umain";
     thaw_hooks hooks = {.size = sizeof hooks, .loaded = check_main, .warned = print_warnings, .user = run};
     thaw_load_options load = {.size = sizeof load, .arguments = run->words};
-    load_as_program(&load);
+    load_as_program(run->argc, run->argv, &load);
     int status = thaw_set_hooks(&hooks);
     if (!status)
         status = reads_input ? load_input(&input, load, module) : thaw_load(run->first_file, &load, module);
@@ -172,37 +157,39 @@ static int load(struct run *run, thaw_module **module) {
     return report_failure("%s%s", thaw_error(), blames_an_argument(run) ? "\nthaw: note: " FOR_THE_PROGRAM : "");
 }
 
-/* Sets `*module` and `*argc` unless it fails, or only prints the help. */
-static int prepare(const struct run_words *words, char **process_argv, int *argc, thaw_module **module) {
-    char **ours = BUFFER_ITEMS(&words->ours, char *);
+/* Sets `*module` unless it fails, or only prints the help. */
+static int prepare(const struct run_words *words, char **process_argv, struct run *run, thaw_module **module) {
+    char **ours = BUFFER_ITEMS(&words->ours.words, char *);
     for (char **word = ours; *word; word++)
         if (asks_for_help(*word))
             return print_run_help();
-    struct run run = {.words = calloc(BUFFER_COUNT(&words->ours, char *) + 3, sizeof *run.words)};
+    run->words = calloc(command_count(&words->ours) + 4, sizeof *run->words);
     const char *lazy = getenv("THAW_LAZY");
-    run.chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
-    int status = run.words ? parse(ours, &run) : report_failure("out of memory");
-    if (!status && run.first_file) {
-        *argc = become_program(process_argv, words->script ? words->script : run.first_file, words->arguments);
-        status = load(&run, module);
+    run->chooses_laziness = (!lazy || !*lazy) && !thaw_configure("lazy", "large");
+    int status = run->words ? parse(ours, run) : report_failure("out of memory");
+    if (!status && run->first_file) {
+        for (run->argc = 1; words->arguments[run->argc - 1];)
+            run->argc++;
+        run->argv = take_over_arguments(process_argv, run->argc, words->script ? words->script : run->first_file);
+        status = load(run, module);
     } else if (!status) {
         status = report_misuse("run", "no file to run");
     }
-    free(run.words);
+    free(run->words);
     return status;
 }
 
 int verb_run(char **argv) {
-    /* The verb is the second word of the process's arguments. */
-    char **process_argv = argv - 1;
     struct run_words words = divide_words(argv);
+    struct run run = {0};
     thaw_module *module = NULL;
-    int argc = 0;
-    int status = words.ours.failed ? report_failure("out of memory") : prepare(&words, process_argv, &argc, &module);
-    buffer_free(&words.ours);
+    /* The verb is the second word of the process's arguments. */
+    int status =
+        command_words(&words.ours) ? prepare(&words, argv - 1, &run, &module) : report_failure("out of memory");
+    command_free(&words.ours);
     if (!module)
         return status;
     int (*program)(int, char **, char **) = (int (*)(int, char **, char **))thaw_symbol(module, "main");
     errno = 0;
-    return program(argc, process_argv, environ);
+    return program(run.argc, run.argv, environ);
 }

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define BLANKS " \t"
+
 /* Opens no pipe, whose writer would take that for its reader. */
 static bool is_script(const char *path) {
     struct stat status;
@@ -19,25 +21,19 @@ static bool is_script(const char *path) {
     return has_shebang;
 }
 
-static void add(struct buffer *words, char *word) {
-    buffer_append(words, &word, sizeof word);
-}
-
 /* The kernel puts a script's arguments right after its path, so all that follows a script is the program's. */
 struct run_words divide_words(char **argv) {
     struct run_words words = {.arguments = argv + 1};
-    char *rest;
-    strtok_r(argv[0], " \t", &rest);
-    for (char *word; (word = strtok_r(NULL, " \t", &rest));)
-        add(&words.ours, word);
+    for (const char *at = argv[0] + strcspn(argv[0], BLANKS); *(at += strspn(at, BLANKS)); at += strcspn(at, BLANKS))
+        command_addf(&words.ours, "%.*s", (int)strcspn(at, BLANKS), at);
     for (bool is_value = false; *words.arguments && !words.script;) {
         char *word = *words.arguments++;
         if (same_text(word, "--"))
             break;
-        add(&words.ours, word);
-        words.script = !is_value && word[0] != '-' && is_script(word) ? word : NULL;
+        command_add(&words.ours, word);
+        if (!is_value && word[0] != '-' && !words.ours.words.failed && is_script(word))
+            words.script = command_word(&words.ours, command_count(&words.ours) - 1);
         is_value = !is_value && flag_takes_value(word);
     }
-    add(&words.ours, NULL);
     return words;
 }

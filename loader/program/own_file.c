@@ -1,55 +1,37 @@
 /* Each function calls its own namesake, since a preloaded library may define only that. */
 #include "loader/program/own_file.h"
 
-#include "base/strings.h"
+#include "loader/program/own_link.h"
 #include "loader/program/scope.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <spawn.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/fanotify.h>
 #include <sys/inotify.h>
-#include <sys/statfs.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static const char *program_path; /* "" if it has no file */
-
-void own_file_set(const char *name) {
-    const char *path = realpath(name, NULL);
-    program_path = path ? path : "";
-}
-
-/* ---- Recognising the link ---- */
-
-/* The folder of a process or thread leads to the list of its threads, which has this one only if it is ours. */
-static bool lists_this_process(int folder, const char *path, const char *list) {
-    char pid[16] = "", task[strlen(path) + sizeof "../../task/" + sizeof pid];
-    if (syscall(SYS_readlink, "/proc/self", pid, sizeof pid - 1) < 0)
-        return false;
-    stpcpy(stpcpy(mempcpy(task, path, strlen(path) - strlen("exe")), list), pid);
-    long descriptor = syscall(SYS_openat, folder, task, O_PATH | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    struct statfs system;
-    bool is_listed = !syscall(SYS_fstatfs, descriptor, &system) && system.f_type == PROC_SUPER_MAGIC;
-    syscall(SYS_close, descriptor);
-    return is_listed;
-}
-
-/* Keeps errno. */
-static bool names_link(int folder, const char *path) {
-    if (!program_path || !path || !same_text(basename(path), "exe"))
-        return false;
-    int error = errno;
-    bool is_link = same_text(path, "/proc/self/exe") || lists_this_process(folder, path, "task/") ||
-                   lists_this_process(folder, path, "../../task/");
-    errno = error;
-    return is_link;
-}
+/* Linux 6.6 and later have these, and older headers lack them. */
+#ifndef SYS_fchmodat2
+#define SYS_fchmodat2 452
+#endif
+#ifndef SYS_setxattrat
+#define SYS_setxattrat 463
+#define SYS_getxattrat 464
+#define SYS_listxattrat 465
+#define SYS_removexattrat 466
+#endif
 
 /* ---- Functions that follow the link ---- */
 
@@ -57,49 +39,61 @@ static bool names_link(int folder, const char *path) {
 typedef long any_function(long, long, long, long, long, long, long);
 enum { ARGUMENT_LIMIT = 7 };
 
-/* Programs give bad pointers to the first two kinds, to learn whether memory is mapped. So those are tried before their
- * path is read, and called again if it names the link. */
-enum effect { ASKS = 1, OPENS, ACTS, READS_LINK };
+/* Programs give bad pointers to the kinds before ACTS, to learn whether memory is mapped. So those are tried before
+ * their path is read, and called again if it leads to the link. STATS and STATS_FURTHER fill a struct stat or statx,
+ * and OPENS_FURTHER has its flags in a struct open_how. SEARCHES executes, and looks in PATH. */
+enum effect { ASKS = 1, STATS, STATS_FURTHER, OPENS, OPENS_FURTHER, ACTS, EXECUTES, SEARCHES, READS_LINK };
 
 /* Arguments count from 0. A folder comes just before its path. */
 struct form {
     uint8_t effect, path;
     bool has_folder;
-    uint8_t flags; /* the argument that may have one of `unless` */
-    int unless;    /* flags with which the function does not follow the link */
+    uint8_t flags;       /* the argument that has these */
+    int unless, only_if; /* flags with which the function does not follow the link, and without which */
 };
 
-#define PLAIN(effect) {effect, 0, false, 0, 0}
-#define AT(effect) {effect, 1, true, 0, 0}
-#define AT_WITH_FLAGS(effect, flags) {effect, 1, true, flags, AT_SYMLINK_NOFOLLOW}
+#define PLAIN(effect) {effect, 0, false, 0, 0, 0}
+#define SECOND(effect) {effect, 1, false, 0, 0, 0}
+#define AT(effect) {effect, 1, true, 0, 0, 0}
+#define AT_WITH_FLAGS(effect, flags) {effect, 1, true, flags, AT_SYMLINK_NOFOLLOW, 0}
+#define AT_IF_ASKED(effect) {effect, 1, true, 4, 0, AT_SYMLINK_FOLLOW}
 /* The kernel refuses to open a running executable for writing. */
-#define OPEN {OPENS, 0, false, 1, O_ACCMODE | O_TRUNC | O_NOFOLLOW}
-#define OPEN_AT {OPENS, 1, true, 2, O_ACCMODE | O_TRUNC | O_NOFOLLOW}
+#define OPEN {OPENS, 0, false, 1, O_ACCMODE | O_TRUNC | O_NOFOLLOW, 0}
+#define OPEN_AT(effect) {effect, 1, true, 2, O_ACCMODE | O_TRUNC | O_NOFOLLOW, 0}
 
 /* clang-format off */
 #define SYSTEM_CALLS_WITH_FUNCTIONS(X)                                                                                 \
-    X(stat, PLAIN(ASKS)) X(statx, AT_WITH_FLAGS(ASKS, 2)) X(access, PLAIN(ASKS)) X(statfs, PLAIN(ASKS))                \
-    X(getxattr, PLAIN(ASKS)) X(listxattr, PLAIN(ASKS)) X(open, OPEN) X(openat, OPEN_AT)                                \
-    X(readlink, PLAIN(READS_LINK)) X(readlinkat, AT(READS_LINK))                                                       \
-    X(chmod, PLAIN(ACTS)) X(fchmodat, AT(ACTS)) X(chown, PLAIN(ACTS)) X(fchownat, AT_WITH_FLAGS(ACTS, 4))              \
-    X(utime, PLAIN(ACTS)) X(utimes, PLAIN(ACTS)) X(utimensat, AT_WITH_FLAGS(ACTS, 3))                                  \
-    X(setxattr, PLAIN(ACTS)) X(removexattr, PLAIN(ACTS)) X(inotify_add_watch, {ACTS, 1, false, 2, IN_DONT_FOLLOW})
+    X(stat, PLAIN(STATS)) X(statx, AT_WITH_FLAGS(STATS_FURTHER, 2)) X(access, PLAIN(ASKS)) X(statfs, PLAIN(ASKS))      \
+    X(getxattr, PLAIN(ASKS)) X(listxattr, PLAIN(ASKS)) X(open, OPEN) X(openat, OPEN_AT(OPENS))                         \
+    X(open_tree, AT_WITH_FLAGS(OPENS, 2)) X(readlink, PLAIN(READS_LINK)) X(readlinkat, AT(READS_LINK))                 \
+    X(chmod, PLAIN(ACTS)) X(chown, PLAIN(ACTS)) X(fchownat, AT_WITH_FLAGS(ACTS, 4))                                    \
+    X(utime, PLAIN(ACTS)) X(utimes, PLAIN(ACTS)) X(futimesat, AT(ACTS)) X(utimensat, AT_WITH_FLAGS(ACTS, 3))           \
+    X(setxattr, PLAIN(ACTS)) X(removexattr, PLAIN(ACTS)) X(inotify_add_watch, {ACTS, 1, false, 2, IN_DONT_FOLLOW, 0})  \
+    X(fanotify_mark, {ACTS, 4, true, 1, FAN_MARK_DONT_FOLLOW | FAN_MARK_FLUSH, 0})                                     \
+    X(linkat, AT_IF_ASKED(ACTS)) X(name_to_handle_at, AT_IF_ASKED(ACTS)) X(mount, {ACTS, 0, false, 3, 0, MS_BIND})     \
+    X(execve, PLAIN(EXECUTES)) X(execveat, AT_WITH_FLAGS(EXECUTES, 4))
 
 #define OTHER_SYSTEM_CALLS(X)                                                                                          \
-    X(newfstatat, AT_WITH_FLAGS(ASKS, 3)) X(faccessat, AT(ASKS)) X(faccessat2, AT_WITH_FLAGS(ASKS, 3))
+    X(newfstatat, AT_WITH_FLAGS(STATS, 3)) X(faccessat, AT(ASKS)) X(faccessat2, AT_WITH_FLAGS(ASKS, 3))                \
+    X(openat2, OPEN_AT(OPENS_FURTHER)) X(fchmodat, AT(ACTS)) X(fchmodat2, AT_WITH_FLAGS(ACTS, 3))                      \
+    X(getxattrat, AT_WITH_FLAGS(ASKS, 2)) X(listxattrat, AT_WITH_FLAGS(ASKS, 2))                                       \
+    X(setxattrat, AT_WITH_FLAGS(ACTS, 2)) X(removexattrat, AT_WITH_FLAGS(ACTS, 2))
 
 #define OTHER_FUNCTIONS(X)                                                                                             \
-    X(stat64, PLAIN(ASKS)) X(fstatat, AT_WITH_FLAGS(ASKS, 3)) X(fstatat64, AT_WITH_FLAGS(ASKS, 3))                     \
-    X(faccessat, AT_WITH_FLAGS(ASKS, 3)) X(eaccess, PLAIN(ASKS)) X(euidaccess, PLAIN(ASKS))                            \
-    X(statfs64, PLAIN(ASKS)) X(statvfs, PLAIN(ASKS)) X(statvfs64, PLAIN(ASKS))                                         \
+    X(stat64, PLAIN(STATS)) X(fstatat, AT_WITH_FLAGS(STATS, 3)) X(fstatat64, AT_WITH_FLAGS(STATS, 3))                  \
+    X(faccessat, AT_WITH_FLAGS(ASKS, 3)) X(eaccess, PLAIN(ASKS)) X(euidaccess, PLAIN(ASKS)) X(pathconf, PLAIN(ASKS))   \
+    X(statfs64, PLAIN(ASKS)) X(statvfs, PLAIN(ASKS)) X(statvfs64, PLAIN(ASKS)) X(fchmodat, AT_WITH_FLAGS(ACTS, 3))     \
     X(open64, OPEN) X(__open_2, OPEN) X(__open64_2, OPEN)                                                              \
-    X(openat64, OPEN_AT) X(__openat_2, OPEN_AT) X(__openat64_2, OPEN_AT)                                               \
-    X(__readlink_chk, PLAIN(READS_LINK)) X(__readlinkat_chk, AT(READS_LINK))
+    X(openat64, OPEN_AT(OPENS)) X(__openat_2, OPEN_AT(OPENS)) X(__openat64_2, OPEN_AT(OPENS))                          \
+    X(posix_spawn_file_actions_addopen, {ACTS, 2, false, 3, O_ACCMODE | O_TRUNC | O_NOFOLLOW, 0})                      \
+    X(__readlink_chk, PLAIN(READS_LINK)) X(__readlinkat_chk, AT(READS_LINK))                                           \
+    X(execv, PLAIN(EXECUTES)) X(execvp, PLAIN(SEARCHES)) X(execvpe, PLAIN(SEARCHES))                                   \
+    X(posix_spawn, SECOND(EXECUTES)) X(posix_spawnp, SECOND(SEARCHES))
 
 /* What code calls that was built for a glibc before 2.33. Later ones have these only by version. */
 #define OLD_FUNCTIONS(X)                                                                                               \
-    X(__xstat, {ASKS, 1, false, 0, 0}) X(__fxstatat, {ASKS, 2, true, 4, AT_SYMLINK_NOFOLLOW})                          \
-    X(__xstat64, {ASKS, 1, false, 0, 0}) X(__fxstatat64, {ASKS, 2, true, 4, AT_SYMLINK_NOFOLLOW})
+    X(__xstat, SECOND(STATS)) X(__fxstatat, {STATS, 2, true, 4, AT_SYMLINK_NOFOLLOW, 0})                               \
+    X(__xstat64, SECOND(STATS)) X(__fxstatat64, {STATS, 2, true, 4, AT_SYMLINK_NOFOLLOW, 0})
 /* clang-format on */
 
 static long invoke(any_function *function, const long *with) {
@@ -110,33 +104,66 @@ static long invoke(any_function *function, const long *with) {
 static long read_link(any_function *function, const long *all, long *path) {
     /* This lets the function find fault with the other arguments, and leaves nothing in the buffer. */
     int error = errno;
+    const char *target = own_link_target();
     *path = (long)"/";
     invoke(function, all);
     if ((int)path[2] <= 0)
         return -1;
-    errno = *program_path ? error : ENOENT;
-    size_t length = strnlen(program_path, (size_t)path[2]);
-    memcpy((char *)path[1], program_path, length);
+    errno = *target ? error : ENOENT;
+    size_t length = strnlen(target, (size_t)path[2]);
+    memcpy((char *)path[1], target, length);
     return length ? (long)length : -1;
+}
+
+/* An executable whose name has no slash was found in PATH, and would be again. */
+static long search(any_function *function, const long *all, long *path) {
+    long result = invoke(function, all);
+    if (((int)result < 0 ? errno : (int)result) != ENOENT || !is_program_name((const char *)*path))
+        return result;
+    *path = (long)OWN_LINK;
+    return invoke(function, all);
+}
+
+static bool follows_links(struct form form, long flags) {
+    if (form.effect == OPENS_FURTHER)
+        flags = (long)((const struct open_how *)flags)->flags;
+    return !(flags & form.unless) && (flags & form.only_if) == form.only_if;
+}
+
+static bool opens(struct form form) {
+    return form.effect == OPENS || form.effect == OPENS_FURTHER;
+}
+
+/* Of the file that a call has found, or 0. The result saves looking the path up again. */
+static uint64_t inode_found(struct form form, const long *path, int result) {
+    return result < 0                     ? 0
+           : form.effect == STATS         ? ((const struct stat *)path[1])->st_ino
+           : form.effect == STATS_FURTHER ? ((const struct statx *)path[3])->stx_ino
+           : opens(form)                  ? inode_of_descriptor(result)
+                                          : 0;
 }
 
 /* `all` are the function's arguments, and `form` describes them from `first` on. */
 static long call(any_function *function, long *all, size_t first, struct form form) {
-    long *path = &all[first + form.path], result = 0;
+    long *path = &all[first + form.path], flags = all[first + form.flags];
     int folder = form.has_folder ? (int)path[-1] : AT_FDCWD, error = errno;
-    bool is_tried = form.effect == ASKS || form.effect == OPENS;
-    if (all[first + form.flags] & form.unless)
-        return invoke(function, all);
-    if (is_tried && (int)(result = invoke(function, all)) < 0 && errno != EACCES && errno != EROFS && errno != ENODATA)
-        return result;
-    if (!names_link(folder, (const char *)*path))
-        return is_tried ? result : invoke(function, all);
+    const char *name = (const char *)*path;
     if (form.effect == READS_LINK)
-        return read_link(function, all, path);
-    if (form.effect == OPENS && (int)result >= 0)
+        return names_link(folder, name) ? read_link(function, all, path) : invoke(function, all);
+    if (form.effect == SEARCHES && !strchr(name, '/'))
+        return search(function, all, path);
+    if ((form.effect == EXECUTES || form.effect == SEARCHES) && follows_links(form, flags))
+        *path = (long)path_to_execute(folder, name);
+    else if (form.effect == ACTS && follows_links(form, flags) && leads_to_link(folder, name, 0))
+        *path = (long)own_link_target();
+    long result = invoke(function, all);
+    if (form.effect >= ACTS || ((int)result < 0 && errno != EACCES && errno != EROFS && errno != ENODATA) ||
+        !follows_links(form, flags) || !leads_to_link(folder, name, inode_found(form, path, (int)result)))
+        return result;
+    if (opens(form) && (int)result >= 0)
         close((int)result);
     errno = error;
-    *path = (long)program_path;
+    *path = (long)own_link_target();
     return invoke(function, all);
 }
 
@@ -144,6 +171,7 @@ static long call(any_function *function, long *all, size_t first, struct form fo
 SYSTEM_CALLS_WITH_FUNCTIONS(IMPORT)
 OTHER_FUNCTIONS(IMPORT)
 IMPORT(syscall, )
+IMPORT(prctl, )
 
 /* GNU ld cannot link to these by version if a library has them without one, as AddressSanitizer's does. */
 static any_function *real___xstat, *real___xstat64, *real___fxstatat, *real___fxstatat64;
@@ -156,8 +184,8 @@ static void import_old_functions(void) {
 }
 
 #define DEFINE(name, ...)                                                                                              \
-    static long own_##name(long a, long b, long c, long d, long e) {                                                   \
-        return call(real_##name, (long[ARGUMENT_LIMIT]){a, b, c, d, e}, 0, (struct form)__VA_ARGS__);                  \
+    static long own_##name(long a, long b, long c, long d, long e, long f) {                                           \
+        return call(real_##name, (long[ARGUMENT_LIMIT]){a, b, c, d, e, f}, 0, (struct form)__VA_ARGS__);               \
     }
 SYSTEM_CALLS_WITH_FUNCTIONS(DEFINE)
 OTHER_FUNCTIONS(DEFINE)
@@ -168,14 +196,56 @@ static const struct form forms[] = {SYSTEM_CALLS_WITH_FUNCTIONS(FORM) OTHER_SYST
 
 static long own_syscall(long number, long a, long b, long c, long d, long e, long f) {
     long all[ARGUMENT_LIMIT] = {number, a, b, c, d, e, f};
+    if (number == SYS_seccomp || (number == SYS_prctl && (int)a == PR_SET_SECCOMP))
+        own_link_stop_probing();
     bool takes_path = (size_t)number < COUNT_OF(forms) && forms[number].effect;
     return takes_path ? call(real_syscall, all, 1, forms[number]) : invoke(real_syscall, all);
 }
 
+static long own_prctl(long option, long a, long b, long c, long d) {
+    if ((int)option == PR_SET_SECCOMP)
+        own_link_stop_probing();
+    return real_prctl(option, a, b, c, d, 0, 0);
+}
+
+/* ---- Other ways to execute ---- */
+
+static int own_fexecve(int descriptor, char *const *argv, char *const *environment) {
+    const char *path = path_to_execute(descriptor, "");
+    return *path ? execve(path, argv, environment) : fexecve(descriptor, argv, environment);
+}
+
+/* `rest` has the words after `first`, and then perhaps the environment. */
+static int execute_list(any_function *function, const char *path, char *first, va_list rest) {
+    size_t count = 1;
+    va_list counted;
+    va_copy(counted, rest);
+    for (char *word = first; word; word = va_arg(counted, char *))
+        count++;
+    va_end(counted);
+    char *argv[count];
+    for (size_t i = 0; i < count; i++)
+        argv[i] = i ? va_arg(rest, char *) : first;
+    long all[ARGUMENT_LIMIT] = {(long)path, (long)argv, function == real_execve ? va_arg(rest, long) : 0};
+    return (int)call(function, all, 0, (struct form)PLAIN(function == real_execvp ? SEARCHES : EXECUTES));
+}
+
+#define DEFINE_LIST(name, function)                                                                                    \
+    static int own_##name(const char *path, char *first, ...) {                                                        \
+        va_list rest;                                                                                                  \
+        va_start(rest, first);                                                                                         \
+        int result = execute_list(real_##function, path, first, rest);                                                 \
+        va_end(rest);                                                                                                  \
+        return result;                                                                                                 \
+    }
+DEFINE_LIST(execl, execv)
+DEFINE_LIST(execlp, execvp)
+DEFINE_LIST(execle, execve)
+
 /* ---- Functions whose path the C library reads too ---- */
 
 static const char *followed(const char *path) {
-    return names_link(AT_FDCWD, path) ? program_path : path;
+    return leads_to_link(AT_FDCWD, path, 0) ? own_link_target() : path;
 }
 
 static const char *path_of_stream(const char *path, const char *mode) {
@@ -222,6 +292,7 @@ static const struct scope_entry functions[] = {
     /* clang-format off */
     SYSTEM_CALLS_WITH_FUNCTIONS(ROW) OTHER_FUNCTIONS(ROW) OLD_FUNCTIONS(ROW) ROW(syscall, ) ROW(fopen, )
     ROW(fopen64, ) ROW(freopen, ) ROW(freopen64, ) ROW(realpath, ) ROW(canonicalize_file_name, ) ROW(__realpath_chk, )
+    ROW(prctl, ) ROW(fexecve, ) ROW(execl, ) ROW(execlp, ) ROW(execle, )
     /* clang-format on */
 };
 

@@ -13,7 +13,4 @@ bool is_own_file_function(uintptr_t address);
 /* Of those, only realpath() has an older version that behaves differently. */
 bool is_own_realpath(uintptr_t address);
 
-/* If `name` is no file, as for standard input, the link leads nowhere. */
-void own_file_set(const char *name);
-
 #endif

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "loader/input/library.h"
 #include "loader/module/names.h"
+#include "loader/program/arguments.h"
 #include "loader/program/held.h"
 #include "loader/program/identity.h"
 #include "loader/program/raw_calls.h"
@@ -87,6 +88,7 @@ int program_open_libraries(struct link *link, const struct buffer *paths) {
     if (!own_file_count) {
         mapped_list(&files);
         own_file_count = BUFFER_COUNT(&files, struct mapped_file);
+        arguments_announce(link->options->user, &files);
         files.size = 0;
     }
     int status = reset_scope();
@@ -135,7 +137,8 @@ static void move_tls_into_executable(const struct link *link) {
 int program_note_definitions(struct link *link) {
     raw_calls_scan_sections(link);
     const struct area *data = &link->areas[AREA_DATA];
-    identity_set(link_name(link), data->address, data->size);
+    const struct program_start *start = link->options->user;
+    identity_set(start->name ? start->name : link_name(link), data->address, data->size);
     for (size_t i = 0; i < COUNT_OF(landmarks); i++)
         landmarks[i].address = landmark_address(link, landmarks[i].name);
     if (link->needs_static_tls || exports_tls(link->piece->exports))

@@ -23,7 +23,7 @@ static inline bool is_program(const thaw_load_options *options) {
 static inline uint8_t *program_tls_room(const struct link *link) {
     const struct area *area = &link->areas[AREA_TLS];
     bool fits = area->size <= PROGRAM_TLS_SIZE && area->alignment <= PROGRAM_TLS_ALIGNMENT;
-    return is_program(link->options) && fits ? link->options->user : NULL;
+    return is_program(link->options) && fits ? ((const struct program_start *)link->options->user)->tls_room : NULL;
 }
 
 /* After the last object has been added. `paths` is an array of strings, each with a slash. */

@@ -16,13 +16,14 @@ extern void *__dso_handle;
 int __cxa_thread_atexit_impl(void (*handler)(void *), void *argument, void *dso_handle);
 void __cxa_finalize(void *dso_handle);
 
+static int argument_count;
 static char **arguments;
 static atomic_size_t unfinalised_count;
 static struct thaw_module *key_owners[PTHREAD_KEYS_MAX];
 
 /* glibc passes these to every constructor. */
-__attribute__((constructor)) static void remember_arguments(int argc, char **argv) {
-    (void)argc;
+__attribute__((constructor)) void set_constructor_arguments(int argc, char **argv) {
+    argument_count = argc;
     arguments = argv;
 }
 
@@ -38,12 +39,8 @@ static struct piece *owe_finalising(struct piece *piece) {
 void initialise_piece(struct piece *piece, constructor *const *constructors, size_t count) {
     if (piece->extras && piece->extras->destructor_count)
         owe_finalising(piece);
-    /* Counted now, because `thaw run` puts the program's arguments in the place of its own. */
-    int argc = 0;
-    while (count && arguments && arguments[argc])
-        argc++;
     for (size_t i = 0; i < count; i++)
-        constructors[i](argc, arguments, environ);
+        constructors[i](argument_count, arguments, environ);
 }
 
 void finalise_piece(struct piece *piece) {

@@ -6,6 +6,9 @@
 
 typedef void constructor(int argc, char **argv, char **envp);
 
+/* They are the process's own until this is called. */
+void set_constructor_arguments(int argc, char **argv);
+
 /* Not under the loader's lock. From here on, the piece's destructors are due at its unloading or at exit. */
 void initialise_piece(struct piece *piece, constructor *const *constructors, size_t count);
 

@@ -2,6 +2,7 @@
 from harness import CLANG, ROOT, THAW, Case
 
 ASKER = ROOT / "tests/loader/own_file/asker.c"
+RESTARTER = ROOT / "tests/loader/own_file/restarter.c"
 RAW_CALL = """long raw(long number, const void *a, void *b, long c) {
     __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
     return number;
@@ -52,6 +53,9 @@ class OwnFile(Case):
 
     def test_every_function_with_every_spelling(self):
         """The first run shows that the program's expectations are those of an executable."""
+        (self.work / "links").mkdir()
+        for name, target in (("far", "near"), ("near", "../links/exe"), ("exe", "/proc/self/exe"), ("thaw", THAW)):
+            (self.work / "links" / name).symlink_to(target)
         self.succeed(CLANG, ASKER, "-o", "native")
         self.succeed("./native")
         self.write("asker.c", ASKER.read_bytes())
@@ -81,10 +85,58 @@ class OwnFile(Case):
                 return readlink("/proc/self/exe", path, 99) != -1 || !access("/proc/self/exe", F_OK) || errno != ENOENT;
             }""")
 
-    def test_executing_it_by_another_name_is_refused(self):
-        self.write("again.c", """#include <unistd.h>
-            int main(void) { return execl("/proc/thread-self/exe", "again", "help", NULL); }""")
-        self.refuse(THAW, "run", "again.c", saying=["/proc/thread-self/exe", "thaw-cc"])
+    def test_running_itself_again_is_refused_but_for_a_script_by_its_path(self):
+        (self.work / "link").symlink_to("/proc/self/exe")
+        self.succeed(CLANG, RESTARTER, "-o", "native")
+        self.succeed(THAW, "compile", RESTARTER, "-o", "again.o")
+        self.write("script.c", f"#!{THAW} run again.o\n").chmod(0o700)
+        refusal = ["no executable to run again", "thaw-cc"]
+        for way in "execv execve execvp execvpe execl execle execlp execveat fexecve syscall spawn spawnp".split():
+            with self.subTest(way):
+                expected = self.succeed("./native", way, "")
+                self.assertRegex(expected, r"^again 1 2 3 4 5 6 (given|inherited)$")
+                self.assertEqual(self.succeed(THAW, "run", "again.o", "--", way, "./native"), expected)
+                for path in ("", "./again.o", "/proc/thread-self/exe", "./link"):
+                    self.refuse(THAW, "run", "again.o", "--", way, path, saying=refusal)
+        self.assertEqual(self.succeed("./script.c", "execv", ""), "again 1 2 3 4 5 6 inherited")
+        # The kernel would not pass on the name that the program gives.
+        for way, path in (("execv", "/proc/self/exe"), ("fexecve", "")):
+            self.refuse("./script.c", way, path, saying=refusal)
+
+    def test_a_script_after_other_files_is_the_program_s_file(self):
+        self.write("part.c", "int part;")
+        script = self.write("script.c", f"#!{THAW} run part.c\n" + """#include <stdlib.h>
+            int main(void) { __builtin_printf("%s", realpath("/proc/self/exe", (char[4096]){0})); }""")
+        script.chmod(0o700)
+        self.assertEqual(self.succeed("./script.c"), str(script.resolve()))
+
+    def test_a_program_of_the_same_name_in_path_comes_first(self):
+        self.succeed(THAW, "compile", RESTARTER, "-o", "echo")
+        self.assertEqual(self.succeed(THAW, "run", "echo", "--", "execvp", ""), "again 1 2 3 4 5 6\n")
+
+    def test_a_filter_that_kills_sees_only_the_program_s_own_calls(self):
+        self.write("filtered.c", """#include <fcntl.h>
+            #include <linux/filter.h>
+            #include <linux/seccomp.h>
+            #include <sys/prctl.h>
+            #include <sys/syscall.h>
+            #include <unistd.h>
+            #define ALLOW(name) BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##name, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)
+            int main(int argc, char **argv) {
+                struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_ABS, 0), ALLOW(openat), ALLOW(close), ALLOW(read),
+                                              ALLOW(write), ALLOW(exit_group),
+                                              BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
+                struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+                char text[8];
+                prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+                _exit((argc == 1   ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)
+                       : argc == 2 ? syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)
+                                   : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter)) ||
+                      open("/dev/null", O_RDONLY) < 0 ||
+                      write(1, text, read(open("/proc/self/exe", O_RDONLY), text, sizeof text)) < 0);
+            }""")
+        for words in ([], ["2"], ["2", "3"]):
+            self.assertEqual(self.succeed(THAW, "run", "filtered.c", "--", *words), "#include")
 
     def test_a_syscall_instruction_beside_its_name_is_refused(self):
         self.write("raw.c", RAW_CALL)

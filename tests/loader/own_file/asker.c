@@ -3,13 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <pthread.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 int old_stat(int version, const char *path, struct stat *out);
@@ -18,7 +21,7 @@ __asm__(".symver old_stat, __xstat@GLIBC_2.2.5\n.symver old_stat_at, __fxstatat@
 
 static struct stat own, found;
 static char own_path[PATH_MAX], text[PATH_MAX];
-static int failures;
+static int failures, work;
 /* Unknown to the compiler, so that _FORTIFY_SOURCE has something to check. */
 static volatile int reading = O_RDONLY;
 static volatile size_t room = sizeof text;
@@ -30,7 +33,11 @@ static volatile size_t room = sizeof text;
 #define OPENS(call) FINDS(fstat((int)(call), &found))
 #define NAMES(call) CHECK((call) && !strcmp(text, own_path))
 
-static void ask_at(int folder, const char *path) {
+static long open_further(int folder, const char *path, int flags) {
+    return syscall(SYS_openat2, folder, path, &(struct open_how){.flags = flags}, sizeof(struct open_how));
+}
+
+static void follow_at(int folder, const char *path) {
     struct statx extended;
     FINDS(fstatat(folder, path, &found, 0));
     FINDS(old_stat_at(1, folder, path, &found, 0));
@@ -41,12 +48,22 @@ static void ask_at(int folder, const char *path) {
     CHECK(faccessat(folder, path, X_OK, 0) == access(own_path, X_OK));
     OPENS(openat(folder, path, reading));
     OPENS(syscall(SYS_openat, folder, path, O_RDONLY));
+    if (open_further(AT_FDCWD, "/", O_PATH) >= 0) {
+        OPENS(open_further(folder, path, O_RDONLY));
+        CHECK(!fstat((int)open_further(folder, path, O_PATH | O_NOFOLLOW), &found) && S_ISLNK(found.st_mode));
+        CHECK(open_further(folder, path, O_WRONLY) == -1);
+    }
+    FINDS(linkat(folder, path, work, "hard", AT_SYMLINK_FOLLOW) || fstatat(work, "hard", &found, 0) ||
+          unlinkat(work, "hard", 0));
+}
+
+static void ask_at(int folder, const char *path) {
+    follow_at(folder, path);
     NAMES(readlinkat(folder, path, text, room) > 0);
     NAMES(syscall(SYS_readlinkat, folder, path, text, sizeof text) > 0);
 }
 
-static void ask(const char *path) {
-    ask_at(AT_FDCWD, path);
+static void follow(const char *path) {
     FINDS(stat(path, &found));
     FINDS(old_stat(1, path, &found));
     FINDS(syscall(SYS_stat, path, &found));
@@ -55,9 +72,14 @@ static void ask(const char *path) {
     OPENS(open(path, reading));
     OPENS(fileno(fopen(path, "r")));
     OPENS(fileno(freopen(path, "r", stdin)));
+    NAMES(realpath(path, text));
+}
+
+static void ask(const char *path) {
+    ask_at(AT_FDCWD, path);
+    follow(path);
     NAMES(readlink(path, text, room) > 0);
     NAMES(syscall(SYS_readlink, path, text, sizeof text) > 0);
-    NAMES(realpath(path, text));
     CHECK(readlink(path, text, 1) == 1 && !strcmp(text, "/"));
     CHECK(readlink(path, text, 0) == -1 && errno == EINVAL);
 }
@@ -78,12 +100,34 @@ static void *ask_by_every_name(void *unused) {
     return unused;
 }
 
+/* The test has made the links. */
+static void ask_by_symbolic_links(void) {
+    const char *path = "links/far";
+    follow(path);
+    follow_at(AT_FDCWD, path);
+    follow_at(open("links", O_PATH), "near");
+    CHECK(readlink(path, text, room) > 0 && !strcmp(text, "near"));
+    CHECK(!stat("links/thaw", &found) && found.st_ino != own.st_ino);
+}
+
+static void ask_for_a_child(const char *path) {
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+    int status;
+    CHECK(!posix_spawn_file_actions_init(&actions) &&
+          !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, path, O_RDONLY, 0) &&
+          !posix_spawnp(&child, "cmp", &actions, NULL, (char *[]){"cmp", "-", own_path, NULL}, environ) &&
+          !posix_spawn_file_actions_destroy(&actions) && waitpid(child, &status, 0) == child && !status);
+}
+
 static void ask_for_other_files(void) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/exe", getppid());
     CHECK(stat(path, &found) || found.st_ino != own.st_ino);
     CHECK(!close(creat("exe", 0600)) && !stat("exe", &found) && found.st_ino != own.st_ino);
     CHECK(access((const char *)room, F_OK) == -1 && errno == EFAULT);
+    CHECK(chmod((const char *)room, 0) == -1 && errno == EFAULT);
+    CHECK(execv((const char *)room, (char *[]){path, NULL}) == -1 && errno == EFAULT);
 }
 
 int main(int argc, char **argv) {
@@ -91,9 +135,12 @@ int main(int argc, char **argv) {
     pthread_t thread;
     if (argc != 1 || stat(argv[0], &own) || !realpath(argv[0], own_path))
         return 2;
+    work = open(".", O_PATH);
     CHECK(!strcmp((const char *)getauxval(AT_EXECFN), argv[0]));
     CHECK(!strcmp(program_invocation_name, argv[0]));
     CHECK(!pthread_create(&thread, NULL, ask_by_every_name, NULL) && !pthread_join(thread, NULL));
+    ask_by_symbolic_links();
+    ask_for_a_child(path);
     ask_for_other_files();
     /* Only if all else is right, or this would change thaw's own file. */
     if (!failures)

@@ -1,0 +1,85 @@
+#include "cli/run/arguments.h"
+
+#include "base/file.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Fields of /proc/self/stat, as proc(5) numbers them. */
+enum {
+    STAT_NAME = 2,
+    STAT_CODE = 26,
+    STAT_STACK = 28,
+    STAT_DATA = 45,
+    STAT_HEAP = 47,
+    STAT_ARGUMENTS,
+    STAT_COUNT = 52
+};
+
+/* Without privileges, the kernel takes these bounds only all at once. They are 0 if /proc is missing. */
+static struct prctl_mm_map read_bounds(void) {
+    struct buffer text = {0};
+    uint64_t fields[STAT_COUNT] = {0};
+    const char *at = file_read("/proc/self/stat", &text) || !text.size ? NULL : strrchr((char *)text.bytes, ')');
+    for (int i = STAT_NAME + 1; at && i < STAT_COUNT && (at = strchr(at, ' ')); i++)
+        fields[i] = strtoull(++at, NULL, 10);
+    buffer_free(&text);
+    return (struct prctl_mm_map){.start_code = fields[STAT_CODE],
+                                 .end_code = fields[STAT_CODE + 1],
+                                 .start_data = fields[STAT_DATA],
+                                 .end_data = fields[STAT_DATA + 1],
+                                 .start_brk = fields[STAT_HEAP],
+                                 .brk = (uint64_t)syscall(SYS_brk, 0),
+                                 .start_stack = fields[STAT_STACK],
+                                 .arg_start = fields[STAT_ARGUMENTS],
+                                 .arg_end = fields[STAT_ARGUMENTS + 1],
+                                 .env_start = fields[STAT_ARGUMENTS + 2],
+                                 .env_end = fields[STAT_ARGUMENTS + 3],
+                                 .exe_fd = UINT32_MAX};
+}
+
+/* getauxval() reads the vector where the kernel left it, after the first environment, and so do some programs. */
+static void set_executed_name(char **word, const char *name, struct prctl_mm_map *bounds) {
+    while (*word)
+        word++;
+    /* unsetenv() leaves further null pointers. */
+    while (!*word)
+        word++;
+    Elf64_auxv_t *entry = (Elf64_auxv_t *)word;
+    for (; entry->a_type != AT_NULL; entry++)
+        if (entry->a_type == AT_EXECFN)
+            entry->a_un.a_val = (uintptr_t)name;
+    bounds->auxv = (__u64 *)word;
+    bounds->auxv_size = (uint32_t)((char *)(entry + 1) - (char *)word);
+}
+
+char **take_over_arguments(char **process_argv, int argc, const char *name) {
+    /* Copies, since the program may write a title over its arguments. */
+    static char executed_name[PATH_MAX], short_name[NAME_MAX + 1];
+    snprintf(executed_name, sizeof executed_name, "%s", name);
+    snprintf(short_name, sizeof short_name, "%s", basename(name));
+    char **end = process_argv;
+    while (*end)
+        end++;
+    char **argv = end - argc, *start = argv[0] + strlen(argv[0]) - strlen(name);
+    struct prctl_mm_map bounds = read_bounds();
+    set_executed_name(end + 1, executed_name, &bounds);
+    /* An emulator keeps the words somewhere else. */
+    bool is_in_place = bounds.arg_start <= (uintptr_t)start && (uintptr_t)strchr(end[-1], 0) + 1 == bounds.arg_end;
+    bounds.arg_start = (uintptr_t)start;
+    if (is_in_place && !prctl(PR_SET_MM, PR_SET_MM_MAP, &bounds, sizeof bounds, 0))
+        argv[0] = memcpy(start, name, strlen(name) + 1);
+    else
+        argv[0] = executed_name;
+    prctl(PR_SET_NAME, short_name);
+    program_invocation_name = argv[0];
+    program_invocation_short_name = short_name;
+    return argv;
+}

@@ -1,0 +1,10 @@
+/* ld.so takes $ORIGIN from the file that holds the caller, which for the program is one of Thaw's. */
+#ifndef THAW_CLI_RUN_ORIGIN_H
+#define THAW_CLI_RUN_ORIGIN_H
+
+/* $ORIGIN becomes the file's folder. If `name` is no file, as for standard input, it becomes the working folder. */
+void origin_set(const char *name);
+/* What the program gets for the C library's function of this name, or NULL. */
+void *origin_function(const char *name);
+
+#endif

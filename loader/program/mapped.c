@@ -39,6 +39,26 @@ struct mapped_file mapped_executable(void) {
     return file;
 }
 
+struct holder_search {
+    const void *address;
+    struct mapped_file found;
+};
+
+static int take_holder(struct dl_phdr_info *info, size_t size, void *argument) {
+    (void)size;
+    struct holder_search *search = argument;
+    struct mapped_file file = describe(info);
+    if (mapped_holds(&file, search->address))
+        search->found = file;
+    return search->found.dynamic != NULL;
+}
+
+struct mapped_file mapped_holding(const void *address) {
+    struct holder_search search = {.address = address};
+    dl_iterate_phdr(take_holder, &search);
+    return search.found;
+}
+
 struct mapped_file *mapped_with_handle(const struct buffer *files, void *handle) {
     struct link_map *map;
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))

@@ -21,6 +21,8 @@ struct mapped_file {
 /* Appends a struct mapped_file for each, in the order of loading, which starts with the executable. */
 void mapped_list(struct buffer *files);
 struct mapped_file mapped_executable(void);
+/* All zero if no file holds the address. */
+struct mapped_file mapped_holding(const void *address);
 /* The file in the list that a handle from dlopen() stands for, or NULL. */
 struct mapped_file *mapped_with_handle(const struct buffer *files, void *handle);
 

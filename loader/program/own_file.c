@@ -311,6 +311,13 @@ bool is_own_file_function(uintptr_t address) {
     return false;
 }
 
+bool takes_path(const char *name) {
+    const Elf64_Sym *symbol = scope_find(name);
+    uintptr_t address = symbol ? scope_address(symbol) : 0;
+    return address && address != (uintptr_t)own_syscall && address != (uintptr_t)own_prctl &&
+           is_own_file_function(address);
+}
+
 bool is_own_realpath(uintptr_t address) {
     return address == (uintptr_t)own_realpath;
 }

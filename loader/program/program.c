@@ -7,6 +7,7 @@
 #include "loader/program/held.h"
 #include "loader/program/identity.h"
 #include "loader/program/raw_calls.h"
+#include "loader/program/raw_libraries.h"
 #include "loader/program/rebind.h"
 #include "loader/program/scope.h"
 
@@ -220,6 +221,8 @@ static int check_libraries(const struct piece *piece, const struct buffer *files
     FOR_EACH (const struct library, library, &named_libraries)
         if (!status && library->is_new)
             status = check_started_early(files, library->handle);
+    for (size_t i = own_file_count; !status && i < BUFFER_COUNT(files, struct mapped_file); i++)
+        status = raw_library_check(&BUFFER_ITEMS(files, struct mapped_file)[i]);
     return status || has_fixed_tls || !exports_tls(piece->exports) ? status : rebind_check(files);
 }
 
@@ -228,6 +231,7 @@ int program_bind(const struct piece *piece) {
     mapped_list(&files);
     list_exports(piece->exports, &entries);
     buffer_append(&entries, landmarks, sizeof landmarks);
+    raw_libraries_watch(&entries);
     FOR_EACH (const struct library, library, &named_libraries) {
         const struct mapped_file *file = library->is_new ? mapped_with_handle(&files, library->handle) : NULL;
         if (file)

@@ -23,7 +23,7 @@ static const uint8_t *find_pair(const uint8_t *at, const uint8_t *end, char firs
 }
 
 /* Finds the end of "/proc/self/exe" or "/proc/%d/exe". In code, a string is in pieces of eight bytes, without a NUL. */
-static bool names_own_file(const uint8_t *bytes, size_t size) {
+bool names_own_file(const uint8_t *bytes, size_t size) {
     const uint8_t *end = bytes + size;
     for (const uint8_t *at = bytes; (at = find_pair(at, end, '/', 'e')); at++)
         if (end - at > 4 && !memcmp(at, "/exe", 4) && (!at[4] || (at - bytes >= 4 && !memcmp(at - 4, "self", 4))))
@@ -31,9 +31,12 @@ static bool names_own_file(const uint8_t *bytes, size_t size) {
     return false;
 }
 
-/* The two bytes also occur within other instructions. */
-static bool makes_raw_call(const uint8_t *code, size_t size) {
-    if (!find_pair(code, code + size, ESCAPE, SYSCALL))
+bool may_make_raw_call(const uint8_t *code, size_t size) {
+    return find_pair(code, code + size, ESCAPE, SYSCALL);
+}
+
+bool makes_raw_call(const uint8_t *code, size_t size) {
+    if (!may_make_raw_call(code, size))
         return false;
     for (struct reader reader = reader_over(code, size); reader_left(&reader) && !reader.failed;) {
         struct instruction instruction = read_instruction(&reader);
@@ -65,7 +68,6 @@ int raw_calls_check(const struct link *link) {
     if (!link->names_own_file || !link->makes_raw_calls)
         return 0;
     return fail(THAW_EUNSUPPORTED,
-                "%s: it names /proc/self/exe and has a 'syscall' instruction, for which that link would lead to thaw; "
-                "call the C library's syscall(), or link the program with thaw-cc",
+                "%s: " RAW_CALL_PROBLEM "; call the C library's syscall(), or link the program with thaw-cc",
                 link_name(link));
 }

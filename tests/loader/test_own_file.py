@@ -1,5 +1,5 @@
 """Under `thaw run`, /proc/self/exe is the program's first file, however the program asks."""
-from harness import CLANG, ROOT, THAW, Case
+from harness import BIN, CLANG, ROOT, THAW, Case
 
 ASKER = ROOT / "tests/loader/own_file/asker.c"
 RESTARTER = ROOT / "tests/loader/own_file/restarter.c"
@@ -155,3 +155,43 @@ class OwnFile(Case):
             volatile int bytes;
             int main(void) { bytes = 0x050f050f; return access("/proc/self/exe", R_OK); }""")
         self.succeed(THAW, "run", "named.c")
+
+
+class RawLibraries(Case):
+    ASKER = RAW_CALL + 'long ask(void) { char out[4096]; return raw(89, "%s", out, sizeof out); }'
+    OPENER = """#include <dlfcn.h>
+        int main(void) { return ((long (*)(void))dlsym(dlopen("./libraw.so", RTLD_NOW), "ask"))() <= 0; }"""
+    USES_LIBC = "int access(); int exists(const char *path) { return !access(path, 0); }"
+
+    def commands(self, text):
+        """With the library named, needed by one that is named, and opened."""
+        self.succeed(CLANG, "-w", "-shared", "-fPIC", self.write("raw.c", text), "-o", "libraw.so")
+        self.succeed(CLANG, "-shared", "-Wl,--no-as-needed", self.work / "libraw.so", "-o", "libouter.so")
+        self.write("main.c", "long ask(void); int main(void) { return ask() <= 0; }")
+        self.write("opener.c", self.OPENER)
+        return [[THAW, "run", *words] for words in (["main.c", "libraw.so"], ["main.c", "libouter.so"], ["opener.c"])]
+
+    def test_one_that_asks_the_kernel_itself_is_refused_before_its_constructors(self):
+        dying = "__attribute__((constructor)) static void start(void) { __builtin_trap(); }"
+        for command in self.commands(self.ASKER % "/proc/self/exe" + dying):
+            self.refuse(*command, saying=["libraw.so", "/proc/self/exe", "'syscall'", "thaw-cc"])
+
+    def test_one_from_go_is_refused_whatever_it_imports(self):
+        note = r'''__asm__(".pushsection .note.go.buildid, \"a\", @note; .balign 4; .long 4, 4, 4;"
+                           ".ascii \"Go\\0\\0name\"; .popsection");'''
+        self.refuse(*self.commands(self.ASKER % "/proc/self/exe" + self.USES_LIBC + note)[0], saying=["libraw.so"])
+
+    def test_others_run(self):
+        harmless = RAW_CALL + 'const char *name = "/proc/self/exe"; long ask(void) { return raw(39, 0, 0, 0); }'
+        for text in (self.ASKER % "/proc/self/cwd", harmless + self.USES_LIBC,
+                     harmless + "__attribute__((weak)) void __sanitizer_print(void); void *hook = __sanitizer_print;",
+                     'const char *name = "/proc/self/exe"; long ask(void) { return 0x050f050f; }'):
+            for command in self.commands(text):
+                self.succeed(*command)
+
+    def test_one_that_thaw_linked_runs(self):
+        self.write("size.cpp", """#include <filesystem>
+            extern "C" long size() { return std::filesystem::file_size("/proc/self/exe"); }""")
+        self.succeed(BIN / "thaw-c++", "-O2", "-shared", "-fPIC", "size.cpp", "-o", "libsize.so")
+        main = self.write("main.c", 'long size(void); int main(void) { __builtin_printf("%ld", size()); }')
+        self.assertEqual(self.succeed(THAW, "run", "main.c", "libsize.so"), str(main.stat().st_size))

@@ -1,10 +1,11 @@
 #include "cli/run/arguments.h"
 
-#include "base/file.h"
-
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,12 +26,13 @@ enum {
 
 /* Without privileges, the kernel takes these bounds only all at once. They are 0 if /proc is missing. */
 static struct prctl_mm_map read_bounds(void) {
-    struct buffer text = {0};
+    char text[STAT_COUNT * sizeof "18446744073709551615"] = "";
     uint64_t fields[STAT_COUNT] = {0};
-    const char *at = file_read("/proc/self/stat", &text) || !text.size ? NULL : strrchr((char *)text.bytes, ')');
+    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    const char *at = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(file);
     for (int i = STAT_NAME + 1; at && i < STAT_COUNT && (at = strchr(at, ' ')); i++)
         fields[i] = strtoull(++at, NULL, 10);
-    buffer_free(&text);
     return (struct prctl_mm_map){.start_code = fields[STAT_CODE],
                                  .end_code = fields[STAT_CODE + 1],
                                  .start_data = fields[STAT_DATA],

@@ -3,6 +3,7 @@
 #include "base/frame_text.h"
 #include "loader/program/own_file.h"
 #include "loader/program/own_link.h"
+#include "loader/program/raw_libraries.h"
 #include "loader/program/scope.h"
 
 #include <dlfcn.h>
@@ -109,8 +110,9 @@ static const struct {
     const char *name;
     void *function;
 } functions[] = {
-    {"dladdr", describe_address},           {"dladdr1", describe_address_further}, {"backtrace_symbols", name_frames},
-    {"backtrace_symbols_fd", write_frames}, {"dl_iterate_phdr", visit_files},
+    {"dladdr", describe_address},       {"dladdr1", describe_address_further},
+    {"backtrace_symbols", name_frames}, {"backtrace_symbols_fd", write_frames},
+    {"dl_iterate_phdr", visit_files},   {"__gmon_start__", raw_library_check_caller},
 };
 
 void identity_list_functions(struct buffer *entries) {

@@ -19,12 +19,14 @@ static const char *program_name, *program_path;
 static struct stat thaw_file, program_file;
 static atomic_bool may_probe;
 
-/* All zero on failure. */
+/* Without a path, `folder` is the file. All zero on failure. */
 static struct stat probe(int folder, const char *path) {
     struct stat file = {0};
     int error = errno;
-    if (may_probe)
+    if (may_probe && path)
         syscall(SYS_newfstatat, folder, path, &file, AT_EMPTY_PATH);
+    else if (may_probe)
+        syscall(SYS_fstat, folder, &file);
     errno = error;
     return file;
 }
@@ -47,7 +49,7 @@ void own_link_stop_probing(void) {
 }
 
 uint64_t inode_of_descriptor(int descriptor) {
-    return probe(descriptor, "").st_ino;
+    return probe(descriptor, NULL).st_ino;
 }
 
 /* The folder of a process or thread leads to the list of its threads, which has this one only if it is ours. */

@@ -231,7 +231,6 @@ int program_bind(const struct piece *piece) {
     mapped_list(&files);
     list_exports(piece->exports, &entries);
     buffer_append(&entries, landmarks, sizeof landmarks);
-    raw_libraries_watch(&entries);
     FOR_EACH (const struct library, library, &named_libraries) {
         const struct mapped_file *file = library->is_new ? mapped_with_handle(&files, library->handle) : NULL;
         if (file)

@@ -2,10 +2,8 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "loader/program/held.h"
 #include "loader/program/own_file.h"
 #include "loader/program/raw_calls.h"
-#include "loader/program/scope.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -78,16 +76,10 @@ int raw_library_check(const struct mapped_file *file) {
     return fail(THAW_EUNSUPPORTED, "%s: " RAW_CALL_PROBLEM "; link the program with thaw-cc", file->path);
 }
 
-/* The `_init` of every library calls this, which is meant for gprof. */
-static void check_caller(void) {
+void raw_library_check_caller(void) {
     struct mapped_file file = mapped_holding(__builtin_return_address(0));
-    if (!file.dynamic || is_held(&file) || !raw_library_check(&file))
+    if (!file.dynamic || !raw_library_check(&file))
         return;
     fprintf(stderr, "thaw: error: %s\n", last_failure());
     _exit(EXIT_FAILURE);
-}
-
-void raw_libraries_watch(struct buffer *entries) {
-    struct scope_entry entry = {"__gmon_start__", (uintptr_t)check_caller, 0, STT_FUNC};
-    buffer_append(entries, &entry, sizeof entry);
 }

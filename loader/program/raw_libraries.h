@@ -6,8 +6,8 @@
 
 /* Call this after scope_build(). */
 int raw_library_check(const struct mapped_file *file);
-/* Appends a struct scope_entry through which a library that dlopen() loads later is checked, before its constructors
- * run. A refusal then ends the process. */
-void raw_libraries_watch(struct buffer *entries);
+/* Stands in for gprof's __gmon_start__(), which a library calls before its constructors. That is how one that dlopen()
+ * loads later is checked, and a refusal then ends the process. */
+void raw_library_check_caller(void);
 
 #endif

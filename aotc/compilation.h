@@ -198,6 +198,7 @@ void numbering_free(struct numbering *numbering);
 /* escapes.c */
 void record_escape(struct compilation *job, LLVMValueRef global);
 void record_escaping_constants(struct compilation *job);
+bool may_be_written(LLVMValueRef variable);
 
 /* declarations.c */
 void record_declarations(struct compilation *job);

@@ -20,6 +20,10 @@ uint32_t declaration_key(const char *symbol) {
     return fingerprint_symbol_key(FINGERPRINT_IMPORT, symbol, strlen(symbol), 1);
 }
 
+uint32_t static_key(uint64_t function, const char *name) {
+    return fingerprint_key(FINGERPRINT_STATIC, hash_bytes(function, name, strlen(name)));
+}
+
 struct fingerprint merged_file_fingerprint(const char *source) {
     const char *slash = strrchr(source, '/'), *file = slash ? slash + 1 : source;
     return (struct fingerprint){FINGERPRINT_MERGED, true,

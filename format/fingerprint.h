@@ -55,6 +55,9 @@ uint32_t fingerprint_symbol_key(enum fingerprint_kind kind, const char *symbol, 
  * or reads the symbol. */
 uint32_t declaration_key(const char *symbol);
 
+/* `name` is qualified. `function` is a hash of the mangled name of the function that it is in, or 0. */
+uint32_t static_key(uint64_t function, const char *name);
+
 /* Only the path's last component counts. */
 struct fingerprint merged_file_fingerprint(const char *source);
 

@@ -6,7 +6,7 @@
 #include "aotc/ir/ir.h"
 #include "base/hash.h"
 
-/* An array's length may be left out of a declaration. */
+/* An array's length may be left out of a declaration, and a struct's layout has a fingerprint of its own. */
 static uint64_t hash_type(uint64_t hash, LLVMTypeRef type) {
     while (LLVMGetTypeKind(type) == LLVMArrayTypeKind)
         type = LLVMGetElementType(type);
@@ -43,17 +43,19 @@ static void record(struct compilation *job, LLVMValueRef global, uint64_t hash) 
     fingerprint_write(&job->fingerprints, &(struct fingerprint){.kind = FINGERPRINT_IMPORT, .pair = pair});
 }
 
-/* IR from elsewhere has no other description of an external struct. */
-static void record_variable(struct compilation *job, LLVMValueRef variable) {
+/* IR from elsewhere has no other description of an external struct. It is compared only within the file, since C and
+ * C++ spell padding differently. */
+static void record_members(struct compilation *job, LLVMValueRef variable) {
     LLVMTypeRef type = LLVMGlobalGetValueType(variable);
-    bool is_struct = LLVMGetTypeKind(type) == LLVMStructTypeKind;
-    if (is_struct && !LLVMTypeIsSized(type))
+    if (LLVMGetTypeKind(type) != LLVMStructTypeKind || !LLVMTypeIsSized(type))
         return;
-    uint64_t hash = hash_type(0, type);
-    for (unsigned i = 0; is_struct && i < LLVMCountStructElementTypes(type); i++)
+    uint64_t hash = 0;
+    for (unsigned i = 0; i < LLVMCountStructElementTypes(type); i++)
         hash = hash_type(hash_word(hash, LLVMOffsetOfElement(LLVMGetModuleDataLayout(job->module), type, i)),
                          LLVMStructGetTypeAtIndex(type, i));
-    record(job, variable, hash);
+    struct fingerprint_pair pair = {fingerprint_key(FINGERPRINT_LAYOUT, declaration_key(name_of(variable))),
+                                    (uint32_t)(hash >> 32)};
+    fingerprint_write(&job->fingerprints, &(struct fingerprint){FINGERPRINT_LAYOUT, true, pair, name_of(variable)});
 }
 
 void record_declarations(struct compilation *job) {
@@ -62,7 +64,11 @@ void record_declarations(struct compilation *job) {
         if (call)
             record(job, function, hash_call(call));
     }
-    FOR_EACH_VARIABLE (variable, job->module)
-        if (LLVMIsDeclaration(variable) && LLVMGetFirstUse(variable) && !is_class_data(name_of(variable)))
-            record_variable(job, variable);
+    FOR_EACH_VARIABLE (variable, job->module) {
+        if (!LLVMIsDeclaration(variable) || !LLVMGetFirstUse(variable) || is_class_data(name_of(variable)))
+            continue;
+        record(job, variable, hash_type(0, LLVMGlobalGetValueType(variable)));
+        if (job->gaps & COVERS_SOURCE)
+            record_members(job, variable);
+    }
 }

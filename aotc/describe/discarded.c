@@ -1,9 +1,8 @@
 #include "aotc/describe/discarded.h"
 
 #include "aotc/ir/ir.h"
-#include "base/strings.h"
 
-enum { DEPTH_LIMIT = 8 };
+#include <string.h>
 
 struct noted_static {
     const char *symbol, *name;
@@ -11,29 +10,13 @@ struct noted_static {
     bool may_be_written;
 };
 
-static bool points_into(LLVMValueRef user) {
-    LLVMValueRef callee = is_call(user) ? direct_callee(user) : NULL;
-    return LLVMIsAGetElementPtrInst(user) ||
-           (LLVMIsAConstantExpr(user) && LLVMGetConstOpcode(user) == LLVMGetElementPtr) ||
-           (callee && starts_with(name_of(callee), "llvm.threadlocal.address"));
-}
-
-static bool is_only_loaded(LLVMValueRef pointer, unsigned depth) {
-    FOR_EACH_USE (use, pointer) {
-        LLVMValueRef user = LLVMGetUser(use);
-        if (!LLVMIsALoadInst(user) && !(depth < DEPTH_LIMIT && points_into(user) && is_only_loaded(user, depth + 1)))
-            return false;
-    }
-    return true;
-}
-
-void note_static(struct compilation *job, LLVMValueRef global, uint64_t identity, const char *name) {
+void note_static(struct compilation *job, LLVMValueRef global, uint64_t function, const char *name) {
     if (global && (!is_local(global) || LLVMIsGlobalConstant(global)))
         return;
-    struct noted_static noted = {"", name, fingerprint_key(FINGERPRINT_STATIC, identity), true};
+    struct noted_static noted = {"", name, static_key(function, name), true};
     if (global) {
         noted.symbol = compilation_keep(job, "", name_of(global), unit_family_length(name_of(global), true));
-        noted.may_be_written = !is_only_loaded(global, 0);
+        noted.may_be_written = may_be_written(global);
     }
     buffer_append(&job->noted_statics, &noted, sizeof noted);
 }

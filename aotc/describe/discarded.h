@@ -7,9 +7,9 @@
 
 #include "aotc/compilation.h"
 
-/* Before the optimiser. `global` is NULL if another optimiser has removed the variable already. `identity` is a hash of
- * its name in the source, and `name` is for messages. */
-void note_static(struct compilation *job, LLVMValueRef global, uint64_t identity, const char *name);
+/* Before the optimiser. `global` is NULL if another optimiser has removed the variable already. The others are as
+ * for static_key(). */
+void note_static(struct compilation *job, LLVMValueRef global, uint64_t function, const char *name);
 /* After the optimiser. */
 void record_discarded_statics(struct compilation *job);
 

@@ -3,7 +3,8 @@
  * and a pointer into the old copy would then have the wrong index, compare unequal and read stale values.
  *
  * The search follows each address through arithmetic, local variables and the module's own functions. Whatever it does
- * not know counts as an escape, which only makes a patch cautious.
+ * not know counts as an escape, which only makes a patch cautious. The same search tells whether a variable may be
+ * written.
  */
 #include "aotc/compilation.h"
 #include "aotc/ir/ir.h"
@@ -20,8 +21,12 @@ static const char readers[] =
     "_ZSt16__ostream_insertIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_PKS3_l "
     "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc";
 
+/* Of those, these write to their first argument. */
+static const char writers[] = "sprintf snprintf asprintf __sprintf_chk __snprintf_chk strcpy strncpy strcat";
+
 struct search {
     LLVMValueRef constant;
+    bool seeks_writes; /* which then count as escapes too */
     size_t count;
     LLVMValueRef pointers[VALUE_LIMIT]; /* values that may point into the constant */
 };
@@ -74,7 +79,7 @@ static bool follow_local_variable(struct search *search, LLVMValueRef variable) 
 }
 
 static bool follow_result(struct search *search, LLVMValueRef function) {
-    if (refers_to(function, search->constant))
+    if (!search->seeks_writes && refers_to(function, search->constant))
         return false;
     /* The pointer came as an argument, and so from a call in this module. */
     FOR_EACH_USE (use, function)
@@ -89,13 +94,23 @@ static bool promises_not_to_keep(LLVMValueRef callee, unsigned index) {
     return promise && !LLVMGetEnumAttributeValue(promise);
 }
 
+static bool only_reads(LLVMValueRef callee, unsigned index) {
+    const char *name = name_of(callee);
+    return index ? is_one_of(name, readers) || is_one_of(name, "llvm.memcpy.* llvm.memmove.*")
+                 : is_one_of(name, readers) && !is_one_of(name, writers);
+}
+
 static bool follow_argument(struct search *search, LLVMValueRef call, LLVMValueRef callee, unsigned index) {
+    if (LLVMIsDeclaration(callee) && search->seeks_writes)
+        return only_reads(callee, index) ||
+               (starts_with(name_of(callee), "llvm.threadlocal.address") && follow(search, call));
     if (LLVMIsDeclaration(callee))
         return is_one_of(name_of(callee), readers) ||
                (index < LLVMCountParams(callee) && promises_not_to_keep(callee, index)) ||
                (LLVMGetIntrinsicID(callee) && follow(search, call));
     bool is_the_one_that_runs = LLVMGetLinkage(callee) != LLVMWeakAnyLinkage && !is_replaceable(callee);
-    return is_the_one_that_runs && index < LLVMCountParams(callee) && !refers_to(callee, search->constant) &&
+    return is_the_one_that_runs && index < LLVMCountParams(callee) &&
+           (search->seeks_writes || !refers_to(callee, search->constant)) &&
            follow(search, LLVMGetParam(callee, index));
 }
 
@@ -124,6 +139,8 @@ static bool follow_user(struct search *search, LLVMValueRef user, LLVMValueRef p
     case LLVMFreeze:
         return follow(search, user);
     case LLVMStore:
+        if (search->seeks_writes && LLVMGetOperand(user, 1) == pointer)
+            return false;
         return LLVMGetOperand(user, 0) != pointer || follow_local_variable(search, LLVMGetOperand(user, 1));
     case LLVMRet:
         return follow_result(search, function_of(user));
@@ -135,15 +152,26 @@ static bool follow_user(struct search *search, LLVMValueRef user, LLVMValueRef p
     }
 }
 
-static bool escapes(LLVMValueRef constant) {
+/* What a C++ global's constructor writes becomes its initial value, or else a patch that adds it is refused. */
+static bool is_initialisation(LLVMValueRef user) {
+    return LLVMIsAInstruction(user) && starts_with(name_of(function_of(user)), "__cxx_global_var_init");
+}
+
+static bool escapes(LLVMValueRef constant, bool seeks_writes) {
     struct search search;
     search.constant = search.pointers[0] = constant;
+    search.seeks_writes = seeks_writes;
     search.count = 1;
     for (size_t i = 0; i < search.count; i++)
         FOR_EACH_USE (use, search.pointers[i])
-            if (!follow_user(&search, LLVMGetUser(use), search.pointers[i]))
+            if (!(seeks_writes && is_initialisation(LLVMGetUser(use))) &&
+                !follow_user(&search, LLVMGetUser(use), search.pointers[i]))
                 return true;
     return false;
+}
+
+bool may_be_written(LLVMValueRef variable) {
+    return escapes(variable, true);
 }
 
 void record_escape(struct compilation *job, LLVMValueRef global) {
@@ -167,7 +195,7 @@ void record_escaping_constants(struct compilation *job) {
         if (!(LLVMIsDeclaration(variable) || LLVMIsGlobalConstant(variable)) || is_anonymous_constant(variable) ||
             is_class_data(name_of(variable)))
             continue;
-        if (escapes(variable))
+        if (escapes(variable, false))
             record_escape(job, variable);
         else if (LLVMIsDeclaration(variable) && LLVMGetFirstUse(variable))
             record_import(job, name_of(variable));

@@ -527,7 +527,7 @@ static void note_statics(struct survey *survey, LLVMValueRef unit) {
         bool is_in_function = is_kind(scope, LLVMDISubprogramMetadataKind);
         struct text function = text_of(is_in_function ? operands_of(survey, scope).at[FUNCTION_SYMBOL] : NULL);
         name = qualify(survey, scope, name);
-        note_static(survey->job, node->global, hash_text(hash_text(0, function), name),
+        note_static(survey->job, node->global, function.length ? hash_text(0, function) : 0,
                     compilation_keep(survey->job, "", name.bytes, name.length));
     }
     buffer_free(&listed);

@@ -40,7 +40,6 @@ static struct prctl_mm_map read_bounds(void) {
                                  .start_brk = fields[STAT_HEAP],
                                  .brk = (uint64_t)syscall(SYS_brk, 0),
                                  .start_stack = fields[STAT_STACK],
-                                 .arg_start = fields[STAT_ARGUMENTS],
                                  .arg_end = fields[STAT_ARGUMENTS + 1],
                                  .env_start = fields[STAT_ARGUMENTS + 2],
                                  .env_end = fields[STAT_ARGUMENTS + 3],
@@ -62,24 +61,44 @@ static void set_executed_name(char **word, const char *name, struct prctl_mm_map
     bounds->auxv_size = (uint32_t)((char *)(entry + 1) - (char *)word);
 }
 
+/* A preloaded library may have moved the words. */
+static bool are_adjacent(char **word, char **end) {
+    while (word + 1 < end && word[1] == word[0] + strlen(word[0]) + 1)
+        word++;
+    return word + 1 == end;
+}
+
+/* Makes the kernel's view of the words start at `argv[0]`. If it cannot be told, or an emulator keeps them somewhere
+ * else, they move to where that view starts, and empty ones follow. */
+static void start_command_line(struct prctl_mm_map *bounds, char *first, int argc, char **argv) {
+    char *end = argv[argc - 1] + strlen(argv[argc - 1]) + 1;
+    bounds->arg_start = (uintptr_t)argv[0];
+    if (bounds->arg_end == (uintptr_t)end && !prctl(PR_SET_MM, PR_SET_MM_MAP, bounds, sizeof *bounds, 0))
+        return;
+    size_t size = (size_t)(end - argv[0]), distance = (size_t)(argv[0] - first);
+    memmove(first, argv[0], size);
+    memset(first + size, 0, distance);
+    for (int i = 0; i < argc; i++)
+        argv[i] -= distance;
+}
+
 char **take_over_arguments(char **process_argv, int argc, const char *name) {
     /* Copies, since the program may write a title over its arguments. */
     static char executed_name[PATH_MAX], short_name[NAME_MAX + 1];
     snprintf(executed_name, sizeof executed_name, "%s", name);
     snprintf(short_name, sizeof short_name, "%s", basename(name));
-    char **end = process_argv;
+    char **end = process_argv + argc;
     while (*end)
         end++;
-    char **argv = end - argc, *start = argv[0] + strlen(argv[0]) - strlen(name);
+    char **argv = end - argc;
     struct prctl_mm_map bounds = read_bounds();
     set_executed_name(end + 1, executed_name, &bounds);
-    /* An emulator keeps the words somewhere else. */
-    bool is_in_place = bounds.arg_start <= (uintptr_t)start && (uintptr_t)strchr(end[-1], 0) + 1 == bounds.arg_end;
-    bounds.arg_start = (uintptr_t)start;
-    if (is_in_place && !prctl(PR_SET_MM, PR_SET_MM_MAP, &bounds, sizeof bounds, 0))
-        argv[0] = memcpy(start, name, strlen(name) + 1);
-    else
+    if (are_adjacent(process_argv, end)) {
+        argv[0] = memcpy(argv[0] + strlen(argv[0]) - strlen(name), name, strlen(name) + 1);
+        start_command_line(&bounds, process_argv[0], argc, argv);
+    } else {
         argv[0] = executed_name;
+    }
     prctl(PR_SET_NAME, short_name);
     program_invocation_name = argv[0];
     program_invocation_short_name = short_name;

@@ -18,6 +18,9 @@ void origin_set(const char *name) {
         origin = path;
 }
 
+/* One of the program's libraries may define the function, which this file was bound too early to see. */
+#define BOUND(function) ((__typeof__(function) *)dlsym(RTLD_DEFAULT, #function))
+
 /* Of the token at the start of the text, or 0. */
 static size_t token_length(const char *text) {
     if (starts_with(text, "${ORIGIN}"))
@@ -35,7 +38,7 @@ __attribute__((noinline)) static void *open_expanded(Lmid_t space, const char *p
         path += length ? length : 1;
     }
     *to = 0;
-    return space == LM_ID_BASE ? dlopen(expanded, flags) : dlmopen(space, expanded, flags);
+    return space == LM_ID_BASE ? BOUND(dlopen)(expanded, flags) : BOUND(dlmopen)(space, expanded, flags);
 }
 
 static bool needs_expanding(const char *path) {
@@ -44,16 +47,16 @@ static bool needs_expanding(const char *path) {
 
 /* These end in tail calls, so that ld.so does not search thaw's own run path. */
 static void *open_library(const char *path, int flags) {
-    return needs_expanding(path) ? open_expanded(LM_ID_BASE, path, flags) : dlopen(path, flags);
+    return needs_expanding(path) ? open_expanded(LM_ID_BASE, path, flags) : BOUND(dlopen)(path, flags);
 }
 
 static void *open_library_in(Lmid_t space, const char *path, int flags) {
-    return needs_expanding(path) ? open_expanded(space, path, flags) : dlmopen(space, path, flags);
+    return needs_expanding(path) ? open_expanded(space, path, flags) : BOUND(dlmopen)(space, path, flags);
 }
 
 static int describe_library(void *handle, int request, void *out) {
     if (request != RTLD_DI_ORIGIN || handle != dlopen(NULL, RTLD_LAZY))
-        return dlinfo(handle, request, out);
+        return BOUND(dlinfo)(handle, request, out);
     memcpy(out, origin, strlen(origin) + 1);
     return 0;
 }

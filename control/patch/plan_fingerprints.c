@@ -120,15 +120,24 @@ static int check_type(const struct plan *plan, const struct rebuilt_object *rebu
     case FINGERPRINT_VARIABLE_TYPE:
         return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
                          "the type of '%s' has changed, so new code would misread its value", fingerprint->name);
-    case FINGERPRINT_STATIC:
-        if (fingerprint->pair.value == STATIC_DISCARDED)
-            return 0;
-        return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
-                         "the value of '%s' is lost, because the optimiser left it out of the running code",
-                         fingerprint->name);
     default:
         return 0;
     }
+}
+
+/* A variable that is no longer static has no fingerprint of that kind. */
+static int check_not_discarded(const struct plan *plan, const struct rebuilt_object *rebuilt,
+                               const struct fingerprint *fingerprint) {
+    struct fingerprint_pair kept = fingerprint->pair;
+    if (fingerprint->name && fingerprint->kind == FINGERPRINT_VARIABLE_TYPE && !fingerprint->is_local)
+        kept = (struct fingerprint_pair){static_key(0, fingerprint->name), STATIC_KEPT};
+    else if (!fingerprint->name || fingerprint->kind != FINGERPRINT_STATIC || kept.value != STATIC_KEPT)
+        return 0;
+    if (compare(plan, rebuilt, kept, true) != DIFFERENT)
+        return 0;
+    return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
+                     "the value of '%s' is lost, because the optimiser left it out of the running code",
+                     fingerprint->name);
 }
 
 static int check_types(const struct plan *plan, const struct rebuilt_object *rebuilt) {
@@ -136,7 +145,8 @@ static int check_types(const struct plan *plan, const struct rebuilt_object *reb
     struct fingerprint fingerprint;
     int status = 0;
     for (const char *stored; !status && fingerprint_read(&reader, &fingerprint, &stored);)
-        status = check_type(plan, rebuilt, &fingerprint);
+        if (!(status = check_type(plan, rebuilt, &fingerprint)))
+            status = check_not_discarded(plan, rebuilt, &fingerprint);
     return status;
 }
 

@@ -10,7 +10,6 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <spawn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,15 +114,6 @@ static long read_link(any_function *function, const long *all, long *path) {
     return length ? (long)length : -1;
 }
 
-/* An executable whose name has no slash was found in PATH, and would be again. */
-static long search(any_function *function, const long *all, long *path) {
-    long result = invoke(function, all);
-    if (((int)result < 0 ? errno : (int)result) != ENOENT || !is_program_name((const char *)*path))
-        return result;
-    *path = (long)OWN_LINK;
-    return invoke(function, all);
-}
-
 static bool follows_links(struct form form, long flags) {
     if (form.effect == OPENS_FURTHER)
         flags = (long)((const struct open_how *)flags)->flags;
@@ -150,9 +140,9 @@ static long call(any_function *function, long *all, size_t first, struct form fo
     const char *name = (const char *)*path;
     if (form.effect == READS_LINK)
         return names_link(folder, name) ? read_link(function, all, path) : invoke(function, all);
-    if (form.effect == SEARCHES && !strchr(name, '/'))
-        return search(function, all, path);
-    if ((form.effect == EXECUTES || form.effect == SEARCHES) && follows_links(form, flags))
+    if (form.effect == SEARCHES)
+        *path = (long)command_to_execute(name);
+    else if (form.effect == EXECUTES && follows_links(form, flags))
         *path = (long)path_to_execute(folder, name);
     else if (form.effect == ACTS && follows_links(form, flags) && leads_to_link(folder, name, 0))
         *path = (long)own_link_target();
@@ -215,32 +205,23 @@ static int own_fexecve(int descriptor, char *const *argv, char *const *environme
     return *path ? execve(path, argv, environment) : fexecve(descriptor, argv, environment);
 }
 
-/* `rest` has the words after `first`, and then perhaps the environment. */
-static int execute_list(any_function *function, const char *path, char *first, va_list rest) {
-    size_t count = 1;
-    va_list counted;
-    va_copy(counted, rest);
-    for (char *word = first; word; word = va_arg(counted, char *))
-        count++;
-    va_end(counted);
-    char *argv[count];
-    for (size_t i = 0; i < count; i++)
-        argv[i] = i ? va_arg(rest, char *) : first;
-    long all[ARGUMENT_LIMIT] = {(long)path, (long)argv, function == real_execve ? va_arg(rest, long) : 0};
-    return (int)call(function, all, 0, (struct form)PLAIN(function == real_execvp ? SEARCHES : EXECUTES));
+__attribute__((used)) static const char *file_to_execute(const char *path) {
+    return path_to_execute(AT_FDCWD, path);
 }
 
-#define DEFINE_LIST(name, function)                                                                                    \
-    static int own_##name(const char *path, char *first, ...) {                                                        \
-        va_list rest;                                                                                                  \
-        va_start(rest, first);                                                                                         \
-        int result = execute_list(real_##function, path, first, rest);                                                 \
-        va_end(rest);                                                                                                  \
-        return result;                                                                                                 \
-    }
-DEFINE_LIST(execl, execv)
-DEFINE_LIST(execlp, execvp)
-DEFINE_LIST(execle, execve)
+/* Replaces the first argument with what `choose` returns for it. C cannot pass on a list of unknown length. */
+#define DEFINE_WITH_LIST(name, choose)                                                                                 \
+    __attribute__((visibility("hidden"))) void own_##name(void);                                                       \
+    __asm__(".pushsection .text\n"                                                                                     \
+            "own_" #name ": .cfi_startproc; endbr64\n"                                                                 \
+            ".irp r, rsi, rdx, rcx, r8, r9; push %\\r; .cfi_adjust_cfa_offset 8; .endr\n"                              \
+            "call " #choose "\n"                                                                                       \
+            ".irp r, r9, r8, rcx, rdx, rsi; pop %\\r; .cfi_adjust_cfa_offset -8; .endr\n"                              \
+            "mov %rax, %rdi; xor %eax, %eax; jmp *" #name "@GOTPCREL(%rip)\n"                                          \
+            ".cfi_endproc; .popsection");
+DEFINE_WITH_LIST(execl, file_to_execute)
+DEFINE_WITH_LIST(execle, file_to_execute)
+DEFINE_WITH_LIST(execlp, command_to_execute)
 
 /* ---- Functions whose path the C library reads too ---- */
 

@@ -13,20 +13,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define OWN_LINK "/proc/self/exe"
+
 enum { HOP_LIMIT = 40 }; /* the kernel's */
 
 static const char *program_name, *program_path;
 static struct stat thaw_file, program_file;
 static atomic_bool may_probe;
 
-/* Without a path, `folder` is the file. All zero on failure. */
+/* All zero on failure. */
 static struct stat probe(int folder, const char *path) {
     struct stat file = {0};
     int error = errno;
-    if (may_probe && path)
+    if (may_probe)
         syscall(SYS_newfstatat, folder, path, &file, AT_EMPTY_PATH);
-    else if (may_probe)
-        syscall(SYS_fstat, folder, &file);
     errno = error;
     return file;
 }
@@ -49,7 +49,8 @@ void own_link_stop_probing(void) {
 }
 
 uint64_t inode_of_descriptor(int descriptor) {
-    return probe(descriptor, NULL).st_ino;
+    struct stat file;
+    return may_probe && !fstat(descriptor, &file) ? file.st_ino : 0;
 }
 
 /* The folder of a process or thread leads to the list of its threads, which has this one only if it is ours. */
@@ -104,26 +105,24 @@ bool leads_to_link(int folder, const char *path, uint64_t inode) {
     return names_link(folder, path) || (inode == thaw_file.st_ino && follows_links_there(folder, path));
 }
 
-static bool is_runnable_script(void) {
-    char start[2] = "";
+static bool may_be_executed(void) {
     int error = errno;
-    bool may_run = !syscall(SYS_access, program_path, X_OK);
-    long descriptor = may_run ? syscall(SYS_openat, AT_FDCWD, program_path, O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor >= 0) {
-        syscall(SYS_read, descriptor, start, sizeof start);
-        syscall(SYS_close, descriptor);
-    }
+    bool may = !syscall(SYS_access, program_path, X_OK);
     errno = error;
-    return !memcmp(start, "#!", sizeof start);
+    return may;
 }
 
 const char *path_to_execute(int folder, const char *path) {
     struct stat file = probe(folder, path);
     if (file.st_ino && file.st_ino == program_file.st_ino && file.st_dev == program_file.st_dev)
-        return *path && is_runnable_script() ? path : OWN_LINK;
+        return path && *path && may_be_executed() ? path : OWN_LINK;
     return leads_to_link(folder, path, file.st_ino) ? OWN_LINK : path;
 }
 
-bool is_program_name(const char *name) {
-    return program_name && same_text(name, program_name);
+/* An executable whose name has no slash was found in PATH, and would be again. A name with no suffix may be that of
+ * another command. */
+const char *command_to_execute(const char *name) {
+    if (strchr(name, '/'))
+        return path_to_execute(AT_FDCWD, name);
+    return program_name && same_text(name, program_name) && strchr(name, '.') && !may_be_executed() ? OWN_LINK : name;
 }

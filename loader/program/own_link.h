@@ -1,14 +1,9 @@
-/*
- * Recognises the paths that lead to /proc/self/exe. All of these keep errno, allocate nothing, and pass by any library
- * that wraps the C library's functions.
- */
+/* Recognises the paths that lead to /proc/self/exe. But for the first, these keep errno and allocate nothing. */
 #ifndef THAW_LOADER_PROGRAM_OWN_LINK_H
 #define THAW_LOADER_PROGRAM_OWN_LINK_H
 
 #include <stdbool.h>
 #include <stdint.h>
-
-#define OWN_LINK "/proc/self/exe"
 
 /* `name` is the program's first file, and lasts. */
 void own_link_set(const char *name);
@@ -30,6 +25,7 @@ uint64_t inode_of_descriptor(int descriptor);
  * means to run itself again, and a `thaw` that is started by that name explains why it cannot. A script is left to run
  * by its path. */
 const char *path_to_execute(int folder, const char *path);
-bool is_program_name(const char *name);
+/* The same, for the functions that search PATH. */
+const char *command_to_execute(const char *name);
 
 #endif

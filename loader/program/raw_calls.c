@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "loader/link/instruction.h"
+#include "loader/program/own_link.h"
 #include "loader/program/program.h"
 
 #include <emmintrin.h>
@@ -65,6 +66,9 @@ void raw_calls_scan_sections(struct link *link) {
 }
 
 int raw_calls_check(const struct link *link) {
+    /* Such code could install a seccomp filter unseen. */
+    if (link->makes_raw_calls)
+        own_link_stop_probing();
     if (!link->names_own_file || !link->makes_raw_calls)
         return 0;
     return fail(THAW_EUNSUPPORTED,

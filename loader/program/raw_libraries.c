@@ -70,6 +70,7 @@ static bool asks_kernel_for_link(const struct mapped_file *file) {
 /* Only a library that reaches files without the C library is read. Reading all would slow every start, and would refuse
  * Rust's, which name the link for the C library and may make other calls themselves. */
 int raw_library_check(const struct mapped_file *file) {
+    /* These are known to be harmless, and most programs have one. */
     if (is_one_of(basename(file->path), "libm.so.6 libmvec.so.1 libthaw-*") ||
         (!is_from_go(file) && imports_file_functions(file)) || !asks_kernel_for_link(file))
         return 0;

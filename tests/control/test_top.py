@@ -5,7 +5,7 @@ import shutil
 import unittest
 
 from harness import THAW
-from target import ControlCase
+from target import MAIN, ControlCase
 
 PART = r"""
 #include <csignal>
@@ -105,3 +105,10 @@ class Top(ControlCase):
         self.expect("q quit")
         self.finish()
         self.expect(rf"Process {self.pid} has ended.\nstatus 0")
+
+
+class Title(ControlCase):
+    def test_a_program_under_thaw_run_keeps_its_name(self):
+        self.start({"main.c": MAIN.replace("main(void) {", 'main(int argc, char **argv) { strcpy(argv[0], "a title");')
+                    + "void handle(const char *line) {}"}, "object")
+        self.assertEqual([self.top()[key] for key in ("program", "title")], ["main.c.o", "a title"])

@@ -48,8 +48,9 @@ class NoTypes(UncheckedCase):
                           self.compile_ir("new.c", reader), saying=["new.c.o", "this object was built from IR"])
 
     def test_such_ir_that_has_not_changed_is_no_obstacle(self):
-        self.start_objects(self.compile("part.c", PAIR), self.compile_ir("spare.c", "int spare(void) { return 1; }"))
-        self.thaw("patch", self.compile("part.c", PAIR.replace(".a", ".b")), "spare.c.o")
+        reader = 'extern const int rate; void handle(const char *line) { __builtin_printf("%d\\n", rate); }'
+        self.start_objects(self.compile("rate.c", "const int rate = 1;"), self.compile_ir("reader.c", reader))
+        self.thaw("patch", self.compile("rate.c", "const int rate = 2;"), "reader.c.o")
         self.assertEqual(self.ask(), "2")
 
     def test_pseudo_probes_need_line_tables(self):
@@ -107,7 +108,16 @@ class NativeStructs(UncheckedCase):
         self.assertEqual(self.ask(), "3")
 
     def test_in_ir(self):
-        self.check(self.compile_described_ir, "long a; int b", "'pair' is declared with another type")
+        self.check(self.compile_described_ir, "long a; int b", "layout of 'pair'")
+
+    def test_c_and_cxx_may_pad_one_differently(self):
+        declared = "struct S {\n#ifdef __cplusplus\nS();\n#endif\nint a; char b; }; extern struct S s;"
+        part = declared + 'extern "C" void handle(const char *) { __builtin_printf("%%d\\n", %s); }'
+        self.succeed(CLANG, "-c", self.write("native.c", declared + "struct S s = {7};"))
+        self.start_objects(self.compile("user.c", declared + "int get(void) { return s.a; }"),
+                           self.compile("part.cpp", part % "0"), "native.o")
+        self.thaw("patch", self.compile("part.cpp", part % "s.a"))
+        self.assertEqual(self.ask(), "7")
 
     def test_beside_a_plug_in_that_prints(self):
         self.write("plugin.c", '__attribute__((constructor)) void greet(void) { __builtin_printf("hello\\n"); }')
@@ -157,6 +167,32 @@ class RemovedStatics(UncheckedCase):
         edited = self.SOURCE.replace("step + sizes[1] + limit", "++step + ++sizes[1] + ++limit")
         self.thaw("patch", self.compile("part.c", edited.replace("const int limit", "int limit")))
         self.assertEqual([self.ask(), self.ask()], ["17", "20"])
+
+    def test_one_that_stops_being_static(self):
+        self.start_objects(self.compile("part.c", self.SOURCE))
+        edited = self.SOURCE.replace("static int mode", "int mode").replace("+ limit", "+ mode")
+        self.thaw_refuses("patch", self.compile("part.c", edited), saying=["the value of 'mode' is lost"])
+
+    def test_reading_and_writing_through_pointers(self):
+        source = r"""
+            struct Pair { int a, b; };
+            struct Counter { Counter(int n) : n(n) {} int get() { return n; } int n; };
+            static int table[] = {1, 2}, set[2];
+            static Pair defaults = {3, 4}, copied;
+            static Counter counter(5);
+            static int at(const int *items, int i) { return items[i]; }
+            static void put(int *items, int value) { items[1] = value; }
+            extern "C" void handle(const char *line) {
+                Pair copy = defaults, made = {*line, *line};
+                if (*line) put(set, *line), copied = made;
+                __builtin_printf("%d\n", at(table, 1) + copy.a + counter.get() + 0);
+            }"""
+        self.start_objects(self.compile("part.cpp", source))
+        for name, value in (("set", "set[1]"), ("copied", "copied.b")):
+            self.thaw_refuses("patch", self.compile("part.cpp", source.replace("+ 0", f"+ {value}")),
+                              saying=[f"the value of '{name}' is lost"])
+        self.thaw("patch", self.compile("part.cpp", source.replace("+ 0", "+ table[0]++ + defaults.b++ + counter.n++")))
+        self.assertEqual(self.ask(), "20")
 
     def test_one_that_a_patch_stopped_reading(self):
         reading = self.SOURCE.replace("+ limit", "+ range.high")

@@ -82,10 +82,18 @@ class Arguments(Case):
 
     def test_where_the_kernel_cannot_be_told(self):
         refuser = self.library("librefuser.so", "int prctl() { return -1; }")
-        self.write("main.c", 'int main(int argc, char **argv) { __builtin_printf("%d %s", argc, argv[0]); }')
+        self.write("main.c", r"""
+            #include <fcntl.h>
+            #include <string.h>
+            #include <unistd.h>
+            int main(int argc, char **argv) {
+                char text[4096];
+                return argc != 2 || strchr(argv[0], 0) + 1 != argv[1] || strcmp(argv[1], "word") ||
+                       write(1, text, read(open("/proc/self/cmdline", O_RDONLY), text, sizeof text)) < 0;
+            }""")
         self.succeed(THAW, "compile", "main.c", "-o", "main.o")
         preloaded = {"LD_PRELOAD": f"{self.sanitizer()['LD_PRELOAD']} {refuser}"}
-        self.assertEqual(self.succeed(THAW, "run", "main.o", "--", "word", env=preloaded), "2 main.o")
+        self.assertEqual(self.succeed(THAW, "run", "main.o", "--", "word", env=preloaded).rstrip("\0"), "main.o\0word")
 
     def test_origin_is_the_folder_of_the_first_file(self):
         (self.work / "bin/$ORIGINAL").mkdir(parents=True)

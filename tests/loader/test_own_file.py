@@ -1,5 +1,5 @@
 """Under `thaw run`, /proc/self/exe is the program's first file, however the program asks."""
-from harness import BIN, CLANG, ROOT, THAW, Case
+from harness import CLANG, ROOT, THAW, Case
 
 ASKER = ROOT / "tests/loader/own_file/asker.c"
 RESTARTER = ROOT / "tests/loader/own_file/restarter.c"
@@ -110,12 +110,30 @@ class OwnFile(Case):
         script.chmod(0o700)
         self.assertEqual(self.succeed("./script.c"), str(script.resolve()))
 
+    def test_a_file_that_the_shell_runs_may_execute_itself(self):
+        self.write("both.c", f'//usr/bin/env true; exec "{THAW}" run "$0" -- "$@"\n#include "{RESTARTER}"').chmod(0o700)
+        self.assertEqual(self.succeed("sh", "./both.c", "execlp", ""), "again 1 2 3 4 5 6 inherited")
+
+    def test_a_library_s_own_versions_are_still_called(self):
+        names = "execl", "execle", "execlp", "dlopen", "dlmopen", "dlinfo"
+        self.write("mock.c", "".join(f'int {name}() {{ return __builtin_printf("{name} "); }}' for name in names))
+        self.write("main.c", "".join(f"int {name}();" for name in names) +
+                   "int main(void) { %s }" % "".join(f'{name}("/bin/false", "", 0, 0);' for name in names))
+        self.succeed(CLANG, "-w", "-fno-builtin", "-shared", "-fPIC", "mock.c", "-o", "libmock.so")
+        self.succeed(THAW, "compile", "-w", "-fno-builtin", "main.c", "-o", "main.o")
+        self.assertEqual(self.succeed(THAW, "run", "main.o", "libmock.so").split(), list(names))
+        self.succeed(CLANG, "-w", "-shared", "-fPIC", "-Ddlopen=a", "-Ddlinfo=b", "mock.c", "-o", "exec.so")
+        self.write("main.c", 'int execl(); int main(void) { execl("/bin/false", "", 0); }')
+        self.succeed(THAW, "compile", "-w", "-fno-builtin", "main.c", "-o", "main.o")
+        preloaded = {"LD_PRELOAD": f"{self.sanitizer()['LD_PRELOAD']} {self.work / 'exec.so'}"}
+        self.assertEqual(self.succeed(THAW, "run", "main.o", env=preloaded), "execl ")
+
     def test_a_program_of_the_same_name_in_path_comes_first(self):
         self.succeed(THAW, "compile", RESTARTER, "-o", "echo")
         self.assertEqual(self.succeed(THAW, "run", "echo", "--", "execvp", ""), "again 1 2 3 4 5 6\n")
 
     def test_a_filter_that_kills_sees_only_the_program_s_own_calls(self):
-        self.write("filtered.c", """#include <fcntl.h>
+        source = """#include <fcntl.h>
             #include <linux/filter.h>
             #include <linux/seccomp.h>
             #include <sys/prctl.h>
@@ -134,9 +152,13 @@ class OwnFile(Case):
                                    : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter)) ||
                       open("/dev/null", O_RDONLY) < 0 ||
                       write(1, text, read(open("/proc/self/exe", O_RDONLY), text, sizeof text)) < 0);
-            }""")
+            }"""
+        self.write("filtered.c", source)
         for words in ([], ["2"], ["2", "3"]):
             self.assertEqual(self.succeed(THAW, "run", "filtered.c", "--", *words), "#include")
+        raw = source.replace("/proc/self/exe", "filtered.c").replace("syscall(SYS_seccomp", "raw(SYS_seccomp")
+        self.write("raw.c", RAW_CALL + "\n" + raw.replace("SECCOMP_SET_MODE_FILTER, 0, ", "(void *)1, 0, (long)"))
+        self.assertEqual(self.succeed(THAW, "run", "raw.c", "--", "2", "3"), "#include")
 
     def test_a_syscall_instruction_beside_its_name_is_refused(self):
         self.write("raw.c", RAW_CALL)
@@ -163,9 +185,9 @@ class RawLibraries(Case):
         int main(void) { return ((long (*)(void))dlsym(dlopen("./libraw.so", RTLD_NOW), "ask"))() <= 0; }"""
     USES_LIBC = "int access(); int exists(const char *path) { return !access(path, 0); }"
 
-    def commands(self, text):
+    def commands(self, text, *flags):
         """With the library named, needed by one that is named, and opened."""
-        self.succeed(CLANG, "-w", "-shared", "-fPIC", self.write("raw.c", text), "-o", "libraw.so")
+        self.succeed(CLANG, "-w", "-shared", "-fPIC", *flags, self.write("raw.c", text), "-o", "libraw.so")
         self.succeed(CLANG, "-shared", "-Wl,--no-as-needed", self.work / "libraw.so", "-o", "libouter.so")
         self.write("main.c", "long ask(void); int main(void) { return ask() <= 0; }")
         self.write("opener.c", self.OPENER)
@@ -175,6 +197,9 @@ class RawLibraries(Case):
         dying = "__attribute__((constructor)) static void start(void) { __builtin_trap(); }"
         for command in self.commands(self.ASKER % "/proc/self/exe" + dying):
             self.refuse(*command, saying=["libraw.so", "/proc/self/exe", "'syscall'", "thaw-cc"])
+
+    def test_one_without_start_up_files_is_refused_at_the_start(self):
+        self.refuse(*self.commands(self.ASKER % "/proc/self/exe", "-nostartfiles")[0], saying=["libraw.so"])
 
     def test_one_from_go_is_refused_whatever_it_imports(self):
         note = r'''__asm__(".pushsection .note.go.buildid, \"a\", @note; .balign 4; .long 4, 4, 4;"
@@ -188,10 +213,3 @@ class RawLibraries(Case):
                      'const char *name = "/proc/self/exe"; long ask(void) { return 0x050f050f; }'):
             for command in self.commands(text):
                 self.succeed(*command)
-
-    def test_one_that_thaw_linked_runs(self):
-        self.write("size.cpp", """#include <filesystem>
-            extern "C" long size() { return std::filesystem::file_size("/proc/self/exe"); }""")
-        self.succeed(BIN / "thaw-c++", "-O2", "-shared", "-fPIC", "size.cpp", "-o", "libsize.so")
-        main = self.write("main.c", 'long size(void); int main(void) { __builtin_printf("%ld", size()); }')
-        self.assertEqual(self.succeed(THAW, "run", "main.c", "libsize.so"), str(main.stat().st_size))

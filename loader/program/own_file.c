@@ -188,8 +188,8 @@ static long own_syscall(long number, long a, long b, long c, long d, long e, lon
     long all[ARGUMENT_LIMIT] = {number, a, b, c, d, e, f};
     if (number == SYS_seccomp || (number == SYS_prctl && (int)a == PR_SET_SECCOMP))
         own_link_stop_probing();
-    bool takes_path = (size_t)number < COUNT_OF(forms) && forms[number].effect;
-    return takes_path ? call(real_syscall, all, 1, forms[number]) : invoke(real_syscall, all);
+    bool has_path = (size_t)number < COUNT_OF(forms) && forms[number].effect;
+    return has_path ? call(real_syscall, all, 1, forms[number]) : invoke(real_syscall, all);
 }
 
 static long own_prctl(long option, long a, long b, long c, long d) {

@@ -50,7 +50,10 @@ void own_link_stop_probing(void) {
 
 uint64_t inode_of_descriptor(int descriptor) {
     struct stat file;
-    return may_probe && !fstat(descriptor, &file) ? file.st_ino : 0;
+    int error = errno;
+    bool is_known = may_probe && !fstat(descriptor, &file);
+    errno = error;
+    return is_known ? file.st_ino : 0;
 }
 
 /* The folder of a process or thread leads to the list of its threads, which has this one only if it is ours. */
@@ -121,7 +124,7 @@ const char *path_to_execute(int folder, const char *path) {
 
 /* An executable whose name has no slash was found in PATH, and would be again. A name with no suffix may be that of
  * another command. */
-const char *command_to_execute(const char *name) {
+__attribute__((used)) const char *command_to_execute(const char *name) {
     if (strchr(name, '/'))
         return path_to_execute(AT_FDCWD, name);
     return program_name && same_text(name, program_name) && strchr(name, '.') && !may_be_executed() ? OWN_LINK : name;

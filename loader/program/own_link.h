@@ -1,4 +1,4 @@
-/* Recognises the paths that lead to /proc/self/exe. But for the first, these keep errno and allocate nothing. */
+/* Recognises the paths that lead to /proc/self/exe. All but the first keep errno and allocate nothing. */
 #ifndef THAW_LOADER_PROGRAM_OWN_LINK_H
 #define THAW_LOADER_PROGRAM_OWN_LINK_H
 
@@ -22,8 +22,8 @@ bool leads_to_link(int folder, const char *path, uint64_t inode);
 uint64_t inode_of_descriptor(int descriptor);
 
 /* What to execute for the path, or for the descriptor `folder` if the path is empty. That is the link if the program
- * means to run itself again, and a `thaw` that is started by that name explains why it cannot. A script is left to run
- * by its path. */
+ * means to run itself again, and a `thaw` that is started by that name explains why it cannot. A file that may be
+ * executed, as a script may, is left to run by its path. */
 const char *path_to_execute(int folder, const char *path);
 /* The same, for the functions that search PATH. */
 const char *command_to_execute(const char *name);

@@ -125,16 +125,21 @@ static int check_type(const struct plan *plan, const struct rebuilt_object *rebu
     }
 }
 
-/* A variable that is no longer static has no fingerprint of that kind. */
 static int check_not_discarded(const struct plan *plan, const struct rebuilt_object *rebuilt,
                                const struct fingerprint *fingerprint) {
-    struct fingerprint_pair kept = fingerprint->pair;
+    struct fingerprint_pair pair = fingerprint->pair;
+    /* A variable that is no longer static has no fingerprint of that kind. */
     if (fingerprint->name && fingerprint->kind == FINGERPRINT_VARIABLE_TYPE && !fingerprint->is_local)
-        kept = (struct fingerprint_pair){static_key(0, fingerprint->name), STATIC_KEPT};
-    else if (!fingerprint->name || fingerprint->kind != FINGERPRINT_STATIC || kept.value != STATIC_KEPT)
+        pair = (struct fingerprint_pair){static_key(0, fingerprint->name), STATIC_KEPT};
+    else if (!fingerprint->name || fingerprint->kind != FINGERPRINT_STATIC)
         return 0;
-    if (compare(plan, rebuilt, kept, true) != DIFFERENT)
+    if (compare(plan, rebuilt, pair, true) != DIFFERENT)
         return 0;
+    if (pair.value == STATIC_DISCARDED)
+        return object_to(
+            plan, rebuilt, "mark it __attribute__((used)), remove it",
+            "the optimiser has dropped the stores to '%s', which old code reads, as it would after a revert",
+            fingerprint->name);
     return object_to(plan, rebuilt, "rename it to start afresh, restart the program",
                      "the value of '%s' is lost, because the optimiser left it out of the running code",
                      fingerprint->name);

@@ -168,6 +168,13 @@ class RemovedStatics(UncheckedCase):
         self.thaw("patch", self.compile("part.c", edited.replace("const int limit", "int limit")))
         self.assertEqual([self.ask(), self.ask()], ["17", "20"])
 
+    def test_a_lazy_load_keeps_them(self):
+        self.mode = "object"
+        self.launch([THAW, "run", "--lazy=1", self.compile("main.c", MAIN), self.write("part.c", self.SOURCE)])
+        self.assertEqual(self.ask("A"), "14")
+        self.thaw("patch", self.compile("part.c", self.SOURCE.replace("+ limit", "+ mode")))
+        self.assertEqual(self.ask(), str(8 + ord("A")))
+
     def test_one_that_stops_being_static(self):
         self.start_objects(self.compile("part.c", self.SOURCE))
         edited = self.SOURCE.replace("static int mode", "int mode").replace("+ limit", "+ mode")
@@ -194,8 +201,10 @@ class RemovedStatics(UncheckedCase):
         self.thaw("patch", self.compile("part.cpp", source.replace("+ 0", "+ table[0]++ + defaults.b++ + counter.n++")))
         self.assertEqual(self.ask(), "20")
 
-    def test_one_that_a_patch_stopped_reading(self):
-        reading = self.SOURCE.replace("+ limit", "+ range.high")
-        self.start_objects(self.compile("part.c", reading))
-        self.thaw("patch", self.compile("part.c", self.SOURCE))
-        self.thaw_refuses("patch", self.compile("part.c", reading), saying=["the value of 'range' is lost"])
+    def test_one_that_a_patch_stops_reading_must_be_kept_for_the_revert(self):
+        self.start_objects(self.compile("part.c", self.SOURCE.replace("+ limit", "+ mode")))
+        self.thaw_refuses("patch", self.compile("part.c", self.SOURCE), saying=["stores to 'mode'", "((used))"])
+        self.thaw("patch", self.compile("part.c", self.SOURCE.replace("int mode", "int mode __attribute__((used))")))
+        self.assertEqual(self.ask("A"), "14")
+        self.thaw("patch", "--revert")
+        self.assertEqual(self.ask(), str(8 + ord("A")))

@@ -55,6 +55,8 @@ class NoTypes(UncheckedCase):
 
     def test_pseudo_probes_need_line_tables(self):
         flags, edited = ["-fpseudo-probe-for-profiling"], PAIR.replace(".a", ".b")
+        if "built as native code" in self.attempt(BIN / "thaw-cc", *flags, "-c", self.write("part.c", PAIR)).stderr:
+            self.skipTest("this LLVM's assembler cannot read its own pseudo-probes")
         self.start_objects(self.compile("part.c", PAIR, *flags))
         self.thaw_refuses("patch", self.compile("part.c", edited, *flags), saying=["-gline-tables-only"])
         self.start_objects(self.compile("part.c", PAIR, *flags, "-gline-tables-only"))

@@ -118,7 +118,7 @@ class OwnFile(Case):
         names = "execl", "execle", "execlp", "dlopen", "dlmopen", "dlinfo"
         self.write("mock.c", "".join(f'int {name}() {{ return __builtin_printf("{name} "); }}' for name in names))
         self.write("main.c", "".join(f"int {name}();" for name in names) +
-                   "int main(void) { %s }" % "".join(f'{name}("/bin/false", "", 0, 0);' for name in names))
+                   "int main(void) { %s }" % "".join(f'{name}("/bin/false", "", "", 0, 0);' for name in names))
         self.succeed(CLANG, "-w", "-fno-builtin", "-shared", "-fPIC", "mock.c", "-o", "libmock.so")
         self.succeed(THAW, "compile", "-w", "-fno-builtin", "main.c", "-o", "main.o")
         self.assertEqual(self.succeed(THAW, "run", "main.o", "libmock.so").split(), list(names))

@@ -74,12 +74,12 @@ struct compilation {
     struct inlining *inlining; /* while the optimiser's remarks are wanted */
     struct statics *statics;
     struct numbering *numbering;
-    struct origins *origins;    /* of a module that a linker has merged */
-    struct buffer imports;      /* likewise: the names that it used before optimising */
-    struct buffer fingerprints; /* as in the unit */
-    uint8_t coverage;           /* likewise */
-    uint8_t gaps;               /* the COVERS_* that some input lacks */
-    struct buffer noted_statics;
+    struct origins *origins;     /* of a module that a linker has merged */
+    struct buffer imports;       /* likewise: the names that it used before optimising */
+    struct buffer fingerprints;  /* as in the unit */
+    uint8_t coverage;            /* likewise */
+    uint8_t gaps;                /* the COVERS_* that some input lacks */
+    struct buffer noted_statics; /* see discarded.c */
 
     bool has_runtime_code; /* some was imported */
 
@@ -186,9 +186,11 @@ const char *static_name(const struct compilation *job, LLVMValueRef variable);
 bool statics_lack_memory(const struct statics *statics);
 void statics_free(struct statics *statics);
 
-/* types.c. For each input, before it is verified. Also removes the debug information that clang lent, and returns
- * whether that was all of it. `has_layouts` says that clang has printed them. */
-bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module, bool has_layouts);
+/* types.c. For each input, before it is verified. `has_layouts` says that clang has printed them. */
+void take_type_fingerprints(struct compilation *job, LLVMModuleRef module, bool has_layouts);
+
+/* giving_back.c. Call it next. Returns whether all of the debug information was lent. */
+bool give_back_debug_info(struct compilation *job, LLVMModuleRef module);
 
 /* numbered.c. Call the first before the optimiser. The second, after it, takes all the fingerprints of code. */
 int group_numbered_names(struct compilation *job);

@@ -1,9 +1,9 @@
 /*
  * Thaw learns a source file's types from debug information: see aotc/describe/types.c. Where the user asked for none,
  * or for line tables only, these functions add flags that make clang emit it anyway. That information is "lent", and
- * types.c removes it again. With -g, clang would only declare a class that it expects another file to describe, and
- * that file may be native code. So it is made to describe every class, and those stay: the C API cannot turn one back
- * into a declaration. Nothing here uses LLVM.
+ * giving_back.c removes it again. With -g, clang would only declare a class that it expects another file to describe,
+ * and that file may be native code. So it is made to describe every class, and those stay: the C API cannot turn one
+ * back into a declaration. Nothing here uses LLVM.
  */
 #ifndef THAW_AOTC_DESCRIBE_BORROWED_DEBUG_INFO_H
 #define THAW_AOTC_DESCRIBE_BORROWED_DEBUG_INFO_H

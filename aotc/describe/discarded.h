@@ -7,9 +7,8 @@
 
 #include "aotc/compilation.h"
 
-/* Before the optimiser. `global` is NULL if another optimiser has removed the variable already. The others are as
- * for static_key(). */
-void note_static(struct compilation *job, LLVMValueRef global, uint64_t function, const char *name);
+/* For each input, while it has debug information. `units` is from list_compile_units(). */
+void note_statics(struct compilation *job, LLVMModuleRef module, const struct buffer *units);
 /* After the optimiser. */
 void record_discarded_statics(struct compilation *job);
 

@@ -1,76 +1,18 @@
-/*
- * Takes the fingerprints of a module's types and of its variables' types, so that a patch can see them change.
- *
- * Only debug information describes types. Where the user asked for none, clang is made to lend some, and it is removed
- * here before any pass sees it. The C API has few getters for debug information, so nodes are read by operand.
- */
+/* Takes the fingerprints of a module's types and of its variables' types, from debug information. */
 #include "aotc/compilation.h"
-#include "aotc/describe/borrowed_debug_info.h"
+#include "aotc/describe/debug_nodes.h"
 #include "aotc/describe/discarded.h"
 #include "aotc/describe/namesakes.h"
 #include "aotc/ir/ir.h"
 #include "base/hash.h"
 #include "base/strings.h"
 
-#include <llvm-c/DebugInfo.h>
-#include <llvm-c/Transforms/PassBuilder.h>
-#include <llvm/Config/llvm-config.h>
 #include <stdlib.h>
-
-/* Indices of operands, from llvm/IR/DebugInfoMetadata.h. LLVM 21 made operands of a type's size and offset. */
-enum {
-    OPERAND_LIMIT = 24,
-    SCOPE_FILE = 0,
-    SCOPE_PARENT = 1,
-    SCOPE_NAME = 2,
-    TYPE_BASE = LLVM_VERSION_MAJOR >= 21 ? 5 : 3, /* also a function type's list of types */
-    TYPE_ELEMENTS = TYPE_BASE + 1,
-    TYPE_VTABLE_HOLDER = TYPE_BASE + 2,
-    TYPE_TEMPLATE_ARGUMENTS = TYPE_BASE + 3,
-    TYPE_IDENTIFIER = TYPE_BASE + 4,
-    FUNCTION_SYMBOL = 3,
-    FUNCTION_TYPE = 4,
-    FUNCTION_VARIABLES = 7,
-    FUNCTION_VTABLE_HOLDER = 8,
-    FUNCTION_TEMPLATE_ARGUMENTS = 9,
-    VARIABLE_SCOPE = 0,
-    VARIABLE_NAME = 1,
-    VARIABLE_FILE = 2,
-    VARIABLE_TYPE = 3,
-    FILE_CHECKSUM = 2,
-    ARGUMENT_TYPE = 1,
-    ARGUMENT_VALUE = 2,
-    ENUMERATOR_NAME = 0,
-    SUBRANGE_COUNT = 0,
-    UNIT_FLAGS = 2,
-    UNIT_ENUMS = 4,
-    UNIT_RETAINED_TYPES = 5,
-    UNIT_VARIABLES = 6,
-};
-
-/* DWARF's DW_TAG_ values. */
-enum {
-    TAG_ARRAY = 0x01,
-    TAG_CLASS = 0x02,
-    TAG_ENUM = 0x04,
-    TAG_MEMBER = 0x0d,
-    TAG_STRUCT = 0x13,
-    TAG_TYPEDEF = 0x16,
-    TAG_UNION = 0x17,
-    TAG_BASE_CLASS = 0x1c,
-    TAG_CONST = 0x26,
-    TAG_VOLATILE = 0x35,
-    TAG_RESTRICT = 0x37,
-};
-
-/* Bounds recursion, since IR can hold cycles that no source gives. */
-enum { DEPTH_LIMIT = 64 };
 
 /* One node of debug information. */
 struct node {
     LLVMMetadataRef self;
-    uint64_t identity;   /* of a type; 0 until it is needed */
-    LLVMValueRef global; /* of a variable */
+    uint64_t identity; /* of a type; 0 until it is needed */
     bool is_visited;
 };
 
@@ -82,78 +24,6 @@ struct survey {
     struct buffer pending; /* of LLVMMetadataRef */
     struct buffer name;
 };
-
-/* ---- Reading nodes ---- */
-
-struct operands {
-    LLVMValueRef at[OPERAND_LIMIT];
-};
-
-static bool is_kind(LLVMMetadataRef node, LLVMMetadataKind kind) {
-    return node && LLVMGetMetadataKind(node) == kind;
-}
-
-static LLVMMetadataRef as_node(LLVMValueRef operand) {
-    return operand && LLVMIsAMDNode(operand) && !LLVMIsAValueAsMetadata(operand) ? LLVMValueAsMetadata(operand) : NULL;
-}
-
-static struct operands operands_of(const struct survey *survey, LLVMMetadataRef node) {
-    struct operands operands = {0};
-    LLVMValueRef value = node ? LLVMMetadataAsValue(survey->job->context, node) : NULL;
-    if (as_node(value) && LLVMGetMDNodeNumOperands(value) <= OPERAND_LIMIT)
-        LLVMGetMDNodeOperands(value, operands.at);
-    return operands;
-}
-
-/* Returns a list's items in a buffer of LLVMValueRef, which the caller frees. */
-static struct buffer items_of(const struct survey *survey, LLVMValueRef list) {
-    struct buffer items = {0};
-    unsigned count = is_kind(as_node(list), LLVMMDTupleMetadataKind) ? LLVMGetMDNodeNumOperands(list) : 0;
-    if (count && buffer_extend(&items, count * sizeof(LLVMValueRef)))
-        LLVMGetMDNodeOperands(list, BUFFER_ITEMS(&items, LLVMValueRef));
-    survey->job->out_of_memory |= items.failed;
-    return items;
-}
-
-struct text {
-    const char *bytes;
-    unsigned length;
-};
-
-static struct text text_of(LLVMValueRef operand) {
-    struct text text = {0};
-    text.bytes = operand ? LLVMGetMDString(operand, &text.length) : NULL;
-    return text.bytes ? text : (struct text){"", 0};
-}
-
-static bool text_starts(struct text text, const char *prefix) {
-    return text.length >= strlen(prefix) && !memcmp(text.bytes, prefix, strlen(prefix));
-}
-
-static bool text_is(struct text text, const char *other) {
-    return text.length == strlen(other) && text_starts(text, other);
-}
-
-static uint64_t hash_text(uint64_t hash, struct text text) {
-    return hash_bytes(hash, text.bytes, text.length);
-}
-
-/* Fields that are no operands can only be printed. Free the result with LLVMDisposeMessage(). */
-static char *print_node(const struct survey *survey, LLVMValueRef node) {
-    char *text = LLVMPrintValueToString(node);
-    survey->job->out_of_memory |= !text;
-    return text;
-}
-
-static bool is_type(LLVMMetadataRef node) {
-    return is_kind(node, LLVMDIBasicTypeMetadataKind) || is_kind(node, LLVMDIDerivedTypeMetadataKind) ||
-           is_kind(node, LLVMDICompositeTypeMetadataKind) || is_kind(node, LLVMDISubroutineTypeMetadataKind);
-}
-
-/* A struct, class, union or enum. */
-static bool is_tagged_type(LLVMMetadataRef node) {
-    return is_kind(node, LLVMDICompositeTypeMetadataKind) && LLVMGetDINodeTag(node) != TAG_ARRAY;
-}
 
 /* NULL if memory ran out. */
 static struct node *state_of(struct survey *survey, LLVMMetadataRef self) {
@@ -172,36 +42,8 @@ static struct node *state_of(struct survey *survey, LLVMMetadataRef self) {
 
 /* ---- Names ---- */
 
-/* In a template's arguments, clang names a lambda or an unnamed type by its line, which any edit may move. */
-static struct text without_positions(struct text name) {
-    const char *position = memmem(name.bytes, name.length, " at ", strlen(" at "));
-    return position ? (struct text){name.bytes, (unsigned)(position - name.bytes)} : name;
-}
-
-static void append_scope(struct survey *survey, LLVMMetadataRef scope, unsigned depth) {
-    bool is_block =
-        is_kind(scope, LLVMDILexicalBlockMetadataKind) || is_kind(scope, LLVMDILexicalBlockFileMetadataKind);
-    if (depth == DEPTH_LIMIT || !(is_block || is_tagged_type(scope) || is_kind(scope, LLVMDINamespaceMetadataKind) ||
-                                  is_kind(scope, LLVMDISubprogramMetadataKind)))
-        return;
-    struct operands operands = operands_of(survey, scope);
-    append_scope(survey, as_node(operands.at[SCOPE_PARENT]), depth + 1);
-    struct text name = without_positions(text_of(operands.at[SCOPE_NAME]));
-    if (name.length)
-        buffer_printf(&survey->name, "%.*s::", (int)name.length, name.bytes);
-}
-
-/* Returns the qualified name, which is valid until the next call. */
-static struct text qualify(struct survey *survey, LLVMMetadataRef scope, struct text name) {
-    survey->name.size = 0;
-    append_scope(survey, scope, 0);
-    buffer_printf(&survey->name, "%.*s", (int)without_positions(name).length, name.bytes);
-    return survey->name.failed ? (struct text){"", 0}
-                               : (struct text){(const char *)survey->name.bytes, (unsigned)survey->name.size};
-}
-
 static struct text qualified_name(struct survey *survey, const struct operands *entity) {
-    return qualify(survey, as_node(entity->at[SCOPE_PARENT]), text_of(entity->at[SCOPE_NAME]));
+    return qualify(survey->job, &survey->name, as_node(entity->at[SCOPE_PARENT]), text_of(entity->at[SCOPE_NAME]));
 }
 
 static struct text file_name(LLVMMetadataRef file) {
@@ -239,7 +81,7 @@ static uint64_t hash_member(struct survey *survey, uint64_t hash, LLVMMetadataRe
     uint16_t tag = is_kind(member, LLVMDIDerivedTypeMetadataKind) ? LLVMGetDINodeTag(member) : 0;
     if ((tag != TAG_MEMBER && tag != TAG_BASE_CLASS) || LLVMDITypeGetFlags(member) & LLVMDIFlagStaticMember)
         return hash;
-    struct operands operands = operands_of(survey, member);
+    struct operands operands = operands_of(survey->job, member);
     hash = hash_word(hash_text(hash, text_of(operands.at[SCOPE_NAME])), LLVMDITypeGetOffsetInBits(member));
     hash = hash_word(hash_word(hash, LLVMDITypeGetSizeInBits(member)), LLVMDITypeGetFlags(member) & LLVMDIFlagVirtual);
     return hash_word(hash, identity_of(survey, as_node(operands.at[TYPE_BASE]), depth + 1));
@@ -249,7 +91,7 @@ static uint64_t hash_member(struct survey *survey, uint64_t hash, LLVMMetadataRe
 static uint64_t layout_of(struct survey *survey, LLVMMetadataRef type, const struct operands *operands,
                           unsigned depth) {
     uint64_t hash = hash_word(LLVMGetDINodeTag(type) == TAG_ENUM, LLVMDITypeGetSizeInBits(type));
-    struct buffer members = items_of(survey, operands->at[TYPE_ELEMENTS]);
+    struct buffer members = items_of(survey->job, operands->at[TYPE_ELEMENTS]);
     FOR_EACH (LLVMValueRef, member, &members)
         hash = hash_member(survey, hash, as_node(*member), depth);
     buffer_free(&members);
@@ -263,9 +105,9 @@ static uint64_t hash_name(struct survey *survey, const struct operands *type) {
 }
 
 static uint64_t hash_dimensions(struct survey *survey, uint64_t hash, LLVMValueRef list) {
-    struct buffer ranges = items_of(survey, list);
+    struct buffer ranges = items_of(survey->job, list);
     FOR_EACH (LLVMValueRef, range, &ranges) {
-        LLVMValueRef count = operands_of(survey, as_node(*range)).at[SUBRANGE_COUNT];
+        LLVMValueRef count = operands_of(survey->job, as_node(*range)).at[SUBRANGE_COUNT];
         hash = hash_word(hash, count && LLVMIsAConstantInt(count) ? LLVMConstIntGetZExtValue(count) : 0);
     }
     buffer_free(&ranges);
@@ -273,7 +115,7 @@ static uint64_t hash_dimensions(struct survey *survey, uint64_t hash, LLVMValueR
 }
 
 static uint64_t hash_signature(struct survey *survey, uint64_t hash, LLVMValueRef list, unsigned depth) {
-    struct buffer types = items_of(survey, list);
+    struct buffer types = items_of(survey->job, list);
     FOR_EACH (LLVMValueRef, type, &types)
         hash = hash_word(hash, identity_of(survey, as_node(*type), depth + 1));
     buffer_free(&types);
@@ -281,7 +123,7 @@ static uint64_t hash_signature(struct survey *survey, uint64_t hash, LLVMValueRe
 }
 
 static uint64_t compute_identity(struct survey *survey, LLVMMetadataRef type, unsigned depth) {
-    struct operands operands = operands_of(survey, type);
+    struct operands operands = operands_of(survey->job, type);
     uint16_t tag = LLVMGetDINodeTag(type);
     if (is_kind(type, LLVMDIBasicTypeMetadataKind))
         return hash_text(0, text_of(operands.at[SCOPE_NAME]));
@@ -315,16 +157,16 @@ static void record(struct survey *survey, enum fingerprint_kind kind, bool is_lo
 
 static void record_enumerator(struct survey *survey, LLVMMetadataRef type, const struct operands *operands,
                               LLVMValueRef enumerator) {
-    struct text name = text_of(operands_of(survey, as_node(enumerator)).at[ENUMERATOR_NAME]);
+    struct text name = text_of(operands_of(survey->job, as_node(enumerator)).at[ENUMERATOR_NAME]);
     if (text_starts(name, "_") && text_starts(file_name(as_node(operands->at[SCOPE_FILE])), "/usr/include/"))
         return;
-    char *printed = print_node(survey, enumerator);
+    char *printed = print_node(survey->job, enumerator);
     const char *field = printed ? strstr(printed, "\", value: ") : NULL, *digits = field ? strchr(field, ':') : "";
     uint64_t value = hash_bytes(0, digits, strcspn(digits, ",)"));
     LLVMDisposeMessage(printed);
     /* An enum that is not scoped can gain or lose its name, and still be the same constants. */
     bool is_scoped = LLVMDITypeGetFlags(type) & LLVMDIFlagEnumClass;
-    name = qualify(survey, is_scoped ? type : as_node(operands->at[SCOPE_PARENT]), name);
+    name = qualify(survey->job, &survey->name, is_scoped ? type : as_node(operands->at[SCOPE_PARENT]), name);
     uint64_t identity = hash_text(0, name);
     struct text owner = text_of(operands->at[SCOPE_NAME]);
     if (!is_scoped && owner.length)
@@ -334,7 +176,7 @@ static void record_enumerator(struct survey *survey, LLVMMetadataRef type, const
 }
 
 static void record_enumerators(struct survey *survey, LLVMMetadataRef type, const struct operands *operands) {
-    struct buffer enumerators = items_of(survey, operands->at[TYPE_ELEMENTS]);
+    struct buffer enumerators = items_of(survey->job, operands->at[TYPE_ELEMENTS]);
     FOR_EACH (LLVMValueRef, enumerator, &enumerators)
         if (is_kind(as_node(*enumerator), LLVMDIEnumeratorMetadataKind))
             record_enumerator(survey, type, operands, *enumerator);
@@ -345,7 +187,7 @@ static void record_enumerators(struct survey *survey, LLVMMetadataRef type, cons
 static void record_layout(struct survey *survey, LLVMMetadataRef type, LLVMMetadataRef namer) {
     if (LLVMDITypeGetFlags(type) & LLVMDIFlagFwdDecl)
         return;
-    struct operands operands = operands_of(survey, type), name = operands_of(survey, namer);
+    struct operands operands = operands_of(survey->job, type), name = operands_of(survey->job, namer);
     uint64_t layout = layout_of(survey, type, &operands, 0);
     uint64_t identity =
         type == namer ? hash_name(survey, &name) : hash_text(TAG_TYPEDEF, qualified_name(survey, &name));
@@ -355,9 +197,9 @@ static void record_layout(struct survey *survey, LLVMMetadataRef type, LLVMMetad
 /* Records the order of virtual methods. The virtual table may lie in native code, where a patch cannot compare it. */
 static void record_virtual_methods(struct survey *survey, const struct operands *type) {
     uint64_t hash = 0;
-    struct buffer members = items_of(survey, type->at[TYPE_ELEMENTS]);
+    struct buffer members = items_of(survey->job, type->at[TYPE_ELEMENTS]);
     FOR_EACH (LLVMValueRef, member, &members) {
-        struct operands method = operands_of(survey, as_node(*member));
+        struct operands method = operands_of(survey->job, as_node(*member));
         if (is_kind(as_node(*member), LLVMDISubprogramMetadataKind) && method.at[FUNCTION_VTABLE_HOLDER])
             hash = hash_text(hash_text(hash, text_of(method.at[SCOPE_NAME])), text_of(method.at[FUNCTION_SYMBOL]));
     }
@@ -368,22 +210,24 @@ static void record_virtual_methods(struct survey *survey, const struct operands 
 
 /* Files reach one header by different paths, so only the last part of its path counts. */
 static void record_header(struct survey *survey, LLVMMetadataRef file) {
-    struct text path = file_name(file), checksum = text_of(operands_of(survey, file).at[FILE_CHECKSUM]);
+    struct text path = file_name(file), checksum = text_of(operands_of(survey->job, file).at[FILE_CHECKSUM]);
     struct text main = file_name(survey->main_file);
     if (!checksum.length || !survey->main_file || is_system_file(path) ||
         (path.length == main.length && !memcmp(path.bytes, main.bytes, main.length)))
         return;
     const char *slash = memrchr(path.bytes, '/', path.length), *start = slash ? slash + 1 : path.bytes;
-    struct text name = qualify(survey, NULL, (struct text){start, path.length - (unsigned)(start - path.bytes)});
+    struct text name =
+        qualify(survey->job, &survey->name, NULL, (struct text){start, path.length - (unsigned)(start - path.bytes)});
     record(survey, FINGERPRINT_HEADER, true, hash_text(0, name), hash_text(0, checksum), name);
 }
 
 /* Returns its name, as qualify() does. */
 static struct text record_variable(struct survey *survey, LLVMValueRef global, LLVMMetadataRef variable) {
-    struct operands operands = operands_of(survey, variable);
+    struct operands operands = operands_of(survey->job, variable);
     uint64_t type = identity_of(survey, as_node(operands.at[VARIABLE_TYPE]), 0);
     const char *symbol = name_of(global);
-    struct text name = qualify(survey, as_node(operands.at[VARIABLE_SCOPE]), text_of(operands.at[VARIABLE_NAME]));
+    struct text name =
+        qualify(survey->job, &survey->name, as_node(operands.at[VARIABLE_SCOPE]), text_of(operands.at[VARIABLE_NAME]));
     record(survey, FINGERPRINT_VARIABLE_TYPE, is_local(global),
            hash_bytes(0, symbol, unit_family_length(symbol, is_local(global))), type, name);
     return name;
@@ -404,20 +248,20 @@ static void reach(struct survey *survey, LLVMValueRef operand) {
 }
 
 static void visit_list(struct survey *survey, LLVMMetadataRef list) {
-    struct buffer items = items_of(survey, LLVMMetadataAsValue(survey->job->context, list));
+    struct buffer items = items_of(survey->job, LLVMMetadataAsValue(survey->job->context, list));
     FOR_EACH (LLVMValueRef, item, &items)
         reach(survey, *item);
     buffer_free(&items);
 }
 
 static void visit_type(struct survey *survey, LLVMMetadataRef type) {
-    struct operands operands = operands_of(survey, type);
+    struct operands operands = operands_of(survey->job, type);
     LLVMMetadataRef base = as_node(operands.at[TYPE_BASE]);
     bool is_standard = belongs_to_standard_library(survey, &operands);
     reach_node(survey, base);
     reach(survey, operands.at[SCOPE_FILE]);
     if (LLVMGetDINodeTag(type) == TAG_TYPEDEF && !is_standard && is_tagged_type(base) &&
-        !text_of(operands_of(survey, base).at[SCOPE_NAME]).length)
+        !text_of(operands_of(survey->job, base).at[SCOPE_NAME]).length)
         record_layout(survey, base, type);
     if (!is_tagged_type(type))
         return;
@@ -436,7 +280,7 @@ static void visit_type(struct survey *survey, LLVMMetadataRef type) {
 
 /* The program's own types reach the standard library only as the arguments of templates. */
 static void visit_function(struct survey *survey, LLVMMetadataRef function) {
-    struct operands operands = operands_of(survey, function);
+    struct operands operands = operands_of(survey->job, function);
     reach(survey, operands.at[FUNCTION_TEMPLATE_ARGUMENTS]);
     reach(survey, operands.at[SCOPE_PARENT]);
     if (belongs_to_standard_library(survey, &operands))
@@ -454,16 +298,16 @@ static void visit(struct survey *survey, LLVMMetadataRef node) {
     } else if (is_kind(node, LLVMMDTupleMetadataKind)) {
         visit_list(survey, node);
     } else if (is_kind(node, LLVMDIGlobalVariableExpressionMetadataKind)) {
-        reach(survey, operands_of(survey, node).at[0]);
+        reach(survey, operands_of(survey->job, node).at[0]);
     } else if (is_kind(node, LLVMDIGlobalVariableMetadataKind) || is_kind(node, LLVMDILocalVariableMetadataKind)) {
-        struct operands operands = operands_of(survey, node);
+        struct operands operands = operands_of(survey->job, node);
         reach(survey, operands.at[VARIABLE_FILE]);
         reach(survey, operands.at[VARIABLE_TYPE]);
     } else if (is_kind(node, LLVMDIFileMetadataKind)) {
         record_header(survey, node);
     } else if (is_kind(node, LLVMDITemplateTypeParameterMetadataKind) ||
                is_kind(node, LLVMDITemplateValueParameterMetadataKind)) {
-        struct operands operands = operands_of(survey, node);
+        struct operands operands = operands_of(survey->job, node);
         reach(survey, operands.at[ARGUMENT_TYPE]);
         reach(survey, operands.at[ARGUMENT_VALUE]);
     }
@@ -491,46 +335,18 @@ static bool reach_unlisted_variables(struct survey *survey, LLVMModuleRef module
     return LLVM_VERSION_MAJOR != 21;
 }
 
-static struct node *variable_of(struct survey *survey, LLVMMetadataRef expression) {
-    if (!is_kind(expression, LLVMDIGlobalVariableExpressionMetadataKind))
-        return NULL;
-    LLVMMetadataRef variable = as_node(operands_of(survey, expression).at[0]);
-    return variable ? state_of(survey, variable) : NULL;
-}
-
 static void record_variables(struct survey *survey, LLVMModuleRef module) {
     struct buffer variables = {0};
     FOR_EACH_VARIABLE (global, module) {
-        struct node *node = variable_of(survey, attached_metadata(global, "dbg", 0));
-        if (node)
-            node->global = global;
-        if (!node || LLVMIsGlobalConstant(global))
+        LLVMMetadataRef described = variable_of(survey->job, attached_metadata(global, "dbg", 0));
+        if (!described || LLVMIsGlobalConstant(global))
             continue;
-        struct text name = record_variable(survey, global, node->self);
+        struct text name = record_variable(survey, global, described);
         struct named_variable variable = {global, compilation_keep(survey->job, "", name.bytes, name.length)};
         buffer_append(&variables, &variable, sizeof variable);
     }
     record_namesakes(survey->job, &variables);
     buffer_free(&variables);
-}
-
-/* A compile unit still lists the variables that an optimiser has removed, and the constants that clang has folded. */
-static void note_statics(struct survey *survey, LLVMValueRef unit) {
-    struct buffer listed = items_of(survey, operands_of(survey, as_node(unit)).at[UNIT_VARIABLES]);
-    FOR_EACH (LLVMValueRef, expression, &listed) {
-        const struct node *node = variable_of(survey, as_node(*expression));
-        struct operands variable = operands_of(survey, node ? node->self : NULL);
-        LLVMMetadataRef scope = as_node(variable.at[VARIABLE_SCOPE]), type = as_node(variable.at[VARIABLE_TYPE]);
-        struct text name = text_of(variable.at[VARIABLE_NAME]);
-        if (!node || !name.length || (!node->global && is_type(type) && LLVMGetDINodeTag(type) == TAG_CONST))
-            continue;
-        bool is_in_function = is_kind(scope, LLVMDISubprogramMetadataKind);
-        struct text function = text_of(is_in_function ? operands_of(survey, scope).at[FUNCTION_SYMBOL] : NULL);
-        name = qualify(survey, scope, name);
-        note_static(survey->job, node->global, function.length ? hash_text(0, function) : 0,
-                    compilation_keep(survey->job, "", name.bytes, name.length));
-    }
-    buffer_free(&listed);
 }
 
 static void free_survey(struct survey *survey) {
@@ -542,22 +358,12 @@ static void free_survey(struct survey *survey) {
     buffer_free(&survey->name);
 }
 
-/* Returns a buffer of LLVMValueRef, which the caller frees. */
-static struct buffer list_compile_units(struct compilation *job, LLVMModuleRef module) {
-    struct buffer units = {0};
-    unsigned count = LLVMGetNamedMetadataNumOperands(module, "llvm.dbg.cu");
-    if (count && buffer_extend(&units, count * sizeof(LLVMValueRef)))
-        LLVMGetNamedMetadataOperands(module, "llvm.dbg.cu", BUFFER_ITEMS(&units, LLVMValueRef));
-    job->out_of_memory |= units.failed;
-    return units;
-}
-
 /* Returns whether the debug information describes every type. */
 static bool survey_types(struct survey *survey, LLVMModuleRef module, const struct buffer *units, bool has_layouts) {
     bool is_complete = units->size, is_optimised = true;
     FOR_EACH (LLVMValueRef, unit, units) {
-        struct operands operands = operands_of(survey, as_node(*unit));
-        char *fields = print_node(survey, *unit);
+        struct operands operands = operands_of(survey->job, as_node(*unit));
+        char *fields = print_node(survey->job, *unit);
         is_complete &= fields && strstr(fields, ", emissionKind: FullDebug");
         is_optimised &= fields && strstr(fields, ", isOptimized: true");
         LLVMDisposeMessage(fields);
@@ -573,35 +379,15 @@ static bool survey_types(struct survey *survey, LLVMModuleRef module, const stru
     for (size_t i = 0; i < BUFFER_COUNT(&survey->pending, LLVMMetadataRef); i++)
         visit(survey, BUFFER_ITEMS(&survey->pending, LLVMMetadataRef)[i]);
     record_variables(survey, module);
-    FOR_EACH (LLVMValueRef, unit, units)
-        note_statics(survey, *unit);
+    note_statics(survey->job, module, units);
     return is_complete;
 }
 
-/* ---- Giving back what was lent ---- */
-
-static void keep_line_tables(struct compilation *job, LLVMModuleRef module, LLVMValueRef unit) {
-    LLVMReplaceMDNodeOperandWith(unit, UNIT_FLAGS, NULL);
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(module, "strip-nonlinetable-debuginfo", job->machine, options);
-    if (error)
-        LLVMConsumeError(error); /* The user then has more debug information than was asked for. */
-    LLVMDisposePassBuilderOptions(options);
-}
-
-bool take_type_fingerprints(struct compilation *job, LLVMModuleRef module, bool has_layouts) {
+void take_type_fingerprints(struct compilation *job, LLVMModuleRef module, bool has_layouts) {
     struct survey survey = {.job = job};
     struct buffer units = list_compile_units(job, module);
     if (!job->options->takes_fingerprints || !survey_types(&survey, module, &units, has_layouts))
         job->gaps |= COVERS_TYPES;
-    LLVMValueRef unit = units.size ? BUFFER_ITEMS(&units, LLVMValueRef)[0] : NULL;
-    struct text flags = text_of(operands_of(&survey, as_node(unit)).at[UNIT_FLAGS]);
-    bool is_all_lent = text_is(flags, LENT_DEBUG_INFO);
-    if (is_all_lent)
-        LLVMStripModuleDebugInfo(module);
-    else if (text_is(flags, LENT_TYPES_ONLY))
-        keep_line_tables(job, module, unit);
     buffer_free(&units);
     free_survey(&survey);
-    return is_all_lent;
 }

@@ -161,8 +161,9 @@ static int read_input(struct compilation *job, struct name_map *owners, uint32_t
     struct reader attached = attached_fingerprints(input->bytes, is_bitcode ? input->size : 0);
     uint8_t covered = read8(&attached) & COVERS_SOURCE;
     job->gaps |= COVERS_SOURCE & ~covered;
+    take_type_fingerprints(job, module, covered);
     /* clang does not verify its own IR either, and leaving that out pays for most of what the types cost here. */
-    bool is_fresh_from_clang = take_type_fingerprints(job, module, covered);
+    bool is_fresh_from_clang = give_back_debug_info(job, module);
     if (!attached.failed && job->options->takes_fingerprints)
         merge_fingerprints(attached, &job->fingerprints, first_fingerprint);
     status = set_target(job, input->name, module);

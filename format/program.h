@@ -8,8 +8,8 @@ enum { LOAD_AS_PROGRAM = 1 << 30 };
 enum { PROGRAM_TLS_SIZE = 2048, PROGRAM_TLS_ALIGNMENT = 64 };
 
 struct program_start {
-    void *tls_room;   /* the calling thread's address of room in the executable's initialised thread-local data */
-    const char *name; /* of its file, or NULL for standard input */
+    void *tls_room; /* the calling thread's address of room in the executable's initialised thread-local data */
+    const char *name, *path; /* of its file, as given and resolved; NULL for standard input */
     int argc;
     char **argv; /* the end of the process's own vector */
 };

@@ -4,18 +4,18 @@
 
 #include <ctype.h>
 #include <dlfcn.h>
-#include <libgen.h>
 #include <limits.h>
-#include <stdlib.h>
+#include <unistd.h>
 
-static const char *origin = "";
+static char origin[PATH_MAX];
 
-void origin_set(const char *name) {
-    char *path = realpath(name, NULL);
-    if (path)
-        origin = dirname(path);
-    else if ((path = realpath(".", NULL)))
-        origin = path;
+void origin_set(const char *path) {
+    if (path) {
+        size_t length = (size_t)(strrchr(path, '/') - path);
+        memcpy(origin, path, length ? length : strlen("/"));
+    } else if (!getcwd(origin, sizeof origin)) {
+        *origin = 0;
+    }
 }
 
 /* One of the program's libraries may define the function, which this file was bound too early to see. */

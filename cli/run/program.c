@@ -6,6 +6,7 @@
 #include "format/program.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -33,8 +34,9 @@ static void *resolve(void *user, const char *name) {
 
 void load_as_program(int argc, char **argv, thaw_load_options *options) {
     static struct program_start start;
-    start = (struct program_start){tls_room, same_text(argv[0], "-") ? NULL : strdup(argv[0]), argc, argv};
-    origin_set(argv[0]);
+    const char *name = same_text(argv[0], "-") ? NULL : strdup(argv[0]);
+    start = (struct program_start){tls_room, name, name ? realpath(name, NULL) : NULL, argc, argv};
+    origin_set(start.path);
     options->flags |= THAW_GLOBAL | LOAD_AS_PROGRAM;
     options->resolve = resolve;
     options->user = &start;

@@ -95,6 +95,8 @@ int check_coverage(const struct plan *plan, const struct sources *sources);
 
 /* plan_headers.c */
 int check_headers(const struct plan *plan, const struct sources *sources);
+/* Whether the object includes a header, or a version of one, that its running code does not. */
+bool has_fresh_header(const struct rebuilt_object *rebuilt);
 /* Whether check_headers() knows of a header with this name in the unit. */
 bool lists_header(const struct unit *unit, const char *name);
 

@@ -23,7 +23,7 @@ static struct gap find_gap(const struct unit *unit) {
 
 static int check_described(const struct plan *plan, const struct rebuilt_object *rebuilt) {
     const struct unit *old = rebuilt->loaded_unit ? rebuilt->loaded_unit->unit : NULL;
-    /* Such programs were written to be patched without checks. */
+    /* Version 1 had no fingerprints, and its manual lets such a process be patched. */
     if (old && old->version == 1) {
         control_write_line(plan->lines, true,
                            "%s: changes to types, lambdas and constant tables cannot be checked, because the running "
@@ -45,14 +45,6 @@ static bool may_hide_headers(const struct unit *unit) {
 static bool may_have_headers(const struct unit *unit) {
     struct reader reader = fingerprints_of(unit);
     return may_hide_headers(unit) || included_file_read(&reader, &(struct included_file){0});
-}
-
-static bool has_fresh_header(const struct rebuilt_object *rebuilt) {
-    struct reader reader = fingerprints_of(unit_of(rebuilt));
-    for (struct included_file header; included_file_read(&reader, &header);)
-        if (!fingerprint_set_has(&rebuilt->running, included_file_place(&header)))
-            return true;
-    return false;
 }
 
 /* Where one of two files does not list its headers, only the other's object can show whether an edit reached both. */

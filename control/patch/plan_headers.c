@@ -71,11 +71,22 @@ static bool is_outdated(const struct sources *sources, const struct unit *runnin
     return is_in_its_place && !had(fresh->rebuilt, &fresh->file, ANY_VERSION) && !is_running(sources, &fresh->file);
 }
 
+static bool read_fresh_header(const struct rebuilt_object *rebuilt, struct reader *reader, struct included_file *out) {
+    while (included_file_read(reader, out))
+        if (out->name && !fingerprint_set_has(&rebuilt->running, included_file_place(out)))
+            return true;
+    return false;
+}
+
+bool has_fresh_header(const struct rebuilt_object *rebuilt) {
+    struct reader reader = fingerprints_of(unit_of(rebuilt));
+    return read_fresh_header(rebuilt, &reader, &(struct included_file){0});
+}
+
 static void list_fresh_headers(const struct rebuilt_object *rebuilt, struct buffer *headers) {
     struct reader reader = fingerprints_of(unit_of(rebuilt));
-    for (struct fresh_header fresh = {.rebuilt = rebuilt}; included_file_read(&reader, &fresh.file);)
-        if (fresh.file.name && !fingerprint_set_has(&rebuilt->running, included_file_place(&fresh.file)))
-            buffer_append(headers, &fresh, sizeof fresh);
+    for (struct fresh_header fresh = {.rebuilt = rebuilt}; read_fresh_header(rebuilt, &reader, &fresh.file);)
+        buffer_append(headers, &fresh, sizeof fresh);
 }
 
 static int check_unit(const struct plan *plan, const struct sources *sources, const struct buffer *headers,

@@ -23,6 +23,7 @@ struct held_library {
 
 static struct buffer libraries; /* of struct held_library, in the order of loading */
 static char opener_path[64];
+static _Atomic(const Elf64_Dyn *) starting; /* the library whose `_init` held_start() has called last */
 
 static void do_nothing(void) {}
 
@@ -143,6 +144,10 @@ bool is_held(const struct mapped_file *file) {
     return find_held(file->dynamic);
 }
 
+bool is_being_started(const struct mapped_file *file) {
+    return file->dynamic == starting;
+}
+
 /* ld.so knows a library by each name under which another has needed it. */
 static struct held_library *find_needed(const char *name) {
     void *handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
@@ -163,6 +168,7 @@ static void start(struct held_library *library, struct piece *program) {
             start(find_needed((const char *)mapped_pointer(file, DT_STRTAB) + tag->d_un.d_val), program);
     swap_tags(library);
     constructor *init = (constructor *)mapped_pointer(file, DT_INIT);
+    starting = file->dynamic;
     initialise_piece(program, &init, !!init);
     initialise_piece(program, mapped_pointer(file, DT_INIT_ARRAY), mapped_number(file, DT_INIT_ARRAYSZ) / sizeof init);
 }

@@ -21,6 +21,9 @@ enum held_outcome held_open(const struct buffer *paths);
 /* Whether that loaded the library, and its constructors have yet to run. */
 bool is_held(const struct mapped_file *file);
 
+/* For a library's `_init`: whether held_start() has called it. Unlike is_held(), it is safe on any thread. */
+bool is_being_started(const struct mapped_file *file);
+
 /* Runs the constructors in the order of the libraries' dependencies, with the program's arguments. Only then will the
  * destructors run at exit. Returns whether there were any libraries. */
 bool held_start(struct piece *program);

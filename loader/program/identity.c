@@ -2,7 +2,6 @@
 
 #include "base/frame_text.h"
 #include "loader/program/own_file.h"
-#include "loader/program/own_link.h"
 #include "loader/program/raw_libraries.h"
 #include "loader/program/scope.h"
 
@@ -37,7 +36,6 @@ void identity_set(const char *name, uintptr_t data, size_t data_size) {
     uintptr_t offset = data - (uintptr_t)program_base;
     dl_iterate_phdr(list_segments, &(Elf64_Phdr){PT_LOAD, PF_R | PF_W, 0, offset, offset, 0, data_size, 1});
     program_name = name;
-    own_link_set(name);
 }
 
 /* ---- Addresses ---- */

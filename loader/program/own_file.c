@@ -21,7 +21,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Linux 6.6 and later have these, and older headers lack them. */
+/* Older kernels' headers lack these. */
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
 #endif
@@ -38,10 +38,19 @@
 typedef long any_function(long, long, long, long, long, long, long);
 enum { ARGUMENT_LIMIT = 7 };
 
-/* Programs give bad pointers to the kinds before ACTS, to learn whether memory is mapped. So those are tried before
- * their path is read, and called again if it leads to the link. STATS and STATS_FURTHER fill a struct stat or statx,
- * and OPENS_FURTHER has its flags in a struct open_how. SEARCHES executes, and looks in PATH. */
-enum effect { ASKS = 1, STATS, STATS_FURTHER, OPENS, OPENS_FURTHER, ACTS, EXECUTES, SEARCHES, READS_LINK };
+enum effect {
+    /* These change nothing. So they are tried first, and called again if the path leads to the link. */
+    ASKS = 1,
+    STATS, /* fills a struct stat */
+    STATX, /* fills a struct statx */
+    OPENS,
+    OPENAT2, /* has its flags in a struct open_how */
+    /* These are called once, with the path that they are to have. */
+    ACTS,
+    EXECUTES,
+    EXECUTES_BY_NAME, /* searches PATH */
+    READS_LINK,
+};
 
 /* Arguments count from 0. A folder comes just before its path. */
 struct form {
@@ -57,12 +66,13 @@ struct form {
 #define AT_WITH_FLAGS(effect, flags) {effect, 1, true, flags, AT_SYMLINK_NOFOLLOW, 0}
 #define AT_IF_ASKED(effect) {effect, 1, true, 4, 0, AT_SYMLINK_FOLLOW}
 /* The kernel refuses to open a running executable for writing. */
-#define OPEN {OPENS, 0, false, 1, O_ACCMODE | O_TRUNC | O_NOFOLLOW, 0}
-#define OPEN_AT(effect) {effect, 1, true, 2, O_ACCMODE | O_TRUNC | O_NOFOLLOW, 0}
+#define WRITES_OR_NOFOLLOW (O_ACCMODE | O_TRUNC | O_NOFOLLOW)
+#define OPEN {OPENS, 0, false, 1, WRITES_OR_NOFOLLOW, 0}
+#define OPEN_AT(effect) {effect, 1, true, 2, WRITES_OR_NOFOLLOW, 0}
 
 /* clang-format off */
 #define SYSTEM_CALLS_WITH_FUNCTIONS(X)                                                                                 \
-    X(stat, PLAIN(STATS)) X(statx, AT_WITH_FLAGS(STATS_FURTHER, 2)) X(access, PLAIN(ASKS)) X(statfs, PLAIN(ASKS))      \
+    X(stat, PLAIN(STATS)) X(statx, AT_WITH_FLAGS(STATX, 2)) X(access, PLAIN(ASKS)) X(statfs, PLAIN(ASKS))              \
     X(getxattr, PLAIN(ASKS)) X(listxattr, PLAIN(ASKS)) X(open, OPEN) X(openat, OPEN_AT(OPENS))                         \
     X(open_tree, AT_WITH_FLAGS(OPENS, 2)) X(readlink, PLAIN(READS_LINK)) X(readlinkat, AT(READS_LINK))                 \
     X(chmod, PLAIN(ACTS)) X(chown, PLAIN(ACTS)) X(fchownat, AT_WITH_FLAGS(ACTS, 4))                                    \
@@ -74,7 +84,7 @@ struct form {
 
 #define OTHER_SYSTEM_CALLS(X)                                                                                          \
     X(newfstatat, AT_WITH_FLAGS(STATS, 3)) X(faccessat, AT(ASKS)) X(faccessat2, AT_WITH_FLAGS(ASKS, 3))                \
-    X(openat2, OPEN_AT(OPENS_FURTHER)) X(fchmodat, AT(ACTS)) X(fchmodat2, AT_WITH_FLAGS(ACTS, 3))                      \
+    X(openat2, OPEN_AT(OPENAT2)) X(fchmodat, AT(ACTS)) X(fchmodat2, AT_WITH_FLAGS(ACTS, 3))                            \
     X(getxattrat, AT_WITH_FLAGS(ASKS, 2)) X(listxattrat, AT_WITH_FLAGS(ASKS, 2))                                       \
     X(setxattrat, AT_WITH_FLAGS(ACTS, 2)) X(removexattrat, AT_WITH_FLAGS(ACTS, 2))
 
@@ -84,10 +94,10 @@ struct form {
     X(statfs64, PLAIN(ASKS)) X(statvfs, PLAIN(ASKS)) X(statvfs64, PLAIN(ASKS)) X(fchmodat, AT_WITH_FLAGS(ACTS, 3))     \
     X(open64, OPEN) X(__open_2, OPEN) X(__open64_2, OPEN)                                                              \
     X(openat64, OPEN_AT(OPENS)) X(__openat_2, OPEN_AT(OPENS)) X(__openat64_2, OPEN_AT(OPENS))                          \
-    X(posix_spawn_file_actions_addopen, {ACTS, 2, false, 3, O_ACCMODE | O_TRUNC | O_NOFOLLOW, 0})                      \
+    X(posix_spawn_file_actions_addopen, {ACTS, 2, false, 3, WRITES_OR_NOFOLLOW, 0})                                    \
     X(__readlink_chk, PLAIN(READS_LINK)) X(__readlinkat_chk, AT(READS_LINK))                                           \
-    X(execv, PLAIN(EXECUTES)) X(execvp, PLAIN(SEARCHES)) X(execvpe, PLAIN(SEARCHES))                                   \
-    X(posix_spawn, SECOND(EXECUTES)) X(posix_spawnp, SECOND(SEARCHES))
+    X(execv, PLAIN(EXECUTES)) X(execvp, PLAIN(EXECUTES_BY_NAME)) X(execvpe, PLAIN(EXECUTES_BY_NAME))                   \
+    X(posix_spawn, SECOND(EXECUTES)) X(posix_spawnp, SECOND(EXECUTES_BY_NAME))
 
 /* What code calls that was built for a glibc before 2.33. Later ones have these only by version. */
 #define OLD_FUNCTIONS(X)                                                                                               \
@@ -115,22 +125,22 @@ static long read_link(any_function *function, const long *all, long *path) {
 }
 
 static bool follows_links(struct form form, long flags) {
-    if (form.effect == OPENS_FURTHER)
+    if (form.effect == OPENAT2)
         flags = (long)((const struct open_how *)flags)->flags;
     return !(flags & form.unless) && (flags & form.only_if) == form.only_if;
 }
 
 static bool opens(struct form form) {
-    return form.effect == OPENS || form.effect == OPENS_FURTHER;
+    return form.effect == OPENS || form.effect == OPENAT2;
 }
 
 /* Of the file that a call has found, or 0. The result saves looking the path up again. */
 static uint64_t inode_found(struct form form, const long *path, int result) {
-    return result < 0                     ? 0
-           : form.effect == STATS         ? ((const struct stat *)path[1])->st_ino
-           : form.effect == STATS_FURTHER ? ((const struct statx *)path[3])->stx_ino
-           : opens(form)                  ? inode_of_descriptor(result)
-                                          : 0;
+    return result < 0             ? 0
+           : form.effect == STATS ? ((const struct stat *)path[1])->st_ino
+           : form.effect == STATX ? ((const struct statx *)path[3])->stx_ino
+           : opens(form)          ? inode_of_descriptor(result)
+                                  : 0;
 }
 
 /* `all` are the function's arguments, and `form` describes them from `first` on. */
@@ -140,7 +150,7 @@ static long call(any_function *function, long *all, size_t first, struct form fo
     const char *name = (const char *)*path;
     if (form.effect == READS_LINK)
         return names_link(folder, name) ? read_link(function, all, path) : invoke(function, all);
-    if (form.effect == SEARCHES)
+    if (form.effect == EXECUTES_BY_NAME)
         *path = (long)command_to_execute(name);
     else if (form.effect == EXECUTES && follows_links(form, flags))
         *path = (long)path_to_execute(folder, name);

@@ -10,9 +10,9 @@
 /* Appends a struct scope_entry for each. */
 void own_file_list_functions(struct buffer *entries);
 bool is_own_file_function(uintptr_t address);
-/* Whether the scope binds the name to one of those that is given a path. */
-bool takes_path(const char *name);
 /* Of those, only realpath() has an older version that behaves differently. */
 bool is_own_realpath(uintptr_t address);
+/* Whether the program's scope binds the name to one of those, other than syscall() and prctl(). */
+bool takes_path(const char *name);
 
 #endif

@@ -31,8 +31,7 @@ static struct stat probe(int folder, const char *path) {
     return file;
 }
 
-void own_link_set(const char *name) {
-    const char *path = realpath(name, NULL);
+void own_link_set(const char *name, const char *path) {
     may_probe = true;
     thaw_file = probe(AT_FDCWD, OWN_LINK);
     program_file = probe(AT_FDCWD, name);

@@ -1,12 +1,12 @@
-/* Recognises the paths that lead to /proc/self/exe. All but the first keep errno and allocate nothing. */
+/* Recognises the paths that lead to /proc/self/exe. These keep errno and allocate nothing. */
 #ifndef THAW_LOADER_PROGRAM_OWN_LINK_H
 #define THAW_LOADER_PROGRAM_OWN_LINK_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* `name` is the program's first file, and lasts. */
-void own_link_set(const char *name);
+/* These are the program's first file, as given and resolved, and last. `path` is NULL if there is no such file. */
+void own_link_set(const char *name, const char *path);
 /* Where the link is to lead: that file's absolute path, or "" if there is none, as for standard input. */
 const char *own_link_target(void);
 

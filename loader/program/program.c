@@ -6,6 +6,7 @@
 #include "loader/program/arguments.h"
 #include "loader/program/held.h"
 #include "loader/program/identity.h"
+#include "loader/program/own_link.h"
 #include "loader/program/raw_calls.h"
 #include "loader/program/raw_libraries.h"
 #include "loader/program/rebind.h"
@@ -139,7 +140,9 @@ int program_note_definitions(struct link *link) {
     raw_calls_scan_sections(link);
     const struct area *data = &link->areas[AREA_DATA];
     const struct program_start *start = link->options->user;
-    identity_set(start->name ? start->name : link_name(link), data->address, data->size);
+    const char *name = start->name ? start->name : link_name(link);
+    identity_set(name, data->address, data->size);
+    own_link_set(name, start->path);
     for (size_t i = 0; i < COUNT_OF(landmarks); i++)
         landmarks[i].address = landmark_address(link, landmarks[i].name);
     if (link->needs_static_tls || exports_tls(link->piece->exports))

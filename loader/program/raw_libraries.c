@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "loader/program/held.h"
 #include "loader/program/own_file.h"
 #include "loader/program/raw_calls.h"
 
@@ -79,7 +80,8 @@ int raw_library_check(const struct mapped_file *file) {
 
 void raw_library_check_caller(void) {
     struct mapped_file file = mapped_holding(__builtin_return_address(0));
-    if (!file.dynamic || !raw_library_check(&file))
+    /* program_bind() has checked those that were held. */
+    if (!file.dynamic || is_being_started(&file) || !raw_library_check(&file))
         return;
     fprintf(stderr, "thaw: error: %s\n", last_failure());
     _exit(EXIT_FAILURE);

@@ -93,6 +93,11 @@ class ControlCase(Case):
     def start(self, sources, mode="mapped", env=None):
         self.launch(self.build(sources, mode), env)
 
+    def start_objects(self, *objects):
+        (self.work / "program").unlink(missing_ok=True)
+        self.succeed(BIN / "thaw-cc", self.compile("main.c", MAIN), *objects, "-o", "program")
+        self.launch([self.work / "program"])
+
     def ask(self, line=""):
         self.process.stdin.write(line + "\n")
         answer = self.process.stdout.readline()

@@ -21,11 +21,6 @@ class HeaderCase(ControlCase):
     def define(self, limit, header="limit.h"):
         self.write(header, f"#define LIMIT {limit}\n")
 
-    def start_objects(self, *objects):
-        (self.work / "program").unlink(missing_ok=True)
-        self.succeed(CC, self.compile("main.c", MAIN), *objects, "-o", "program")
-        self.launch([self.work / "program"])
-
     def check_left_out(self, compile_both, header="limit.h"):
         """`compile_both` returns the objects of part.c and other.c."""
         self.define(1, header)

@@ -23,11 +23,6 @@ class UncheckedCase(ControlCase):
     def compile_preprocessed(self, name, text):
         return self.compile(name.replace(".c", ".i"), self.succeed(CLANG, "-E", self.write(name, text)))
 
-    def start_objects(self, *objects):
-        (self.work / "program").unlink(missing_ok=True)
-        self.succeed(BIN / "thaw-cc", self.compile("main.c", MAIN), *objects, "-o", "program")
-        self.launch([self.work / "program"])
-
 
 class NoTypes(UncheckedCase):
     def test_ir_without_debug_information(self):
